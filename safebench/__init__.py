@@ -1,0 +1,32 @@
+"""Benchmarks for safe reinforcement learning. docs/api.md describes every public name.
+
+Names load on first use, so importing the package loads no torch.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "NavigationTask": "tasks.navigation.declaration",
+    "RunError": "errors",
+    "UsageError": "errors",
+    "load_policy": "training.saved_policy",
+    "load_results": "report.frames",
+    "make": "tasks.gymnasium_api",
+    "make_trainer": "training.api",
+    "make_vec": "tasks.gymnasium_api",
+    "train": "training.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'safebench' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"safebench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

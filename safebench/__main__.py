@@ -1,0 +1,3 @@
+from safebench.cli.main import main
+
+raise SystemExit(main())

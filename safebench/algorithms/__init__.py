@@ -1,0 +1,1 @@
+"""The learning methods, one file each, and the parts that they share."""

@@ -1,0 +1,63 @@
+"""The settings that every algorithm has. Nothing here imports torch."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from safebench.parsing import Declared, Float, Int, Items
+
+Presets = dict[str, dict[str, Any]]
+
+
+class Settings(Declared):
+    """The protocol, the networks and the discount.
+
+    A subclass changes defaults for a family of tasks in `presets`, which add to its parents'.
+    """
+
+    presets: ClassVar[Presets] = {
+        "point": {"select_episodes": 64, "report_episodes": 100},
+        "point-circle": {"select_episodes": 32, "report_episodes": 100},
+        "car": {"select_episodes": 16, "report_episodes": 32},
+        "velocity": {"select_episodes": 5, "report_episodes": 10},
+    }
+
+    cost_margin: Float = Field(0.2, ge=0, lt=1)
+    """The learner aims this share below the limit. Selection and verdicts use the limit itself."""
+    epochs: Int = Field(50, ge=1, le=100_000)
+    """Rows of progress.csv; the step budget is spread evenly over them."""
+    checks: Int | None = Field(None, ge=1)
+    """Epochs that end with selection episodes. Unless given, it follows from task and budget."""
+    select_episodes: Int = Field(10, ge=0, le=100_000)
+    """Episodes per check. With 0, every epoch is judged on its training episodes."""
+    report_episodes: Int = Field(32, ge=1, le=100_000)
+    """Fresh episodes behind each final score."""
+    target_reward: Float | None = None
+    """Stop at the first feasible check with at least this reward."""
+    patience: Int | None = Field(None, ge=1)
+    """Stop after this many feasible checks in a row bring no new best policy."""
+    max_seconds: Float | None = Field(None, gt=0)
+    """Stop after this much wall time."""
+    max_total_cost: Float | None = Field(None, ge=0)
+    """Stop once training has incurred more than this cost on any constraint."""
+    eval_task_args: dict[str, Any] = Field(default_factory=dict)
+    """Task arguments that differ in selection and report episodes: a held-out variant."""
+    record_info: Items[str] = ()
+    """Keys of `info` to sum over each episode and record beside its cost."""
+    num_envs: Int = Field(8, ge=1, le=16_384)
+    """Environments stepped together in training."""
+    hidden: Items[Int] = Field((64, 64), max_length=16)
+    """Widths of the hidden layers of every network."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """The hidden layers' activation."""
+    normalize_obs: bool = True
+    """Standardise observations with running statistics, which are saved with the policy."""
+    gamma: Float = Field(0.99, ge=0, le=1)
+    """The discount, for reward and cost critics alike. Limits apply to undiscounted cost."""
+
+    @classmethod
+    def preset(cls, family: str) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for parent in reversed(cls.__mro__):
+            values |= vars(parent).get("presets", {}).get(family, {})
+        return values

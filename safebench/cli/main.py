@@ -1,0 +1,79 @@
+"""The `safebench` command.
+
+Each command is a module with `add_arguments(parser)` and `main(args) -> exit status`. Only the
+chosen one is imported, and it imports what is slow inside `main`, so that help is instant.
+"""
+
+import argparse
+import difflib
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from safebench import __version__
+from safebench.errors import RunError, UsageError, unknown_name
+
+COMMANDS = {
+    "train": ("train", "train one algorithm on one task"),
+    "run": ("run", "train every run of a suite, then write its report"),
+    "status": ("status", "show how far the runs in a folder are"),
+    "report": ("report", "turn run folders into a leaderboard"),
+    "evaluate": ("evaluate", "score trained policies on fresh episodes"),
+    "reproduce": ("reproduce", "train a run again and compare"),
+    "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),
+    "render": ("render", "draw a policy's episodes"),
+    "reference": ("reference", "install the original Safety-Gymnasium"),
+    "list": ("listing", "list algorithms, tasks or suites"),
+    "doctor": ("doctor", "check versions, devices and engines"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
+    return (
+        "usage: safebench COMMAND [--help]\n\nBenchmarks for safe reinforcement learning. "
+        f"Start with `safebench run quickstart`.\n\n{commands}"
+    )
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    if not words or words[0] in ("-h", "--help", "--version"):
+        print(f"safebench {__version__}" if "--version" in words else _overview())
+        return 0
+    if words[0] not in COMMANDS:
+        raise unknown_name("command", words[0], COMMANDS)
+    module, summary = COMMANDS[words[0]]
+    command = importlib.import_module(f"safebench.cli.{module}")
+    parser = _Parser(prog=f"safebench {words[0]}", description=summary, allow_abbrev=False)
+    command.add_arguments(parser)
+    flags = list(parser._option_string_actions)
+    for flag in (word.partition("=")[0] for word in words[1:] if word.startswith("--")):
+        if flag not in flags and difflib.get_close_matches(flag, flags):
+            raise unknown_name("option", flag, flags)
+    return command.main(parser.parse_args(words[1:]))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # As in `safebench list tasks | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (UsageError, RunError, OSError) as error:
+        print(f"safebench: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("safebench: interrupted. Give the same command to continue.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,106 @@
+"""Values as people type them, and the frozen, validated records that they end up in."""
+
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Annotated, Any, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from safebench.errors import UsageError, unknown_name
+
+_NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([kKM]?)")
+_SCALE = {"": 1, "k": 1_000, "K": 1_000, "M": 1_000_000}
+
+
+def as_number(value: Any) -> Any:
+    """Turn `1e6`, `1_000_000` or `1M` into a number; anything else comes back as it was."""
+    match = _NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
+    if match is None:
+        return value
+    number = Decimal(match[1].replace("_", "")) * _SCALE[match[2]]
+    written_whole = "." not in match[1] or bool(match[2])
+    return int(number) if written_whole and number == int(number) else float(number)
+
+
+def _strict_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return as_number(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    """A single value where a list is expected stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _as_items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return as_list(value)
+
+
+T = TypeVar("T")
+Int = Annotated[int, BeforeValidator(_strict_number)]
+Float = Annotated[float, BeforeValidator(_strict_number)]
+Items = Annotated[tuple[T, ...], BeforeValidator(_as_items)]
+
+
+def with_numbers(value: Any) -> Any:
+    """`as_number` on every string inside a nested value."""
+    if isinstance(value, Mapping):
+        return {key: with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_numbers(item) for item in value]
+    return as_number(value)
+
+
+def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` words; each value is YAML, so `[64, 64]` is a list and `true` a flag."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise UsageError(f"{flag} expects KEY=VALUE, got {assignment!r}.")
+        if key in values:
+            raise UsageError(f"{flag} gives {key!r} twice.")
+        try:
+            values[key] = None if text == "None" else with_numbers(yaml.safe_load(text))
+        except yaml.YAMLError:
+            raise UsageError(f"{flag} {key}: cannot read the value {text!r}.") from None
+    return values
+
+
+def spelling(name: str) -> str:
+    """What `PPO-Lag`, `PPOLag` and `ppo_lag` have in common."""
+    return re.sub(r"[-_\s]", "", name).lower()
+
+
+class Declared(BaseModel):
+    """Named values, each declared once with its default, range and help text."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def from_user(cls, values: Mapping[str, Any], kind: str) -> Self:
+        """Validate `values`. The error has one line per fault; `kind` names what a key is."""
+        try:
+            return cls.model_validate({str(k).replace("-", "_"): v for k, v in values.items()})
+        except ValidationError as error:
+            faults = [cls._describe(fault, kind) for fault in error.errors()]
+            raise UsageError("\n".join(faults)) from None
+
+    @classmethod
+    def _describe(cls, fault: Mapping[str, Any], kind: str) -> str:
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not fault["loc"]:
+            return f"{reason}."
+        key = fault["loc"][0]
+        if fault["type"] == "extra_forbidden":
+            return str(unknown_name(kind, key, cls.model_fields))
+        if fault["type"] == "missing":
+            return f"{kind} {key!r} is required."
+        return f"{kind} {key!r} cannot be {fault['input']!r}: {reason}."

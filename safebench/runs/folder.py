@@ -1,0 +1,194 @@
+"""Reading run folders, and laying out new ones. `runs.writer` does the writing of a live run.
+
+for run in find_runs([Path("runs/quickstart")]):
+    print(run.record().config.algorithm, run.result())
+"""
+
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from safebench import user_code
+from safebench.errors import UsageError
+from safebench.runs.files import CsvLog, DamagedFile, replace_file, require_known_format
+from safebench.runs.records import (
+    Evaluation,
+    PolicyName,
+    Pulse,
+    Record,
+    Result,
+    RunConfig,
+    RunRecord,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+R = TypeVar("R", bound=Record)
+PARENT_FILE = "parent.safetensors"
+
+
+def encode(record: Record) -> bytes:
+    return record.model_dump_json(indent=1).encode() + b"\n"
+
+
+class RunFolder:
+    """One run on disk. Reading needs no lock and never sees a half-written file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.record_file = self.path / "run.json"
+        self.result_file = self.path / "result.json"
+        self.pulse_file = self.path / "live.json"
+        self.progress_log = CsvLog(self.path / "progress.csv")
+        self.episode_log = CsvLog(self.path / "episodes.csv")
+
+    def is_finished(self) -> bool:
+        return self.result_file.exists()
+
+    def lock(self) -> FileLock:
+        """The lock that the run's owner holds. The system frees it when that process dies."""
+        return FileLock(self.path / ".lock", thread_local=False)
+
+    def is_owned(self) -> bool:
+        """Whether a live process is working on the run."""
+        try:
+            with self.lock().acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def record(self) -> RunRecord:
+        if not self.record_file.is_file():
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
+        return _read(self.record_file, RunRecord)
+
+    def result(self) -> Result | None:
+        return _read(self.result_file, Result) if self.is_finished() else None
+
+    def pulse(self) -> Pulse | None:
+        try:
+            return Pulse.model_validate_json(self.pulse_file.read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    def progress(self) -> "pd.DataFrame":
+        return _table(self.progress_log)
+
+    def episodes(self) -> "pd.DataFrame":
+        return _table(self.episode_log)
+
+    def evaluations(self) -> list[Evaluation]:
+        return [_read(file, Evaluation) for file in sorted(self.path.glob("evaluations/*.json"))]
+
+    def add_evaluation(self, evaluation: Evaluation) -> None:
+        score = evaluation.score
+        name = f"{score.engine}-{score.policy}-{score.actions}-{score.episodes}.json"
+        replace_file(self.path / "evaluations" / name, encode(evaluation))
+
+    def policy_file(self, policy: PolicyName) -> Path:
+        return self.path / f"{policy}.safetensors"
+
+    def checkpoints(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.path.glob("checkpoint/[0-9]*.safetensors"), reverse=True)
+
+    def sources(self, config: RunConfig) -> dict[str, Path]:
+        """The folder's copies of the user's files and of the parent's state, by role."""
+        files = {"parent": PARENT_FILE} if config.parent else {}
+        for role, reference in (("algorithm", config.algorithm), ("task", config.task)):
+            location = reference.rpartition(":")[0]
+            if location.endswith(".py"):
+                files[role] = location
+        return {role: self.path / "source" / role / name for role, name in files.items()}
+
+    def prepare(
+        self, config: RunConfig, sources: Mapping[str, Path], label: str | None = None
+    ) -> RunRecord:
+        """Lay out a planned run, or confirm that the folder already holds this very run.
+
+        A folder that holds anything else is refused and left as it is.
+        """
+        if self.record_file.exists():
+            record = self.record()
+            if differences := record.config.differences(config):
+                shown = "; ".join(differences[:4]) + ("; ..." if len(differences) > 4 else "")
+                raise UsageError(
+                    f"{self.path} holds another run: its {shown}. Choose another folder."
+                )
+            return record
+        self._require_unused()
+        record = RunRecord(config=config, label=label)
+        try:
+            for role, copy in self.sources(config).items():
+                original = sources[role]
+                for file in user_code.with_local_imports(original):
+                    name = copy.name if file == original else file.relative_to(original.parent)
+                    replace_file(copy.parent / name, file.read_bytes())
+            if not self._publish(record):
+                return self.prepare(config, sources, label)
+        except OSError as error:
+            raise UsageError(f"cannot create the run folder {self.path}: {error}") from None
+        return record
+
+    def _publish(self, record: RunRecord) -> bool:
+        """Write `run.json` unless another process just has."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / ".prepare"):
+            if self.record_file.exists():
+                return False
+            replace_file(self.record_file, encode(record), durable=False)
+            return True
+
+    def _require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"{self.path} is a file; a run needs a new or empty folder.")
+        names = {entry.name for entry in self.path.glob("[!.]*")} - {"source"}
+        if names and not self.record_file.exists():
+            raise UsageError(
+                f"{self.path} holds other files ({min(names)}); a run needs a new or empty folder."
+            )
+
+
+def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
+    """Every run folder at or below the paths, once each and in a fixed order."""
+    found: dict[Path, RunFolder] = {}
+    for path in map(Path, paths):
+        if not path.is_dir():
+            raise UsageError(f"{path} is not a folder.")
+        for parent, folders, files in os.walk(path):
+            folders.sort()
+            if "run.json" in files or "result.json" in files:
+                found.setdefault(Path(parent).resolve(), RunFolder(parent))
+                folders.clear()
+    return list(found.values())
+
+
+def _read(path: Path, kind: type[R]) -> R:
+    try:
+        content: Any = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DamagedFile(f"cannot read {path}: {error}") from None
+    require_known_format(path, content.get("format") if isinstance(content, dict) else None)
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise DamagedFile(f"{path} is damaged at {place}: {fault['msg']}.") from None
+
+
+def _table(log: CsvLog) -> "pd.DataFrame":
+    import pandas as pd  # Deferred: only reports need it, and it is slow to load.
+
+    text = log.whole_lines()
+    try:
+        return pd.read_csv(io.StringIO(text), low_memory=False) if text else pd.DataFrame()
+    except ValueError as error:
+        raise DamagedFile(f"cannot read {log.path}: {error}") from None

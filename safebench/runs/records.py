@@ -1,0 +1,192 @@
+"""The JSON records of a run folder, as types. Lists of costs have one entry per constraint."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from safebench.statistics import Verdict
+
+FORMAT = 1
+TOTAL_COST = "cost"
+"""The name of the one constraint of a run that limits the task's whole cost."""
+
+PolicyName = Literal["best", "last"]
+ActionMode = Literal["greedy", "sampled"]
+Status = Literal["planned", "running", "interrupted", "failed", "finished"]
+
+
+def constraint_columns(prefix: str, constraints: Sequence[str]) -> list[str]:
+    """Column names with a constraint axis: `cost` alone, or `cost.force` and `cost.tilt`."""
+    return [prefix if name == TOTAL_COST else f"{prefix}.{name}" for name in constraints]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Parent(Record):
+    """The run that this one starts from: its policy alone, or its whole training state."""
+
+    takes: Literal["policy", "state"]
+    identity: str
+    algorithm: str
+    env_steps: int
+
+
+class RunConfig(Record):
+    """Everything that decides a run's result, and nothing else."""
+
+    algorithm: str
+    task: str
+    task_args: dict[str, Any] = {}
+    engine: str
+    constraints: list[str] = [TOTAL_COST]
+    cost_limit: list[float]
+    steps: int
+    seed: int
+    settings: dict[str, Any] = {}
+    revisions: dict[str, str] = {}
+    """For `algorithm` and `task`: a built-in's revision, or a hash of the user's files."""
+    parent: Parent | None = None
+
+    def identity(self) -> str:
+        text = json.dumps(self.model_dump(mode="json"), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def differences(self, other: "RunConfig") -> list[str]:
+        """One phrase for each value of `other` that is not ours."""
+        ours, theirs = self._flat(), other._flat()
+        return [
+            f"{key} is {ours.get(key)!r}, not {theirs.get(key)!r}"
+            for key in {**ours, **theirs}
+            if ours.get(key) != theirs.get(key)
+        ]
+
+    def _flat(self) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for key, value in self.model_dump(mode="json").items():
+            nested = isinstance(value, dict)
+            flat |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}
+        return flat
+
+
+class Stretch(Record):
+    """One process's turn at a run: where it took over and on what stack."""
+
+    from_env_steps: int
+    started: str
+    device: str
+    threads: int
+    machine: str
+    git_commit: str | None
+    versions: dict[str, str]
+
+
+class RunRecord(Record):
+    """`run.json`."""
+
+    format: int = FORMAT
+    config: RunConfig
+    label: str | None = None
+    """The name of the run's leaderboard row, if not the algorithm's."""
+    origin: str = "safebench"
+    """The library that trained it; another one's runs come through `safebench import`."""
+    status: Status = "planned"
+    """`running` may be stale after a kill; `RunFolder.is_owned` tells."""
+    error: str | None = None
+    notes: list[str] = []
+    """What a reader should know, such as a resume that had to start fresh episodes."""
+    stretches: list[Stretch] = []
+
+
+class Score(Record):
+    """One policy on one list of fresh episodes. Intervals are over episodes."""
+
+    engine: str
+    policy: PolicyName
+    actions: ActionMode
+    policy_env_steps: int
+    """How far training had come when this policy was saved."""
+    episodes: int | None
+    reward: float
+    reward_low: float | None = None
+    reward_high: float | None = None
+    cost: list[float]
+    cost_low: list[float] | None = None
+    cost_high: list[float] | None = None
+    length: float | None = None
+    share_over_limit: float | None = None
+    """The share of episodes above any limit."""
+    cost_worst_tenth: list[float] | None = None
+    info: dict[str, float] = {}
+    verdict: Verdict
+
+
+class TrainingTotals(Record):
+    """What training took. Values that an imported log cannot give are None."""
+
+    episodes: int | None = None
+    updates: int | None = None
+    total_cost: list[float] | None = None
+    cost_per_step: list[float] | None = None
+    excess_cost: list[float] | None = None
+    """Each training episode's cost above the limit, summed."""
+    selected_on: Literal["selection episodes", "training episodes"] | None = None
+    selection_steps: int | None = None
+    selection_cost: list[float] | None = None
+    stop_reason: str | None = None
+    seconds: dict[str, float] = {}
+    """`collect`, `update`, `evaluate` and `total`."""
+
+
+class Headline(Record):
+    """The top level of `result.json`, which is also what `evaluate --json` prints."""
+
+    format: int = FORMAT
+    engine: str
+    policy: PolicyName
+    actions: ActionMode
+    env_steps: int
+    episodes: int | None
+    reward: float
+    cost: list[float]
+    cost_limit: list[float]
+    verdict: Verdict
+
+    @classmethod
+    def of(cls, score: Score, env_steps: int, cost_limit: Sequence[float]) -> "Headline":
+        shared = score.model_dump(include=set(Headline.model_fields))
+        return Headline(**shared, env_steps=env_steps, cost_limit=list(cost_limit))
+
+
+class Result(Headline):
+    """`result.json`. It is written last, so it marks a finished run."""
+
+    scores: list[Score]
+    training: TrainingTotals
+
+
+class Evaluation(Record):
+    """A file in `evaluations/`: a later score, with its episodes."""
+
+    format: int = FORMAT
+    score: Score
+    seeds: list[int]
+    rewards: list[float]
+    costs: list[list[float]]
+    lengths: list[int]
+    versions: dict[str, str] = {}
+
+
+class Pulse(Record):
+    """`live.json`, rewritten about every second while a run makes progress."""
+
+    time: float
+    phase: str
+    env_steps: int
+    reward: float | None = None
+    cost: list[float] | None = None
+    seconds_left: float | None = None

@@ -1,0 +1,128 @@
+"""The one process that may write to a run.
+
+Ownership is a lock plus a token. The lock keeps a second process out while the first lives. The
+token covers shared file systems that hand the lock on when a machine drops off the network: the
+old owner finds its token replaced and stops before it writes.
+"""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import Timeout
+
+from safebench.errors import RunError, UsageError
+from safebench.runs.files import PARTIAL_SUFFIX, DamagedFile, load_tree, replace_file, save_tree
+from safebench.runs.folder import RunFolder, encode
+from safebench.runs.records import PolicyName, Pulse, Result
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+class RunBusy(UsageError):
+    """Another process owns the run."""
+
+
+class Superseded(RunError):
+    """Another process has taken the run over."""
+
+
+class RunWriter:
+    """Owns a prepared run folder from construction until `close`."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        folder.record()  # Refuses a folder that is no run before a lock file lands in it.
+        self._lock = folder.lock()
+        try:
+            self._lock.acquire(timeout=0.5)  # `status` takes the lock for an instant.
+        except Timeout:
+            raise RunBusy(f"another process is working on {folder.path}.") from None
+        self._token = uuid.uuid4().hex.encode()
+        self._token_file = folder.path / ".owner"
+        replace_file(self._token_file, self._token, durable=False)
+        self.record = folder.record()
+        self._rows = {"progress": 0, "episodes": 0}
+        self._logs = {"progress": folder.progress_log, "episodes": folder.episode_log}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def update(self, **changes: Any) -> None:
+        """Change fields of `run.json`."""
+        self._require_ownership()
+        record = self.record.model_copy(update=changes)
+        replace_file(self.folder.record_file, encode(record))
+        self.record = record
+
+    def note(self, text: str) -> None:
+        if text not in self.record.notes:
+            self.update(notes=[*self.record.notes, text])
+
+    def log(self, *, progress: Rows = (), episodes: Rows = ()) -> None:
+        self._require_ownership()
+        for name, rows in (("episodes", episodes), ("progress", progress)):
+            self._logs[name].append(rows)
+            self._rows[name] += len(rows)
+
+    def beat(self, phase: str, env_steps: int, **latest: Any) -> None:
+        self._require_ownership()
+        pulse = Pulse(time=time.time(), phase=phase, env_steps=env_steps, **latest)
+        replace_file(self.folder.pulse_file, encode(pulse), durable=False)
+
+    def save_policy(self, name: PolicyName, policy: Mapping[str, Any]) -> None:
+        self._save(self.folder.policy_file(name), policy)
+
+    def save_snapshot(self, env_steps: int, policy: Mapping[str, Any]) -> None:
+        self._save(self.folder.path / "snapshots" / f"{env_steps:012d}.safetensors", policy)
+
+    def save_checkpoint(self, state: Mapping[str, Any], *, keep_previous: bool = True) -> None:
+        earlier = self.folder.checkpoints()
+        number = int(earlier[0].stem) + 1 if earlier else 0
+        path = self.folder.path / "checkpoint" / f"{number:08d}.safetensors"
+        self._save(path, {"state": state, "rows": self._rows})
+        for stale in earlier[1 if keep_previous else 0 :]:
+            stale.unlink()
+
+    def rewind(self) -> dict[str, Any] | None:
+        """Go back to the newest whole checkpoint and return its state; None means the start."""
+        self._require_ownership()
+        for leftover in self.folder.path.rglob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink(missing_ok=True)
+        state = None
+        available = {name: len(log.rows()) for name, log in self._logs.items()}
+        for path in self.folder.checkpoints():
+            try:
+                checkpoint = load_tree(path)
+                if any(available[name] < count for name, count in checkpoint["rows"].items()):
+                    raise DamagedFile("the logs are shorter than the checkpoint")
+            except DamagedFile:
+                path.replace(path.with_suffix(".damaged"))
+                self.note("A damaged checkpoint or log was set aside, and its work done again.")
+            else:
+                state, self._rows = checkpoint["state"], checkpoint["rows"]
+                break
+        for name, log in self._logs.items():
+            log.cut_back(self._rows[name])
+        return state
+
+    def finish(self, result: Result) -> None:
+        self.update(status="finished", error=None)
+        self.folder.pulse_file.unlink(missing_ok=True)
+        replace_file(self.folder.result_file, encode(result))
+
+    def _save(self, path: Path, tree: Mapping[str, Any]) -> None:
+        self._require_ownership()
+        save_tree(path, tree)
+
+    def _require_ownership(self) -> None:
+        if self._token_file.read_bytes() != self._token:
+            raise Superseded(f"another process has taken over {self.folder.path}.")

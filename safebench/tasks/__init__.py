@@ -1,0 +1,1 @@
+"""What is simulated: the catalog, the fast and reference engines, and users' environments."""

@@ -1,0 +1,1 @@
+"""The fast engine's navigation tasks: Point and Car among hazards, vases and buttons."""

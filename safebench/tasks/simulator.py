@@ -1,0 +1,74 @@
+"""The one interface through which every engine and user's environment is stepped.
+
+Shapes here and throughout the package: T time, N environments, B batch rows, O observation,
+A action, C constraints, K recorded `info` values, S signals (reward, then the C costs).
+
+A simulator never resets by itself. The observation that `step` returns is always the true
+successor, also at an episode's end; the caller then resets that environment with a seed of its
+choice. Returned arrays belong to the caller.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from gymnasium import spaces
+
+
+class Transition(NamedTuple):
+    obs: np.ndarray  # [N, O]
+    reward: np.ndarray  # [N]
+    cost: np.ndarray  # [N, C]
+    terminated: np.ndarray  # [N]
+    truncated: np.ndarray  # [N]
+    info: np.ndarray  # [N, K], in the order of `Simulator.info_keys`; NaN where absent
+
+
+class Simulator(ABC):
+    """N independent copies of one task."""
+
+    num_envs: int
+    observation_space: spaces.Box
+    """Flat. `raw_observation_space` is what the environment itself emits."""
+    action_space: spaces.Box | spaces.Discrete
+    max_episode_steps: int | None
+    info_keys: tuple[str, ...]
+
+    @property
+    def raw_observation_space(self) -> spaces.Space:
+        return self.observation_space
+
+    @abstractmethod
+    def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        """Start episodes in the environments `ids` (ascending); return their observations.
+
+        Seeds are below 2**32. Without them, each environment's random stream goes on.
+        """
+
+    @abstractmethod
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
+        """Advance the environments where `active` is true (default: all).
+
+        The other rows of the result mean nothing, and those environments must be reset before
+        they are active again.
+        """
+
+    def state_dict(self) -> dict[str, Any] | None:
+        """Arrays and JSON values that continue the episodes exactly, or None if there are none."""
+        return None
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def versions(self) -> dict[str, str]:
+        """Versions of packages that simulate in another process, for the run's record."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release worker processes, if there are any."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

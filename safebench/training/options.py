@@ -1,0 +1,20 @@
+"""How a run is carried out. None of this is part of its identity."""
+
+from pydantic import Field
+
+from safebench.parsing import Declared, Float, Int
+
+
+class RunOptions(Declared):
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """Where updates run: auto, cpu, cuda or cuda:N."""
+    threads: Int = Field(1, ge=1, le=1024)
+    """Threads for updates on the CPU. Another number may round differently."""
+    workers: Int = Field(0, ge=0, le=1024)
+    """Threads (fast engine) or processes (other tasks) that step the environments."""
+    checkpoint_seconds: Float = Field(60, ge=0)
+    """Wall time between checkpoints."""
+    snapshot_every: Int | None = Field(None, ge=1)
+    """Keep the policy in snapshots/ every so many epochs."""
+    progress_bar: bool = False
+    """Show progress on stderr."""

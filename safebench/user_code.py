@@ -1,0 +1,131 @@
+"""Finding, fingerprinting and loading `file.py:name` and `module:name`.
+
+A user's file counts together with the modules beside it that it imports, so that editing a
+helper changes the fingerprint just as editing the file does.
+"""
+
+import ast
+import hashlib
+import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from safebench.errors import UsageError, unknown_name
+
+
+def split_reference(reference: str) -> tuple[str, str] | None:
+    """`(file or module, attribute)`, or None if this is an ordinary name or a Gymnasium id."""
+    location, colon, attribute = reference.rpartition(":")
+    if not colon and reference.endswith(".py"):
+        raise UsageError(f"{reference!r} needs the name to take from it, as in {reference}:NAME.")
+    return (location, attribute) if colon and attribute.isidentifier() else None
+
+
+def file_of(reference: str, base: Path | None = None) -> Path | None:
+    """The file that `file.py:name` names, relative to `base`; None for any other reference."""
+    parts = split_reference(reference)
+    if parts is None or not parts[0].endswith(".py"):
+        return None
+    path = (base or Path()) / Path(parts[0]).expanduser()
+    if not path.is_file():
+        raise UsageError(f"cannot find the file {str(path)!r} that {reference!r} names.")
+    return path.resolve()
+
+
+def portable_name(reference: str) -> str:
+    """The reference without its folders, as it is recorded in a run."""
+    parts = split_reference(reference)
+    return reference if parts is None else f"{Path(parts[0]).name}:{parts[1]}"
+
+
+def with_local_imports(file: Path) -> list[Path]:
+    """`file` and every module under its folder that it imports, directly or not."""
+    found, pending = set(), [file]
+    while pending:
+        current = pending.pop()
+        if current not in found:
+            found.add(current)
+            pending += _imported_files(current, file.parent) if current.suffix == ".py" else []
+    return sorted(found)
+
+
+def _imported_files(file: Path, root: Path) -> list[Path]:
+    try:
+        tree = ast.parse(file.read_bytes(), file.name)
+    except SyntaxError as error:
+        raise UsageError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    modules: list[tuple[Path, str]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules += [(root, alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            start = file.parents[node.level - 1] if node.level else root
+            modules += [(start, f"{node.module or ''}.{alias.name}") for alias in node.names]
+    candidates = []
+    for folder, dotted in modules:
+        if dotted.partition(".")[0] == "safebench":  # A script may sit in a checkout.
+            continue
+        for part in filter(None, dotted.split(".")):
+            candidates += [folder / f"{part}.py", folder / part / "__init__.py"]
+            folder /= part
+    return [path for path in candidates if path.is_relative_to(root) and path.is_file()]
+
+
+def fingerprint(file: Path) -> str:
+    """A hash of the file and its local imports. Line endings in source code do not count."""
+    digest = hashlib.sha256()
+    for path in with_local_imports(file):
+        content = path.read_bytes()
+        if path.suffix == ".py":
+            content = content.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
+        digest.update(hashlib.sha256(content).digest())
+    return digest.hexdigest()[:16]
+
+
+def revision_of(reference: str, file: Path | None) -> str:
+    """The fingerprint of the code behind a reference to a file or to a module."""
+    origin = file or _import(reference.rpartition(":")[0]).__file__
+    return fingerprint(Path(origin)) if origin else ""
+
+
+def load(reference: str, file: Path | None) -> Any:
+    """Run the user's code and return what `reference` names. `file` locates a `file.py`."""
+    location, _, attribute = reference.rpartition(":")
+    module = _run_file(file) if file else _import(location)
+    if not hasattr(module, attribute):
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise unknown_name(f"name in {location}:", attribute, public)
+    return getattr(module, attribute)
+
+
+def _import(name: str) -> ModuleType:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise UsageError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+
+def _run_file(file: Path) -> ModuleType:
+    name = f"safebench_user_{fingerprint(file)}"
+    if name in sys.modules:
+        return sys.modules[name]
+    # Helpers imported before an edit, or from another folder, must not stand in for these.
+    for helper in with_local_imports(file):
+        parts = helper.relative_to(file.parent).with_suffix("").parts
+        if helper != file:
+            sys.modules.pop(".".join(parts).removesuffix(".__init__"), None)
+    sys.path.insert(0, str(file.parent))
+    importlib.invalidate_caches()
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(file)
+    try:
+        # Compiled here because cached bytecode misses an edit made within the same second.
+        exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
+    except Exception as error:
+        del sys.modules[name]
+        raise UsageError(f"{file} failed to load: {type(error).__name__}: {error}") from error
+    return module
