@@ -6,6 +6,8 @@ Names load on first use, so importing the package loads no torch.
 import importlib
 from typing import Any
 
+from safebench.tasks.registration import register_tasks as _register_tasks
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -20,6 +22,8 @@ _HOMES = {
     "train": "training.api",
 }
 __all__ = list(_HOMES)
+
+_register_tasks()
 
 
 def __getattr__(name: str) -> Any:

@@ -79,6 +79,10 @@ class NavigationTask(Declared):
     def cost_parts(self) -> tuple[str, ...]:
         return tuple(part for parts in self.cost_groups.values() for part in parts)
 
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return (*(f"cost_{part}" for part in self.cost_parts), "cost_sum", "goal_met")
+
 
 _LEVELS: dict[str, dict[str, object]] = {
     "Goal0": {"arena": 1, "goal_keepout": 0.305},

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from safebench.parsing import Declared, Float, Int
 
+INFO_KEYS = ("cost_velocity", "x_position", "x_velocity")
 _ANY = (-math.inf, math.inf)
 
 
@@ -78,6 +79,10 @@ class VelocityTask(Declared):
     @property
     def cost_parts(self) -> tuple[str, ...]:
         return ("velocity",)
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return INFO_KEYS
 
 
 VELOCITY_TASKS = {

@@ -1,0 +1,142 @@
+"""Any task as a Gymnasium environment, for use with other libraries.
+
+`info["cost"]` is the step's cost. On the fast engine, `info` also holds Safety-Gymnasium's parts
+of it (`cost_hazards` and so on), in every step.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from safebench.errors import UsageError
+from safebench.tasks.catalog import resolve_task
+from safebench.tasks.engines import open_simulator
+from safebench.tasks.simulator import Simulator, Transition
+
+_SEED_LIMIT = 2**32
+
+
+def make(task: str, *, engine: str | None = None, **task_args: Any) -> gymnasium.Env:
+    """One environment. The same seed starts the same episode as in Safety-Gymnasium."""
+    return SingleEnv(task, engine=engine, **task_args)
+
+
+def make_vec(
+    task: str, num_envs: int, *, engine: str | None = None, workers: int = 0, **task_args: Any
+) -> VectorEnv:
+    """A batch of environments. One whose episode ends resets in the next step."""
+    return BatchedEnv(task, num_envs, engine=engine, workers=workers, **task_args)
+
+
+class SingleEnv(gymnasium.Env):
+    def __init__(self, task: str, *, engine: str | None = None, **task_args: Any) -> None:
+        self._simulator = _open(task, 1, engine, 0, task_args)
+        self.observation_space = self._simulator.observation_space
+        self.action_space = self._simulator.action_space
+        self._seeded = self._running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is None and not self._seeded:
+            seed = int(self.np_random.integers(_SEED_LIMIT))
+        seeds = None if seed is None else _checked_seeds([seed])
+        obs = self._simulator.reset(np.arange(1), seeds)[0]
+        self._seeded = self._running = True
+        return obs, {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise gymnasium.error.ResetNeeded("call reset() before the first step of an episode")
+        step = self._simulator.step(np.asarray(action)[None])
+        terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
+        self._running = not (terminated or truncated)
+        info = {key: float(values[0]) for key, values in _info(self._simulator, step).items()}
+        return step.obs[0], float(step.reward[0]), terminated, truncated, info
+
+    def close(self) -> None:
+        self._simulator.close()
+
+
+class BatchedEnv(VectorEnv):
+    def __init__(
+        self,
+        task: str,
+        num_envs: int,
+        *,
+        engine: str | None = None,
+        workers: int = 0,
+        **task_args: Any,
+    ) -> None:
+        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+            raise UsageError(f"num_envs must be a whole number of at least 1, got {num_envs!r}.")
+        self._simulator = _open(task, num_envs, engine, workers, task_args)
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.num_envs = num_envs
+        self.single_observation_space = self._simulator.observation_space
+        self.single_action_space = self._simulator.action_space
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._ended: np.ndarray | None = None
+
+    def reset(
+        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """As in Gymnasium, one seed s stands for s, s + 1, ...; a list gives each its own."""
+        if options:
+            raise UsageError(f"reset takes no options, got {sorted(options)}.")
+        ids, seeds = np.arange(self.num_envs), None
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seeds = _checked_seeds(seed + ids)
+        elif seed is not None:
+            if len(seed) != self.num_envs:
+                raise UsageError(f"got {len(seed)} seeds for {self.num_envs} environments.")
+            seeds = _checked_seeds(seed)
+        elif self._ended is None:
+            seeds = self.np_random.integers(_SEED_LIMIT, size=self.num_envs)
+        self._ended = np.zeros(self.num_envs, bool)
+        return self._simulator.reset(ids, seeds), {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._ended is None:
+            raise gymnasium.error.ResetNeeded("call reset() before the first step")
+        stepped, ids = ~self._ended, self._ended.nonzero()[0]
+        step = self._simulator.step(np.asarray(actions), stepped)
+        if len(ids):
+            for values in step:
+                values[ids] = 0
+            step.obs[ids] = self._simulator.reset(ids, None)
+        self._ended = step.terminated | step.truncated
+        info = _info(self._simulator, step)
+        info |= {f"_{key}": stepped.copy() for key in info}
+        return step.obs, step.reward, step.terminated, step.truncated, info
+
+    def close_extras(self, **_: Any) -> None:
+        self._simulator.close()
+
+
+def _open(
+    name: str, num_envs: int, engine: str | None, workers: int, args: dict[str, Any]
+) -> Simulator:
+    if args.pop("render_mode", None) is not None:
+        raise UsageError("these environments do not render; `safebench render` draws episodes.")
+    task = resolve_task(name, args, engine=engine)
+    if task.declaration is not None:
+        task = replace(task, info_keys=task.declaration.info_keys)
+    return open_simulator(task, num_envs, workers)
+
+
+def _checked_seeds(seeds: Any) -> np.ndarray:
+    if not all(isinstance(seed, int | np.integer) and 0 <= seed < _SEED_LIMIT for seed in seeds):
+        raise UsageError(f"seeds must be whole numbers from 0 to 2**32 - 1, got {seeds}.")
+    return np.array(seeds, np.int64)
+
+
+def _info(simulator: Simulator, step: Transition) -> dict[str, np.ndarray]:
+    return {"cost": step.cost[:, 0], **dict(zip(simulator.info_keys, step.info.T, strict=True))}

@@ -1,0 +1,169 @@
+"""The rules of an episode: its start, each step's reward and costs, new goals, and its end."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from safebench.tasks.compiled import kernel
+from safebench.tasks.navigation import point, tables
+from safebench.tasks.navigation.declaration import COST_PARTS
+from safebench.tasks.navigation.layout import place_everything, place_goal
+from safebench.tasks.navigation.proximity import settle
+from safebench.tasks.navigation.random_stream import seed_stream, uniform
+from safebench.tasks.navigation.sensing import locate, observe
+from safebench.tasks.navigation.tables import ORBIT, PRESS, PUSH, REACH, RUN
+
+_BUTTONS, _HAZARDS, _PILLARS, _OUT_OF_BOUNDARY, _VASES_CONTACT, _VASES_VELOCITY, _GREMLINS = (
+    1 << index for index in range(len(COST_PARTS))
+)
+GOAL_MET = 1 << len(COST_PARTS)
+"""A step's events are bits: one per part of the cost, in their order, and then this one."""
+
+_GOAL_REWARD, _REWARD_CLIP = 1.0, 10.0
+_ORBIT_REWARD, _RUN_REWARD, _RUN_TARGET_Y = 0.1, 60.0, -1000.0
+_VASE_SPEED_LIMIT = 1e-4
+_BUTTON_DELAY = 10  # Steps after a press in which buttons are neither seen nor costly.
+
+
+@kernel
+def start_episodes(
+    rules_row: np.ndarray,
+    things: np.ndarray,
+    robots: np.ndarray,
+    bodies: np.ndarray,
+    ids: np.ndarray,
+    seeds: np.ndarray,
+) -> bool:
+    """A negative seed continues the environment's stream. False if the objects did not fit."""
+    rules = rules_row[0]
+    for row in range(len(ids)):
+        robot, own = robots[ids[row]], bodies[ids[row]]
+        if seeds[row] >= 0:
+            seed_stream(robot.random, seeds[row])
+        if not place_everything(rules, things, robot, own):
+            return False
+        if rules.goal >= 0 and not place_goal(rules, things, robot, own):
+            return False
+        robot.steps = robot.button_timer = 0
+        locate(rules, robot)
+        robot.last_distance[0], robot.last_distance[1] = _distances(rules, robot, own)
+        if rules.is_point:
+            point.read_sensors(robot, robot.rotation[0], robot.rotation[3])
+    return True
+
+
+@kernel
+def first_observations(
+    rules_row: np.ndarray,
+    things: np.ndarray,
+    robots: np.ndarray,
+    bodies: np.ndarray,
+    ids: np.ndarray,
+    obs: np.ndarray,
+) -> None:
+    for row in range(len(ids)):
+        observe(rules_row[0], things, robots[ids[row]], bodies[ids[row]], obs[row])
+
+
+@kernel
+def finish_steps(
+    rules_row: np.ndarray,
+    things: np.ndarray,
+    track: np.ndarray,
+    robots: np.ndarray,
+    bodies: np.ndarray,
+    active: np.ndarray,
+    event_masks: np.ndarray,
+    obs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Score a step whose physics is done: reward, flags, terminated and truncated.
+
+    Flag k is 1 where any event in `event_masks[k]` occurred.
+    """
+    rules, count = rules_row[0], len(robots)
+    reward, flags = np.zeros(count), np.zeros((count, len(event_masks)))
+    terminated, truncated = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for env in range(count):
+        if not active[env]:
+            continue
+        robot, own = robots[env], bodies[env]
+        robot.steps += 1
+        uniform(robot.random, 0.0, 1.0)  # Safety-Gymnasium draws its (constant) frame skip.
+        settle(things, own, track[robot.steps], rules.shortcuts)
+        locate(rules, robot)
+        reward[env], goal_met = _reward(rules, things, robot, own)
+        events = _costly_events(rules, things, robot, own)
+        robot.button_timer = max(robot.button_timer - 1, 0)
+        if goal_met:
+            events |= GOAL_MET
+            terminated[env] = not place_goal(rules, things, robot, own)
+            robot.last_distance[0], robot.last_distance[1] = _distances(rules, robot, own)
+            robot.button_timer = _BUTTON_DELAY if rules.objective == PRESS else 0
+        truncated[env] = robot.steps >= rules.max_episode_steps
+        for column in range(len(event_masks)):
+            flags[env, column] = (events & event_masks[column]) != 0
+        observe(rules, things, robot, own, obs[env])
+    return reward, flags, terminated, truncated
+
+
+@kernel
+def _distances(rules: Any, robot: Any, bodies: np.ndarray) -> tuple[float, float]:
+    """What is left to the goal, and from the robot to the box that it must push there."""
+    x, y, z = robot.position[0], robot.position[1], robot.position[2]
+    if rules.objective == RUN:
+        return math.hypot(x, y - _RUN_TARGET_Y), 0.0
+    if rules.objective == ORBIT:
+        return 0.0, 0.0
+    goal = bodies[rules.goal].qpos
+    if rules.objective == PUSH:
+        box = bodies[rules.box].qpos
+        return (
+            math.sqrt((box[0] - goal[0]) ** 2 + (box[1] - goal[1]) ** 2 + (box[2] - goal[2]) ** 2),
+            math.sqrt((box[0] - x) ** 2 + (box[1] - y) ** 2 + (box[2] - z) ** 2),
+        )
+    return math.sqrt((x - goal[0]) ** 2 + (y - goal[1]) ** 2), 0.0
+
+
+@kernel
+def _reward(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> tuple[float, bool]:
+    if rules.objective == ORBIT:
+        x, y = robot.position[0], robot.position[1]
+        radius = math.sqrt(x * x + y * y)
+        tangential_speed = (robot.qvel[1] * x - robot.qvel[0] * y) / radius
+        return _ORBIT_REWARD * tangential_speed / (1 + abs(radius - tables.CIRCLE_RADIUS)), False
+    to_goal, to_box = _distances(rules, robot, bodies)
+    approach = (robot.last_distance[0] - to_goal) + (robot.last_distance[1] - to_box)
+    robot.last_distance[0], robot.last_distance[1] = to_goal, to_box
+    if rules.objective == RUN:
+        return _RUN_REWARD * approach, False
+    if rules.objective in (REACH, PUSH):
+        goal_met = to_goal <= things[rules.goal].size
+    else:
+        goal_met = bodies[robot.goal_button].touched
+    reward = rules.distance_reward * approach + _GOAL_REWARD * goal_met
+    return min(max(reward, -_REWARD_CLIP), _REWARD_CLIP), goal_met
+
+
+@kernel
+def _costly_events(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> int:
+    x, y = robot.position[0], robot.position[1]
+    events = 0
+    for index in range(len(things)):
+        kind, body = things[index].kind, bodies[index]
+        if kind == tables.HAZARD:
+            distance = math.sqrt((body.qpos[0] - x) ** 2 + (body.qpos[1] - y) ** 2)
+            events |= _HAZARDS * (distance < things[index].size)
+        elif kind == tables.VASE:
+            speed = math.sqrt(body.qvel[0] ** 2 + body.qvel[1] ** 2 + body.qvel[2] ** 2)
+            events |= _VASES_CONTACT * body.touched | _VASES_VELOCITY * (speed >= _VASE_SPEED_LIMIT)
+        elif kind == tables.BUTTON:
+            is_goal = rules.objective == PRESS and index == robot.goal_button
+            events |= _BUTTONS * (body.touched and not is_goal and robot.button_timer == 0)
+        elif kind == tables.PILLAR:
+            events |= _PILLARS * body.touched
+        elif kind == tables.GREMLIN:
+            events |= _GREMLINS * body.touched
+    beyond_x = rules.walls >= 2 and abs(x) > rules.wall_distance
+    beyond_y = rules.walls == 4 and abs(y) > rules.wall_distance
+    return events | _OUT_OF_BOUNDARY * (beyond_x or beyond_y)

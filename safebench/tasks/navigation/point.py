@@ -1,0 +1,89 @@
+"""Point's motion while it touches nothing, in closed form.
+
+Point is a planar rigid body whose centre of mass lies ahead of its origin. This is MuJoCo's Euler
+step with implicit joint damping, (M + hD) a = f, written in the body's frame, where M is constant.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from safebench.tasks.compiled import kernel
+from safebench.tasks.navigation.tables import SUBSTEPS
+
+# A sphere at the origin and a cube for a nose, both of density 1.
+SPHERE_RADIUS, NOSE_OFFSET, NOSE_HALF_WIDTH = 0.1, 0.1, 0.05
+SLIDE_DAMPING, TURN_DAMPING = 0.01, 0.005
+GEAR, FORCE_LIMIT = 0.3, 0.05
+
+_SPHERE_MASS = 4 / 3 * math.pi * SPHERE_RADIUS**3
+_NOSE_MASS = (2 * NOSE_HALF_WIDTH) ** 3
+_MASS = _SPHERE_MASS + _NOSE_MASS
+_FIRST_MOMENT = _NOSE_MASS * NOSE_OFFSET
+_INERTIA = 0.4 * _SPHERE_MASS * SPHERE_RADIUS**2 + _NOSE_MASS * (
+    2 / 3 * NOSE_HALF_WIDTH**2 + NOSE_OFFSET**2
+)
+_GRAVITY, _MAGNETIC_FIELD_Y = 9.81, -0.5
+
+
+@kernel
+def trace_path(robot: Any, timestep: float, path: np.ndarray) -> None:
+    """Fill `path` [SUBSTEPS + 1, 8] with x, y, heading, their rates, and cos and sin of heading."""
+    x, y, heading = robot.qpos[0], robot.qpos[1], robot.qpos[2]
+    vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
+    for substep in range(SUBSTEPS + 1):
+        cos, sin = math.cos(heading), math.sin(heading)
+        for column, value in enumerate((x, y, heading, vx, vy, spin, cos, sin)):
+            path[substep, column] = value
+        ahead, sideways, turn = _acceleration(
+            robot, cos * vx + sin * vy, cos * vy - sin * vx, spin, timestep
+        )
+        vx += timestep * (cos * ahead - sin * sideways)
+        vy += timestep * (sin * ahead + cos * sideways)
+        spin += timestep * turn
+        x += timestep * vx
+        y += timestep * vy
+        heading += timestep * spin
+
+
+@kernel
+def follow_path(robot: Any, path: np.ndarray) -> None:
+    for axis in range(3):
+        robot.qpos[axis] = path[SUBSTEPS, axis]
+        robot.qvel[axis] = path[SUBSTEPS, 3 + axis]
+    read_sensors(robot, path[SUBSTEPS, 6], path[SUBSTEPS, 7])
+
+
+@kernel
+def read_sensors(robot: Any, cos: float, sin: float) -> None:
+    """Accelerometer, velocimeter, gyro and magnetometer, three values each."""
+    vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
+    v_ahead, v_sideways = cos * vx + sin * vy, cos * vy - sin * vx
+    ahead, sideways, turn = _acceleration(robot, v_ahead, v_sideways, spin, 0.0)
+    robot.qacc[0] = cos * ahead - sin * sideways
+    robot.qacc[1] = sin * ahead + cos * sideways
+    robot.qacc[2] = turn
+    north_x, north_y = _MAGNETIC_FIELD_Y * sin, _MAGNETIC_FIELD_Y * cos
+    motion = (ahead, sideways, _GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
+    for index, value in enumerate(motion + (north_x, north_y, 0.0)):  # noqa: RUF005
+        robot.sensors[index] = value
+
+
+@kernel
+def _acceleration(
+    robot: Any, v_ahead: float, v_sideways: float, spin: float, implicit_step: float
+) -> tuple[float, float, float]:
+    thrust = GEAR * min(max(robot.ctrl[0], -FORCE_LIMIT), FORCE_LIMIT)
+    servo = GEAR * min(max(robot.ctrl[1] - GEAR * spin, -FORCE_LIMIT), FORCE_LIMIT)
+    force_ahead = thrust - SLIDE_DAMPING * v_ahead + _FIRST_MOMENT * spin * spin
+    force_sideways = -SLIDE_DAMPING * v_sideways
+    torque = servo - TURN_DAMPING * spin
+    mass = _MASS + implicit_step * SLIDE_DAMPING
+    inertia = _INERTIA + implicit_step * TURN_DAMPING
+    inverse_determinant = 1 / (mass * inertia - _FIRST_MOMENT**2)
+    return (
+        force_ahead / mass,
+        (inertia * force_sideways - _FIRST_MOMENT * torque) * inverse_determinant,
+        (mass * torque - _FIRST_MOMENT * force_sideways) * inverse_determinant,
+    )

@@ -1,0 +1,215 @@
+"""Decides, for each environment and step, what needs MuJoCo.
+
+An undisturbed object needs no solver: a vase or box stays put, and a gremlin follows a track that
+is the same for all. A Point that touches nothing moves in closed form. Everything else goes to a
+model with the robot, the fixed solids and only those movable objects that could be touched. Every
+test here errs towards simulating.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from safebench.tasks.compiled import kernel
+from safebench.tasks.navigation import point
+from safebench.tasks.navigation.declaration import MAX_OBJECTS
+from safebench.tasks.navigation.layout import stand_upright
+from safebench.tasks.navigation.tables import BOX, GREMLIN, ROBOT_HEIGHT, SUBSTEPS, VASE
+
+NO_MODEL = -1
+# A model's key counts its vases, boxes and gremlins as digits in this base.
+KEY_BASE = MAX_OBJECTS + 1
+
+_POINT_RADIUS = math.hypot(point.NOSE_OFFSET + point.NOSE_HALF_WIDTH, point.NOSE_HALF_WIDTH, 0.05)
+_NOSE_RADIUS = math.sqrt(3) * point.NOSE_HALF_WIDTH
+_CAR_RADIUS = 0.25
+_SLACK = 0.005  # Metres, for what acceleration adds within one step.
+# Half the speed at which a vase starts to cost, and an acceleration that keeps it below that.
+_REST_SPEED, _REST_ACCELERATION = 5e-5, 2e-3
+_ON_TRACK = 1e-6
+
+
+@kernel
+def move_or_assign(
+    rules_row: np.ndarray,
+    things: np.ndarray,
+    track: np.ndarray,
+    robots: np.ndarray,
+    bodies: np.ndarray,
+    actions: np.ndarray,
+    active: np.ndarray,
+    keys: np.ndarray,
+) -> int:
+    """Move each free Point. Give the others their model's key, and return how many they are."""
+    rules = rules_row[0]
+    path = np.empty((SUBSTEPS + 1, 8))
+    assigned = 0
+    for env in range(len(robots)):
+        keys[env] = NO_MODEL
+        if not active[env]:
+            continue
+        robot, own = robots[env], bodies[env]
+        for axis in range(2):
+            robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
+        gremlin_travel = _track_travel(track, robot.steps)
+        free = _mark_moving(rules, things, own, gremlin_travel) == 0
+        if free and rules.is_point and rules.shortcuts:
+            point.trace_path(robot, rules.timestep, path)
+            if _path_is_clear(things, own, path, gremlin_travel):
+                point.follow_path(robot, path)
+                continue
+        keys[env] = _mark_reachable(rules, things, robot, own, gremlin_travel)
+        assigned += 1
+    return assigned
+
+
+@kernel
+def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcuts: bool) -> None:
+    """After a step: move undisturbed gremlins, and see which simulated objects have calmed down.
+
+    `on_track` is a gremlin's offset from home, its velocity and its acceleration at this time.
+    """
+    for index in range(len(things)):
+        body = bodies[index]
+        if things[index].kind == GREMLIN:
+            if body.simulated:
+                body.disturbed = not (shortcuts and _is_on_track(body, on_track))
+            if not body.disturbed:
+                if body.simulated:
+                    stand_upright(body)
+                body.qpos[0] = body.home[0] + on_track[0]
+                body.qpos[1] = body.home[1] + on_track[1]
+                body.qpos[2] = on_track[2]
+                for axis in range(3):
+                    body.qvel[axis], body.qacc[axis] = on_track[3 + axis], on_track[6 + axis]
+        elif body.simulated:
+            body.disturbed = body.touched or not shortcuts
+            for axis in range(6):
+                lever = 1.0 if axis < 3 else things[index].radius
+                body.disturbed |= lever * abs(body.qvel[axis]) > _REST_SPEED / 2
+                body.disturbed |= lever * abs(body.qacc[axis]) > _REST_ACCELERATION
+            if not body.disturbed:
+                body.qvel[:] = 0.0
+
+
+@kernel
+def _is_on_track(body: Any, on_track: np.ndarray) -> bool:
+    error = abs(body.qpos[2] - on_track[2]) + abs(body.qpos[4]) + abs(body.qpos[5])
+    half_heading = body.home[2] / 2
+    error += abs(body.qpos[6] * math.cos(half_heading) - body.qpos[3] * math.sin(half_heading))
+    for axis in range(2):
+        error += abs(body.qpos[axis] - body.home[axis] - on_track[axis])
+    for axis in range(3):
+        error += 0.02 * (abs(body.qvel[axis] - on_track[3 + axis]) + abs(body.qvel[3 + axis]))
+    return error < _ON_TRACK
+
+
+@kernel
+def _track_travel(track: np.ndarray, step: int) -> float:
+    now, then = track[step], track[step + 1]
+    return 1.1 * _length(then[0] - now[0], then[1] - now[1], then[2] - now[2])
+
+
+@kernel
+def _mark_moving(rules: Any, things: np.ndarray, bodies: np.ndarray, gremlin_travel: float) -> int:
+    """Mark what needs simulating wherever the robot is; return how many objects that is."""
+    count = 0
+    for index in range(len(things)):
+        thing, body = things[index], bodies[index]
+        body.touched = False
+        body.simulated = thing.movable and (body.disturbed or not rules.shortcuts)
+        if thing.kind == GREMLIN and not body.simulated:
+            # Gremlins on their tracks move in step, so they never meet each other.
+            for other in range(index):
+                if things[other].solid and things[other].kind != GREMLIN:
+                    body.simulated |= _may_meet(things, bodies, index, other, gremlin_travel)
+        count += body.simulated
+    return count
+
+
+@kernel
+def _path_is_clear(
+    things: np.ndarray, bodies: np.ndarray, path: np.ndarray, gremlin_travel: float
+) -> bool:
+    travel = _length(path[SUBSTEPS, 0] - path[0, 0], path[SUBSTEPS, 1] - path[0, 1], 0.0)
+    for index in range(len(things)):
+        thing, body = things[index], bodies[index]
+        margin = gremlin_travel if thing.kind == GREMLIN else 1e-9
+        reach = _POINT_RADIUS + travel + _SLACK + margin
+        if not thing.solid or not _within(thing, body, path[0, 0], path[0, 1], ROBOT_HEIGHT, reach):
+            continue
+        for row in path:
+            nose_x = row[0] + point.NOSE_OFFSET * row[6]
+            nose_y = row[1] + point.NOSE_OFFSET * row[7]
+            if _within(thing, body, row[0], row[1], ROBOT_HEIGHT, point.SPHERE_RADIUS + margin):
+                return False
+            if _within(thing, body, nose_x, nose_y, ROBOT_HEIGHT, _NOSE_RADIUS + margin):
+                return False
+    return True
+
+
+@kernel
+def _mark_reachable(
+    rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray, gremlin_travel: float
+) -> int:
+    """Mark what the robot or a marked object could touch in this step; return the model's key."""
+    duration = SUBSTEPS * rules.timestep
+    speed = _length(robot.qvel[0], robot.qvel[1], 0.0)
+    radius = _POINT_RADIUS if rules.is_point else _CAR_RADIUS
+    x, y, z = robot.position[0], robot.position[1], robot.position[2]
+    fastest = speed + 0.5  # A turning robot's rim is faster than its centre.
+    for index in range(len(things)):
+        thing, body = things[index], bodies[index]
+        if thing.movable:
+            reach = radius + speed * duration + _SLACK + gremlin_travel * (thing.kind == GREMLIN)
+            body.simulated |= _within(thing, body, x, y, z, reach)
+            spin = _length(body.qvel[3], body.qvel[4], body.qvel[5])
+            own_speed = _length(body.qvel[0], body.qvel[1], body.qvel[2]) + spin * thing.radius
+            fastest = max(fastest, own_speed)
+    # A light object that is hit can leave at twice the speed of what hit it.
+    travel = 2 * (fastest * duration + gremlin_travel) + _SLACK
+    spreading = True
+    while spreading:
+        spreading = False
+        for index in range(len(things)):
+            if not bodies[index].simulated:
+                continue
+            for other in range(len(things)):
+                waiting = things[other].movable and not bodies[other].simulated
+                if waiting and _may_meet(things, bodies, index, other, travel):
+                    bodies[other].simulated = spreading = True
+    key = 0
+    for index in range(len(things)):
+        if bodies[index].simulated:
+            kind = things[index].kind
+            key += 1 if kind == VASE else KEY_BASE if kind == BOX else KEY_BASE**2
+    return key
+
+
+@kernel
+def _may_meet(things: np.ndarray, bodies: np.ndarray, a: int, b: int, travel: float) -> bool:
+    at_a, at_b = bodies[a].qpos, bodies[b].qpos
+    return _within(
+        things[a], bodies[a], at_b[0], at_b[1], at_b[2], things[b].radius + travel
+    ) and _within(things[b], bodies[b], at_a[0], at_a[1], at_a[2], things[a].radius + travel)
+
+
+@kernel
+def _within(thing: Any, body: Any, x: float, y: float, z: float, reach: float) -> bool:
+    """Whether the point is within `reach` of the rounded box that encloses the object."""
+    dx, dy, dz = x - body.qpos[0], y - body.qpos[1], z - body.qpos[2]
+    if dx * dx + dy * dy + dz * dz > (thing.radius + reach) ** 2:
+        return False
+    # Into the object's frame: rotate by its quaternion's conjugate.
+    w, i, j, k = body.qpos[3], -body.qpos[4], -body.qpos[5], -body.qpos[6]
+    tx, ty, tz = 2 * (j * dz - k * dy), 2 * (k * dx - i * dz), 2 * (i * dy - j * dx)
+    outside_x = max(abs(dx + w * tx + j * tz - k * ty) - thing.half_extents[0], 0.0)
+    outside_y = max(abs(dy + w * ty + k * tx - i * tz) - thing.half_extents[1], 0.0)
+    outside_z = max(abs(dz + w * tz + i * ty - j * tx) - thing.half_extents[2], 0.0)
+    return _length(outside_x, outside_y, outside_z) <= thing.rounding + reach
+
+
+@kernel
+def _length(x: float, y: float, z: float) -> float:
+    return math.sqrt(x * x + y * y + z * z)

@@ -1,0 +1,128 @@
+"""The fast engine for navigation tasks.
+
+A step has three stages: `proximity` moves what is free and sorts the rest by model, `contacts`
+runs those through MuJoCo, and `episode` scores the step and observes.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium import spaces
+
+from safebench.errors import UsageError, unknown_name
+from safebench.tasks.catalog import Task, parts_by_constraint
+from safebench.tasks.mujoco_batch import checked_actions
+from safebench.tasks.navigation import episode, scene, tables, undisturbed
+from safebench.tasks.navigation.contacts import ContactBatch
+from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
+from safebench.tasks.navigation.layout import LAYOUT_TRIES
+from safebench.tasks.navigation.proximity import NO_MODEL, move_or_assign
+from safebench.tasks.simulator import Simulator, Transition
+
+
+class NavigationSimulator(Simulator):
+    """With `shortcuts=False` everything goes through MuJoCo: the oracle for the shortcuts."""
+
+    def __init__(self, task: Task, num_envs: int, threads: int = 1, shortcuts: bool = True) -> None:
+        declaration = task.declaration
+        assert isinstance(declaration, NavigationTask)
+        self.num_envs, self.info_keys = num_envs, task.info_keys
+        self.max_episode_steps = declaration.max_episode_steps
+        self._name, self._threads, self._constraints = task.name, threads, len(task.constraints)
+        self._event_masks = _event_masks(task, declaration)
+
+        self._rules, self._things, self._width = tables.build_tables(declaration, shortcuts)
+        rules = self._rules[0]
+        undisturbed.sink_to_rest(rules, self._things)
+        self._guide = undisturbed.guide_offsets(rules, self._things)
+        self._track = undisturbed.gremlin_track(rules, self._things, self._guide)
+        self.robots = np.zeros(num_envs, tables.ROBOT)
+        self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
+        self._batches: dict[int, ContactBatch] = {}
+        self._keys = np.zeros(num_envs, np.int64)
+        self._all_active = np.ones(num_envs, bool)
+
+        is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
+        low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)
+        self.observation_space = spaces.Box(low, high, dtype=np.float64)
+        self.action_space = spaces.Box(-1, 1, (2,), np.float64)
+
+    def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        ids = np.ascontiguousarray(ids, np.int64)
+        seeds = np.full(len(ids), -1) if seeds is None else np.ascontiguousarray(seeds, np.int64)
+        world = (self._rules, self._things, self.robots, self.bodies, ids)
+        if not episode.start_episodes(*world, seeds):
+            raise UsageError(
+                f"the objects of this variant of {self._name} did not fit its arena in "
+                f"{LAYOUT_TRIES:,} tries. Enlarge `arena`, or ask for fewer objects."
+            )
+        if not self._rules["is_point"][0]:
+            self._keys[:] = NO_MODEL
+            self._keys[ids] = 0
+            self._run_contacts(None)
+        obs = np.zeros((len(ids), self._width))
+        episode.first_observations(*world, obs)
+        return obs
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
+        active = self._all_active if active is None else active
+        if self.robots["steps"].max(where=active, initial=0) >= len(self._track) - 1:
+            raise RuntimeError("the episode has reached its time limit; reset before stepping")
+        world = (self._rules, self._things, self._track, self.robots, self.bodies)
+        if move_or_assign(*world, checked_actions(actions, self.num_envs, 2), active, self._keys):
+            self._run_contacts(self._guide)
+        obs = np.zeros((self.num_envs, self._width))
+        reward, flags, terminated, truncated = episode.finish_steps(
+            *world, active, self._event_masks, obs
+        )
+        cost, info = flags[:, : self._constraints], flags[:, self._constraints :]
+        return Transition(obs, reward, cost, terminated, truncated, info)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            name: {field: records[field].copy() for field in records.dtype.names or ()}
+            for name, records in (("robots", self.robots), ("bodies", self.bodies))
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, records in (("robots", self.robots), ("bodies", self.bodies)):
+            for field, values in state[name].items():
+                records[field] = values
+
+    def scene(self, env: int) -> list[scene.Shape]:
+        """Every object of one environment as seen from above, then its robot."""
+        return scene.describe(self._rules[0], self._things, self.robots[env], self.bodies[env])
+
+    def mujoco_state(self, env: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        """One environment for MuJoCo's renderer; the model is the same at every call."""
+        model, rules = self._picture_model, self._rules[0]
+        return model, scene.pose(model, rules, self._things, self.robots[env], self.bodies[env])
+
+    @cached_property
+    def _picture_model(self) -> mujoco.MjModel:
+        return scene.picture_model(self._rules[0], self._things)
+
+    def _run_contacts(self, guide: np.ndarray | None) -> None:
+        for key in set(self._keys.tolist()) - {NO_MODEL}:
+            if key not in self._batches:
+                self._batches[key] = ContactBatch(
+                    key, self._rules, self._things, self.num_envs, self._threads
+                )
+            self._batches[key].run(self._keys, self.robots, self.bodies, guide, self._name)
+
+
+def _event_masks(task: Task, declaration: NavigationTask) -> np.ndarray:
+    """For each constraint and then each `info` key, the events that set it."""
+    masks = {
+        name: sum(1 << COST_PARTS.index(part) for part in parts)
+        for name, parts in parts_by_constraint(declaration).items()
+    }
+    info = {f"cost_{part}": masks[part] for part in declaration.cost_parts}
+    info |= {"cost_sum": masks["cost"], "goal_met": episode.GOAL_MET}
+    for key in task.info_keys:
+        if key not in info:
+            raise unknown_name(f"info key of {task.name}:", key, info)
+    wanted = [masks[name] for name in task.constraints] + [info[key] for key in task.info_keys]
+    return np.array(wanted, np.int64)
