@@ -1,0 +1,124 @@
+"""`safebench run SUITE`: train every run of a suite, then write its report."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from safebench.errors import UsageError
+
+if TYPE_CHECKING:
+    from safebench.harness.jobs import Run
+    from safebench.harness.scheduler import Executor
+    from safebench.training.options import RunOptions
+
+_RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from safebench.harness.scheduler import Patience
+    from safebench.training.options import RunOptions
+
+    add = parser.add_argument
+    add("suite", metavar="SUITE", help="a suite file, or a name from `safebench list suites`")
+    add("--out", metavar="DIR", type=Path, help="the suite's folder (default: runs/NAME)")
+    add("--dry-run", action="store_true", help="check the suite and print its plan")
+    add("--jobs", metavar="N", type=int, help="jobs at a time (default: as many as cores allow)")
+    add("--shard", metavar="I/N", help="run part I of N, counted from 0, and write no report")
+    add("--ray", metavar="ADDRESS", help="run on a Ray cluster: HOST:PORT, or auto")
+    add("--gpus-per-job", metavar="G", type=float, help="on Ray; a fraction shares a GPU")
+    fields = {name: RunOptions.model_fields[name] for name in _RUN_OPTIONS} | Patience.model_fields
+    for name, field in fields.items():
+        text = f"{field.description} Default: {field.default}."
+        add(f"--{name.replace('_', '-')}", metavar="N" * (name != "device") or None, help=text)
+
+
+def main(args: argparse.Namespace) -> int:
+    from safebench.harness import jobs
+    from safebench.harness.display import Display, printable
+    from safebench.harness.scheduler import Patience, Scheduler
+    from safebench.harness.shipped import find_suite
+    from safebench.harness.suite import load_suite
+    from safebench.training.options import RunOptions
+
+    options = RunOptions.from_user(_given(args, _RUN_OPTIONS), "option")
+    patience = Patience.from_user(_given(args, list(Patience.model_fields)), "option")
+    if args.jobs is not None and args.jobs < 1:
+        raise UsageError(f"--jobs must be at least 1, got {args.jobs}.")
+    if args.gpus_per_job is not None and not args.ray:
+        raise UsageError("--gpus-per-job is for --ray. Local jobs share the GPUs out evenly.")
+    shard = jobs.read_shard(args.shard) if args.shard is not None else None
+    suite = load_suite(find_suite(args.suite))
+    out = (args.out or Path("runs") / jobs.safe_name(suite.name)).expanduser()
+    jobs.require_suite_folder(out)
+    if args.dry_run:
+        _print_plan(jobs.take_shard(jobs.locate(suite.jobs, out), shard), out)
+        return 0
+    with closing(_executor(args, options, out)) as executor:
+        runs = jobs.lay_out(suite.jobs, out)
+        mine = jobs.take_shard(runs, shard)
+        with Display() as display:
+            display.event(f"{suite.name}: {_outlook(mine)}, in {out}")
+            failures = Scheduler(mine, executor, options, patience).run(display)
+    try:
+        if shard is None:
+            _report(runs, out)
+    finally:
+        for run, reason in failures:
+            line = f"failed: {run.title}: {reason} (log: {jobs.log_file(run.folder)})"
+            print(printable(line), file=sys.stderr)
+        if failures:
+            count = f"{len(failures)} of {len(mine)} runs failed"
+            print(f"safebench: {count}. The same command tries only those again.", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _executor(args: argparse.Namespace, options: "RunOptions", out: Path) -> "Executor":
+    from safebench.harness import machine
+    from safebench.harness.local import LocalExecutor
+
+    if args.ray is not None:
+        from safebench.harness.cluster import RayExecutor
+
+        return RayExecutor(args.ray, out, options, jobs=args.jobs, gpus=args.gpus_per_job)
+    fitting = max(machine.usable_cores() // machine.cores_per_job(options), 1)
+    return LocalExecutor(args.jobs or fitting, machine.gpus_to_share(options.device))
+
+
+def _outlook(runs: Sequence["Run"]) -> str:
+    from safebench.harness.display import summary
+
+    counts = Counter("finished" if run.folder.is_finished() else "to do" for run in runs)
+    return summary(counts)
+
+
+def _print_plan(runs: Sequence["Run"], out: Path) -> None:
+    from safebench.harness.display import printable
+
+    for run in runs:
+        config = run.job.plan.config
+        state = "finished" if run.folder.is_finished() else "to do"
+        budget = f"{config.steps:,} steps, {config.engine} engine"
+        print(printable(f"{state:<9}{run.title}, {budget}: {run.folder.path.relative_to(out)}"))
+    print(f"{_outlook(runs)}, in {out}")
+
+
+def _report(runs: Sequence["Run"], out: Path) -> None:
+    from filelock import FileLock
+
+    from safebench.report.build import write_report
+    from safebench.runs.folder import find_runs
+
+    if others := len(find_runs([out])) - len(runs):
+        print(f"Other runs in {out}, kept but left out of the report: {others}.", file=sys.stderr)
+    with FileLock(out / ".report"):  # Two harnesses on one folder finish together.
+        report = write_report([run.folder for run in runs], out / "report")
+    print(report.text.rstrip())
+    print(f"\nReport: {report.page}")

@@ -1,0 +1,173 @@
+"""Worker processes on this machine: starting them, hearing from them, and ending them."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from safebench.harness.machine import thread_limits
+from safebench.harness.worker import Assignment, Outcome
+from safebench.runs.folder import RunFolder
+
+# -P: a `random.py` in the user's folder must not stand in for the standard one.
+WORKER_COMMAND = [sys.executable, "-P", "-u", "-m", "safebench.harness.worker"]
+GRACE_SECONDS = 5
+_LONGEST_TICK = 5
+
+
+class Silence:
+    """How long a run's pulse has stood still.
+
+    It compares no two machines' clocks, and leaves out time in which the watcher did not run
+    either, as when a laptop sleeps or a scheduler suspends the whole job.
+    """
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._pulse = folder, folder.pulse()
+        self._checked, self._seconds = time.monotonic(), 0.0
+
+    def seconds(self) -> float:
+        now, pulse = time.monotonic(), self._folder.pulse()
+        tick = min(now - self._checked, _LONGEST_TICK)
+        self._seconds = self._seconds + tick if pulse == self._pulse else 0.0
+        self._checked, self._pulse = now, pulse
+        return self._seconds
+
+
+class Worker:
+    """One worker process. It takes job after job while they go well, to save on imports."""
+
+    def __init__(self, environment: Mapping[str, str], cwd: Path | None = None) -> None:
+        theirs, self._lifeline = os.pipe()
+        self._process = subprocess.Popen(
+            [*WORKER_COMMAND, str(theirs)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[theirs],
+            env={**os.environ, **environment},
+            cwd=cwd,
+            start_new_session=True,
+        )
+        os.close(theirs)
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._answers = self._process.stdin, self._process.stdout
+
+    def fileno(self) -> int:
+        return self._answers.fileno()
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def start(self, assignment: Assignment) -> None:
+        self._assignment, self._silence = assignment, Silence(RunFolder(assignment.path))
+        with suppress(BrokenPipeError):  # `poll` reports the death.
+            self._requests.write(assignment.model_dump_json().encode() + b"\n")
+            self._requests.flush()
+
+    def poll(self) -> Outcome | None:
+        """The job's outcome once there is one. A worker that cannot be trusted again is ended."""
+        alive = self.is_alive()
+        readable = wait_for([self], 0)
+        line = self._answers.readline() if readable else b""
+        if line.endswith(b"\n"):
+            outcome = Outcome.model_validate_json(line)
+            if outcome.kind == "raised" or self._assignment.runs_user_code:
+                self.retire()
+            return outcome
+        if readable or not alive:
+            self.retire()
+            return Outcome(kind="died", reason=_cause_of_death(self._process.returncode))
+        if self._silence.seconds() > self._assignment.silence_seconds:
+            self._process.send_signal(signal.SIGUSR1)
+            self.kill(after=1)
+            seconds = self._assignment.silence_seconds
+            return Outcome(kind="died", reason=f"no sign of progress for {seconds:g} s")
+        return None
+
+    def interrupt(self) -> None:
+        self._process.terminate()
+
+    def retire(self) -> None:
+        """Let an idle worker exit by itself, so that the user's code can close its files."""
+        with suppress(BrokenPipeError):
+            self._requests.close()
+        self.kill(after=GRACE_SECONDS)
+
+    def kill(self, after: float = 0) -> None:
+        """End the worker and whatever it started, once it has had `after` seconds to exit."""
+        if self._answers.closed:
+            return
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(after)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._answers.close()
+        os.close(self._lifeline)
+        with suppress(BrokenPipeError):
+            self._requests.close()
+
+
+def wait_for(workers: Iterable[Worker], seconds: float) -> bool:
+    """Whether one of them has something to say within that time."""
+    poller = select.poll()  # Unlike `select.select`, it takes descriptors past 1,024.
+    for worker in workers:
+        poller.register(worker, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
+
+
+def stop(workers: Sequence[Worker]) -> None:
+    """Give the workers a moment to record where they are. A second Ctrl-C cuts it short."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    try:
+        for worker in workers:
+            worker.interrupt()
+        for worker in workers:
+            worker.kill(after=max(deadline - time.monotonic(), 0))
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def _cause_of_death(status: int) -> str:
+    if status >= 0:
+        return f"its process exited with status {status}"
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    return f"killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
+
+
+class LocalExecutor:
+    """Up to `jobs` workers at a time, each seeing one of `gpus`."""
+
+    def __init__(self, jobs: int, gpus: Sequence[str] = ()) -> None:
+        self._jobs, self._gpus = jobs, gpus
+        self._workers: dict[int, Worker] = {}
+        self._busy: dict[int, Path] = {}
+
+    def has_room(self) -> bool:
+        return len(self._busy) < self._jobs
+
+    def submit(self, assignment: Assignment) -> None:
+        slot = next(slot for slot in range(self._jobs) if slot not in self._busy)
+        if slot in self._workers and not self._workers[slot].is_alive():
+            self._workers.pop(slot).kill()
+        if slot not in self._workers:
+            environment = thread_limits(assignment.options)
+            if self._gpus:
+                environment["CUDA_VISIBLE_DEVICES"] = self._gpus[slot % len(self._gpus)]
+            self._workers[slot] = Worker(environment)
+        self._workers[slot].start(assignment)
+        self._busy[slot] = assignment.path
+
+    def collect(self, seconds: float) -> dict[Path, Outcome]:
+        wait_for([self._workers[slot] for slot in self._busy], seconds)
+        outcomes = {slot: self._workers[slot].poll() for slot in self._busy}
+        return {self._busy.pop(slot): outcome for slot, outcome in outcomes.items() if outcome}
+
+    def close(self) -> None:
+        stop(list(self._workers.values()))

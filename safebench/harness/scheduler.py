@@ -1,0 +1,141 @@
+"""Sees every run through to a result or a named failure, on any executor.
+
+It keeps nothing on disk: the run folders are the state, so it can be killed at any moment.
+"""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import Field
+
+from safebench import user_code
+from safebench.errors import RunError, UsageError
+from safebench.harness.display import Display
+from safebench.harness.jobs import Run, log_file, longest_first
+from safebench.harness.local import Silence
+from safebench.harness.status import read_state
+from safebench.harness.worker import Assignment, Outcome
+from safebench.parsing import Declared, Float, Int
+from safebench.runs.writer import RunWriter
+from safebench.training.options import RunOptions
+
+_TICK_SECONDS = 0.5
+
+
+class Patience(Declared):
+    retries: Int = Field(3, ge=0, le=1000)
+    """Further tries, from its checkpoint, for a job that is killed or goes silent."""
+    silence_seconds: Float = Field(600, gt=0)
+    """A job that shows no progress for this long is killed."""
+
+
+class Executor(Protocol):
+    def has_room(self) -> bool: ...
+
+    def submit(self, assignment: Assignment) -> None: ...
+
+    def collect(self, seconds: float) -> dict[Path, Outcome]:
+        """The jobs that have ended, by folder, after waiting at most `seconds` for one."""
+
+    def close(self) -> None:
+        """Stop every job, and leave no process behind."""
+
+
+class Scheduler:
+    def __init__(
+        self, runs: Sequence[Run], executor: Executor, options: RunOptions, patience: Patience
+    ) -> None:
+        self._executor, self._options, self._patience = executor, options, patience
+        self._total = len(runs)
+        self._queue = deque(run for run in longest_first(runs) if not run.folder.is_finished())
+        self._finished = self._total - len(self._queue)
+        self._active: dict[Path, Run] = {}
+        self._elsewhere: list[tuple[Run, Silence]] = []
+        self._deaths: Counter[Path] = Counter()
+        self._failures: list[tuple[Run, str]] = []
+
+    def run(self, display: Display) -> list[tuple[Run, str]]:
+        """Returns the runs that failed, each with the reason."""
+        self._display = display
+        while self._queue or self._active or self._elsewhere:
+            self._look_elsewhere()
+            while self._queue and self._executor.has_room():
+                self._start(self._queue.popleft())
+            for path, outcome in self._executor.collect(_TICK_SECONDS).items():
+                self._settle(self._active.pop(path), outcome)
+            if display.is_due():
+                self._show()
+        return self._failures
+
+    def _start(self, run: Run) -> None:
+        if run.folder.is_finished():
+            return self._finish(run)
+        if run.folder.is_owned():
+            return self._settle(run, Outcome(kind="busy"))
+        config = run.job.plan.config
+        own_code = any(map(user_code.split_reference, (config.algorithm, config.task)))
+        assignment = Assignment(
+            path=run.folder.path.absolute(),
+            sources=run.job.plan.sources,
+            options=self._options,
+            silence_seconds=self._patience.silence_seconds,
+            runs_user_code=own_code or config.engine == "custom",
+        )
+        self._executor.submit(assignment)
+        self._active[assignment.path] = run
+        self._display.started(run.title)
+
+    def _settle(self, run: Run, outcome: Outcome) -> None:
+        if outcome.kind == "finished" or run.folder.is_finished():
+            self._finish(run)
+        elif outcome.kind == "busy":
+            self._elsewhere.append((run, Silence(run.folder)))
+            self._display.event(f"left to another process: {run.title}")
+        elif outcome.kind == "died" and self._deaths[run.folder.path] < self._patience.retries:
+            self._deaths[run.folder.path] += 1
+            count = f"{self._deaths[run.folder.path]} of {self._patience.retries}"
+            self._note(run, outcome.reason)
+            self._display.event(f"retry {count}: {run.title}: {outcome.reason}")
+            self._queue.appendleft(run)
+        else:
+            self._fail(run, outcome.reason)
+
+    def _look_elsewhere(self) -> None:
+        """Take back the runs that another process has finished or let go of."""
+        waiting, self._elsewhere = self._elsewhere, []
+        for run, silence in waiting:
+            if not run.folder.is_owned():
+                self._queue.appendleft(run)
+            elif silence.seconds() > 2 * self._patience.silence_seconds:  # Its own harness first.
+                self._fail(run, "another process holds the run and shows no progress")
+            else:
+                self._elsewhere.append((run, silence))
+
+    def _finish(self, run: Run) -> None:
+        self._finished += 1
+        scores = read_state(run.folder).scores()
+        self._display.event(f"finished {self._finished}/{self._total}: {run.title}: {scores}")
+
+    def _fail(self, run: Run, reason: str) -> None:
+        self._failures.append((run, reason))
+        self._note(run, reason)
+        self._display.event(f"failed: {run.title}: {reason}")
+        # A killed worker cannot record its own failure. The disk may be full, or the run taken.
+        with suppress(OSError, UsageError, RunError), RunWriter(run.folder) as writer:
+            if not run.folder.is_finished():
+                writer.update(status="failed", error=reason)
+
+    def _note(self, run: Run, reason: str) -> None:
+        with suppress(OSError), log_file(run.folder).open("a", encoding="utf-8") as log:
+            log.write(f"--- ended: {reason}\n")
+
+    def _show(self) -> None:
+        watched = [*self._active.values(), *(run for run, _ in self._elsewhere)]
+        states = [read_state(run.folder) for run in watched]
+        running = [state for state in states if state.status == "running"]
+        counts = {"finished": self._finished, "running": len(running)}
+        counts["failed"] = len(self._failures)
+        self._display.show(counts | {"planned": self._total - sum(counts.values())}, running)

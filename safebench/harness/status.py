@@ -1,0 +1,75 @@
+"""How far a run is, read from its folder alone. Reading changes nothing about the run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from safebench.errors import UsageError
+from safebench.harness.jobs import title
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import Status
+
+
+@dataclass(frozen=True)
+class RunState:
+    folder: RunFolder
+    title: str
+    status: Status | Literal["damaged"]
+    done: float = 0.0
+    """The share of the step budget."""
+    reward: float | None = None
+    """The headline score of a finished run, and otherwise that of the latest training episodes."""
+    cost: Sequence[float] | None = None
+    verdict: str | None = None
+    seconds_left: float | None = None
+    error: str | None = None
+
+    def reward_text(self) -> str:
+        return "" if self.reward is None else f"{self.reward:.1f}"
+
+    def cost_text(self) -> str:
+        return "/".join(f"{cost:.1f}" for cost in self.cost or ())
+
+    def time_left_text(self) -> str:
+        if self.seconds_left is None:
+            return ""
+        minutes, seconds = divmod(round(self.seconds_left), 60)
+        return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+
+    def scores(self) -> str:
+        parts = {"reward {}": self.reward_text(), "cost {}": self.cost_text()}
+        parts |= {"{}": self.verdict or "", "{} left": self.time_left_text()}
+        return ", ".join(form.format(text) for form, text in parts.items() if text)
+
+
+def read_state(folder: RunFolder) -> RunState:
+    try:
+        record, result = folder.record(), folder.result()
+    except UsageError as error:
+        return RunState(folder, folder.path.name, "damaged", error=str(error))
+    state = RunState(folder, title(record.config, record.label), record.status)
+    if result:
+        scores = {"reward": result.reward, "cost": result.cost, "verdict": result.verdict}
+        return replace(state, status="finished", done=1.0, **scores)  # type: ignore[arg-type]
+    if record.status == "planned":
+        return state
+    if record.status == "failed":
+        state = replace(state, error=record.error)
+    else:
+        state = replace(state, status="running" if _is_alive(folder) else "interrupted")
+    if pulse := folder.pulse():
+        state = replace(
+            state,
+            done=min(pulse.env_steps / max(record.config.steps, 1), 1.0),
+            reward=pulse.reward,
+            cost=pulse.cost,
+            seconds_left=pulse.seconds_left if state.status == "running" else None,
+        )
+    return state
+
+
+def _is_alive(folder: RunFolder) -> bool:
+    try:
+        return folder.is_owned()
+    except OSError:  # Someone else's folder, whose lock we may not touch.
+        return folder.record().status == "running"

@@ -1,0 +1,155 @@
+"""From a suite file to its jobs: algorithms x tasks x cost limits x seeds.
+
+Each algorithm and each task is checked alone before they are combined, so that one fault hides no
+other and is reported once. Nothing here writes, and only files that the suite names are run.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safebench.algorithms.registry import Method, find_method
+from safebench.harness.jobs import Job, estimate_effort
+from safebench.harness.located_yaml import Faults, Node
+from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file
+from safebench.tasks.catalog import Task, resolve_task
+from safebench.training.plan import plan_run, read_cost_limit
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    jobs: list[Job]
+
+
+@dataclass(frozen=True)
+class _Row:
+    """An algorithm at one point of its grid: a row of the leaderboard."""
+
+    entry: Entry
+    method: Method
+    label: str | None
+    settings: Nodes
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A task under one cost limit."""
+
+    entry: Entry
+    task: Task
+    limit: Node
+
+
+def load_suite(path: Path) -> Suite:
+    """Check a whole suite and plan its jobs. One UsageError lists every fault with its line."""
+    faults = Faults(path)
+    file = read_suite_file(faults)
+    rows = list(_rows(file, faults))
+    cells = [cell for entry in file.tasks for cell in _cells(entry, faults)]
+    jobs: list[Job] = []
+    seen: dict[str, tuple[_Row, _Cell]] = {}
+    for cell, row in itertools.product(cells, rows):
+        if job := _plan(row, cell, faults):
+            earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
+            if earlier_row is not row:
+                where = f"{_name(earlier_row)} on line {earlier_row.entry.node.line}"
+                faults.add(row.entry.node.line, f"{_name(row)} repeats the runs of {where}.")
+            elif earlier_cell is not cell:
+                what = f"{cell.task.name} with cost limit {cell.limit.value()}"
+                faults.add(cell.entry.node.line, f"{what} is given twice.")
+            jobs += [Job(job.plan.with_seed(seed), job.label, job.effort) for seed in file.seeds]
+    if faults.found:
+        raise faults.error()
+    return Suite(file.name, jobs)
+
+
+def _rows(file: SuiteFile, faults: Faults) -> Iterator[_Row]:
+    found = []
+    for entry in file.algorithms:
+        with faults.at(entry.node):
+            found += [(entry, find_method(entry.name, faults.file.parent))] if entry.name else []
+    unlabelled = Counter(method.name for entry, method in found if not entry.label)
+    labelled: dict[str, Entry] = {}
+    distinct = {repr(task.settings): task.settings for task in file.tasks}
+    shared = list(distinct.values()) or [{}]
+    for entry, method in found:
+        if entry.label and labelled.setdefault(entry.label, entry) is not entry:
+            faults.add(entry.node.line, f"the label {entry.label!r} is given twice.")
+        # Entries of one algorithm are told apart by what they set, unless they have labels.
+        shown = entry.settings if not entry.label and unlabelled[method.name] > 1 else {}
+        for values in itertools.product(*entry.grid.values()):
+            point = dict(zip(entry.grid, values, strict=True))
+            words = [f"{key}={_as_typed(node)}" for key, node in (shown | point).items()]
+            label = " ".join([entry.label or method.name, *words]) if words else entry.label
+            row = _Row(entry, method, label, entry.settings | point)
+            accepted = [_accepts(method, given | row.settings, entry, faults) for given in shared]
+            if all(accepted):
+                yield row
+
+
+def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> bool:
+    with faults.at(entry.node, settings):
+        method.settings.from_user(_values(settings), f"{method.name} setting")
+        return True
+    return False
+
+
+def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
+    limits = []
+    for limit in entry.cost_limits:
+        with faults.at(limit):
+            names, values = read_cost_limit(limit.value())
+            limits.append((limit, names or len(values)))
+    if entry.name is None:
+        return
+    engine = str(entry.engine.content) if entry.engine else None
+    named = entry.task_args | ({engine: entry.engine} if engine and entry.engine else {})
+    # With no usable limit, the task's name and arguments are still checked.
+    for place, constraints in limits or [(entry.node, 1)]:
+        with faults.at(entry.node, named):
+            task = resolve_task(
+                entry.name,
+                _values(entry.task_args),
+                engine=engine,
+                constraints=constraints,
+                base=faults.file.parent,
+            )
+            yield from [_Cell(entry, task, place)] if limits else []
+
+
+def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
+    """The job for seed 0, or None if this algorithm and task do not go together."""
+    settings = cell.entry.settings | row.settings
+    with faults.at(row.entry.node, settings):
+        plan = plan_run(
+            algo=str(row.entry.name),
+            task=str(cell.entry.name),
+            cost_limit=cell.limit.value(),
+            steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
+            settings=_values(settings),
+            task_args=_values(cell.entry.task_args),
+            engine=str(cell.entry.engine.content) if cell.entry.engine else None,
+            base=faults.file.parent,
+        )
+        return Job(plan, row.label, estimate_effort(row.method, cell.task, plan.config.steps))
+    return None
+
+
+def _values(nodes: Nodes) -> dict[str, Any]:
+    return {key: node.value() for key, node in nodes.items()}
+
+
+def _name(row: _Row) -> str:
+    return row.label or row.method.name
+
+
+def _as_typed(node: Node) -> str:
+    if isinstance(node.content, dict):
+        return "{" + ",".join(f"{k}:{_as_typed(item)}" for k, item in node.content.items()) + "}"
+    if isinstance(node.content, list):
+        return "[" + ",".join(map(_as_typed, node.content)) + "]"
+    return " ".join(node.content.split())

@@ -1,0 +1,166 @@
+"""The shape of a suite file: which keys go where. `harness.suite` gives them their meaning."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from safebench.errors import unknown_name
+from safebench.harness.located_yaml import Faults, Node, read_yaml
+from safebench.parsing import as_number
+
+FORMAT = 1
+MAX_RUNS = 100_000
+_MAX_NAME_LENGTH = 500
+_DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
+_TASK_KEYS = ("name", "cost_limits", "steps", "engine", "task_args", "set")
+_ALGORITHM_KEYS = ("name", "label", "steps", "set", "grid")
+_SUITE_KEYS = ("format", "algorithms", "tasks", "seeds", *_TASK_KEYS)
+
+Nodes = dict[str, Node]
+
+
+@dataclass
+class Entry:
+    """One algorithm or task. A task's entry includes what the suite gives to all tasks."""
+
+    node: Node
+    name: str | None
+    label: str | None = None
+    steps: int | None = None
+    engine: Node | None = None
+    cost_limits: list[Node] = field(default_factory=list)
+    task_args: Nodes = field(default_factory=dict)
+    settings: Nodes = field(default_factory=dict)
+    grid: dict[str, list[Node]] = field(default_factory=dict)
+
+
+@dataclass
+class SuiteFile:
+    name: str
+    algorithms: list[Entry]
+    tasks: list[Entry]
+    seeds: Sequence[int]
+
+
+def read_suite_file(faults: Faults) -> SuiteFile:
+    """As much of `faults.file` as makes sense; what does not is added to `faults`."""
+    root = read_yaml(faults)
+    if not isinstance(root.content, dict):
+        raise faults.fatal(root.line, "expected a suite: keys such as `algorithms:` and `tasks:`.")
+    reader = _Reader(faults)
+    if (stated := root.content.get("format")) and (reader.whole(stated, "format", 1) or 0) > FORMAT:
+        message = f"has format {stated.value()}, and this safebench reads up to {FORMAT}."
+        raise faults.fatal(stated.line, f"the suite {message} Upgrade it.")
+    top = {key: Node(root.line, text) for key, text in _DEFAULTS.items()}
+    top |= reader.keys(root, "suite", _SUITE_KEYS)
+    shared = reader.entry(root, top, Entry(root, None))
+    listed = {key: reader.items(top.get(key, Node(root.line, [])), key) for key in _SUITE_KEYS[1:3]}
+    suite = SuiteFile(
+        name=shared.name or faults.file.stem,
+        algorithms=[
+            reader.named(node, "algorithm", _ALGORITHM_KEYS, Entry(node, None))
+            for node in listed["algorithms"]
+        ],
+        tasks=[reader.named(node, "task", _TASK_KEYS, shared) for node in listed["tasks"]],
+        seeds=reader.seeds(top["seeds"]),
+    )
+    rows = sum(math.prod(map(len, entry.grid.values())) for entry in suite.algorithms)
+    cells = sum(len(entry.cost_limits) for entry in suite.tasks)
+    # An axis that is empty through a fault must not let a huge grid be expanded.
+    if max(rows, 1) * max(cells, 1) * max(len(suite.seeds), 1) > MAX_RUNS:
+        raise faults.fatal(root.line, f"the suite has more runs than the limit of {MAX_RUNS:,}.")
+    return suite
+
+
+class _Reader:
+    def __init__(self, faults: Faults) -> None:
+        self._faults = faults
+
+    def named(self, node: Node, kind: str, valid: Sequence[str], inherited: Entry) -> Entry:
+        """An entry given as a name alone, or as a mapping with `name`."""
+        keys = self.keys(node, kind, valid) if isinstance(node.content, dict) else {"name": node}
+        if "name" not in keys:
+            self._faults.add(node.line, f"this {kind} needs a name, as in {{name: ..., set: ...}}.")
+        return self.entry(node, keys, inherited)
+
+    def entry(self, node: Node, keys: Nodes, inherited: Entry) -> Entry:
+        steps = self.whole(keys["steps"], "steps", 1, 10**12) if "steps" in keys else None
+        limits = self.items(keys["cost_limits"], "cost_limits") if "cost_limits" in keys else None
+        settings = self._settings(keys.get("set"), "set")
+        grid = self._settings(keys.get("grid"), "grid")
+        for key in grid.keys() & settings.keys():
+            self._faults.add(grid[key].line, f"{key!r} is in both `set` and `grid`.")
+        return Entry(
+            node=node,
+            name=self._text(keys.get("name"), "name"),
+            label=self._text(keys.get("label"), "label"),
+            steps=steps or inherited.steps,
+            engine=keys["engine"] if self._text(keys.get("engine"), "engine") else inherited.engine,
+            cost_limits=limits or inherited.cost_limits,
+            task_args=inherited.task_args | self._mapping(keys.get("task_args"), "task_args"),
+            settings=inherited.settings | settings,
+            grid={key: self.items(values, f"grid {key}") for key, values in grid.items()},
+        )
+
+    def keys(self, node: Node, kind: str, valid: Sequence[str]) -> Nodes:
+        known = {}
+        for key, item in self._settings(node, kind).items():
+            if key not in valid:
+                self._faults.add(item.line, unknown_name(f"{kind} key", key, valid))
+            elif not item.is_blank() or key in ("set", "grid", "task_args"):
+                known[key] = item
+            else:
+                self._faults.add(item.line, f"{key!r} has no value.")
+        return known
+
+    def items(self, node: Node, what: str) -> list[Node]:
+        if not node.items():
+            self._faults.add(node.line, f"{what!r} needs at least one entry.")
+        return node.items()
+
+    def seeds(self, node: Node) -> Sequence[int]:
+        if not isinstance(node.content, list):
+            return range(self.whole(node, "the number of seeds", 1, MAX_RUNS) or 0)
+        seeds: dict[int, None] = {}
+        for item in self.items(node, "seeds"):
+            seed = self.whole(item, "a seed", 0, 2**32 - 1)
+            if seed in seeds:
+                self._faults.add(item.line, f"seed {seed} is given twice.")
+            elif seed is not None:
+                seeds[seed] = None
+        return list(seeds)
+
+    def whole(self, node: Node, what: str, low: int, high: float = math.inf) -> int | None:
+        value = as_number(node.value()) if node.quoted else node.value()
+        if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
+            return int(value)
+        bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
+        self._faults.add(node.line, f"{what} must be a whole number {bounds}, got {value!r}.")
+        return None
+
+    def _text(self, node: Node | None, what: str) -> str | None:
+        """As it was typed: the label `no` or `1e3` is neither a flag nor a number."""
+        if node is None:
+            return None
+        text = node.content.strip() if isinstance(node.content, str) else ""
+        if 0 < len(text) <= _MAX_NAME_LENGTH and text.isprintable():
+            return text
+        expected = f"one line of at most {_MAX_NAME_LENGTH} characters"
+        self._faults.add(node.line, f"{what} must be {expected}, got {node.value()!r:.80}.")
+        return None
+
+    def _mapping(self, node: Node | None, what: str) -> Nodes:
+        if node is None or node.is_blank():
+            return {}
+        if not isinstance(node.content, dict):
+            self._faults.add(node.line, f"{what} takes KEY: VALUE pairs, got {node.value()!r:.80}.")
+            return {}
+        return node.content
+
+    def _settings(self, node: Node | None, what: str) -> Nodes:
+        """A mapping in whose keys `-` and `_` are the same."""
+        settings: Nodes = {}
+        for key, item in self._mapping(node, what).items():
+            if settings.setdefault(key.replace("-", "_"), item) is not item:
+                self._faults.add(item.line, f"{key.replace('-', '_')!r} is given twice.")
+        return settings
