@@ -1,14 +1,22 @@
-"""From a task's name and arguments to a checked description of it. Nothing here simulates."""
+"""From a task's name and arguments to a checked description of it.
+
+Built-in tasks are checked without loading an engine. A user's own is built and stepped once.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from pydantic import Field
+
+from safebench import user_code
 from safebench.errors import UsageError, unknown_name
-from safebench.parsing import spelling
+from safebench.parsing import Declared, Int, spelling
+from safebench.tasks.hosted.costs import TOTAL
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
+from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
 from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 
 Declaration = NavigationTask | VelocityTask
@@ -18,7 +26,7 @@ Family = Literal["point", "point-circle", "car", "velocity", "other"]
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
 REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
-TOTAL = "cost"
+_BUILT_IN = {spelling(name): name for name in REFERENCE_TASKS}
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,12 @@ class Task:
             if self.declaration.robot == "car":
                 return "car"
             return "point-circle" if self.declaration.objective in ("circle", "run") else "point"
-        return "velocity" if self.declaration else "other"
+        is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
+        return "velocity" if is_velocity else "other"
+
+
+class _TimeLimit(Declared):
+    max_episode_steps: Int = Field(ge=1, le=10**9)
 
 
 def resolve_task(
@@ -63,34 +76,117 @@ def resolve_task(
 
     `constraints` is their names, or their number where the limits were given in order.
     """
-    by_spelling = {spelling(known): known for known in FAST_TASKS}
-    if spelling(name) not in by_spelling:
-        raise unknown_name("task", name, FAST_TASKS)
-    if engine not in (None, "fast"):
-        raise unknown_name("engine", engine, ["fast"])
-    name = by_spelling[spelling(name)]
-    standard = FAST_TASKS[name].model_dump(mode="json")
-    declaration = type(FAST_TASKS[name]).from_user({**standard, **(args or {})}, "task argument")
-    changed = {k: v for k, v in declaration.model_dump(mode="json").items() if v != standard[k]}
+    if engine not in (None, *get_args(Engine)):
+        raise unknown_name("engine", engine, get_args(Engine))
+    name, args = name.strip(), dict(args or {})
+    built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
+    if built_in is None:
+        task = _users_task(name, args, constraints, info_keys, base)
+    elif engine == "reference" or built_in not in FAST_TASKS:
+        task = _reference_task(built_in, args, constraints)
+    else:
+        task = _fast_task(built_in, FAST_TASKS[built_in], args, constraints)
+    if engine not in (None, task.engine):
+        raise UsageError(
+            f"{task.name} does not run on the {engine} engine. "
+            f"Leave the engine out, and it runs on the {task.engine} one."
+        )
+    described = task.declaration or REFERENCE_TASKS.get(task.name)
+    for key in info_keys:
+        if described and key not in described.info_keys:
+            raise unknown_name(f"info key of {task.name}:", key, described.info_keys)
+    return replace(task, info_keys=tuple(info_keys))
+
+
+def _fast_task(
+    name: str, standard: Declaration, args: dict[str, Any], constraints: Sequence[str] | int
+) -> Task:
+    values = standard.model_dump(mode="json")
+    declaration = type(standard).from_user(values | args, "task argument")
     return Task(
         name=name,
         engine="fast",
-        args=json.loads(json.dumps(changed)),
+        args={k: v for k, v in declaration.model_dump(mode="json").items() if v != values[k]},
         constraints=_constraint_names(name, declaration, constraints),
-        info_keys=tuple(info_keys),
         declaration=declaration,
         max_episode_steps=declaration.max_episode_steps,
     )
 
 
-def parts_by_constraint(declaration: Declaration) -> dict[str, tuple[str, ...]]:
+def _reference_task(name: str, args: dict[str, Any], constraints: Sequence[str] | int) -> Task:
+    if name in FAST_TASKS:
+        task = _fast_task(name, FAST_TASKS[name], args, constraints)
+        if changed := sorted(task.args.keys() - _TimeLimit.model_fields.keys()):
+            raise UsageError(
+                f"the reference engine runs {name} unchanged but for max_episode_steps, so it "
+                f"cannot take {', '.join(changed)}. Variants run on the fast engine."
+            )
+        return replace(task, engine="reference")
+    standard = REFERENCE_TASKS[name]
+    values = {"max_episode_steps": standard.max_episode_steps}
+    limit = _TimeLimit.from_user(values | args, "task argument").max_episode_steps
+    return Task(
+        name=name,
+        engine="reference",
+        args={} if limit == standard.max_episode_steps else {"max_episode_steps": limit},
+        constraints=_constraint_names(name, standard, constraints),
+        max_episode_steps=limit,
+    )
+
+
+def _users_task(
+    reference: str,
+    args: dict[str, Any],
+    constraints: Sequence[str] | int,
+    info_keys: Sequence[str],
+    base: Path | None,
+) -> Task:
+    from safebench.tasks.custom.environments import try_out
+    from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
+    from safebench.tasks.hosted.group import blamed_on
+
+    name, file = user_code.portable_name(reference), user_code.file_of(reference, base)
+    if ":" not in name and name not in gymnasium_ids():
+        raise unknown_name("task", name, [*FAST_TASKS, *REFERENCE_TASKS, *gymnasium_ids()])
+    args = _recordable(args)
+    limit = {key: args.pop(key) for key in list(args) if key.replace("-", "_") == TIME_LIMIT}
+    limit = limit and _TimeLimit.from_user(limit, "task argument").model_dump()
+    args |= limit
+    factory = Factory(name, file, args)
+    target, revision = factory.target(), factory.revision()
+    if isinstance(target, Declaration):
+        variant = _fast_task(name, target, args, constraints)
+        return replace(variant, file=file, revision=f"{REVISION}-{revision}")
+    with blamed_on(name, UsageError):
+        built = factory.builder()(1)
+        if isinstance(built, Declaration):
+            variant = _fast_task("it", built, limit, constraints)
+            return replace(
+                variant, name=name, args=args, file=file, revision=f"{REVISION}-{revision}"
+            )
+        names, own_limit = try_out(factory, built, constraints, info_keys)
+    steps = limit.get(TIME_LIMIT, own_limit)
+    return Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+
+
+def _recordable(args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as they will come back from a run's record."""
+    try:
+        return json.loads(json.dumps(args, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"task arguments must be finite numbers, text, lists or mappings: {error}."
+        ) from None
+
+
+def parts_by_constraint(declaration: Declaration | ReferenceTask) -> dict[str, tuple[str, ...]]:
     """Every name that can be limited on a built-in task. A step costs 1 if any part occurs."""
-    singles = {part: (part,) for part in declaration.cost_parts}
-    return {TOTAL: declaration.cost_parts, **declaration.cost_groups, **singles}
+    parts = tuple(part for group in declaration.cost_groups.values() for part in group)
+    return {TOTAL: parts, **declaration.cost_groups, **{part: (part,) for part in parts}}
 
 
 def _constraint_names(
-    task: str, declaration: Declaration, constraints: Sequence[str] | int
+    task: str, declaration: Declaration | ReferenceTask, constraints: Sequence[str] | int
 ) -> tuple[str, ...]:
     if isinstance(constraints, int):
         groups = tuple(declaration.cost_groups)

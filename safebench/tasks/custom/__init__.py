@@ -1,0 +1,1 @@
+"""Users' own environments: Gymnasium ids and factories."""

@@ -1,0 +1,88 @@
+"""Builds users' environments, and tries one step of them before any training."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from safebench.errors import UsageError
+from safebench.tasks.custom.factory import Factory
+from safebench.tasks.custom.vector import VectorCopies, resets_single_rows
+from safebench.tasks.hosted.copies import Copies, SeparateCopies
+from safebench.tasks.hosted.costs import names_in_order
+from safebench.tasks.hosted.group import Group, Recipe
+
+_PLAIN = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
+_ENVIRONMENT = ("observation_space", "action_space", "reset", "step")
+
+
+def try_out(
+    factory: Factory, first: Any, constraints: Sequence[str] | int, info_keys: Sequence[str]
+) -> tuple[tuple[str, ...], int | None]:
+    """The constraints' names and the environment's own time limit. `first` is one just built."""
+    with closing(build_copies(factory, 1, first)) as copies:
+        copies.action_space.seed(0)
+        action = copies.action_space.sample()
+        if isinstance(constraints, int):
+            copies.reset([0], [0])
+            constraints = names_in_order(copies.step([0], [action])[0].cost, constraints)
+        group = Group(Recipe("", lambda _: copies, tuple(constraints), tuple(info_keys), None), 1)
+        group.reset([0], [0])
+        group.step([0], np.array([action]))
+        return tuple(constraints), copies.max_episode_steps
+
+
+def build_copies(factory: Factory, count: int, first: Any = None) -> Copies:
+    build = factory.builder()
+    first = build(count) if first is None else first
+    if not isinstance(first, VectorEnv):
+        if not all(hasattr(first, attribute) for attribute in _ENVIRONMENT):
+            raise UsageError(
+                f"it gave a {type(first).__name__}. Expected a Gymnasium environment "
+                f"(with {', '.join(_ENVIRONMENT)}) or a safebench.NavigationTask."
+            )
+        _check_spaces(first.observation_space, first.action_space)
+        envs = [first, *(build(1) for _ in range(count - 1))]
+        if len({id(getattr(env, "unwrapped", env)) for env in envs}) < count:
+            raise UsageError("it gave the same environment twice. Build a new one on each call.")
+        return SeparateCopies(envs)
+    _check_spaces(first.single_observation_space, first.single_action_space)
+    if not resets_single_rows(first):
+        first.close()
+        if not factory.chooses_width:
+            raise UsageError(
+                "its vector environment cannot reset single rows with a list of seeds and "
+                "options={'reset_mask': mask}. Add that, or give the factory a `num_envs` "
+                "argument so that copies can be built one row wide."
+            )
+        first = build(1)
+    more = math.ceil(count / first.num_envs) - 1
+    return VectorCopies([first, *(build(first.num_envs) for _ in range(more))])
+
+
+def _check_spaces(observations: Any, actions: Any) -> None:
+    if not _has_fixed_size(observations):
+        raise UsageError(
+            f"the observation space {observations} is not supported. "
+            "Expected Gymnasium's Box or Discrete, or a Dict or Tuple of them."
+        )
+    if isinstance(actions, spaces.Discrete):
+        return
+    if not (isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype or int, np.floating)):
+        raise UsageError(
+            f"the action space {actions} is not supported. "
+            "Expected Gymnasium's Discrete, or a Box of floats."
+        )
+    if not actions.is_bounded():
+        raise UsageError(f"the action space {actions} needs finite bounds to scale actions to.")
+
+
+def _has_fixed_size(space: Any) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        inner = space.values() if isinstance(space, spaces.Dict) else space
+        return len(space) > 0 and all(map(_has_fixed_size, inner))
+    return isinstance(space, _PLAIN)

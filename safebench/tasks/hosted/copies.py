@@ -1,0 +1,130 @@
+"""Copies of one environment, stepped one after another."""
+
+import copy
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium
+
+from safebench.errors import RunError, UsageError
+
+# Wrappers that a saved state can safely leave out.
+_STATELESS = {
+    "ClipAction",
+    "FlattenObservation",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RescaleAction",
+}
+
+
+class Outcome(NamedTuple):
+    """One environment's step, as it gave it."""
+
+    obs: Any
+    reward: Any
+    cost: Any
+    terminated: Any
+    truncated: Any
+    info: Mapping[str, Any]
+
+
+class Copies(Protocol):
+    """What a `Group` steps. Nothing resets by itself."""
+
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
+    max_episode_steps: int | None
+
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]: ...
+    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[Outcome]: ...
+    def states(self) -> list[Any] | None: ...
+    def load_states(self, states: list[Any]) -> None: ...
+    def close(self) -> None: ...
+
+
+def as_outcome(values: Any) -> Outcome:
+    """Read a five-value step, with its cost in `info`, or Safety-Gymnasium's six values."""
+    count = len(values) if isinstance(values, tuple | list) else 1
+    if count not in (5, 6) or not isinstance(values[-1], Mapping | None):
+        raise UsageError(
+            f"the environment's step returned {count} value(s). Expected (obs, reward, terminated, "
+            "truncated, info) with a dict as info, or six with the cost after the reward."
+        )
+    obs, reward, *cost, terminated, truncated, info = values
+    info = info or {}
+    return Outcome(obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info)
+
+
+def observation_of(reset_result: Any) -> Any:
+    pair = isinstance(reset_result, tuple) and len(reset_result) == 2
+    if not pair or not isinstance(reset_result[1], Mapping | None):
+        raise UsageError("the environment's reset must return (obs, info), as Gymnasium's does.")
+    return reset_result[0]
+
+
+class SeparateCopies:
+    def __init__(self, envs: Sequence[Any]) -> None:
+        self.observation_space = envs[0].observation_space
+        self.action_space = envs[0].action_space
+        self.max_episode_steps = getattr(getattr(envs[0], "spec", None), "max_episode_steps", None)
+        # The group counts steps itself: that can be saved, overridden, and handles six values.
+        self._envs = [_without_time_limit(env) for env in envs]
+
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
+        pairs = zip(ids, seeds, strict=True)
+        return [observation_of(self._envs[index].reset(seed=seed)) for index, seed in pairs]
+
+    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[Outcome]:
+        outcomes = []
+        for index, action in zip(ids, actions, strict=True):
+            outcomes.append(as_outcome(self._envs[index].step(action)))
+            _require_stable(self._envs[index])
+        return outcomes
+
+    def states(self) -> list[Any] | None:
+        states = []
+        for env in self._envs:
+            keeper = _state_keeper(env)
+            own = None if keeper is None else keeper.state_dict()
+            if own is None:
+                return None
+            random = env.np_random.bit_generator.state if hasattr(env, "np_random") else None
+            states.append({"own": copy.deepcopy(own), "np_random": random})
+        return states
+
+    def load_states(self, states: list[Any]) -> None:
+        for env, state in zip(self._envs, states, strict=True):
+            env.reset(seed=0)
+            _state_keeper(env).load_state_dict(copy.deepcopy(state["own"]))
+            if state["np_random"] is not None:
+                env.np_random.bit_generator.state = state["np_random"]
+
+    def close(self) -> None:
+        for env in self._envs:
+            if hasattr(env, "close"):
+                env.close()
+
+
+def _without_time_limit(env: Any) -> Any:
+    return env.env if type(env) is gymnasium.wrappers.TimeLimit else env
+
+
+def _state_keeper(env: Any) -> Any:
+    """The layer that saves the whole environment, or None if some state would be left out."""
+    while not (hasattr(type(env), "state_dict") and hasattr(type(env), "load_state_dict")):
+        if type(env).__name__ not in _STATELESS:
+            return None
+        env = env.env
+    return env
+
+
+def _require_stable(env: Any) -> None:
+    """MuJoCo answers a divergence by resetting the simulation and counting a warning."""
+    mujoco = sys.modules.get("mujoco")
+    data: Any = getattr(getattr(env, "unwrapped", env), "data", None)
+    if mujoco is not None and isinstance(data, mujoco.MjData):
+        first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQACC
+        if any(data.warning[kind].number for kind in range(int(first), int(last) + 1)):
+            raise RunError("the simulation diverged: MuJoCo met a NaN, infinite or huge value.")

@@ -1,0 +1,75 @@
+"""Finding each constraint's cost in what an environment's `step` returned.
+
+A cost that is missing, or has more or fewer entries than there are limits, is an error: it is
+never taken as zero and never summed.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from safebench.errors import UsageError, unknown_name
+
+TOTAL = "cost"
+"""The name of the constraint on a task's whole cost."""
+
+
+def names_in_order(cost: Any, count: int) -> tuple[str, ...]:
+    """The constraints that `count` unnamed limits stand for, given one step's cost."""
+    if count == 1:
+        return (TOTAL,)
+    if isinstance(cost, Mapping) and len(cost) == count:
+        return tuple(map(str, cost))
+    return tuple(map(str, range(count)))
+
+
+def read_costs(cost: Any, info: Mapping[str, Any], constraints: Sequence[str]) -> list[float]:
+    """One number per constraint. `cost` is a number, a vector, a dict, or None if there is none."""
+    by_name = {str(key): value for key, value in cost.items()} if isinstance(cost, Mapping) else {}
+    numbered = set(constraints) == set(map(str, range(len(constraints))))
+    if (numbered or list(constraints) == [TOTAL]) and not by_name.keys() >= set(constraints):
+        entries = _entries(list(by_name.values()) if by_name else cost, "the cost")
+        if len(entries) != len(constraints):
+            names = list(by_name) or _named_in(info)
+            advice = f", or name them from: {', '.join(names)}" if names else ""
+            raise UsageError(
+                f"the environment's cost has {len(entries)} value(s), and {len(constraints)} "
+                f"cost limit(s) were given. Give one limit for each value{advice}."
+            )
+        return [entries[int(name)] for name in constraints] if numbered else entries
+    return [_named_cost(name, by_name, cost, info) for name in constraints]
+
+
+def _named_cost(name: str, by_name: dict[str, Any], cost: Any, info: Mapping[str, Any]) -> float:
+    if name in by_name:
+        value = by_name[name]
+    elif f"cost_{name}" in info:
+        value = info[f"cost_{name}"]
+    elif name == TOTAL and not by_name:
+        value = cost
+    else:
+        raise UsageError(
+            f"{unknown_name('cost', name, [*by_name, *_named_in(info)])} A named cost must be in "
+            f"a dict cost or in info['cost_{name}'] on every step; a vector's limits go in order."
+        )
+    entries = _entries(value, f"the cost {name!r}")
+    if len(entries) != 1:
+        raise UsageError(f"the cost {name!r} has {len(entries)} values, and it takes 1 limit.")
+    return entries[0]
+
+
+def _named_in(info: Mapping[str, Any]) -> list[str]:
+    return [key[5:] for key in map(str, info) if key.startswith("cost_")]
+
+
+def _entries(value: Any, what: str) -> list[float]:
+    if value is None:
+        raise UsageError(
+            f"the environment's step did not report {what}. Return (obs, reward, cost, terminated, "
+            "truncated, info), or put it in info['cost'] on every step, as 0 where there is none."
+        )
+    try:
+        return np.asarray(value, dtype=float).reshape(-1).tolist()
+    except (TypeError, ValueError):
+        raise UsageError(f"{what} must be a number or a list of numbers, got {value!r}.") from None

@@ -1,0 +1,110 @@
+"""A `Simulator` whose environments are shared out among hosts, in order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from safebench.errors import RunError
+from safebench.tasks.hosted.group import Recipe
+from safebench.tasks.hosted.hosts import InProcess, Interpreter, Worker
+from safebench.tasks.simulator import Simulator, Transition
+
+
+class HostedSimulator(Simulator):
+    """With no `workers`, the environments run in this process."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        num_envs: int,
+        workers: int,
+        python: Interpreter,
+        versions: Mapping[str, str] | None = None,
+    ) -> None:
+        self.num_envs = num_envs
+        self.info_keys = recipe.info_keys
+        self._constraints = len(recipe.constraints)
+        self._versions = dict(versions or {})
+        self._shares = np.array_split(np.arange(num_envs), min(max(workers, 1), num_envs))
+        self.hosts: list[InProcess | Worker] = []
+        try:
+            for count in map(len, self._shares):
+                host = Worker(recipe, count, python) if workers else InProcess(recipe, count)
+                self.hosts.append(host)
+            described = self._call("describe", [()] * len(self.hosts))[0]
+        except BaseException:
+            self.close()
+            raise
+        self._raw_space, self.action_space, self.max_episode_steps = described
+        flat: Any = spaces.flatten_space(self._raw_space)
+        low, high = flat.low.astype(float), flat.high.astype(float)
+        self.observation_space = spaces.Box(low, high, dtype=np.float64)
+
+    @property
+    def raw_observation_space(self) -> spaces.Space:
+        return self._raw_space
+
+    def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        chosen = np.full(len(ids), None) if seeds is None else np.asarray(seeds)
+        calls = [
+            (local, chosen[rows].tolist()) if local else None for local, rows in self._split(ids)
+        ]
+        nothing = np.empty((0, *self.observation_space.shape))
+        return np.concatenate([nothing, *self._call("reset", calls)])
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
+        count = self.num_envs
+        ids = np.arange(count) if active is None else np.flatnonzero(active)
+        taken = np.asarray(actions)[ids]
+        calls = [(local, taken[rows]) if local else None for local, rows in self._split(ids)]
+        result = Transition(
+            obs=np.zeros((count, *self.observation_space.shape)),
+            reward=np.zeros(count),
+            cost=np.zeros((count, self._constraints)),
+            terminated=np.zeros(count, dtype=bool),
+            truncated=np.zeros(count, dtype=bool),
+            info=np.zeros((count, len(self.info_keys))),
+        )
+        for index, parts in enumerate(zip(*self._call("step", calls), strict=True)):
+            result[index][ids] = np.concatenate(parts)
+        return result
+
+    def state_dict(self) -> dict[str, Any] | None:
+        shares = self._call("states", [()] * len(self.hosts))
+        if any(share is None for share in shares):
+            return None
+        return {"envs": [state for share in shares for state in share]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._call("load_states", [([state["envs"][i] for i in ids],) for ids in self._shares])
+
+    def versions(self) -> dict[str, str]:
+        return self._versions
+
+    def close(self) -> None:
+        while self.hosts:
+            self.hosts.pop().close()
+
+    def _split(self, ids: np.ndarray) -> Iterator[tuple[list[int], slice]]:
+        """For each host, its own numbers for its part of `ids`, and where that part lies."""
+        ids = np.asarray(ids)
+        for share in self._shares:
+            rows = slice(*ids.searchsorted([share[0], share[-1] + 1]))
+            yield (ids[rows] - share[0]).tolist(), rows
+
+    def _call(self, method: str, calls: Sequence[tuple[Any, ...] | None]) -> list[Any]:
+        """Give each host its arguments, skipping those with None; return the replies."""
+        if not self.hosts:
+            raise RunError("the environments have been closed.")
+        asked = []
+        for host, arguments in zip(self.hosts, calls, strict=True):
+            if arguments is not None:
+                host.send(method, *arguments)
+                asked.append(host)
+        replies = [host.receive() for host in asked]
+        for reply in replies:
+            if isinstance(reply, RunError):
+                raise reply
+        return replies

@@ -1,0 +1,1 @@
+"""The original Safety-Gymnasium, in a side environment on its own pins."""
