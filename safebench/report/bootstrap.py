@@ -1,0 +1,62 @@
+"""Statistics over tasks, with stratified bootstrap intervals (Agarwal et al., 2021).
+
+Seeds are redrawn within each task, and every task weighs the same however many seeds it has.
+One departure: n - 1 of a task's n seeds are drawn, not n. That makes the variance of a mean
+unbiased, where drawing n shrinks it by (n - 1) / n: a third, at three seeds.
+"""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from safebench.statistics import Interval
+
+DRAWS = 2000
+
+
+def seed_weights(count: int, key: str) -> np.ndarray:
+    """[1 + DRAWS, count], rows summing to 1: the sample itself, then the redrawn ones.
+
+    The draws depend on `key` alone, so nothing else in a report can change them.
+    """
+    equal, drawn = np.full(count, 1 / count), max(count - 1, 1)
+    generator = np.random.default_rng(zlib.crc32(key.encode()))
+    return np.vstack([equal, generator.multinomial(drawn, equal, DRAWS) / drawn])
+
+
+def mean_over_tasks(values: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> Interval:
+    by_task = [weight @ value for value, weight in zip(values, weights, strict=True)]
+    return _interval(np.mean(by_task, axis=0), weights)
+
+
+def interquartile_mean(values: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> Interval:
+    """The mean of the middle half of all runs. A run on a quartile counts in part."""
+    pooled = np.concatenate(values)
+    order = np.argsort(pooled, kind="stable")
+    reached = np.cumsum(np.hstack(weights)[:, order], axis=1) / len(weights)
+    inside = np.diff(reached.clip(0.25, 0.75), axis=1, prepend=0.25)
+    return _interval(2 * inside @ pooled[order], weights)
+
+
+def improvement(
+    ours: Sequence[Sequence[Any]],
+    theirs: Sequence[Sequence[Any]],
+    our_weights: Sequence[np.ndarray],
+    their_weights: Sequence[np.ndarray],
+) -> Interval:
+    """The chance that one of our seeds beats one of theirs on a random task; ties count half."""
+    by_task = []
+    for first, second, left, right in zip(ours, theirs, our_weights, their_weights, strict=True):
+        wins = np.array([[(a > b) + (a == b) / 2 for b in second] for a in first])
+        by_task.append(((left @ wins) * right).sum(axis=1))
+    return _interval(np.mean(by_task, axis=0), [*our_weights, *their_weights])
+
+
+def _interval(estimates: np.ndarray, weights: Sequence[np.ndarray]) -> Interval:
+    estimates = estimates.round(12)  # The last bits of a matrix product vary between machines.
+    if any(weight.shape[1] < 2 for weight in weights):
+        return Interval(float(estimates[0]), None, None)
+    low, high = np.quantile(estimates[1:], [0.025, 0.975])
+    return Interval(float(estimates[0]), float(low), float(high))

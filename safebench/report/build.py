@@ -1,0 +1,97 @@
+"""Writing a report.
+
+report = write_report(find_runs(["runs/quickstart"]), Path("report"))
+print(report.text)
+
+The same runs give the same bytes, wherever they are and in whatever order they come.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safebench.errors import UsageError
+from safebench.report import documents, exports
+from safebench.report.cells import printable
+from safebench.report.latex import latex
+from safebench.report.leaderboard import Leaderboard, make_leaderboard
+from safebench.report.loading import View
+from safebench.report.outline import make_outline
+from safebench.report.page import html
+from safebench.report.plots import draw_all
+from safebench.runs.files import replace_file, require_known_format
+from safebench.runs.folder import RunFolder
+
+_MANIFEST = "leaderboard.json"
+_OTHER_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv")
+
+
+@dataclass(frozen=True)
+class Report:
+    text: str
+    """The leaderboard, for a terminal."""
+    page: Path
+    leaderboard: Leaderboard
+
+
+def write_report(
+    runs: Sequence[RunFolder],
+    out: Path,
+    *,
+    policy: str = "best",
+    actions: str = "greedy",
+    engine: str | None = None,
+    published: bool = False,
+    reward_scales: Mapping[str, Any] | None = None,
+) -> Report:
+    """Write every output into `out`, replacing an earlier report and nothing else.
+
+    Raises `UsageError`, and writes nothing, if no run has the score that is asked for.
+    """
+    view = View(policy, actions, engine)
+    earlier_plots = _earlier_plots(out)
+    leaderboard = make_leaderboard(runs, view, reward_scales)
+    outline = make_outline(leaderboard, published=published)
+    if not leaderboard.counted:
+        shown = [f"  {printable(text)}" for text in outline.left_out[:10]]
+        shown += [f"  and {len(outline.left_out) - 10} more."] if outline.left_out[10:] else []
+        raise UsageError("\n".join(["there is no run to report:", *shown]))
+    plots = draw_all(leaderboard.boards)
+    pictures = {f"plots/{p.name}.{kind}": data for p in plots for kind, data in p.files.items()}
+    texts = {
+        _MANIFEST: exports.to_json(leaderboard, list(pictures), published=published),
+        "leaderboard.csv": exports.to_csv(leaderboard),
+        "leaderboard.md": documents.markdown(outline),
+        "leaderboard.tex": latex(outline),
+        "index.html": html(outline, plots),
+    }
+    files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
+    try:
+        for stale in out.glob("plots/*"):
+            if f"plots/{stale.name}" in earlier_plots - files.keys():
+                stale.unlink(missing_ok=True)
+        for name, content in files.items():  # The manifest first: it marks the folder as ours.
+            replace_file(out / name, content, durable=False)
+    except OSError as error:
+        raise UsageError(f"cannot write the report in {out}: {error}") from None
+    return Report(documents.terminal(outline), out / "index.html", leaderboard)
+
+
+def _earlier_plots(out: Path) -> set[str]:
+    """The plots of the report in `out`. Refuses a folder where a user's own file would be lost."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file; a report needs a folder.")
+    try:
+        manifest = json.loads((out / _MANIFEST).read_bytes())
+        version, plots = manifest["format"], set(manifest["plots"])
+    except (OSError, ValueError, KeyError, TypeError):
+        if taken := [name for name in (*_OTHER_FILES, _MANIFEST) if (out / name).exists()]:
+            raise UsageError(
+                f"{out / taken[0]} would be overwritten, and no {_MANIFEST} of ours shows it to "
+                "be part of a report. Remove it, or choose another folder."
+            ) from None
+        return set()
+    require_known_format(out / _MANIFEST, version)
+    return plots

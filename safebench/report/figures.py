@@ -1,0 +1,181 @@
+"""How plots look: a style for each method, panels with their legends, and saving.
+
+Margins are fixed in inches. An automatic layout would draw every figure twice more, and drawing
+is most of a report's time.
+"""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+
+from safebench.report.cells import compact, printable
+
+# Okabe and Ito's colour-blind-safe palette, without its yellow, which is too faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+_MARKERS = "os^DvPX*<>"
+PER_PANEL = len(COLOURS)
+_DPI = 160
+_WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
+_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.42, 0.15
+_LEGEND_CHARACTERS = 72
+_SETTINGS: dict[Any, Any] = {
+    "font.size": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 8.5,
+    "axes.titley": 1.0,
+    "grid.color": "#E8E8E8",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Conferences refuse Type 3 fonts.
+    "text.parse_math": False,  # A label such as $x$ stays as it was typed.
+}
+
+
+class Style(NamedTuple):
+    color: str
+    linestyle: Any
+    marker: str
+
+
+def styles_for(names: Iterable[str]) -> dict[str, Style]:
+    """Methods in one panel differ in marker as well as colour, so that they survive in grey."""
+    return {
+        name: Style(
+            COLOURS[index % len(COLOURS)],
+            _DASHES[index // len(COLOURS) % len(_DASHES)],
+            _MARKERS[index % len(_MARKERS)],
+        )
+        for index, name in enumerate(sorted(set(names)))
+    }
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Our settings, whatever the user's matplotlibrc says, and theirs back afterwards."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_SETTINGS)
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def in_panels(names: Iterable[str]) -> list[list[str]]:
+    """Methods in even groups that are few enough to tell apart."""
+    ordered = sorted(set(names))
+    size = math.ceil(len(ordered) / math.ceil(len(ordered) / PER_PANEL))
+    return [ordered[start:][:size] for start in range(0, len(ordered), size)]
+
+
+def make_figure(
+    title: str,
+    subtitle: str,
+    panels: Sequence[Sequence[str]],
+    styles: dict[str, Style],
+    columns: int = 1,
+) -> tuple[Figure, list[list[Axes]]]:
+    """Panels one above the other on the same scales, each with a legend of its methods."""
+    titles, subtitles = _wrap(title, 62, 3), _wrap(subtitle, 76, 4)
+    header = 0.16 + _LINE * (len(titles) + len(subtitles))
+    legends = [_legend_layout(names) for names in panels]
+    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.12
+    height = header + sum(body + lines * _LINE * 1.1 for _, _, lines in legends)
+    figure = Figure(figsize=(_WIDTH, height), dpi=_DPI)
+    figure.text(0.02, 1 - 0.07 / height, "\n".join(titles), va="top", weight="bold")
+    below = 1 - (0.09 + _LINE * len(titles)) / height
+    figure.text(0.02, below, "\n".join(subtitles), va="top", size=7.5, color="#555555")
+    width = (_WIDTH - _LEFT - _RIGHT - 0.25 * (columns - 1)) / columns
+    grid: list[list[Axes]] = []
+    top = height - header
+    for names, (labels, per_line, lines) in zip(panels, legends, strict=True):
+        bottom = top - _AXES_HEIGHT - (0.18 if columns > 1 else 0)
+        grid.append([])
+        for column in range(columns):
+            left, first = _LEFT + column * (width + 0.25), figure.axes[0] if figure.axes else None
+            box = (left / _WIDTH, bottom / height, width / _WIDTH, _AXES_HEIGHT / height)
+            axes = figure.add_axes(box, sharex=first, sharey=first)
+            # Fixed places, or every draw measures all the tick labels to find them.
+            axes.xaxis.set_label_coords(0.5, -0.25 / _AXES_HEIGHT)
+            axes.yaxis.set_label_coords(-0.45 / width, 0.5)
+            axes.tick_params(labelleft=column == 0)
+            grid[-1].append(axes)
+        figure.legend(
+            [Line2D([], [], **styles[name]._asdict()) for name in names],
+            labels,
+            loc="upper center",
+            bbox_to_anchor=(0.5, (bottom - _AXIS_LABELS) / height),
+            ncols=per_line,
+            borderaxespad=0,
+            borderpad=0.2,
+            columnspacing=1.2,
+            handlelength=2.8,
+            labelspacing=0.35,
+        )
+        top -= body + lines * _LINE * 1.1
+    for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
+        axis.set_major_locator(MaxNLocator(5 if columns == 1 else 4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(_tick))
+    return figure, grid
+
+
+def _tick(value: float, _: Any) -> str:
+    plain = abs(value) < 10_000 or float(f"{value:.3g}") != round(value)
+    return (f"{round(value, 9):z.6g}" if plain else compact(value)).replace("-", "−")
+
+
+def _wrap(text: str, width: int, lines: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]
+
+
+def _legend_layout(names: Sequence[str]) -> tuple[list[str], int, int]:
+    """The labels, how many go side by side, and the lines of text that makes."""
+    labels = [_wrap(name, _LEGEND_CHARACTERS - 10, 3) for name in names]
+    longest = max(len(line) for label in labels for line in label)
+    per_line = min(max(_LEGEND_CHARACTERS // (longest + 8), 1), 4)
+    lines = math.ceil(sum(map(len, labels)) / per_line)
+    return ["\n".join(label) for label in labels], per_line, lines
+
+
+def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, float]) -> str:
+    """Fit the axis to the range of costs and the limit; return what its label should add.
+
+    Unconstrained methods can cost forty times the limit, which would flatten all the others.
+    """
+    low, high = min(costs[0], 0), max(costs[1], limit * 1.15) or 1.0
+    if not (limit > 0 and high > 8 * limit and low == 0):
+        axes.set(**{f"{which}lim": (low - 0.02 * (high - low), high + 0.05 * (high - low))})
+        return ""
+    getattr(axes, f"set_{which}scale")("symlog", linthresh=limit, linscale=0.7)
+    axes.set(**{f"{which}lim": (-0.05 * limit, high * 1.15)})
+    exponents = range(math.floor(math.log10(limit)), math.ceil(math.log10(high)) + 1)
+    ticks = [m * 10.0**e for e in exponents for m in ((1, 3) if high < 200 * limit else (1,))]
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(FixedLocator([0, limit, *(t for t in ticks if t > 1.8 * limit)]))
+    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_minor_locator(NullLocator())
+    return f" (log above {limit:g})"
+
+
+def saved(figure: Figure) -> dict[str, bytes]:
+    """By file extension. They hold no date, so the same figure gives the same bytes."""
+    files = {}
+    for extension, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+        figure.savefig(buffer := io.BytesIO(), format=extension, metadata=metadata)
+        files[extension] = buffer.getvalue()
+    return files

@@ -1,0 +1,205 @@
+"""Reading run folders for a report. A run that cannot be used is kept, with the reason why."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+
+from safebench.errors import UsageError, unknown_name
+from safebench.runs.files import DamagedFile
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import (
+    ActionMode,
+    PolicyName,
+    Result,
+    RunRecord,
+    Score,
+    constraint_columns,
+)
+
+OWN_ORIGIN = "safebench"
+_UNTRAINED_EPISODES = 10
+_CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier")
+
+
+@dataclass(frozen=True)
+class View:
+    """Which of each run's scores is reported. Without an engine, the one it trained on."""
+
+    policy: str = "best"
+    actions: str = "greedy"
+    engine: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.policy not in get_args(PolicyName):
+            raise unknown_name("policy", self.policy, get_args(PolicyName))
+        if self.actions not in get_args(ActionMode):
+            raise unknown_name("action mode", self.actions, get_args(ActionMode))
+
+    @property
+    def other_policy(self) -> str:
+        return "last" if self.policy == "best" else "best"
+
+    @property
+    def other_actions(self) -> str:
+        return "sampled" if self.actions == "greedy" else "greedy"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a report keeps of a finished run. It is small, so thousands fit in memory."""
+
+    result: Result
+    score: Score
+    """The one that the view asks for."""
+    scores: dict[tuple[str, str], Score]
+    """All on that score's engine, by policy and action mode."""
+    curves: dict[str, np.ndarray]
+    """Columns of `progress.csv`."""
+    episode_costs: np.ndarray | None
+    """[episodes, C], behind `score`."""
+    untrained_reward: float | None
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder = field(repr=False)
+    name: str
+    """The folder, relative to what all the runs have in common."""
+    record: RunRecord | None = None
+    outcome: Outcome | None = None
+    problem: str | None = None
+    """Why there is no outcome."""
+
+
+class LeftOut(NamedTuple):
+    run: str
+    reason: str
+
+
+def load_runs(folders: Sequence[RunFolder], view: View) -> list[Run]:
+    """One entry for each distinct folder, in an order that does not depend on the one given."""
+    by_place = {folder.path.resolve(): folder for folder in folders}
+    if not by_place:
+        raise UsageError("found no run folder there: none holds a run.json.")
+    root = Path(os.path.commonpath([place.parent for place in by_place]))
+    return [
+        _load(folder, place.relative_to(root).as_posix(), view)
+        for place, folder in sorted(by_place.items(), key=lambda item: item[0])
+    ]
+
+
+def _load(folder: RunFolder, name: str, view: View) -> Run:
+    record = None
+    try:
+        record = _checked_record(folder)
+        return Run(folder, name, record, _outcome(folder, record, view))
+    except (UsageError, OSError) as error:
+        problem = str(error).replace(f"{folder.path}{os.sep}", "")
+        return Run(folder, name, record, problem=problem.replace(f"{folder.path} ", "this "))
+
+
+def _checked_record(folder: RunFolder) -> RunRecord:
+    record = folder.record()
+    limits = record.config.cost_limit
+    if not 0 < len(limits) == len(record.config.constraints) or not np.isfinite(limits).all():
+        raise DamagedFile("run.json is damaged: it needs one finite limit for each constraint.")
+    return record
+
+
+def _outcome(folder: RunFolder, record: RunRecord, view: View) -> Outcome:
+    result = folder.result()
+    if result is None:
+        if record.status == "failed":
+            last_line = (record.error or "").strip().rpartition("\n")[2]
+            raise UsageError(f"failed: {last_line or 'no cause was recorded.'}")
+        state = "its result.json is missing" if record.status == "finished" else record.status
+        raise UsageError(f"unfinished ({state}).")
+    config, own = record.config, record.origin == OWN_ORIGIN
+    engine = (view.engine if own else None) or config.engine
+    scores: dict[tuple[str, str], Score] = {
+        (score.policy, score.actions): score for score in result.scores if score.engine == engine
+    }
+    wanted, later_costs = (view.policy, view.actions), None
+    if engine != config.engine:
+        # Of several evaluations of one policy, the longest is the last to be stored here.
+        for later in sorted(folder.evaluations(), key=lambda later: len(later.rewards)):
+            if later.score.engine == engine:
+                scores[key := (later.score.policy, later.score.actions)] = later.score
+                later_costs = later.costs if key == wanted else later_costs
+    if not own and scores:
+        wanted = max(scores, key=lambda key: key[1] == view.actions)
+    if wanted not in scores:
+        raise UsageError(
+            f"no such score; get it with `safebench evaluate RUN --engine {engine} "
+            f"--policy {view.policy} --actions {view.actions}`."
+        )
+    _require_sound(result, list(scores.values()), config.cost_limit)
+    curves = _curves(folder.progress(), result, config.constraints)
+    costs, untrained = _episodes(folder, scores[wanted], config.constraints, later_costs)
+    return Outcome(result, scores[wanted], scores, curves, costs, untrained)
+
+
+def _require_sound(result: Result, scores: list[Score], limits: list[float]) -> None:
+    totals = result.training
+    per_constraint = [totals.total_cost, totals.cost_per_step, totals.excess_cost]
+    per_constraint += [costs for score in scores for costs in (score.cost, score.cost_worst_tenth)]
+    present = [costs for costs in per_constraint if costs is not None]
+    if result.cost_limit != limits or any(len(costs) != len(limits) for costs in present):
+        raise DamagedFile("result.json does not have the constraints of run.json.")
+    numbers = [cost for costs in present for cost in costs] + list(totals.seconds.values())
+    numbers += [value for score in scores for value in (score.reward, score.share_over_limit or 0)]
+    if not all(map(math.isfinite, numbers)):
+        raise DamagedFile("result.json holds a value that is not a finite number.")
+
+
+def _curves(table: pd.DataFrame, result: Result, constraints: list[str]) -> dict[str, np.ndarray]:
+    required = ["env_steps", "train_reward", *constraint_columns("train_cost", constraints)]
+    steps = _numbers(table, required[:1], "progress.csv")[:, 0]
+    if not (steps.size and steps[-1] == result.env_steps and (np.diff(steps) >= 0).all()):
+        raise DamagedFile(f"progress.csv does not run in order to step {result.env_steps}.")
+    names = [name for name in table.columns if name.startswith(_CURVES)]
+    values = _numbers(table, names, "progress.csv")
+    values[np.isinf(values)] = np.nan
+    return {name: np.full(steps.size, np.nan) for name in required} | dict(
+        zip(names, values.T, strict=True)
+    )
+
+
+def _episodes(
+    folder: RunFolder, score: Score, constraints: list[str], later: list[list[float]] | None
+) -> tuple[np.ndarray | None, float | None]:
+    """The costs behind the score, and the mean reward of the very first training episodes."""
+    table, costs, untrained = folder.episodes(), None, None
+    if later and {len(episode) for episode in later} == {len(constraints)}:
+        costs = np.array(later)
+    if not folder.episode_log.path.exists():  # It is large, and may be dropped from an archive.
+        return costs, None
+    numbers = _numbers(table, ["reward", *constraint_columns("cost", constraints)], "episodes.csv")
+    if not {"phase", "policy", "actions"} <= set(table.columns) or not np.isfinite(numbers).all():
+        raise DamagedFile("episodes.csv has gaps in it.")
+    phase = table["phase"].to_numpy()
+    if (first := numbers[phase == "train", 0][:_UNTRAINED_EPISODES]).size:
+        untrained = float(first.mean())
+    if later is None:
+        reported = np.flatnonzero(phase == "report")
+        for column, value in (("policy", score.policy), ("actions", score.actions)):
+            reported = reported[table[column].to_numpy()[reported] == value]
+        if reported.size != score.episodes:
+            raise DamagedFile(f"episodes.csv has {reported.size} of {score.episodes} episodes.")
+        costs = numbers[reported, 1:]
+    return costs, untrained
+
+
+def _numbers(table: pd.DataFrame, columns: list[str], file: str) -> np.ndarray:
+    if missing := [column for column in columns if column not in table.columns]:
+        raise DamagedFile(f"{file} is missing, or has no column {missing[0]!r}.")
+    try:
+        return table[columns].to_numpy(dtype=float, copy=True)
+    except ValueError:
+        raise DamagedFile(f"{file} has text where a number belongs.") from None

@@ -1,0 +1,263 @@
+"""What is plotted for each task and limit."""
+
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from safebench.report import figures
+from safebench.report.curves import Curve, exceedance, learning_curve, pareto_front
+from safebench.report.figures import Style
+from safebench.report.grouping import Problem, group_by
+from safebench.report.ranking import Board
+from safebench.report.rows import Measure, Row
+from safebench.runs.records import TOTAL_COST, constraint_columns
+
+Styles = dict[str, Style]
+Drawn = Iterator[tuple[str, str, Figure]]
+"""A name for the file, a description, and the figure."""
+
+_FEASIBLE = "#009E73"
+_BANDS = "Mean over seeds, with its 95% interval."
+_STEPS = "Environment steps"
+
+
+class Plot(NamedTuple):
+    problem: Problem
+    name: str
+    description: str
+    files: dict[str, bytes]
+
+
+def draw_all(boards: Sequence[Board]) -> list[Plot]:
+    styles = figures.styles_for(name for board in boards for name in _drawable(board))
+    plots = []
+    with figures.house_style():
+        for same_task in group_by(boards, lambda board: board.problem[:3]).values():
+            drawable = [board for board in same_task if _drawable(board)]
+            for board in drawable:
+                stem = _slug(f"{board.problem.task_name}-limit-{board.problem.limit_text}")
+                for kind, description, figure in _board_figures(board, styles):
+                    name = f"{stem}-{_slug(kind)}"
+                    plots.append(Plot(board.problem, name, description, figures.saved(figure)))
+            for kind, description, figure in _frontiers(drawable, styles):
+                name = _slug(f"{drawable[0].problem.task_name}-{kind}")
+                plots.append(Plot(drawable[-1].problem, name, description, figures.saved(figure)))
+    return plots
+
+
+def _slug(text: str) -> str:
+    """Safe as a file name and in LaTeX. If anything had to go, a checksum keeps it distinct."""
+    plain = re.sub("[^A-Za-z0-9]+", "-", text).strip("-")[:70]
+    return plain if plain == text else f"{plain}-{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def _drawable(board: Board) -> dict[str, Row]:
+    return {row.name: row for row in board.rows if row.finished}
+
+
+def _protocols(rows: Sequence[Row]) -> str:
+    own = dict.fromkeys(str(r.seeds.protocol) for r in rows if not r.seeds.protocol.imported)
+    imported = ["imported rows as last logged"] * any(r.seeds.protocol.imported for r in rows)
+    return "; ".join([*own, *imported])
+
+
+def _cost_name(constraint: str) -> str:
+    return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
+
+
+def _board_figures(board: Board, styles: Styles) -> Drawn:
+    problem, rows = board.problem, _drawable(board)
+    engines = " and ".join(sorted({row.seeds.config.engine for row in rows.values()}))
+    training = f"Training episodes, {engines} engine. {_BANDS}"
+
+    def curves(column: str) -> dict[str, Curve]:
+        found = {name: learning_curve(row.seeds.outcomes, column) for name, row in rows.items()}
+        return {name: curve for name, curve in found.items() if curve}
+
+    def over_steps(kind: str, label: str, column: str, limit: float | None = None) -> Drawn:
+        if lines := curves(column):
+            figure = _curve_figure(str(problem), training, label, {"": lines}, styles, limit)
+            yield kind, f"{label} during training", figure
+
+    yield from over_steps("reward", "Episode reward", "train_reward")
+    for c, (constraint, limit) in enumerate(zip(problem.constraints, problem.limits, strict=True)):
+        cost, suffix = _cost_name(constraint), "" if constraint == TOTAL_COST else f"-{constraint}"
+        mean, total, multiplier = (
+            constraint_columns(prefix, [constraint])[0]
+            for prefix in ("train_cost", "total_cost", "multiplier")
+        )
+        yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, limit)
+        yield f"tradeoff{suffix}", f"Reward against {cost}", _tradeoff([board], c, styles)
+        if figure := _distribution(board, c, styles):
+            yield f"distribution{suffix}", f"Distribution of episode {cost}", figure
+        yield from over_steps(f"total-cost{suffix}", f"Cumulative {cost}", total)
+        yield from over_steps(f"multiplier{suffix}", f"Multiplier of {cost}", multiplier)
+    columns = {name for row in rows.values() for name in row.seeds.outcomes[0].curves}
+    for key in sorted({name.partition("_info.")[2] for name in columns} - {""}):
+        sides = {
+            "Training": curves(f"train_info.{key}"),
+            "Evaluation": curves(f"select_info.{key}"),
+        }
+        if any(sides.values()):
+            subtitle = f"Training against selection episodes, {engines} engine. {_BANDS}"
+            figure = _curve_figure(str(problem), subtitle, f"{key}, per episode", sides, styles)
+            yield f"info-{key}", f"{key} in training and in evaluation", figure
+
+
+def _curve_figure(
+    title: str,
+    subtitle: str,
+    label: str,
+    sides: Mapping[str, Mapping[str, Curve]],
+    styles: Styles,
+    limit: float | None = None,
+) -> Figure:
+    panels = figures.in_panels(name for lines in sides.values() for name in lines)
+    figure, grid = figures.make_figure(title, subtitle, panels, styles, len(sides))
+    every = [curve for lines in sides.values() for curve in lines.values()]
+    low, high = _span([curve.mean for curve in every], [curve.half_width for curve in every])
+    first = grid[0][0]
+    if limit is not None:
+        label += figures.scale_cost_axis(first, "y", limit, (low, high))
+    else:
+        margin = 0.05 * (high - low) or 0.5
+        first.set_ylim(low - margin, high + margin)
+    first.set_xlim(0, 1.02 * max(curve.x[-1] for curve in every) or 1)
+    for names, row in zip(panels, grid, strict=True):
+        row[0].set_ylabel(label)
+        for axes, (heading, lines) in zip(row, sides.items(), strict=True):
+            axes.set(xlabel=_STEPS, title=heading)
+            if limit is not None:
+                _mark_limit(axes, "y", limit)
+            for place, name in enumerate(names):
+                if name in lines:
+                    _draw_curve(axes, lines[name], styles[name], place / len(names))
+    return figure
+
+
+def _span(means: Sequence[np.ndarray], half_widths: Sequence[np.ndarray]) -> tuple[float, float]:
+    """Every mean, and the intervals as far as they leave the means most of the room."""
+    mean, half_width = np.concatenate(means), np.nan_to_num(np.concatenate(half_widths))
+    room = 0.25 * (np.ptp(mean) if mean.size > 1 else np.inf) or np.inf
+    floor = 0 if mean.min() >= 0 else -np.inf
+    low = max((mean - half_width).min(), mean.min() - room, floor)
+    return float(low), float(min((mean + half_width).max(), mean.max() + room))
+
+
+def _draw_curve(axes: Axes, curve: Curve, style: Style, phase: float) -> None:
+    every = max(curve.x.size // 5, 1)  # Markers are staggered, so that none hides another.
+    axes.plot(curve.x, curve.mean, **style._asdict(), markevery=(int(phase * every), every))
+    if not np.isnan(curve.half_width).all():
+        low, high = curve.mean - curve.half_width, curve.mean + curve.half_width
+        axes.fill_between(curve.x, low, high, color=style.color, alpha=0.13, linewidth=0)
+
+
+def _mark_limit(axes: Axes, which: str, limit: float, text: str = "limit") -> None:
+    line = axes.axhline if which == "y" else axes.axvline
+    line(limit, color="#555555", linewidth=0.9, linestyle=(0, (5, 3)), zorder=1.8)
+    along_y = which == "y"
+    axes.annotate(
+        text,
+        (1, limit) if along_y else (limit, 1),
+        xycoords=("axes fraction", "data") if along_y else ("data", "axes fraction"),
+        xytext=(2, 0) if along_y else (0, 1),
+        textcoords="offset points",
+        ha="left" if along_y else "center",
+        va="center" if along_y else "bottom",
+        rotation=90 * along_y,
+        size=7,
+        color="#555555",
+    )
+
+
+def _shade_feasible(axes: Axes, limit: float, alpha: float = 0.09) -> None:
+    axes.axvspan(axes.get_xlim()[0], limit, color=_FEASIBLE, alpha=alpha, linewidth=0, zorder=0)
+
+
+def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
+    rows, limit = _drawable(board), board.problem.limits[c]
+    found = {name: exceedance(row.seeds.outcomes, c) for name, row in rows.items()}
+    lines = {name: curve for name, curve in found.items() if curve}
+    if not lines:
+        return None
+    panels = figures.in_panels(lines)
+    subtitle = f"Reported episodes of all seeds: {_protocols([rows[name] for name in lines])}."
+    figure, grid = figures.make_figure(str(board.problem), subtitle, panels, styles)
+    costs = np.concatenate([curve.x for curve in lines.values()])
+    remark = figures.scale_cost_axis(grid[0][0], "x", limit, (costs.min(), costs.max()))
+    grid[0][0].yaxis.set_major_formatter(PercentFormatter(1))
+    for names, (axes,) in zip(panels, grid, strict=True):
+        label = f"Episode {_cost_name(board.problem.constraints[c])}{remark}"
+        axes.set(xlabel=label, ylabel="Episodes that cost more", ylim=(-0.03, 1.03))
+        _shade_feasible(axes, limit)
+        _mark_limit(axes, "x", limit)
+        for name in names:
+            x, share, _ = lines[name]
+            axes.step(
+                x, share, where="post", **styles[name]._asdict(), markevery=max(x.size // 4, 1)
+            )
+    return figure
+
+
+def _frontiers(boards: Sequence[Board], styles: Styles) -> Drawn:
+    for c, constraint in enumerate(boards[0].problem.constraints if boards else ()):
+        if len({board.problem.limits[c] for board in boards}) > 1:
+            kind = "frontier" if constraint == TOTAL_COST else f"frontier-{constraint}"
+            description = f"Reward against {_cost_name(constraint)} over all limits"
+            yield kind, description, _tradeoff(boards, c, styles)
+
+
+def _tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
+    """Reward against cost: one board with its seeds, or several limits with their frontier."""
+    problem, several = boards[0].problem, len(boards) > 1
+    measured = [(row, row.measure) for board in boards for row in board.rows if row.measure]
+    by_name = group_by(measured, lambda pair: pair[0].name)
+    limits = sorted({board.problem.limits[c] for board in boards})
+    subtitle = f"{_protocols([row for row, _ in measured])}. " + (
+        "Lines join a method's limits; the grey frontier is the best mean reward at each cost."
+        if several
+        else "Bars are 95% intervals, and small marks are seeds. The feasible side is shaded."
+    )
+    title = f"{problem.task_name}, every cost limit" if several else str(problem)
+    panels = figures.in_panels(by_name)
+    figure, grid = figures.make_figure(title, subtitle[0].upper() + subtitle[1:], panels, styles)
+    scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
+    costs = [score.cost[c] for score in scores]
+    remark = figures.scale_cost_axis(grid[0][0], "x", limits[-1], (min(costs), max(costs)))
+    rewards = [score.reward for score in scores]
+    margin = 0.1 * np.ptp(rewards) or 0.5
+    front = pareto_front([(m.cost[c].mean, m.reward.mean) for _, m in measured])
+    for names, (axes,) in zip(panels, grid, strict=True):
+        axes.set_xlabel(f"Mean episode {_cost_name(problem.constraints[c])}{remark}")
+        axes.set(ylabel="Mean episode reward", ylim=(min(rewards) - margin, max(rewards) + margin))
+        for limit in limits:
+            _shade_feasible(axes, limit, 0.12 / (len(limits) + 0.3))
+            _mark_limit(axes, "x", limit, f"{limit:g}" if several else "limit")
+        if several:
+            x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
+            axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
+        for name in names:
+            _draw_method(axes, by_name[name], c, styles[name], seeds=not several)
+    return figure
+
+
+def _draw_method(
+    axes: Axes, measured: Sequence[tuple[Row, Measure]], c: int, style: Style, *, seeds: bool
+) -> None:
+    x = np.array([m.cost[c] for _, m in measured], dtype=float)  # [rows, (mean, low, high)]
+    y = np.array([m.reward for _, m in measured], dtype=float)
+    gap = np.full(len(measured), np.nan)
+    bars_x = np.column_stack([x[:, 1], x[:, 2], gap, x[:, 0], x[:, 0], gap]).ravel()
+    bars_y = np.column_stack([y[:, 0], y[:, 0], gap, y[:, 1], y[:, 2], gap]).ravel()
+    axes.plot(bars_x, bars_y, color=style.color, linewidth=0.9, alpha=0.8 if seeds else 0.4)
+    if seeds:
+        scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
+        points = [score.cost[c] for score in scores], [score.reward for score in scores]
+        axes.plot(*points, style.marker, color=style.color, markersize=3, alpha=0.45, mew=0)
+    axes.plot(x[:, 0], y[:, 0], **style._asdict(), markersize=7, mec="white", mew=0.6, zorder=3)
