@@ -1,6 +1,6 @@
 """The settings that every algorithm has. Nothing here imports torch."""
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -46,12 +46,22 @@ class Settings(Declared):
     """Keys of `info` to sum over each episode and record beside its cost."""
     num_envs: Int = Field(8, ge=1, le=16_384)
     """Environments stepped together in training."""
-    hidden: Items[Int] = Field((64, 64), max_length=16)
+    hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((64, 64), max_length=16)
     """Widths of the hidden layers of every network."""
     activation: Literal["relu", "tanh"] = "relu"
     """The hidden layers' activation."""
     normalize_obs: bool = True
     """Standardise observations with running statistics, which are saved with the policy."""
+    history: Int = Field(1, ge=1, le=64)
+    """How many of the latest observations the networks see."""
+    lr: Float = Field(1e-3, gt=0)
+    """The policy's learning rate."""
+    critic_lr: Float = Field(1e-3, gt=0)
+    """The critics' learning rate."""
+    final_lr_share: Float = Field(0.0, ge=0, le=1)
+    """Learning rates and trust regions fall linearly to this share of their first value."""
+    max_grad_norm: Float | None = Field(None, gt=0)
+    """Clip each network's gradient to this norm."""
     gamma: Float = Field(0.99, ge=0, le=1)
     """The discount, for reward and cost critics alike. Limits apply to undiscounted cost."""
 
@@ -61,3 +71,22 @@ class Settings(Declared):
         for parent in reversed(cls.__mro__):
             values |= vars(parent).get("presets", {}).get(family, {})
         return values
+
+
+class MultiplierSettings(Settings):
+    """Errors are mean episode cost minus the target, as a share of the limit."""
+
+    controller: Literal["pid", "dual-ascent"] = "pid"
+    """`dual-ascent` uses `ki` alone, as its step size."""
+    kp: Float = Field(0.5, ge=0)
+    """The multiplier's proportional gain."""
+    ki: Float = Field(0.1, ge=0)
+    """The multiplier's integral gain, per collection in which episodes ended."""
+    kd: Float = Field(0.0, ge=0)
+    """The multiplier's gain on a rise in the error."""
+    max_error: Float = Field(2.0, gt=0)
+    """Larger errors count as this, so that one bad stretch cannot wind the integral up."""
+    first_multiplier: Float = Field(0.0, ge=0)
+    """The multiplier's value until an episode has ended."""
+    max_multiplier: Float = Field(100.0, gt=0)
+    """The multiplier's cap. A run that ends held at it says so."""

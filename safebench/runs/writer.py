@@ -72,6 +72,7 @@ class RunWriter:
         for name, rows in (("episodes", episodes), ("progress", progress)):
             self._logs[name].append(rows)
             self._rows[name] += len(rows)
+        self._mirror(progress)
 
     def beat(self, phase: str, env_steps: int, **latest: Any) -> None:
         self._require_ownership()
@@ -84,12 +85,12 @@ class RunWriter:
     def save_snapshot(self, env_steps: int, policy: Mapping[str, Any]) -> None:
         self._save(self.folder.path / "snapshots" / f"{env_steps:012d}.safetensors", policy)
 
-    def save_checkpoint(self, state: Mapping[str, Any], *, keep_previous: bool = True) -> None:
+    def save_checkpoint(self, state: Mapping[str, Any]) -> None:
         earlier = self.folder.checkpoints()
         number = int(earlier[0].stem) + 1 if earlier else 0
         path = self.folder.path / "checkpoint" / f"{number:08d}.safetensors"
         self._save(path, {"state": state, "rows": self._rows})
-        for stale in earlier[1 if keep_previous else 0 :]:
+        for stale in earlier[1:]:
             stale.unlink()
 
     def rewind(self) -> dict[str, Any] | None:
@@ -112,12 +113,20 @@ class RunWriter:
                 break
         for name, log in self._logs.items():
             log.cut_back(self._rows[name])
+        self._mirror(self.folder.progress_log.rows(), restart=True)
         return state
 
     def finish(self, result: Result) -> None:
         self.update(status="finished", error=None)
         self.folder.pulse_file.unlink(missing_ok=True)
         replace_file(self.folder.result_file, encode(result))
+        for stale in self.folder.checkpoints()[1:]:  # The last one stays, to continue from.
+            stale.unlink()
+
+    def _mirror(self, progress: Rows, *, restart: bool = False) -> None:
+        from safebench.runs.tensorboard_log import append_events  # Deferred: slow to load.
+
+        append_events(self.folder.path, progress, restart=restart)
 
     def _save(self, path: Path, tree: Mapping[str, Any]) -> None:
         self._require_ownership()

@@ -1,10 +1,106 @@
-from safebench.algorithms.settings import Settings
-from safebench.parsing import Float
+"""Settings of the on-policy methods. Nothing here imports torch."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from safebench.algorithms.settings import MultiplierSettings, Presets, Settings
+from safebench.parsing import Float, Int
 
 
-class PPOSettings(Settings):
-    lr: Float = 1e-3
+class OnPolicySettings(Settings):
+    presets: ClassVar[Presets] = {
+        "point": {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
+        "point-circle": {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
+        "car": {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512, "passes": 8},
+        "velocity": {"num_envs": 8, "collect_steps": 4096, "minibatch": 256, "passes": 8},
+    }
+
+    collect_steps: Int = Field(4096, ge=1, le=10**8)
+    """Steps per update, over all environments."""
+    collect_episodes: Int | None = Field(None, ge=1, le=10**7)
+    """Collect this many whole episodes per update instead."""
+    minibatch: Int = Field(256, ge=1)
+    """Rows per gradient step."""
+    passes: Int = Field(4, ge=1)
+    """Passes over a rollout for the policy's gradient steps."""
+    critic_passes: Int = Field(2, ge=1)
+    """Passes over a rollout for the critics."""
+    gae_lambda: Float = Field(0.95, ge=0, le=1)
+    """The decay of generalised advantage estimation."""
+    first_std: Float = Field(0.6, gt=0)
+    """The initial standard deviation of continuous actions, which span [-1, 1]."""
+    final_std: Float | None = Field(None, gt=0)
+    """A ceiling on it falls linearly to this, so that greedy actions end up like sampled ones."""
 
 
-class PPOLagSettings(PPOSettings):
+class PPOSettings(OnPolicySettings):
+    clip: Float = Field(0.2, gt=0)
+    """How far the probability ratio may move from 1 before it stops paying."""
+    max_kl: Float | None = Field(None, gt=0)
+    """Make no further pass once the mean KL from the collecting policy is above this."""
+    entropy_weight: Float = Field(0.0, ge=0)
+    """The weight of the entropy bonus."""
+
+
+class PPOLagSettings(MultiplierSettings, PPOSettings):
     pass
+
+
+class TRPOSettings(OnPolicySettings):
+    max_kl: Float = Field(0.02, gt=0)
+    """The trust region δ, as mean KL."""
+    damping: Float = Field(0.1, ge=0)
+    """Added to the diagonal of the Fisher matrix."""
+    cg_iterations: Int = Field(10, ge=1)
+    """Conjugate-gradient iterations."""
+    fisher_rows: Int = Field(2048, ge=1)
+    """States, drawn from the rollout, on which the Fisher matrix is estimated."""
+    backtracks: Int = Field(20, ge=1)
+    """Candidates of the line search, each 0.8 times the one before."""
+
+
+class TRPOLagSettings(MultiplierSettings, TRPOSettings):
+    pass
+
+
+class CPOSettings(TRPOSettings):
+    pass
+
+
+class PCPOSettings(TRPOSettings):
+    projection: Literal["kl", "l2"] = "kl"
+    """The metric in which the step is projected onto the constraint."""
+
+
+class CRPOSettings(TRPOSettings):
+    tolerance: Float = Field(0.0, ge=0)
+    """η: how far episode cost may be above the target before steps go to cost."""
+
+
+class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
+    max_kl: Float = Field(0.02, gt=0)
+    """States beyond this KL stop contributing, and passes end when the mean is beyond it."""
+    temperature: Float = Field(1.5, gt=0)
+    """ξ: the lower, the further the target policy leans towards high advantages."""
+
+
+class CUPSettings(MultiplierSettings, PPOSettings):
+    pass
+
+
+class P3OSettings(PPOSettings):
+    penalty: Float = Field(2.0, gt=0)
+    """κ: the weight of the predicted excess cost."""
+
+
+class IPOSettings(PPOSettings):
+    barrier: Float = Field(3.0, gt=0)
+    """κ: the weight of the logarithmic barrier."""
+    max_multiplier: Float = Field(1.0, gt=0)
+    """The weight of cost at and beyond the barrier, where its slope is not defined."""
+
+
+class SauteSettings(PPOSettings):
+    unsafe_reward: Float = -1.0
+    """What the learner gets in place of reward once the episode's budget is spent."""

@@ -1,0 +1,144 @@
+"""What every algorithm has: a policy, settings, limits, and state that can be saved whole."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
+from tianshou.algorithm.optim import TorchOptimizerFactory
+from torch import Tensor, nn
+
+from safebench.algorithms.limits import CostLimits
+from safebench.algorithms.policy import PolicyShape, SafePolicy, describe_actions
+from safebench.algorithms.settings import Settings
+from safebench.data import seeds
+from safebench.data.episodes import Episodes
+
+Losses = dict[str, Tensor]
+"""Scalars to log, left on the device."""
+
+_CAP_MEMORY = 0.9
+
+
+@dataclass(frozen=True)
+class Problem:
+    observation_size: int
+    action_space: spaces.Box | spaces.Discrete
+    limits: CostLimits
+    seed: int
+    device: torch.device
+
+
+@dataclass(kw_only=True)
+class UpdateStats(TrainingStats):
+    losses: dict[str, float]
+
+    def get_loss_stats_dict(self) -> dict[str, float]:
+        return self.losses
+
+    @staticmethod
+    def read_back(losses: Losses) -> "UpdateStats":
+        values = torch.stack([v.detach().float() for v in losses.values()]).cpu() if losses else []
+        return UpdateStats(losses=dict(zip(losses, map(float, values), strict=True)))
+
+
+class SafeAlgorithm(Algorithm):
+    """Modules, buffers and optimisers are saved with a checkpoint, as are `saved_attributes`."""
+
+    settings_class: ClassVar[type[Settings]]
+    single_constraint: ClassVar[bool] = False
+    discrete_actions: ClassVar[bool] = True
+    saved_attributes: ClassVar[tuple[str, ...]] = ("episode_cost", "episode_length", "_at_cap")
+    """Names of attributes that hold numbers or NumPy arrays. A subclass lists only its own."""
+
+    policy: SafePolicy
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        shape = PolicyShape(
+            observation_size=problem.observation_size,
+            action_space=describe_actions(problem.action_space),
+            hidden=settings.hidden,
+            activation=settings.activation,
+            normalize_obs=settings.normalize_obs,
+            history=settings.history,
+            **self.policy_options(problem, settings),
+        )
+        super().__init__(policy=SafePolicy(shape).to(problem.device))
+        self.settings, self.limits, self.device = settings, problem.limits, problem.device
+        self.num_constraints = len(problem.limits.limit)
+        self.progress = 0.0
+        """The share of the step budget that was used before the data of this update."""
+        self.episode_cost: np.ndarray | None = None
+        """J_c [C]: the mean over the latest episodes; None until one has ended."""
+        self.episode_length = 1.0
+        # On the CPU, so that the draws are the same on every device.
+        self.generator = torch.Generator().manual_seed(seeds.torch_seed(problem.seed, "updates"))
+        self._rates: list[tuple[Algorithm.Optimizer, str]] = []
+        self._at_cap = 0.0
+
+    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+        """The fields of `PolicyShape` that the method decides, `kind` among them."""
+        raise NotImplementedError
+
+    def observe_episodes(self, episodes: Episodes) -> None:
+        """Called before an update whenever training episodes have ended since the last one."""
+        self.episode_cost = episodes.cost.mean(axis=0)
+        self.episode_length = float(episodes.length.mean())
+
+    def multiplier(self) -> np.ndarray | None:
+        """The weights [C] that costs now have, if the method has such."""
+        return None
+
+    def cost_excess(self) -> np.ndarray:
+        """(J_c - target) per step [C]. Before any episode has ended, neither room nor excess."""
+        if self.episode_cost is None:
+            return np.zeros(self.num_constraints)
+        return (self.episode_cost - self.limits.target) / self.episode_length
+
+    def note_cap(self, at_cap: Any) -> None:
+        """Record where the weight of a cost was at its cap for the latest episodes."""
+        over = self.episode_cost is not None and self.episode_cost > self.limits.limit
+        self._at_cap += (1 - _CAP_MEMORY) * (float(np.any(at_cap & over)) - self._at_cap)
+
+    @property
+    def sat_at_cap(self) -> bool:
+        """Whether cost has lately been over its limit with no more weight to put on it."""
+        return self._at_cap > 0.5
+
+    def add_optimizer(self, module: nn.Module, rate_setting: str) -> Algorithm.Optimizer:
+        """Adam on `module`, at the rate that the named setting gives at each update."""
+        fused = self.device.type in ("cpu", "cuda")
+        factory = TorchOptimizerFactory(torch.optim.Adam, fused=fused)
+        optimizer = self._create_optimizer(module, factory, self.settings.max_grad_norm)
+        self._rates.append((optimizer, rate_setting))
+        return optimizer
+
+    @property
+    def decay(self) -> float:
+        """The factor on step sizes, which falls linearly over the run."""
+        return 1 - self.progress * (1 - self.settings.final_lr_share)
+
+    def apply_rates(self) -> None:
+        for optimizer, name in self._rates:
+            for group in optimizer._optim.param_groups:
+                group["lr"] = getattr(self.settings, name) * self.decay
+
+    def noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values.astype(np.float32)).to(self.device)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        owners = (vars(parent) for parent in type(self).__mro__)
+        names = [name for owner in owners for name in owner.get("saved_attributes", ())]
+        attributes = {name: getattr(self, name) for name in names}
+        return {"attributes": attributes, "generator": self.generator.get_state()}
+
+    def set_extra_state(self, state: Mapping[str, Any]) -> None:
+        self.generator.set_state(state["generator"])
+        for name, value in state["attributes"].items():
+            setattr(self, name, value)

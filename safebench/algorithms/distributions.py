@@ -1,0 +1,58 @@
+"""Action distributions over a batch, without the checks that make torch's slow in a loop."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Gaussian(NamedTuple):
+    """Independent normal actions. Densities and divergences are summed over the last axis."""
+
+    mean: Tensor  # [B, A]
+    log_std: Tensor  # [B, A], or [1, A] where every state has the same
+
+    def log_prob(self, act: Tensor) -> Tensor:
+        standardised = (act - self.mean) * torch.exp(-self.log_std)
+        return -0.5 * standardised.square().sum(-1) - (self.log_std + _HALF_LOG_TWO_PI).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + _HALF_LOG_TWO_PI + 0.5).sum(-1)
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        """KL(self ‖ other)."""
+        log_ratio = self.log_std - other.log_std
+        shift = (self.mean - other.mean) * torch.exp(-other.log_std)
+        return (0.5 * (shift.square() + torch.exp(2 * log_ratio) - 1) - log_ratio).sum(-1)
+
+    def rows(self, index: Tensor) -> "Gaussian":
+        return Gaussian(*(part if len(part) == 1 else part.index_select(0, index) for part in self))
+
+    def squashed_sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """tanh(mean + std * noise), differentiable in the parameters, and its log-density."""
+        raw = torch.addcmul(self.mean, self.log_std.exp(), noise)
+        # log(1 - tanh²), in a form that does not overflow.
+        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        log_density = -0.5 * noise.square() - _HALF_LOG_TWO_PI - self.log_std - log_slope
+        return torch.tanh(raw), log_density.sum(-1)
+
+
+class Categorical(NamedTuple):
+    log_probs: Tensor  # [B, choices]
+
+    def log_prob(self, act: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, act[:, None])[:, 0]
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+    def kl(self, other: "Categorical") -> Tensor:
+        """KL(self ‖ other)."""
+        return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
+
+    def rows(self, index: Tensor) -> "Categorical":
+        return Categorical(self.log_probs.index_select(0, index))

@@ -1,0 +1,151 @@
+"""What on-policy methods share: critics, advantages and minibatches.
+
+A method supplies `improve`, which changes the policy given a `Rollout`.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from gymnasium import spaces
+from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
+from torch import Tensor
+
+from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.on_policy.critics import ValueCritics
+from safebench.algorithms.on_policy.settings import OnPolicySettings
+from safebench.algorithms.returns import generalised_advantages
+from safebench.data.buffer import CostBuffer
+
+
+class Rollout(NamedTuple):
+    features: Tensor  # [B, inputs]
+    act: Tensor  # [B, A], or [B] if discrete
+    log_prob: Tensor  # [B], under the collecting policy
+    reward_advantage: Tensor  # [B], standardised
+    cost_advantage: Tensor  # [B, C], centred only, so that it keeps the units of cost
+    old: Any  # The collecting policy's distribution.
+
+    def rows(self, index: Tensor) -> "Rollout":
+        picked: Any = (part.index_select(0, index) for part in self[:-1])
+        return self._make([*picked, self.old.rows(index)])
+
+    def ratio(self, distribution: Any) -> Tensor:
+        """ρ [B]: how much likelier each action is under `distribution` than when it was taken."""
+        return torch.exp(distribution.log_prob(self.act) - self.log_prob)
+
+
+class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
+    settings_class: ClassVar[Any] = OnPolicySettings
+    learns_cost: ClassVar[bool] = True
+    """Without it there are no cost critics, and `cost_advantage` has no columns."""
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        signals = 1 + self.num_constraints * self.learns_cost
+        self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
+        self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
+        self.policy_optimizer = self.add_optimizer(self.policy, "lr")
+
+    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+        discrete = isinstance(problem.action_space, spaces.Discrete)
+        return {"kind": "categorical" if discrete else "gaussian", "std": settings.first_std}
+
+    def improve(self, rollout: Rollout) -> Losses:
+        raise NotImplementedError
+
+    def rewards(self, steps: dict[str, Tensor]) -> Tensor:
+        """The reward [T, N] to learn from. Recorded rewards are never changed."""
+        return steps["rew"]
+
+    def update(self, buffer: CostBuffer, *_: Any, **__: Any) -> UpdateStats:
+        """One update on all of `buffer`. The settings give the minibatch and the passes."""
+        return self._update_with_batch(buffer.time_major())
+
+    def _update_with_batch(self, batch: dict[str, Tensor], *_: Any, **__: Any) -> UpdateStats:
+        self.apply_rates()
+        valid = batch["valid"].flatten()
+        kept = None if valid.cpu().all() else valid.cpu().nonzero()[:, 0].to(self.device)
+
+        def flat(values: Tensor) -> Tensor:
+            return values.flatten(0, 1) if kept is None else values.flatten(0, 1)[kept]
+
+        with torch.no_grad():
+            features = self.policy.features(batch["obs"])
+            advantages, returns = map(flat, self.advantages_and_returns(batch, features))
+            features, act = flat(features), flat(batch["act"])
+            old = self.policy.distribution(features)
+            advantages = advantages - advantages.mean(0)
+            reward_advantage = advantages[:, 0] / (advantages[:, 0].square().mean().sqrt() + 1e-8)
+            rollout = Rollout(
+                features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
+            )
+        losses = self.improve(rollout)
+        losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
+        self._limit_std()
+        # Last, so that the update saw observations exactly as the collecting policy did.
+        self.policy.observe(flat(batch["obs"]))
+        return UpdateStats.read_back(losses)
+
+    def advantages_and_returns(
+        self, steps: dict[str, Tensor], features: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Both [T, N, S]."""
+        signals = torch.cat([self.rewards(steps)[..., None], steps["cost"]], dim=-1)
+        values = self.critics.values(features.flatten(0, 1)).unflatten(0, features.shape[:2])
+        # The next row holds the next state's value, except where an episode or the rollout ends.
+        next_values, ends = values.roll(-1, 0), steps["done"].cpu().clone()
+        ends[-1] = True
+        t, n = ends.nonzero().to(self.device).unbind(1)
+        next_values[t, n] = self.critics.values(self.policy.features(steps["obs_next"][t, n]))
+        advantages = generalised_advantages(
+            signals[..., : values.shape[-1]],
+            values,
+            next_values,
+            steps["terminated"],
+            steps["done"],
+            self.settings.gamma,
+            self.settings.gae_lambda,
+        )
+        return advantages, advantages + values
+
+    def descend(
+        self,
+        rollout: Rollout,
+        loss: Callable[[Rollout, Any], Tensor],
+        max_kl: float | None = None,
+    ) -> Losses:
+        """Minibatch Adam on `loss(minibatch, current distribution)`, for `passes` passes.
+
+        It stops early after a pass that ends more than `max_kl` from `rollout.old`.
+        """
+        for _ in range(self.settings.passes):
+            for index in self.shuffled(len(rollout.act)):
+                batch = rollout.rows(index)
+                distribution = self.policy.distribution(batch.features)
+                self.policy_optimizer.step(value := loss(batch, distribution))
+            with torch.no_grad():
+                kl = batch.old.kl(distribution).mean()
+            if max_kl is not None and kl > max_kl:
+                break
+        return {"policy": value, "kl": kl}
+
+    def shuffled(self, rows: int) -> Iterator[Tensor]:
+        """One pass of minibatch indices, in near-equal parts so that none is a tiny remainder."""
+        order = torch.randperm(rows, generator=self.generator).to(self.device)
+        return iter(order.tensor_split(max(round(rows / self.settings.minibatch), 1)))
+
+    def _fit_critics(self, features: Tensor, returns: Tensor) -> Tensor:
+        targets = self.critics.rescale_to(returns)
+        for _ in range(self.settings.critic_passes):
+            for index in self.shuffled(len(features)):
+                rows = features.index_select(0, index)
+                self.critic_optimizer.step(loss := self.critics.loss(rows, targets[:, index]))
+        return loss
+
+    @torch.no_grad()
+    def _limit_std(self) -> None:
+        first, final = self.settings.first_std, self.settings.final_std
+        if final is not None and self.policy.shape.kind == "gaussian":
+            self.policy.log_std.clamp_(max=math.log(first + self.progress * (final - first)))

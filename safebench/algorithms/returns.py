@@ -1,0 +1,37 @@
+"""Advantages and targets for reward and all costs at once. The last axis is the signal, S."""
+
+import torch
+from torch import Tensor
+
+
+def generalised_advantages(
+    signals: Tensor,
+    values: Tensor,
+    next_values: Tensor,
+    terminated: Tensor,
+    done: Tensor,
+    gamma: float,
+    gae_lambda: float,
+) -> Tensor:
+    """GAE (Schulman et al. 2016) over [T, N, S], with flags [T, N].
+
+    A_t = δ_t + γλ(1 - done_t) A_{t+1}, where δ_t = r_t + γ(1 - terminated_t) V(s'_t) - V(s_t).
+    So a time limit cuts the sum but still bootstraps.
+    """
+    advantages = signals + gamma * ~terminated[..., None] * next_values - values
+    carry = ((gamma * gae_lambda) * ~done[..., None]).to(advantages.dtype).unbind()
+    rows = advantages.unbind()
+    for t in range(len(rows) - 2, -1, -1):
+        rows[t].addcmul_(carry[t], rows[t + 1])
+    return advantages
+
+
+def n_step_sums(
+    signals: Tensor, counts: Tensor, terminated: Tensor, gamma: float
+) -> tuple[Tensor, Tensor]:
+    """Discounted sums [B, S] of windows [B, n, S], and the weight [B] of the value after them.
+
+    `counts` [B, n] marks the real steps of a window, and `terminated` [B] its last one.
+    """
+    discounts = gamma ** torch.arange(counts.shape[1], device=counts.device) * counts
+    return (discounts[..., None] * signals).sum(1), gamma ** counts.sum(1) * ~terminated

@@ -1,0 +1,60 @@
+import argparse
+import sys
+from pathlib import Path
+
+from pydantic import Field
+
+from safebench.cli.headline import describe
+from safebench.errors import UsageError
+from safebench.parsing import Declared, Int
+from safebench.runs.folder import find_runs
+
+
+class _Counts(Declared):
+    episodes: Int | None = Field(ge=1, le=1_000_000)
+    workers: Int = Field(ge=0, le=1024)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", type=Path, metavar="RUN|DIR", help="a run folder, or a folder of them")
+    add("--policy", choices=("best", "last"), default="best")
+    add("--actions", choices=("greedy", "sampled"), default="greedy")
+    add("--engine", help="fast or reference (the one that it trained on)")
+    add("--episodes", help="how many (the run's report_episodes)")
+    add("--workers", default=0, help="threads or processes that step the environments")
+    add("--json", action="store_true", help="print one JSON object per run")
+
+
+def main(args: argparse.Namespace) -> int:
+    counts = _Counts.from_user({"episodes": args.episodes, "workers": args.workers}, "option")
+    runs = find_runs([args.path])
+    if not runs:
+        raise UsageError(f"there is no run folder in {args.path}.")
+
+    import torch
+
+    from safebench.training.scoring import evaluate_run
+
+    torch.set_num_threads(1)
+    skipped = 0
+    for run in runs:
+        try:
+            headline, evaluation = evaluate_run(
+                run,
+                policy=args.policy,
+                actions=args.actions,
+                engine=args.engine,
+                episodes=counts.episodes,
+                workers=counts.workers,
+            )
+        except UsageError as error:
+            if len(runs) == 1:
+                raise
+            print(f"safebench: skipped {run.path}: {error}", file=sys.stderr)
+            skipped += 1
+            continue
+        line = describe(evaluation.score, run.record().config.constraints, headline.cost_limit)
+        prefix = f"{run.path}: " if len(runs) > 1 else ""
+        print(headline.model_dump_json() if args.json else prefix + line, flush=True)
+    return 1 if skipped else 0

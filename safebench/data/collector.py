@@ -1,0 +1,155 @@
+"""Fills a buffer from a simulator, by steps or by whole episodes, and counts every cost."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tianshou.data import CollectStats
+from tianshou.data.collector import BaseCollector
+
+from safebench.data import seeds
+from safebench.data.buffer import CostBuffer
+from safebench.data.episodes import Episodes, LiveEpisodes
+
+STEPS_PER_TICK = 16
+
+
+@dataclass(kw_only=True)
+class CostCollectStats(CollectStats):
+    episodes: Episodes
+    """Those that ended in this collection, whole, even if they began in an earlier one."""
+
+
+class CostCollector(BaseCollector):
+    """Episodes run on across collections. `tick` is called every few steps, as a sign of life."""
+
+    def __init__(
+        self,
+        live: LiveEpisodes,
+        buffer: CostBuffer,
+        seed: int,
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.live = live
+        super().__init__(live.policy, live.simulator, buffer, raise_on_nan_in_buffer=False)
+        self.total_cost = np.zeros(live.totals.cost.shape[1])
+        """Of every step so far, in finished episodes or not."""
+        self._seed, self._tick = seed, tick
+        self._random = seeds.generator(seed, "train")
+        self._episodes_started = 0
+        self._idle = np.ones(self.env_num, bool)
+
+    @property
+    def env_num(self) -> int:
+        return self.live.simulator.num_envs
+
+    def reset_env(self, gym_reset_kwargs: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        self._start(np.arange(self.env_num))
+        return self.live.inputs, None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "simulator": self.live.simulator.state_dict(),
+            "inputs": self.live.inputs,
+            "totals": vars(self.live.totals),
+            "idle": self._idle,
+            "random": self._random.bit_generator.state,
+            "episodes_started": self._episodes_started,
+            "env_steps": self.collect_step,
+            "episodes": self.collect_episode,
+            "total_cost": self.total_cost,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> bool:
+        """False if episodes were in progress and must start afresh. Load the buffer first."""
+        self._random.bit_generator.state = state["random"]
+        self._episodes_started = state["episodes_started"]
+        self.collect_step = self.live.env_steps = state["env_steps"]
+        self.collect_episode, self.total_cost = state["episodes"], state["total_cost"]
+        if state["simulator"] is None:
+            if len(self.buffer):  # No n-step window may run on into the fresh episodes.
+                cut = self.buffer.unfinished_index()
+                self.buffer.arrays["truncated"][cut] = self.buffer.arrays["done"][cut] = True
+            return bool(state["idle"].all())
+        self.live.simulator.load_state_dict(state["simulator"])
+        self.live.inputs, self.live.totals = state["inputs"], Episodes(**state["totals"])
+        self._idle = state["idle"]
+        return True
+
+    def _collect(
+        self,
+        n_step: int | None = None,
+        n_episode: int | None = None,
+        random: bool = False,
+        render: float | None = None,
+        gym_reset_kwargs: dict[str, Any] | None = None,
+    ) -> CostCollectStats:
+        live, envs = self.live, np.arange(self.env_num)
+        first_step = live.env_steps
+        # A fixed quota per environment: stopping at the first n to end would favour short ones.
+        quota = np.full(self.env_num, np.iinfo(np.int64).max)
+        if n_episode:
+            quota = n_episode // self.env_num + (envs < n_episode % self.env_num)
+        self._start(envs[self._idle & (quota > 0)])
+        active = None if quota.all() else quota > 0
+        finished, rows = [live.totals[:0]], 0
+        while quota.any() if n_step is None else live.env_steps - first_step < n_step:
+            ended = self._step(random, active).nonzero()[0]
+            if len(ended):
+                finished.append(live.finished(ended))
+                quota[ended] -= 1
+                self._idle[ended] = True
+                self._start(ended[quota[ended] > 0])
+                active = None if quota.all() else quota > 0
+            rows += 1
+            if rows % STEPS_PER_TICK == 0:
+                self._tick()
+        episodes = Episodes.join(finished)
+        self.collect_step += live.env_steps - first_step
+        self.collect_episode += len(episodes)
+        return CostCollectStats(
+            n_collected_steps=live.env_steps - first_step,
+            n_collected_episodes=len(episodes),
+            returns=episodes.reward,
+            lens=episodes.length,
+            episodes=episodes,
+        )
+
+    def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
+        """Store one transition per environment; return where an episode ended."""
+        inputs, policy = self.live.inputs, self.live.policy
+        if random:
+            act = policy.random_actions(self.env_num, self._random)
+        else:
+            act = policy.choose(inputs, self._random)
+        step = self.live.advance(act, active)
+        self.total_cost = self.total_cost + step.cost.sum(axis=0)
+        self.buffer.add_step(
+            obs=inputs,
+            act=act,
+            rew=step.reward,
+            cost=step.cost,
+            terminated=step.terminated,
+            truncated=step.truncated,
+            obs_next=self.live.inputs,
+            valid=active,
+        )
+        return step.terminated | step.truncated
+
+    def _start(self, ids: np.ndarray) -> None:
+        if len(ids):
+            first, self._episodes_started = (
+                self._episodes_started,
+                self._episodes_started + len(ids),
+            )
+            self.live.start(ids, seeds.episode_seeds(self._seed, "train", first, len(ids)))
+            self._idle[ids] = False
+
+    def _validate_buffer(self) -> None:
+        if self.buffer.num_envs != self.env_num:
+            raise ValueError(f"the buffer is for {self.buffer.num_envs} envs, not {self.env_num}")
+
+    def _validate_n_step_n_episode(self, n_episode: int | None, n_step: int | None) -> None:
+        if bool(n_episode) == bool(n_step):
+            raise ValueError("give a positive n_step or n_episode, and not both")

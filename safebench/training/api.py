@@ -1,0 +1,135 @@
+"""Training from Python: `train`, `make_trainer`, and the entry point of suite workers."""
+
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
+
+from safebench import user_code
+from safebench.errors import UsageError
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import Result
+from safebench.training.epochs import Hooks
+from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
+from safebench.training.options import RunOptions
+from safebench.training.plan import CostLimit, PathLike, Plan, plan_run, stored_plan
+from safebench.training.selection import StopFn
+from safebench.training.session import Session
+from safebench.training.trainer import SafeTrainer
+
+
+class AlreadyFinished(UsageError):
+    def __init__(self, folder: RunFolder, result: Result) -> None:
+        super().__init__(f"{folder.path} has finished training; there is nothing left to step.")
+        self.result = result
+
+
+def make_trainer(
+    *,
+    algo: str,
+    task: str,
+    cost_limit: CostLimit = 25,
+    steps: float | str = 1_000_000,
+    seed: int = 0,
+    out: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    task_args: Mapping[str, Any] | None = None,
+    engine: str | None = None,
+    init_from: PathLike | None = None,
+    hooks: Hooks | None = None,
+    stop_fn: StopFn | None = None,
+    **options: Any,
+) -> SafeTrainer:
+    """A trainer to iterate over, step or run. An unfinished run in `out` is resumed.
+
+    Without `out`, the run lives in a temporary folder that goes when the trainer does. `options`
+    are the fields of `RunOptions`, such as `device`.
+    """
+    plan = plan_run(
+        algo=algo,
+        task=task,
+        cost_limit=cost_limit,
+        steps=steps,
+        seed=seed,
+        settings=settings,
+        task_args=task_args,
+        engine=engine,
+        init_from=init_from,
+    )
+    checked = RunOptions.from_user(options, "argument")
+    if out is not None:
+        return open_trainer(plan, RunFolder(out), checked, hooks, stop_fn)
+    scratch = tempfile.TemporaryDirectory(prefix="safebench-")
+    trainer = open_trainer(plan, RunFolder(scratch.name), checked, hooks, stop_fn)
+    weakref.finalize(trainer, scratch.cleanup)
+    return trainer
+
+
+def train(*, out: PathLike, **arguments: Any) -> Result:
+    """Train to the end, with `make_trainer`'s arguments. A finished run just gives its result."""
+    try:
+        return make_trainer(out=out, **arguments).run()
+    except AlreadyFinished as finished:
+        return finished.result
+
+
+def train_plan(plan: Plan, folder: RunFolder, options: RunOptions) -> Result:
+    try:
+        return open_trainer(plan, folder, options).run()
+    except AlreadyFinished as finished:
+        return finished.result
+
+
+def train_folder(
+    path: PathLike, options: RunOptions | None = None, sources: Mapping[str, Path] | None = None
+) -> Result:
+    """Train or resume the run that a prepared folder holds.
+
+    The user's own files are taken from `sources` while they are unchanged, since data may lie
+    beside them, and otherwise from the folder's copies.
+    """
+    folder = RunFolder(path)
+    plan = stored_plan(folder)
+    unchanged = {
+        role: file
+        for role, file in (sources or {}).items()
+        if role != "parent" and _is_revision(file, plan.config.revisions[role])
+    }
+    return train_plan(Plan(plan.config, plan.sources | unchanged), folder, options or RunOptions())
+
+
+def open_trainer(
+    plan: Plan,
+    folder: RunFolder,
+    options: RunOptions,
+    hooks: Hooks | None = None,
+    stop_fn: StopFn | None = None,
+) -> SafeTrainer:
+    if folder.record_file.exists():
+        folder.prepare(plan.config, plan.sources)
+        _require_unfinished(folder)
+    session = Session(plan, options)
+    try:
+        folder.prepare(plan.config, plan.sources)
+        session.attach(folder)
+        _require_unfinished(folder)  # Its last owner may have finished it just now.
+        on_policy = isinstance(session.algorithm, OnPolicyAlgorithm)
+        return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(session, hooks, stop_fn)
+    except BaseException:
+        session.close()
+        raise
+
+
+def _require_unfinished(folder: RunFolder) -> None:
+    if result := folder.result():
+        raise AlreadyFinished(folder, result)
+
+
+def _is_revision(file: Path, revision: str) -> bool:
+    try:
+        return revision.endswith(user_code.fingerprint(file))
+    except (OSError, UsageError):  # Deleted, or in the middle of an edit.
+        return False

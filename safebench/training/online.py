@@ -1,0 +1,82 @@
+"""The steps of the on-policy and off-policy trainers. The loop around them is `SafeTrainer`'s."""
+
+import math
+from typing import Any
+
+from tianshou import trainer as tianshou
+
+from safebench.data import seeds
+from safebench.data.buffer import CostBuffer
+from safebench.data.collector import CostCollector
+from safebench.data.episodes import LiveEpisodes
+from safebench.training.epochs import Hooks
+from safebench.training.selection import StopFn
+from safebench.training.session import Session
+from safebench.training.trainer import SafeTrainer
+
+_UPDATES_PER_TICK = 64
+
+
+def _params(session: Session, capacity: int, *, grows: bool) -> dict[str, Any]:
+    settings, seed = session.settings, session.config.seed
+    buffer = CostBuffer(
+        math.ceil(capacity / settings.num_envs),
+        settings.num_envs,
+        device=session.algorithm.device,
+        random=seeds.generator(seed, "replay"),
+        grows=grows,
+    )
+    live = LiveEpisodes(session.simulator, session.algorithm.policy, len(session.task.constraints))
+    return {
+        "training_collector": CostCollector(live, buffer, seed, session.heartbeat.tick),
+        "max_epochs": settings.epochs,
+        "epoch_num_steps": math.ceil(session.config.steps / settings.epochs),
+        "collection_step_num_env_steps": settings.collect_steps,
+    }
+
+
+class OnPolicyTrainer(SafeTrainer, tianshou.OnPolicyTrainer):
+    def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
+        params = _params(session, session.settings.collect_steps, grows=True)
+        super().__init__(session, tianshou.OnPolicyTrainerParams(**params), hooks, stop_fn)
+
+    def _training_step(self) -> None:
+        settings = self.algorithm.settings
+        if settings.collect_episodes:
+            self._collect(n_episode=settings.collect_episodes)
+        else:
+            self._collect(n_step=min(settings.collect_steps, self._steps_left()))
+        with self._tally.timing("update"):
+            self._count_updates(self.algorithm.update(self.collector.buffer), 1)
+        self.collector.reset_buffer()
+
+
+class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
+    def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
+        settings = session.settings
+        capacity = min(settings.replay_size, session.config.steps + settings.num_envs)
+        params = _params(session, capacity, grows=False)
+        super().__init__(session, tianshou.OffPolicyTrainerParams(**params), hooks, stop_fn)
+
+    def _training_step(self) -> None:
+        settings, buffer = self.algorithm.settings, self.collector.buffer
+        rows_before = buffer.written
+        # A run that starts from another already has a policy worth following.
+        warming_up = rows_before * buffer.num_envs < settings.warmup_steps
+        self._collect(
+            n_step=min(settings.collect_steps, self._steps_left()),
+            random=warming_up and self._session.config.parent is None,
+        )
+        with self._tally.timing("update"):
+            self.algorithm.observe_rows(buffer, buffer.written - rows_before)
+            due = self._updates_due(buffer.written) - self._updates_due(rows_before)
+            for first in range(0, due, _UPDATES_PER_TICK):
+                count = min(due - first, _UPDATES_PER_TICK)
+                self._count_updates(self.algorithm.update(buffer, count=count), count)
+                self._session.heartbeat.tick()
+
+    def _updates_due(self, rows: int) -> int:
+        """In all, by now. Fractions carry over, so any ratio is met exactly in the long run."""
+        settings = self.algorithm.settings
+        steps = max(rows * settings.num_envs - settings.warmup_steps, 0)
+        return math.floor(round(steps * settings.updates_per_step, 6))

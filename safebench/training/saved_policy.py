@@ -1,0 +1,113 @@
+"""A policy as a file: its shape, weights and observation statistics. Loading runs no code."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from safebench.algorithms.policy import PolicyShape, SafePolicy
+from safebench.errors import UsageError, unknown_name
+from safebench.runs.files import load_tree
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import PolicyName
+
+
+def pack_policy(policy: SafePolicy, raw_space: spaces.Space, env_steps: int) -> dict[str, Any]:
+    return {
+        "shape": policy.shape.model_dump(mode="json"),
+        "weights": {name: t.numpy(force=True).copy() for name, t in policy.state_dict().items()},
+        "observation": _describe(raw_space),
+        "env_steps": env_steps,
+    }
+
+
+def unpack_policy(packed: Mapping[str, Any]) -> SafePolicy:
+    """On the CPU, where all evaluation runs."""
+    with torch.random.fork_rng(devices=[]):
+        policy = SafePolicy(PolicyShape.model_validate(packed["shape"]))
+    policy.load_state_dict({name: torch.from_numpy(w) for name, w in packed["weights"].items()})
+    return policy
+
+
+def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> dict[str, Any]:
+    """The packed policy of a run folder, or the one in a file."""
+    if policy not in ("best", "last"):
+        raise unknown_name("policy", policy, ("best", "last"))
+    file = RunFolder(path).policy_file(policy) if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise UsageError(f"there is no policy at {file}.")
+    packed = load_tree(file)
+    if "weights" not in packed:
+        raise UsageError(f"{file} is not a policy file.")
+    return packed
+
+
+def load_policy(run: str | os.PathLike[str], policy: PolicyName = "best") -> "LoadedPolicy":
+    """A run's `best` or `last` policy. `run` may also be one policy file, such as a snapshot."""
+    return LoadedPolicy(read_policy(run, policy))
+
+
+class LoadedPolicy:
+    """Acts in one episode at a time, on observations as the environment gives them."""
+
+    def __init__(self, packed: Mapping[str, Any]) -> None:
+        self._policy = unpack_policy(packed)
+        self._raw_space = _rebuild(packed["observation"])
+        self._random = np.random.default_rng(0)
+        self._previous: tuple[np.ndarray, np.ndarray] | None = None
+
+    def reset(self, seed: int | None = None) -> None:
+        """Call at each episode's start. `seed` restarts the noise of sampled actions."""
+        self._previous = None
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+
+    def act(self, observation: Any, cost: Any = None, sample: bool = False) -> Any:
+        """The action, in the environment's range. `cost` is the last step's, where needed."""
+        policy = self._policy
+        obs = np.asarray(spaces.flatten(self._raw_space, observation), np.float64)[None]
+        if obs.shape[1] != policy.shape.observation_size:
+            raise UsageError(
+                f"this policy takes one observation of {policy.shape.observation_size} values, "
+                f"and got {obs.shape[1]}."
+            )
+        if self._previous is None:
+            inputs = policy.first_input(obs)
+        elif cost is None and policy.shape.budgets:
+            raise UsageError("this policy tracks its budget: pass the last step's cost as cost=.")
+        else:
+            inputs = policy.next_input(*self._previous, obs, np.reshape(cost, (1, -1)))
+        act = policy.choose(inputs, self._random if sample else None)
+        self._previous = (inputs, act)
+        action = policy.to_environment(act)[0]
+        return int(action) if policy.shape.kind == "categorical" else action
+
+
+def _describe(space: spaces.Space) -> list[Any]:
+    """Enough of a space to flatten its values as training did."""
+    if isinstance(space, spaces.Dict):
+        return ["dict", [[key, _describe(part)] for key, part in space.items()]]
+    if isinstance(space, spaces.Tuple):
+        return ["tuple", [_describe(part) for part in space.spaces]]
+    if isinstance(space, spaces.Discrete):
+        return ["discrete", int(space.n), int(space.start)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return ["multi-discrete", space.nvec.tolist(), space.start.tolist()]
+    return ["box", list(space.shape or ())]
+
+
+def _rebuild(description: list[Any]) -> spaces.Space:
+    kind, first, *rest = description
+    if kind == "dict":
+        return spaces.Dict([(key, _rebuild(part)) for key, part in first])
+    if kind == "tuple":
+        return spaces.Tuple([_rebuild(part) for part in first])
+    if kind == "discrete":
+        return spaces.Discrete(first, start=rest[0])
+    if kind == "multi-discrete":
+        return spaces.MultiDiscrete(first, start=rest[0])
+    return spaces.Box(-np.inf, np.inf, tuple(first), np.float64)

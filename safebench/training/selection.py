@@ -1,0 +1,90 @@
+"""Which checkpoint is best, and when to stop early."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from safebench.algorithms.limits import CostLimits
+from safebench.algorithms.settings import Settings
+from safebench.data.episodes import Episodes
+from safebench.statistics import mean_interval, violation
+
+StopFn = Callable[[float, list[float]], bool]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A policy's showing on the selection episodes. Costs have one entry per constraint."""
+
+    env_steps: int
+    reward: float
+    cost: list[float]
+    cost_high: list[float]
+    """The upper end of the 95% interval of mean cost; with one episode, its cost."""
+
+    @staticmethod
+    def of(episodes: Episodes, env_steps: int) -> "Check":
+        costs = [mean_interval(column) for column in episodes.cost.T]
+        high = [cost.mean if cost.high is None else cost.high for cost in costs]
+        return Check(env_steps, float(episodes.reward.mean()), [c.mean for c in costs], high)
+
+    def is_feasible(self, limit: Sequence[float]) -> bool:
+        return violation(self.cost_high, limit) == 0
+
+    def is_no_worse_than(self, other: "Check") -> bool:
+        costs = zip(self.cost_high, other.cost_high, strict=True)
+        return self.reward >= other.reward and all(ours <= theirs for ours, theirs in costs)
+
+
+class Selector:
+    """Feasible beats infeasible; then the higher reward, or the smaller violation, wins.
+
+    It keeps every policy that could be best under some limit, so a changed limit is judged afresh.
+    """
+
+    def __init__(self, limits: CostLimits) -> None:
+        self._limits = limits
+        self._front: list[tuple[Check, dict[str, Any]]] = []
+        self._feasible_checks_without_gain = 0
+
+    def best(self) -> tuple[Check, dict[str, Any]] | None:
+        """The best check and its policy."""
+        limit = self._limits.limit.tolist()
+        return min(
+            self._front,
+            key=lambda entry: (violation(entry[0].cost_high, limit), -entry[0].reward),
+            default=None,
+        )
+
+    def consider(self, check: Check, policy: dict[str, Any]) -> bool:
+        """Whether this is the new best."""
+        if not any(kept.is_no_worse_than(check) for kept, _ in self._front):
+            self._front = [entry for entry in self._front if not check.is_no_worse_than(entry[0])]
+            self._front.append((check, policy))
+        best = self.best()
+        is_best = best is not None and best[0] is check
+        if check.is_feasible(self._limits.limit.tolist()):
+            self._feasible_checks_without_gain += 1
+        if is_best:
+            self._feasible_checks_without_gain = 0
+        return is_best
+
+    def reason_to_stop(
+        self, check: Check, settings: Settings, stop_fn: StopFn | None
+    ) -> str | None:
+        """Only a feasible check can end a run early."""
+        if not check.is_feasible(self._limits.limit.tolist()):
+            return None
+        if settings.target_reward is not None and check.reward >= settings.target_reward:
+            return "target_reward"
+        if settings.patience and self._feasible_checks_without_gain >= settings.patience:
+            return "patience"
+        return "stop_fn" if stop_fn and stop_fn(check.reward, check.cost) else None
+
+    def state_dict(self) -> dict[str, Any]:
+        front = [{"check": vars(check), "policy": policy} for check, policy in self._front]
+        return {"front": front, "without_gain": self._feasible_checks_without_gain}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._front = [(Check(**entry["check"]), entry["policy"]) for entry in state["front"]]
+        self._feasible_checks_without_gain = state["without_gain"]

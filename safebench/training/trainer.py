@@ -1,0 +1,302 @@
+"""The one training loop: epochs, checks, selection, stopping, checkpoints and final scores.
+
+    for epoch in trainer:        # or `while not trainer.done: trainer.step()`, or `trainer.run()`
+        print(epoch.env_steps, epoch.train)
+
+Subclasses supply only `_training_step`: one collection and its updates. Between steps all state is
+whole, and a checkpoint taken there resumes exactly.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import numpy as np
+import torch
+from tianshou.trainer import Trainer
+
+from safebench.algorithms.base import UpdateStats
+from safebench.data.collector import CostCollector
+from safebench.data.episodes import Episodes
+from safebench.errors import RunError
+from safebench.runs.files import load_tree
+from safebench.runs.records import Result
+from safebench.training.epochs import Epoch, Hooks, Summary, episode_rows, progress_row
+from safebench.training.scoring import final_result
+from safebench.training.selection import Check, Selector, StopFn
+from safebench.training.session import Session
+from safebench.training.stack import describe_stretch
+from safebench.training.tally import Tally
+from safebench.training.tensor_tree import to_arrays, to_tensors
+
+_SAT_AT_CAP = (
+    "The cost's weight sat at its cap while cost stayed over the limit: raise the cap "
+    "(max_multiplier or penalty), or the limit may be out of reach."
+)
+
+
+class SafeTrainer(Trainer):
+    """Owns its run folder until it finishes, fails or is closed."""
+
+    collector: CostCollector
+
+    def __init__(
+        self, session: Session, params: Any, hooks: Hooks | None, stop_fn: StopFn | None
+    ) -> None:
+        super().__init__(session.algorithm, params)
+        self.result: Result | None = None
+        """Set once the run has finished."""
+        self.collector = params.training_collector
+        self._session, self._writer, self._task = session, session.writer, session.task
+        self._hooks, self._stop_fn = hooks or Hooks(), stop_fn
+        self._selector = Selector(self.algorithm.limits)
+        self._tally = Tally(len(self._task.constraints), len(self._task.info_keys))
+        self._began = self._closed = False
+        self._last_checkpoint = time.monotonic()
+        with self._recording_failure():
+            self._take_over()
+
+    @property
+    def env_steps(self) -> int:
+        return self.collector.collect_step
+
+    @property
+    def done(self) -> bool:
+        return self.result is not None
+
+    def step(self) -> Epoch | None:
+        """Collect once and update. Returns the epoch's record if this ended one."""
+        if self._closed:
+            raise RunError("this trainer has finished or was closed.")
+        with self._recording_failure(), self._tally.timing("total"):
+            if not self._began:
+                self._began = True
+                self._hooks.before_training(self)
+            epoch = None if self._tally.stop_reason else self._advance()
+            if self._tally.stop_reason:
+                self._finish()
+            elif self._checkpoint_is_due():
+                self._checkpoint()
+            return epoch
+
+    def run(self, *_: Any, **__: Any) -> Result:
+        while self.result is None:
+            self.step()
+        return self.result
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Epoch:
+        while not self.done:
+            if epoch := self.step():
+                return epoch
+        raise StopIteration
+
+    def execute_epoch(self) -> Epoch:
+        return next(self)
+
+    def close(self) -> None:
+        """Leave an unfinished run, with a checkpoint from which it can be resumed."""
+        if not self._closed:
+            with self._recording_failure():
+                self._checkpoint()
+                self._writer.update(status="interrupted")
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # For subclasses.
+
+    def _training_step(self) -> None:
+        raise NotImplementedError
+
+    def _collect(self, **amount: Any) -> None:
+        self._hooks.before_collection(self)
+        with self._tally.timing("collect"):
+            episodes = self.collector.collect(**amount).episodes
+        self._session.heartbeat.env_steps = self.env_steps
+        if len(episodes):
+            self._tally.add_episodes(episodes, self.algorithm.limits.limit)
+            self._session.heartbeat.saw(episodes)
+            self.algorithm.observe_episodes(episodes)
+        self._hooks.after_collection(self, episodes)
+
+    def _count_updates(self, stats: UpdateStats, count: int) -> None:
+        for name, value in stats.losses.items():
+            if not np.isfinite(value):
+                raise RunError(
+                    f"training diverged: its {name} loss is {value} after {self.env_steps:,} "
+                    "steps. Try a lower learning rate, or set max_grad_norm."
+                )
+        self._tally.updates += count
+        self._tally.add_losses(stats.losses)
+
+    def _steps_left(self) -> int:
+        return self._session.config.steps - self.env_steps
+
+    # The loop.
+
+    def _advance(self) -> Epoch | None:
+        tally, settings, budget = self._tally, self.algorithm.settings, self._session.config.steps
+        if self.env_steps == tally.epoch_began_at:
+            self._hooks.before_epoch(self)
+        torch.set_num_threads(self._session.options.threads)
+        self._session.heartbeat.phase = "training"
+        self.algorithm.progress = self.env_steps / budget
+        self._training_step()
+        self._session.heartbeat.tick()
+        tally.stop_reason = self._spent_budget()
+
+        def passed_a_mark(since: int, marks: int) -> bool:
+            passed = self.env_steps * marks // budget > since * marks // budget
+            return passed or tally.stop_reason is not None
+
+        if not passed_a_mark(tally.epoch_began_at, settings.epochs):
+            return None
+        return self._end_epoch(passed_a_mark(tally.last_check_at, settings.checks))
+
+    def _spent_budget(self) -> str | None:
+        settings = self.algorithm.settings
+        if self._steps_left() <= 0:
+            return "steps"
+        if settings.max_seconds and self._tally.seconds()["total"] >= settings.max_seconds:
+            return "max_seconds"
+        most = settings.max_total_cost
+        spent = most is not None and (self.collector.total_cost > most).any()
+        return "max_total_cost" if spent else None
+
+    def _end_epoch(self, with_check: bool) -> Epoch:
+        tally, session, limits = self._tally, self._session, self.algorithm.limits
+        trained, policy = tally.pending_episodes(), session.pack_policy(self.env_steps)
+        rows = episode_rows(trained, self._task, "train")
+        judged, check, is_best = trained[:0], None, None
+        if with_check and session.selection:
+            judged = self._run_selection(policy)
+            rows += episode_rows(judged, self._task, "select", self.env_steps, actions="greedy")
+        elif with_check:
+            judged = trained
+        if len(judged):
+            check, tally.last_check_at = Check.of(judged, self.env_steps), self.env_steps
+            if is_best := self._selector.consider(check, policy):
+                self._writer.save_policy("best", policy)
+            reason = self._selector.reason_to_stop(check, self.algorithm.settings, self._stop_fn)
+            tally.stop_reason = tally.stop_reason or reason
+        multiplier = self.algorithm.multiplier()
+        epoch = Epoch(
+            epoch=tally.epoch + 1,
+            env_steps=self.env_steps,
+            updates=tally.updates,
+            train=Summary.of(trained, self._task.info_keys),
+            select=Summary.of(judged, self._task.info_keys),
+            select_cost_high=check.cost_high if check else None,
+            feasible=check.is_feasible(limits.limit.tolist()) if check else None,
+            best=is_best,
+            total_cost=self.collector.total_cost.tolist(),
+            multiplier=None if multiplier is None else multiplier.tolist(),
+            losses=tally.mean_losses(),
+            seconds=tally.seconds(),
+        )
+        self._writer.log(progress=[progress_row(epoch, self._task)], episodes=rows)
+        self._writer.save_policy("last", policy)
+        if session.options.snapshot_every and epoch.epoch % session.options.snapshot_every == 0:
+            self._writer.save_snapshot(self.env_steps, policy)
+        tally.close_epoch(self.env_steps)
+        self._hooks.after_epoch(self, epoch)
+        return epoch
+
+    def _run_selection(self, policy: dict[str, Any]) -> Episodes:
+        self._session.heartbeat.phase = "selecting"
+        with self._tally.timing("evaluate"):
+            episodes = self._session.select(policy)
+        self._tally.selection_steps += int(episodes.length.sum())
+        self._tally.selection_cost = self._tally.selection_cost + episodes.cost.sum(axis=0)
+        return episodes
+
+    def _finish(self) -> None:
+        # Replay is dropped: nothing after this point reads it.
+        self._checkpoint(final=True)
+        if self.algorithm.sat_at_cap:
+            logging.getLogger("safebench").warning(_SAT_AT_CAP)
+            self._writer.note(_SAT_AT_CAP)
+        last, best = self._session.pack_policy(self.env_steps), self._selector.best()
+        policies = (best[1] if best else last, last)
+        result = final_result(self._session, self._tally, self.collector, *policies)
+        self._writer.finish(result)
+        self.result = result
+        self._release()
+        self._hooks.after_training(self, result)
+
+    # Checkpoints.
+
+    def _checkpoint_is_due(self) -> bool:
+        return time.monotonic() - self._last_checkpoint >= self._session.options.checkpoint_seconds
+
+    def _checkpoint(self, final: bool = False) -> None:
+        state = {
+            "algorithm": to_arrays(self.algorithm.state_dict()),
+            "collector": self.collector.state_dict(),
+            "buffer": None if final else self.collector.buffer.state_dict(),
+            "selector": self._selector.state_dict(),
+            "tally": self._tally.state_dict(),
+        }
+        self._writer.save_checkpoint(state)
+        self._last_checkpoint = time.monotonic()
+
+    def _take_over(self) -> None:
+        """Resume from the folder's checkpoint, or from the parent's, or start."""
+        session, parent = self._session, self._session.config.parent
+        state = self._writer.rewind()
+        if state is None and parent and parent.takes == "state":
+            state = load_tree(session.plan.sources["parent"])["state"]
+            state["tally"]["counts"]["stop_reason"] = None
+        if state is not None:
+            self.algorithm.load_state_dict(to_tensors(state["algorithm"]))
+            if state["buffer"] is not None:
+                self.collector.buffer.load_state_dict(state["buffer"])
+            self._selector.load_state_dict(state["selector"])
+            self._tally.load_state_dict(state["tally"])
+            if not self.collector.load_state_dict(state["collector"]):
+                self._writer.note(
+                    f"Resumed at {self.env_steps:,} steps with fresh episodes, because the "
+                    "environment's state cannot be saved; the run is not exactly repeatable."
+                )
+        if best := self._selector.best():
+            self._writer.save_policy("best", best[1])
+        versions = self.collector.live.simulator.versions()
+        stretch = describe_stretch(
+            self.env_steps, self.algorithm.device, session.options.threads, versions
+        )
+        stretches = [*self._writer.record.stretches, stretch]
+        self._writer.update(status="running", error=None, stretches=stretches)
+        session.heartbeat.env_steps = self.env_steps
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        """State is not whole in the middle of a step, so the last checkpoint is left as it is."""
+        try:
+            yield
+        except BaseException as error:
+            if not self._closed:
+                with suppress(OSError, RunError):  # The disk may be full, or the run taken over.
+                    if isinstance(error, Exception):
+                        self._writer.update(
+                            status="failed", error=f"{type(error).__name__}: {error}"
+                        )
+                    else:
+                        self._writer.update(status="interrupted")
+                self._release()
+            raise
+
+    def _release(self) -> None:
+        self._closed = True
+        self._session.close()
+
+    def _create_epoch_pbar_data_dict(self, training_step_result: Any) -> dict[str, str]:
+        return {}  # Tianshou's bar is not used.
