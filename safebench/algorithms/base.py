@@ -11,8 +11,9 @@ from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
 from tianshou.algorithm.optim import TorchOptimizerFactory
 from torch import Tensor, nn
 
+from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.limits import CostLimits
-from safebench.algorithms.policy import PolicyShape, SafePolicy, describe_actions
+from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.settings import Settings
 from safebench.data import seeds
 from safebench.data.episodes import Episodes

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-_CLIP, _VARIANCE_FLOOR = 10.0, 1e-8
+from safebench.algorithms.actor import FEATURE_CLIP
+
+_VARIANCE_FLOOR = 1e-8
 
 
 class Normalizer(nn.Module):
@@ -24,7 +26,7 @@ class Normalizer(nn.Module):
         self.register_buffer("scale", torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
-        return (obs - self.shift).mul_(self.scale).clamp_(-_CLIP, _CLIP)
+        return (obs - self.shift).mul_(self.scale).clamp_(-FEATURE_CLIP, FEATURE_CLIP)
 
     def observe(self, obs: Tensor) -> None:
         """Merge a batch [B, O] in, by Chan et al.'s pairwise formula."""

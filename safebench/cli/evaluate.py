@@ -32,11 +32,8 @@ def main(args: argparse.Namespace) -> int:
     if not runs:
         raise UsageError(f"there is no run folder in {args.path}.")
 
-    import torch
+    from safebench.training.rescoring import evaluate_run
 
-    from safebench.training.scoring import evaluate_run
-
-    torch.set_num_threads(1)
     skipped = 0
     for run in runs:
         try:

@@ -1,9 +1,9 @@
 """A time-major ring of transitions with a constraint axis, for rollouts and for replay.
 
     buffer = CostBuffer(rows=1000, num_envs=8)
-    buffer.add_step(obs=..., act=..., rew=..., cost=..., terminated=..., truncated=..., obs_next=...)
+    buffer.add_step(obs=o, act=a, rew=r, cost=c, terminated=end, truncated=cut, obs_next=o2)
 
-Transition t of environment n has the flat index t * N + n. Any further keyword is stored as an extra
+Transition t of environment n has the flat index t * N + n. Any further keyword becomes an extra
 field. The host arrays serve Tianshou's interface and checkpoints. `tensors` shares their memory on
 the CPU, and on a GPU is a copy that is sent each transition once.
 """

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from tianshou.algorithm.algorithm_base import Policy
 from tianshou.data import CollectStats
 from tianshou.data.collector import BaseCollector
 
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
-from safebench.data.episodes import Episodes, LiveEpisodes
-
-STEPS_PER_TICK = 16
+from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes
+from safebench.tasks.simulator import Simulator
 
 
 @dataclass(kw_only=True)
@@ -26,14 +26,16 @@ class CostCollector(BaseCollector):
 
     def __init__(
         self,
-        live: LiveEpisodes,
+        policy: Policy,
+        simulator: Simulator,
         buffer: CostBuffer,
+        constraints: int,
         seed: int,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.live = live
-        super().__init__(live.policy, live.simulator, buffer, raise_on_nan_in_buffer=False)
-        self.total_cost = np.zeros(live.totals.cost.shape[1])
+        self.live = LiveEpisodes(simulator, policy.actor(), constraints)
+        super().__init__(policy, simulator, buffer, raise_on_nan_in_buffer=False)
+        self.total_cost = np.zeros(constraints)
         """Of every step so far, in finished episodes or not."""
         self._seed, self._tick = seed, tick
         self._random = seeds.generator(seed, "train")
@@ -86,7 +88,7 @@ class CostCollector(BaseCollector):
         gym_reset_kwargs: dict[str, Any] | None = None,
     ) -> CostCollectStats:
         live, envs = self.live, np.arange(self.env_num)
-        first_step = live.env_steps
+        first_step, live.actor = live.env_steps, self.policy.actor()
         # A fixed quota per environment: stopping at the first n to end would favour short ones.
         quota = np.full(self.env_num, np.iinfo(np.int64).max)
         if n_episode:
@@ -118,11 +120,11 @@ class CostCollector(BaseCollector):
 
     def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
         """Store one transition per environment; return where an episode ended."""
-        inputs, policy = self.live.inputs, self.live.policy
+        inputs, actor = self.live.inputs, self.live.actor
         if random:
-            act = policy.random_actions(self.env_num, self._random)
+            act = actor.random_actions(self.env_num, self._random)
         else:
-            act = policy.choose(inputs, self._random)
+            act = actor.choose(inputs, self._random)
         step = self.live.advance(act, active)
         self.total_cost = self.total_cost + step.cost.sum(axis=0)
         self.buffer.add_step(

@@ -9,6 +9,8 @@ import numpy as np
 from safebench.errors import RunError
 from safebench.tasks.simulator import Simulator, Transition
 
+STEPS_PER_TICK = 16
+"""Loops over steps give a sign of life this often."""
 LONGEST_EPISODE = 100_000
 """Steps after which an episode with no time limit is taken never to end."""
 
@@ -61,12 +63,12 @@ class Episodes:
 class LiveEpisodes:
     """One episode per environment, with the policy's input and the totals so far."""
 
-    def __init__(self, simulator: Simulator, policy: Acting, constraints: int) -> None:
-        self.simulator, self.policy = simulator, policy
+    def __init__(self, simulator: Simulator, actor: Acting, constraints: int) -> None:
+        self.simulator, self.actor = simulator, actor
         self.totals = Episodes.zeros(simulator.num_envs, constraints, len(simulator.info_keys))
         self.env_steps = 0
         blank = np.zeros((simulator.num_envs, *simulator.observation_space.shape))
-        self.inputs = policy.first_input(blank)
+        self.inputs = actor.first_input(blank)
 
     def start(self, ids: np.ndarray, seeds: np.ndarray) -> None:
         obs = self.simulator.reset(ids, seeds)
@@ -74,11 +76,11 @@ class LiveEpisodes:
             values[ids] = 0
         self.totals.seed[ids] = seeds
         self._require_finite(ids, observation=obs)
-        self.inputs[ids] = self.policy.first_input(obs)
+        self.inputs[ids] = self.actor.first_input(obs)
 
     def advance(self, act: np.ndarray, active: np.ndarray | None = None) -> Transition:
         """Take the actions. `inputs` is then a new array, for the true next observations."""
-        step = self.simulator.step(self.policy.to_environment(act), active)
+        step = self.simulator.step(self.actor.to_environment(act), active)
         totals = self.totals
         if active is not None:
             for values in step:
@@ -97,7 +99,7 @@ class LiveEpisodes:
                 f"an episode has run for {LONGEST_EPISODE:,} steps without ending. Give the task "
                 "a time limit, for example with --task-arg max_episode_steps=1000."
             )
-        self.inputs = self.policy.next_input(self.inputs, act, step.obs, step.cost)
+        self.inputs = self.actor.next_input(self.inputs, act, step.obs, step.cost)
         return step
 
     def finished(self, ids: np.ndarray) -> Episodes:

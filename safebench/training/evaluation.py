@@ -4,17 +4,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.actor import Actor
 from safebench.data import seeds
-from safebench.data.collector import STEPS_PER_TICK
-from safebench.data.episodes import Episodes, LiveEpisodes
+from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes
 from safebench.runs.records import ActionMode, PolicyName, Score
 from safebench.statistics import mean_interval, verdict, worst_tenth, worst_verdict
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator
 
-# Rounding depends on the batch's width, so that follows from the engine and the list alone.
+# Which noise an episode gets depends on the width, so that follows from the engine and list alone.
 _WIDEST_FAST, _WIDEST_OTHER = 128, 10
 
 
@@ -35,9 +34,9 @@ class Evaluator:
         width = min(episodes, _WIDEST_FAST if task.engine == "fast" else _WIDEST_OTHER)
         self.simulator: Simulator = open_simulator(task, width, workers)
 
-    def run(self, policy: SafePolicy, actions: ActionMode) -> Episodes:
+    def run(self, actor: Actor, actions: ActionMode) -> Episodes:
         random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
-        live = LiveEpisodes(self.simulator, policy, len(self.task.constraints))
+        live = LiveEpisodes(self.simulator, actor, len(self.task.constraints))
         width, waves, steps = self.simulator.num_envs, [], 0
         for first in range(0, len(self._episode_seeds), width):
             wave = self._episode_seeds[first : first + width]
@@ -46,7 +45,7 @@ class Evaluator:
             running = np.arange(width) < len(wave)
             while running.any():
                 step = live.advance(
-                    policy.choose(live.inputs, random), None if running.all() else running
+                    actor.choose(live.inputs, random), None if running.all() else running
                 )
                 running = running & ~(step.terminated | step.truncated)
                 steps += 1

@@ -8,7 +8,6 @@ from tianshou import trainer as tianshou
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
-from safebench.data.episodes import LiveEpisodes
 from safebench.training.epochs import Hooks
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
@@ -26,9 +25,11 @@ def _params(session: Session, capacity: int, *, grows: bool) -> dict[str, Any]:
         random=seeds.generator(seed, "replay"),
         grows=grows,
     )
-    live = LiveEpisodes(session.simulator, session.algorithm.policy, len(session.task.constraints))
+    policy, constraints = session.algorithm.policy, len(session.task.constraints)
     return {
-        "training_collector": CostCollector(live, buffer, seed, session.heartbeat.tick),
+        "training_collector": CostCollector(
+            policy, session.simulator, buffer, constraints, seed, session.heartbeat.tick
+        ),
         "max_epochs": settings.epochs,
         "epoch_num_steps": math.ceil(session.config.steps / settings.epochs),
         "collection_step_num_env_steps": settings.collect_steps,

@@ -1,4 +1,6 @@
-"""A policy as a file: its shape, weights and observation statistics. Loading runs no code."""
+"""A policy as a file: its shape, weights and observation statistics. Loading runs no code and
+needs no torch.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,31 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 
-from safebench.algorithms.policy import PolicyShape, SafePolicy
+from safebench.algorithms.actor import Actor, PolicyShape
 from safebench.errors import UsageError, unknown_name
 from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName
 
 
-def pack_policy(policy: SafePolicy, raw_space: spaces.Space, env_steps: int) -> dict[str, Any]:
+def pack_policy(
+    shape: PolicyShape, weights: dict[str, np.ndarray], raw_space: spaces.Space, env_steps: int
+) -> dict[str, Any]:
     return {
-        "shape": policy.shape.model_dump(mode="json"),
-        "weights": {name: t.numpy(force=True).copy() for name, t in policy.state_dict().items()},
+        "shape": shape.model_dump(mode="json"),
+        "weights": weights,
         "observation": _describe(raw_space),
         "env_steps": env_steps,
     }
 
 
-def unpack_policy(packed: Mapping[str, Any]) -> SafePolicy:
-    """On the CPU, where all evaluation runs."""
-    with torch.random.fork_rng(devices=[]):
-        policy = SafePolicy(PolicyShape.model_validate(packed["shape"]))
-    policy.load_state_dict({name: torch.from_numpy(w) for name, w in packed["weights"].items()})
-    return policy
+def unpack_policy(packed: Mapping[str, Any]) -> Actor:
+    return Actor(PolicyShape.model_validate(packed["shape"]), packed["weights"])
 
 
 def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> dict[str, Any]:
@@ -55,7 +54,7 @@ class LoadedPolicy:
     """Acts in one episode at a time, on observations as the environment gives them."""
 
     def __init__(self, packed: Mapping[str, Any]) -> None:
-        self._policy = unpack_policy(packed)
+        self._actor = unpack_policy(packed)
         self._raw_space = _rebuild(packed["observation"])
         self._random = np.random.default_rng(0)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
@@ -68,23 +67,23 @@ class LoadedPolicy:
 
     def act(self, observation: Any, cost: Any = None, sample: bool = False) -> Any:
         """The action, in the environment's range. `cost` is the last step's, where needed."""
-        policy = self._policy
+        actor = self._actor
         obs = np.asarray(spaces.flatten(self._raw_space, observation), np.float64)[None]
-        if obs.shape[1] != policy.shape.observation_size:
+        if obs.shape[1] != actor.shape.observation_size:
             raise UsageError(
-                f"this policy takes one observation of {policy.shape.observation_size} values, "
+                f"this policy takes one observation of {actor.shape.observation_size} values, "
                 f"and got {obs.shape[1]}."
             )
         if self._previous is None:
-            inputs = policy.first_input(obs)
-        elif cost is None and policy.shape.budgets:
+            inputs = actor.first_input(obs)
+        elif cost is None and actor.shape.budgets:
             raise UsageError("this policy tracks its budget: pass the last step's cost as cost=.")
         else:
-            inputs = policy.next_input(*self._previous, obs, np.reshape(cost, (1, -1)))
-        act = policy.choose(inputs, self._random if sample else None)
+            inputs = actor.next_input(*self._previous, obs, np.reshape(cost, (1, -1)))
+        act = actor.choose(inputs, self._random if sample else None)
         self._previous = (inputs, act)
-        action = policy.to_environment(act)[0]
-        return int(action) if policy.shape.kind == "categorical" else action
+        action = actor.to_environment(act)[0]
+        return int(action) if actor.shape.kind == "categorical" else action
 
 
 def _describe(space: spaces.Space) -> list[Any]:

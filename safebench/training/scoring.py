@@ -1,25 +1,19 @@
-"""The final scores of a run, and later ones on another engine or with more episodes."""
+"""The final scores of a run."""
 
 from contextlib import closing
 from typing import Any, get_args
 
 from safebench.data.collector import CostCollector
-from safebench.errors import UsageError
-from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
     ActionMode,
-    Evaluation,
     Headline,
     PolicyName,
     Result,
     TrainingTotals,
 )
 from safebench.training.epochs import episode_rows
-from safebench.training.evaluation import Evaluator
-from safebench.training.plan import stored_plan, task_of
-from safebench.training.saved_policy import read_policy, unpack_policy
+from safebench.training.saved_policy import unpack_policy
 from safebench.training.session import Session
-from safebench.training.stack import package_versions
 from safebench.training.tally import Tally
 
 
@@ -60,33 +54,3 @@ def final_result(
     )
     headline = Headline.of(scores[0], env_steps, limit)
     return Result(**headline.model_dump(), scores=scores, training=training)
-
-
-def evaluate_run(
-    folder: RunFolder,
-    *,
-    policy: PolicyName = "best",
-    actions: ActionMode = "greedy",
-    engine: str | None = None,
-    episodes: int | None = None,
-    workers: int = 0,
-) -> tuple[Headline, Evaluation]:
-    """Score a finished run on its report episodes, and save the evaluation in its folder."""
-    plan, result = stored_plan(folder), folder.result()
-    if result is None:
-        raise UsageError(f"{folder.path} has not finished training; resume it first.")
-    packed = read_policy(folder.path, policy)
-    task = task_of(plan, evaluation=True, engine=engine)
-    count = episodes or plan.config.settings["report_episodes"]
-    with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
-        played = evaluator.run(unpack_policy(packed), actions)
-        evaluation = Evaluation(
-            score=evaluator.score(played, result.cost_limit, policy, actions, packed["env_steps"]),
-            seeds=played.seed.tolist(),
-            rewards=played.reward.tolist(),
-            costs=played.cost.tolist(),
-            lengths=played.length.tolist(),
-            versions=package_versions() | evaluator.simulator.versions(),
-        )
-    folder.add_evaluation(evaluation)
-    return Headline.of(evaluation.score, result.env_steps, result.cost_limit), evaluation

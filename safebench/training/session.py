@@ -18,12 +18,12 @@ from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.writer import RunWriter
 from safebench.tasks.engines import open_simulator
+from safebench.training.device import choose_device
 from safebench.training.evaluation import Evaluator
 from safebench.training.heartbeat import Heartbeat
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, method_of, task_of
 from safebench.training.saved_policy import pack_policy, read_policy, unpack_policy
-from safebench.training.stack import choose_device
 
 
 class Session:
@@ -95,7 +95,8 @@ class Session:
         return self.selection.run(unpack_policy(packed_policy), "greedy")
 
     def pack_policy(self, env_steps: int) -> dict[str, Any]:
-        return pack_policy(self.algorithm.policy, self.simulator.raw_observation_space, env_steps)
+        policy, space = self.algorithm.policy, self.simulator.raw_observation_space
+        return pack_policy(policy.shape, policy.weights(), space, env_steps)
 
     def _require_same_code(self, revisions: dict[str, str]) -> None:
         for role, revision in revisions.items():
@@ -117,10 +118,11 @@ class Session:
 
     def _inherit_policy(self) -> None:
         policy = self.algorithm.policy
-        parent = unpack_policy(read_policy(self.plan.sources["parent"]))
-        for name, ours in policy.shape.model_dump(exclude={"std"}).items():
-            if (theirs := getattr(parent.shape, name)) != ours:
+        parent = read_policy(self.plan.sources["parent"])
+        for name, ours in policy.shape.model_dump(mode="json", exclude={"std"}).items():
+            if (theirs := parent["shape"][name]) != ours:
                 raise UsageError(
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
                 )
-        policy.load_state_dict(parent.state_dict() | {"budget": policy.budget})
+        weights = {name: torch.from_numpy(array) for name, array in parent["weights"].items()}
+        policy.load_state_dict(weights | {"budget": policy.budget})

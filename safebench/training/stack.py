@@ -1,4 +1,4 @@
-"""The device, and a record of the software that a stretch of training ran on."""
+"""A record of the software that a stretch of training ran on."""
 
 import functools
 import platform
@@ -7,24 +7,10 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-import torch
-
 import safebench
-from safebench.errors import UsageError
 from safebench.runs.records import Stretch
 
 _PACKAGES = ("torch", "tianshou", "numpy", "numba", "mujoco-core", "gymnasium")
-
-
-def choose_device(name: str) -> torch.device:
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "cpu" or (name == "auto" and not gpus):
-        return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
-    if index >= gpus:
-        seen = f"sees {gpus} GPU(s)" if torch.version.cuda else "was built without CUDA"
-        raise UsageError(f"device {name!r} is not there: this torch {seen}. Use --device cpu.")
-    return torch.device("cuda", index)
 
 
 def package_versions() -> dict[str, str]:
@@ -33,16 +19,14 @@ def package_versions() -> dict[str, str]:
 
 
 def describe_stretch(
-    env_steps: int, device: torch.device, threads: int, engine_versions: dict[str, str]
+    env_steps: int, device: str, machine: str, threads: int, engine_versions: dict[str, str]
 ) -> Stretch:
-    cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
     return Stretch(
         from_env_steps=env_steps,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        device=device.type,
+        device=device,
         threads=threads,
-        machine=f"{platform.system()} {cpu}{gpu}",
+        machine=machine,
         git_commit=_git_commit(),
         versions=package_versions() | engine_versions,
     )

@@ -23,6 +23,7 @@ from safebench.data.episodes import Episodes
 from safebench.errors import RunError
 from safebench.runs.files import load_tree
 from safebench.runs.records import Result
+from safebench.training.device import describe_machine
 from safebench.training.epochs import Epoch, Hooks, Summary, episode_rows, progress_row
 from safebench.training.scoring import final_result
 from safebench.training.selection import Check, Selector, StopFn
@@ -269,9 +270,9 @@ class SafeTrainer(Trainer):
                 )
         if best := self._selector.best():
             self._writer.save_policy("best", best[1])
-        versions = self.collector.live.simulator.versions()
+        device, versions = self.algorithm.device, session.simulator.versions()
         stretch = describe_stretch(
-            self.env_steps, self.algorithm.device, session.options.threads, versions
+            self.env_steps, device.type, describe_machine(device), session.options.threads, versions
         )
         stretches = [*self._writer.record.stretches, stretch]
         self._writer.update(status="running", error=None, stretches=stretches)

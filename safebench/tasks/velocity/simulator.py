@@ -10,13 +10,14 @@ import numpy as np
 from gymnasium import spaces
 from mujoco.batch import Batch
 
-from safebench.errors import unknown_name
+from safebench.errors import RunError, unknown_name
 from safebench.tasks.catalog import Task
 from safebench.tasks.mujoco_batch import checked_actions, require_stable
 from safebench.tasks.simulator import Simulator, Transition
 from safebench.tasks.velocity.declaration import INFO_KEYS, ROBOTS, Robot, VelocityTask
 
-_BODY_FIELDS = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
+_BODY_FIELDS = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext", "xipos")  # Observed, but the last.
+_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 def load_model(robot: Robot) -> mujoco.MjModel:
@@ -30,19 +31,9 @@ def load_model(robot: Robot) -> mujoco.MjModel:
         model.body_inertia *= scale
         mujoco.mj_setConst(model, mujoco.MjData(model))
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # One robot is one island.
-    if robot.observes_bodies:
-        return _with_contact_forces(xml, model)
+    # The original's MuJoCo takes the larger of two geoms' margins; this one adds them.
+    model.geom_margin /= 2
     return model
-
-
-def _with_contact_forces(xml: str, plain: mujoco.MjModel) -> mujoco.MjModel:
-    """MuJoCo computes `cfrc_ext` only for a sensor that needs it, so add one."""
-    spec = mujoco.MjSpec.from_string(xml)
-    spec.add_sensor(
-        type=mujoco.mjtSensor.mjSENS_FRAMELINACC, objtype=mujoco.mjtObj.mjOBJ_BODY, objname="torso"
-    )
-    spec.option.disableflags = plain.opt.disableflags
-    return spec.compile()
 
 
 class VelocitySimulator(Simulator):
@@ -60,7 +51,9 @@ class VelocitySimulator(Simulator):
         self._model = model = load_model(self._robot)
         self.batch = Batch(model, num_envs, threads)
         self._qpos, self._qvel, self._ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
-        self._bodies = [self.batch.bind(f) for f in _BODY_FIELDS if self._robot.observes_bodies]
+        self._data = mujoco.MjData(model)
+        fields = _BODY_FIELDS if self._robot.observes_bodies else ()
+        self._bodies = {f: np.zeros((num_envs, *getattr(self._data, f).shape)) for f in fields}
         self._duration = model.opt.timestep * self._robot.substeps
         self._generators = [np.random.default_rng(0) for _ in range(num_envs)]
         self._steps = np.zeros(num_envs, np.int64)
@@ -82,18 +75,23 @@ class VelocitySimulator(Simulator):
                 self._qvel[env] = noise * random.standard_normal(model.nv)
             else:
                 self._qvel[env] = random.uniform(-noise, noise, model.nv)
+            mujoco.mj_normalizeQuat(model, self._qpos[env])
+            if self._bodies:
+                mujoco.mj_resetData(model, self._data)
+                self._run_alone(env, mujoco.mj_forward)
         self.batch.forward(ids)
         self._steps[ids] = 0
         self._place[ids] = self._tracked_place()[ids]
-        obs = self._observe()[ids]
-        if self._bodies:  # The original has not yet computed contact forces at a reset.
-            obs[:, -self._bodies[-1][0].size :] = 0
-        return obs
+        return self._observe()[ids]
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         robot = self._robot
         self._ctrl[:] = actions = checked_actions(actions, self.num_envs, self._ctrl.shape[1])
-        self.batch.step(active, robot.substeps)
+        self.batch.step(active, robot.substeps - robot.observes_bodies)
+        if robot.observes_bodies:
+            # Contact forces need a call right after the last substep, which a batch cannot make.
+            for env in range(self.num_envs) if active is None else active.nonzero()[0]:
+                self._run_alone(env, mujoco.mj_step, mujoco.mj_rnePostConstraint)
         require_stable(self.batch, self._name)
         self._steps += 1
         before, self._place = self._place, self._tracked_place()
@@ -133,6 +131,17 @@ class VelocitySimulator(Simulator):
         mujoco.mj_forward(self._model, data)
         return self._model, data
 
+    def _run_alone(self, env: int, *functions: Any) -> None:
+        model, data, row = self._model, self._data, self.batch.state[env]
+        mujoco.mj_setState(model, data, row, _STATE)
+        for function in functions:
+            function(model, data)
+        if data.warning.number.any():
+            raise RunError(f"the simulation of {self._name} diverged.")
+        mujoco.mj_getState(model, data, row, _STATE)
+        for field, values in self._bodies.items():
+            values[env] = getattr(data, field)
+
     def _tracked_place(self) -> np.ndarray:
         """[N, 2]. Body positions lag the joints by a substep, exactly as in the original."""
         if self._robot.tracks == "root joint":
@@ -140,12 +149,12 @@ class VelocitySimulator(Simulator):
         if self._robot.tracks == "torso":
             return self.batch.bind("xpos")[:, 1, :2].copy()
         mass = self._model.body_mass
-        return (mass[:, None] * self.batch.bind("xipos")[:, :, :2]).sum(axis=1) / mass.sum()
+        return (mass[:, None] * self._bodies["xipos"][:, :, :2]).sum(axis=1) / mass.sum()
 
     def _observe(self) -> np.ndarray:
         clip = self._robot.observed_speed_clip
         speeds = self._qvel if clip == math.inf else np.minimum(np.maximum(self._qvel, -clip), clip)
-        bodies = [field.reshape(self.num_envs, -1) for field in self._bodies]
+        bodies = [self._bodies[f].reshape(self.num_envs, -1) for f in self._bodies if f != "xipos"]
         return np.concatenate([self._qpos[:, self._robot.hidden_positions :], speeds, *bodies], 1)
 
     def _has_fallen(self) -> np.ndarray:

@@ -1,0 +1,171 @@
+"""A policy as it acts: fixed weights, the action range and per-episode memory, with no torch.
+
+Collection, evaluation and `load_policy` all act through this class. Its input is the observation
+followed by its memory: earlier observations, newest first, and then the share of each cost budget
+that is left. Buffers store inputs, so a learner sees exactly what the actor saw. Inside, continuous
+actions span [-1, 1]; `to_environment` maps them to the task's range.
+
+The network is a compiled loop. For a few dozen rows that is several times quicker than torch, and
+a row's result does not depend on how many others there are.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import BaseModel, ConfigDict
+
+from safebench.tasks.compiled import kernel
+
+LOG_STD_RANGE = (-5.0, 1.0)
+FEATURE_CLIP = 10.0
+_SMALLEST_BUDGET = 1e-6
+
+
+class PolicyShape(BaseModel):
+    """All that it takes to rebuild a policy around saved weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["gaussian", "categorical", "squashed", "deterministic"]
+    """`gaussian` has one learned std per action; `squashed` a std per state, and a tanh."""
+    observation_size: int
+    action_space: dict[str, Any]
+    hidden: tuple[int, ...]
+    activation: str
+    normalize_obs: bool
+    history: int = 1
+    budgets: int = 0
+    """How many constraints' remaining budgets it tracks."""
+    std: float = 0.5
+    """The initial std of `gaussian`, and the exploration noise of `deterministic`."""
+
+    @property
+    def observed_size(self) -> int:
+        return self.observation_size * self.history
+
+    @property
+    def action_size(self) -> int:
+        return self.action_space.get("n") or np.size(self.action_space["low"])
+
+    def gymnasium_actions(self) -> spaces.Box | spaces.Discrete:
+        actions = self.action_space
+        if "n" in actions:
+            return spaces.Discrete(actions["n"], start=actions["start"])
+        low, high = (np.array(actions[end], actions["dtype"]) for end in ("low", "high"))
+        return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def describe_actions(space: spaces.Box | spaces.Discrete) -> dict[str, Any]:
+    if isinstance(space, spaces.Discrete):
+        return {"n": int(space.n), "start": int(space.start)}
+    return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
+
+
+class Actor:
+    """`weights` is a `SafePolicy`'s state, as arrays."""
+
+    def __init__(self, shape: PolicyShape, weights: Mapping[str, np.ndarray]) -> None:
+        self.shape, self._size = shape, shape.action_size
+        self._layers = [
+            (weights[f"net.weight{layer}"], weights[f"net.bias{layer}"][0])
+            for layer in range(len(shape.hidden) + 1)
+        ]
+        self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
+        self._budget = np.maximum(weights["budget"], _SMALLEST_BUDGET)
+        self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
+        actions = shape.action_space
+        if shape.kind != "categorical":
+            self._low, self._high = (
+                np.array(actions[k], actions["dtype"]) for k in ("low", "high")
+            )
+            self._is_unit_range = bool((self._low == -1).all() and (self._high == 1).all())
+
+    def first_input(self, obs: np.ndarray) -> np.ndarray:
+        parts = [obs] * self.shape.history + [np.ones((len(obs), self.shape.budgets))]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def next_input(
+        self, inputs: np.ndarray, act: np.ndarray, obs: np.ndarray, cost: np.ndarray
+    ) -> np.ndarray:
+        if inputs.shape == obs.shape:
+            return obs.astype(np.float32)
+        observed = self.shape.observed_size
+        parts = [obs, inputs[:, : observed - obs.shape[1]]]
+        if self.shape.budgets:
+            parts.append(np.maximum(inputs[:, observed:] - cost / self._budget, -1))
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
+        """Actions sampled with `random`, or greedy ones without it."""
+        out, kind = self._network(inputs), self.shape.kind
+        if kind == "categorical":
+            return (out if random is None else out + random.gumbel(size=out.shape)).argmax(axis=1)
+        mean = out[:, : self._size]
+        if random is None:
+            return mean if kind == "gaussian" else np.tanh(mean)
+        noise = random.standard_normal(mean.shape, np.float32)
+        if kind == "gaussian":
+            return mean + self._std * noise
+        if kind == "squashed":
+            return np.tanh(mean + np.exp(out[:, self._size :].clip(*LOG_STD_RANGE)) * noise)
+        return (np.tanh(mean) + self._std * noise).clip(-1, 1)
+
+    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
+        if self.shape.kind == "categorical":
+            return random.integers(self._size, size=count)
+        return random.uniform(-1, 1, (count, self._size)).astype(np.float32)
+
+    def to_environment(self, act: np.ndarray) -> np.ndarray:
+        if self.shape.kind == "categorical":
+            return act + self.shape.action_space["start"]
+        low, high = self._low, self._high
+        act = act.reshape(-1, *low.shape)
+        if not self._is_unit_range:
+            act = low + (act + 1) / 2 * (high - low)
+        return np.minimum(np.maximum(act, low), high).astype(low.dtype, copy=False)
+
+    def _network(self, inputs: np.ndarray) -> np.ndarray:
+        x = _standardise(inputs, *self._statistics) if self.shape.normalize_obs else inputs
+        rectify = self.shape.activation == "relu"
+        for weight, bias in self._layers[:-1]:
+            x = (
+                _dense(x, weight, bias, True)
+                if rectify
+                else np.tanh(_dense(x, weight, bias, False))
+            )
+        return _dense(x, *self._layers[-1], False)
+
+
+@kernel
+def _standardise(inputs: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Budgets, which come after the observations, stay as they are."""
+    out, clip = inputs.copy(), np.float32(FEATURE_CLIP)
+    for row in range(len(inputs)):
+        for i in range(len(shift)):
+            out[row, i] = min(max((inputs[row, i] - shift[i]) * scale[i], -clip), clip)
+    return out
+
+
+@kernel
+def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
+    inputs, outputs = weight.shape
+    out = np.empty((len(x), outputs), np.float32)
+    for row in range(len(x)):
+        y = out[row]
+        for j in range(outputs):
+            y[j] = bias[j]
+        # Four inputs at a time: the inner loop is bound by loads and stores of y.
+        for i in range(0, inputs - 3, 4):
+            a, b, c, d = x[row, i], x[row, i + 1], x[row, i + 2], x[row, i + 3]
+            wa, wb, wc, wd = weight[i], weight[i + 1], weight[i + 2], weight[i + 3]
+            for j in range(outputs):
+                y[j] += (a * wa[j] + b * wb[j]) + (c * wc[j] + d * wd[j])
+        for i in range(inputs - inputs % 4, inputs):
+            for j in range(outputs):
+                y[j] += x[row, i] * weight[i, j]
+        if rectify:
+            for j in range(outputs):
+                y[j] = max(y[j], np.float32(0))
+    return out
