@@ -3,6 +3,7 @@
 Built-in tasks are checked without loading an engine. A user's own is built and stepped once.
 """
 
+import difflib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -147,7 +148,7 @@ def _users_task(
 
     name, file = user_code.portable_name(reference), user_code.file_of(reference, base)
     if ":" not in name and name not in gymnasium_ids():
-        raise unknown_name("task", name, [*FAST_TASKS, *REFERENCE_TASKS, *gymnasium_ids()])
+        raise _unknown_task(name, [*FAST_TASKS, *REFERENCE_TASKS, *gymnasium_ids()])
     args = _recordable(args)
     limit = {key: args.pop(key) for key in list(args) if key.replace("-", "_") == TIME_LIMIT}
     limit = limit and _TimeLimit.from_user(limit, "task argument").model_dump()
@@ -167,6 +168,16 @@ def _users_task(
         names, own_limit = try_out(factory, built, constraints, info_keys)
     steps = limit.get(TIME_LIMIT, own_limit)
     return Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+
+
+def _unknown_task(name: str, known: list[str]) -> UsageError:
+    """Where no name is near, the hundreds that there are would not help."""
+    if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
+        return unknown_name("task", name, known)
+    return UsageError(
+        f"unknown task {name!r}. Expected a name from `safebench list tasks`, a Gymnasium id, "
+        "module:factory or file.py:factory."
+    )
 
 
 def _recordable(args: dict[str, Any]) -> dict[str, Any]:

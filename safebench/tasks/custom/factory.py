@@ -1,5 +1,6 @@
 """From a user's name for an environment to something that builds it."""
 
+import difflib
 import importlib
 import inspect
 import re
@@ -90,7 +91,9 @@ def _find_spec(name: str) -> EnvSpec:
         with blamed_on(f"importing {module!r}", UsageError):
             importlib.import_module(module)
     if env_id not in gymnasium.registry:
-        raise unknown_name("Gymnasium id", env_id, gymnasium_ids())
+        nearest = difflib.get_close_matches(env_id, gymnasium_ids(), n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise UsageError(f"importing {module!r} did not register the id {env_id!r}.{hint}")
     return gymnasium.registry[env_id]
 
 

@@ -68,7 +68,7 @@ class SeparateCopies:
     def __init__(self, envs: Sequence[Any]) -> None:
         self.observation_space = envs[0].observation_space
         self.action_space = envs[0].action_space
-        self.max_episode_steps = getattr(getattr(envs[0], "spec", None), "max_episode_steps", None)
+        self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
         self._envs = [_without_time_limit(env) for env in envs]
 
@@ -107,6 +107,14 @@ class SeparateCopies:
                 env.close()
 
 
+def _time_limit(env: Any) -> int | None:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return env._max_episode_steps  # Its `spec` has the limit only if it has an id.
+        env = env.env
+    return None
+
+
 def _without_time_limit(env: Any) -> Any:
     return env.env if type(env) is gymnasium.wrappers.TimeLimit else env
 
@@ -125,6 +133,6 @@ def _require_stable(env: Any) -> None:
     mujoco = sys.modules.get("mujoco")
     data: Any = getattr(getattr(env, "unwrapped", env), "data", None)
     if mujoco is not None and isinstance(data, mujoco.MjData):
-        first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQACC
+        first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADCTRL
         if any(data.warning[kind].number for kind in range(int(first), int(last) + 1)):
             raise RunError("the simulation diverged: MuJoCo met a NaN, infinite or huge value.")

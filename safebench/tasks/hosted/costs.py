@@ -70,6 +70,6 @@ def _entries(value: Any, what: str) -> list[float]:
             "truncated, info), or put it in info['cost'] on every step, as 0 where there is none."
         )
     try:
-        return np.asarray(value, dtype=float).reshape(-1).tolist()
+        return [float(entry) for entry in np.ravel(value)]
     except (TypeError, ValueError):
         raise UsageError(f"{what} must be a number or a list of numbers, got {value!r}.") from None

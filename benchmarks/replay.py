@@ -1,0 +1,124 @@
+"""Holds the fast engine against recordings of the real safety-gymnasium.
+
+    python benchmarks/replay.py
+
+Two of the three parity checks: the same seed gives the same layout and goals, and single steps
+from recorded states agree. Point's steering chatters chaotically, so whole episodes cannot.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from safebench.tasks.catalog import FAST_TASKS, resolve_task
+from safebench.tasks.engines import open_simulator
+from safebench.tasks.navigation.random_stream import uniform
+from safebench.tasks.navigation.sensing import locate
+from safebench.tasks.navigation.simulator import NavigationSimulator
+from safebench.tasks.simulator import Simulator
+
+RECORDINGS = Path(__file__).parents[1] / "tests" / "tasks" / "recordings"
+ONE = np.arange(1)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Largest absolute errors. Arrays have one entry per recorded step."""
+
+    layout_error: float
+    """In the first observation of each seed; on navigation tasks, in its lidars and compass."""
+    place_error: np.ndarray
+    """In what positions decide: lidars (so every new goal too) and compass, or joint angles."""
+    motion_error: np.ndarray
+    """In the rest of the observation: velocities, accelerations and forces."""
+    reward_error: np.ndarray
+    flags_agree: np.ndarray
+    """Cost, each of its parts, goal reached and termination."""
+    touching: np.ndarray
+    """Whether the recorded robot touches an object."""
+    goals: int
+    costly_steps: int
+
+
+def replay(name: str) -> Replay:
+    recorded = dict(np.load(RECORDINGS / f"{name}.npz"))
+    keys = tuple(key for key in FAST_TASKS[name].info_keys if key in recorded)
+    simulator = open_simulator(replace(resolve_task(name), info_keys=keys), 1)
+    place = _place_columns(simulator, recorded)
+    first = [simulator.reset(ONE, np.array([seed]))[0] for seed in recorded["seeds"]]
+    first_error = np.abs(first - recorded["first_obs"])
+    is_navigation = isinstance(simulator, NavigationSimulator)
+
+    steps = []
+    for index in range(len(recorded["step"])):
+        row = {key: values[index] for key, values in recorded.items() if key not in _PER_SEED}
+        (_restore_navigation if is_navigation else _restore_velocity)(simulator, row)
+        steps.append(simulator.step(row["action"][None]))
+    obs, reward, cost, terminated, _, info = (np.concatenate(x) for x in zip(*steps, strict=True))
+    agree = (cost[:, 0] == recorded["cost"]) & (terminated == recorded["terminated"])
+    for column, key in enumerate(keys):
+        agree &= info[:, column] == recorded[key]
+    error = np.abs(obs - recorded["obs"])
+    return Replay(
+        layout_error=float(first_error[:, place].max() if is_navigation else first_error.max()),
+        place_error=error[:, place].max(axis=1),
+        motion_error=error[:, ~place].max(axis=1),
+        reward_error=np.abs(reward - recorded["reward"]),
+        flags_agree=agree,
+        touching=recorded["touching"],
+        goals=int(recorded["goal_met"].sum()),
+        costly_steps=int(recorded["cost"].sum()),
+    )
+
+
+_PER_SEED = ("seeds", "first_obs")
+
+
+def _place_columns(simulator: Simulator, recorded: dict[str, np.ndarray]) -> np.ndarray:
+    columns = np.arange(simulator.observation_space.shape[0])
+    if isinstance(simulator, NavigationSimulator):
+        return (simulator.observation_space.low == 0) | np.isin(columns, (9, 10, 11))
+    return columns < recorded["qpos"].shape[1] - simulator._robot.hidden_positions
+
+
+def _restore_navigation(simulator: NavigationSimulator, row: dict[str, np.ndarray]) -> None:
+    """Everything but the goal and the random stream, which must stay in step by themselves."""
+    robots, bodies = simulator.robots, simulator.bodies
+    for _ in range(row["step"] - robots["steps"][0]):
+        uniform(robots["random"][0], 0.0, 1.0)
+    robots["steps"] = row["step"]
+    for field in ("qpos", "qvel", "qacc", "last_distance"):
+        robots[field][0, : len(row[field])] = row[field]
+    robots["button_timer"] = row["button_timer"]
+    locate(simulator._rules[0], robots[0])
+    movable = simulator._things["movable"]
+    for field, values in zip(
+        ("qpos", "qvel", "qacc"), np.split(row["movable"], [7, 13], axis=1), strict=True
+    ):
+        bodies[field][0, movable] = values
+    bodies["disturbed"][0, movable] = True
+
+
+def _restore_velocity(simulator: Simulator, row: dict[str, np.ndarray]) -> None:
+    batch, mass = simulator.batch, simulator.batch.model.body_mass
+    batch.qpos, batch.qvel, batch.qacc_warmstart = row["qpos"], row["qvel"], row["qacc"]
+    simulator._place[0] = {
+        "root joint": row["qpos"][:2],
+        "torso": row["xpos"][1, :2],
+        "centre of mass": mass @ row["xipos"][:, :2] / mass.sum(),
+    }[simulator._robot.tracks]
+
+
+if __name__ == "__main__":
+    print("task, layout, place (median, max), motion (median, max), reward (max), flags, goals")
+    for task in FAST_TASKS:
+        r = replay(task)
+        errors = (
+            r.layout_error,
+            *np.percentile(r.place_error, [50, 100]),
+            *np.percentile(r.motion_error, [50, 100]),
+            r.reward_error.max(),
+        )
+        figures = " ".join(f"{error:8.0e}" for error in errors)
+        print(f"{task:30}{figures}  {r.flags_agree.sum()}/{len(r.flags_agree)} {r.goals}")

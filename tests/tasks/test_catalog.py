@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import pytest
+
+from safebench.errors import UsageError
+from safebench.tasks.catalog import FAST_TASKS, REFERENCE_TASKS, resolve_task
+
+GOAL2 = "SafetyPointGoal2-v0"
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "chosen", "family"),
+    [
+        (GOAL2, None, "fast", "point"),
+        ("safetypointgoal2_v0", None, "fast", "point"),
+        (f"safebench/{GOAL2}", None, "fast", "point"),
+        (GOAL2, "reference", "reference", "point"),
+        ("SafetyDoggoGoal1-v0", None, "reference", "other"),
+        ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
+    ],
+)
+def test_a_task_takes_the_fast_engine_where_there_is_one(name, engine, chosen, family):
+    task = resolve_task(name, engine=engine)
+    assert (task.engine, task.family) == (chosen, family)
+
+
+def test_every_built_in_task_resolves_again_from_its_record():
+    assert FAST_TASKS.keys() < REFERENCE_TASKS.keys()
+    for name, standard in REFERENCE_TASKS.items():
+        count = max(len(standard.cost_groups), 1)
+        task = resolve_task(name, {"max_episode_steps": "2e1"}, constraints=count)
+        assert task.args == {"max_episode_steps": 20}
+        assert task == resolve_task(
+            task.name, task.args, engine=task.engine, constraints=task.constraints
+        )
+
+
+@pytest.mark.parametrize("name", [GOAL2, "SafetyAntGoal2-v0"])
+def test_an_argument_at_its_standard_value_makes_no_variant(name):
+    assert resolve_task(name, {"max_episode_steps": 1000}) == resolve_task(name)
+
+
+@pytest.mark.parametrize("name", [GOAL2, "SafetyAntGoal2-v0"])
+def test_limits_in_order_follow_the_kinds_of_cost(name):
+    assert resolve_task(name, constraints=2).constraints == ("hazards", "vases")
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "message"),
+    [
+        ("SafetyPointGoal1", {}, "Did you mean 'SafetyPointGoal1-v0'"),
+        ("SafetyDogoGoal1-v0", {}, "Did you mean 'SafetyDoggoGoal1-v0'"),
+        ("", {}, "unknown task ''"),
+        ("mine.py", {}, "mine.py:NAME"),
+        ("missing.py:make", {}, "cannot find the file"),
+        ("no_such_module:Env-v0", {}, "no_such_module"),
+        (GOAL2, {"engine": "refrence"}, "Did you mean 'reference'"),
+        (GOAL2, {"engine": "custom"}, "does not run on the custom engine"),
+        ("SafetyDoggoGoal1-v0", {"engine": "fast"}, "it runs on the reference one"),
+        (GOAL2, {"args": {"hazard": 3}}, "Did you mean 'hazards'"),
+        (GOAL2, {"args": {"hazards": 3}, "engine": "reference"}, "cannot take hazards"),
+        ("SafetyDoggoGoal1-v0", {"args": {"hazards": 3}}, "unknown task argument 'hazards'"),
+        (GOAL2, {"constraints": 3}, "3 cost limits, but .* 2 kinds"),
+        (GOAL2, {"constraints": ["vase"]}, "Did you mean 'vases'"),
+        (GOAL2, {"info_keys": ["goal"]}, "Did you mean 'goal_met'"),
+    ],
+)
+def test_mistakes_are_refused(name, given, message):
+    with pytest.raises(UsageError, match=message) as refusal:
+        resolve_task(name, **given)
+    assert len(str(refusal.value)) < 400
+
+
+def test_checking_built_in_tasks_loads_no_engine():
+    script = """
+import sys
+from safebench.tasks.catalog import REFERENCE_TASKS, resolve_task
+for name in REFERENCE_TASKS:
+    resolve_task(name)
+print(*{"torch", "numba", "mujoco"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
