@@ -17,7 +17,7 @@ from safebench.data.episodes import Episodes
 from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.writer import RunWriter
-from safebench.tasks.engines import open_simulator
+from safebench.tasks.engines import open_simulator, require_engine
 from safebench.training.device import choose_device
 from safebench.training.evaluation import Evaluator
 from safebench.training.heartbeat import Heartbeat
@@ -33,6 +33,7 @@ class Session:
     def __init__(self, plan: Plan, options: RunOptions) -> None:
         self.plan, self.config, self.options = plan, plan.config, options
         method, self.task = method_of(plan), task_of(plan)
+        require_engine(self.task)
         self._evaluation_task = task_of(plan, evaluation=True)
         self._require_same_code({"algorithm": method.revision, "task": self.task.revision})
         self.settings: Any = method.settings.from_user(self.config.settings, "setting")

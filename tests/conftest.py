@@ -1,0 +1,18 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+# Tests run side by side, so each keeps to one core; processes that they start inherit this.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+# The same examples every time, and no verdict that depends on the machine's load.
+settings.register_profile(
+    "safebench",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("safebench")
