@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safebench.errors import UsageError
+from safebench.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from safebench.harness.jobs import Run
@@ -24,15 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument
     add("suite", metavar="SUITE", help="a suite file, or a name from `safebench list suites`")
-    add("--out", metavar="DIR", type=Path, help="the suite's folder (default: runs/NAME)")
+    add("--out", metavar="DIR", type=Path, help="the suite's folder (runs/NAME)")
     add("--dry-run", action="store_true", help="check the suite and print its plan")
-    add("--jobs", metavar="N", type=int, help="jobs at a time (default: as many as cores allow)")
+    add("--jobs", metavar="N", type=int, help="jobs at a time (as many as cores allow)")
     add("--shard", metavar="I/N", help="run part I of N, counted from 0, and write no report")
     add("--ray", metavar="ADDRESS", help="run on a Ray cluster: HOST:PORT, or auto")
     add("--gpus-per-job", metavar="G", type=float, help="on Ray; a fraction shares a GPU")
     fields = {name: RunOptions.model_fields[name] for name in _RUN_OPTIONS} | Patience.model_fields
     for name, field in fields.items():
-        text = f"{field.description} Default: {field.default}."
+        text = f"{field.description} ({field.default})"
         add(f"--{name.replace('_', '-')}", metavar="N" * (name != "device") or None, help=text)
 
 
@@ -48,7 +48,7 @@ def main(args: argparse.Namespace) -> int:
     patience = Patience.from_user(_given(args, list(Patience.model_fields)), "option")
     if args.jobs is not None and args.jobs < 1:
         raise UsageError(f"--jobs must be at least 1, got {args.jobs}.")
-    if args.gpus_per_job is not None and not args.ray:
+    if args.gpus_per_job is not None and args.ray is None:
         raise UsageError("--gpus-per-job is for --ray. Local jobs share the GPUs out evenly.")
     shard = jobs.read_shard(args.shard) if args.shard is not None else None
     suite = load_suite(find_suite(args.suite))
@@ -57,6 +57,8 @@ def main(args: argparse.Namespace) -> int:
     if args.dry_run:
         _print_plan(jobs.take_shard(jobs.locate(suite.jobs, out), shard), out)
         return 0
+    if args.ray is None:
+        _require_engines(jobs.locate(suite.jobs, out))
     with closing(_executor(args, options, out)) as executor:
         runs = jobs.lay_out(suite.jobs, out)
         mine = jobs.take_shard(runs, shard)
@@ -64,7 +66,7 @@ def main(args: argparse.Namespace) -> int:
             display.event(f"{suite.name}: {_outlook(mine)}, in {out}")
             failures = Scheduler(mine, executor, options, patience).run(display)
     try:
-        if shard is None:
+        if shard is None and len(failures) < len(runs):
             _report(runs, out)
     finally:
         for run, reason in failures:
@@ -78,6 +80,15 @@ def main(args: argparse.Namespace) -> int:
 
 def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _require_engines(runs: Sequence["Run"]) -> None:
+    from safebench.tasks.engines import require_engine
+    from safebench.training.plan import task_of
+
+    for run in runs:
+        if run.job.plan.config.engine == "reference" and not run.folder.is_finished():
+            return require_engine(task_of(run.job.plan))
 
 
 def _executor(args: argparse.Namespace, options: "RunOptions", out: Path) -> "Executor":
@@ -118,7 +129,10 @@ def _report(runs: Sequence["Run"], out: Path) -> None:
 
     if others := len(find_runs([out])) - len(runs):
         print(f"Other runs in {out}, kept but left out of the report: {others}.", file=sys.stderr)
-    with FileLock(out / ".report"):  # Two harnesses on one folder finish together.
-        report = write_report([run.folder for run in runs], out / "report")
+    try:
+        with FileLock(out / ".report"):  # Two harnesses on one folder finish together.
+            report = write_report([run.folder for run in runs], out / "report")
+    except UsageError as error:  # Not bad input at this point: jobs have run.
+        raise RunError(str(error)) from None
     print(report.text.rstrip())
     print(f"\nReport: {report.page}")

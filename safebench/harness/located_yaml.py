@@ -21,6 +21,7 @@ MAX_BYTES = 2**20
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
 _MAX_FAULTS_SHOWN = 50
+_LONGEST_FAULT = 800
 _LONGEST_NUMBER = 100
 _NULLS = {"", "~", "null", "none"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -64,7 +65,8 @@ class Faults:
     found: dict[tuple[int, str], None] = field(default_factory=dict)
 
     def add(self, line: int, message: object) -> None:
-        self.found[line, str(message)] = None
+        text = str(message)
+        self.found[line, text[:_LONGEST_FAULT] + "..." * (len(text) > _LONGEST_FAULT)] = None
 
     @contextmanager
     def at(self, node: Node, named: dict[str, Node] | None = None) -> Iterator[None]:

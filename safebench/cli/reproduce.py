@@ -1,0 +1,36 @@
+"""`safebench reproduce RUN`: train a run again and compare. Exit status 0 means identical."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", type=Path, help="a finished run; any code in its source/ is run")
+    add("--out", metavar="DIR", type=Path, help="keep the new run here, and resume it if stopped")
+    add("--device", help="auto, cpu, cuda or cuda:N (the kind that the run used)")
+
+
+def main(args: argparse.Namespace) -> int:
+    from safebench.harness.display import printable
+    from safebench.harness.reproduce import reproduce
+    from safebench.runs.folder import RunFolder
+
+    original = RunFolder(args.run)
+    with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
+        comparison = reproduce(original, args.out or Path(scratch), args.device)
+    stack = "another stack" if comparison.stack else "the same stack"
+    if comparison.numbers:
+        print(f"Different results, on {stack}.")
+    else:
+        print(f"Identical results, logs and policies, on {stack}.")
+    sections = {"Stack": comparison.stack, "Numbers": comparison.numbers}
+    if comparison.numbers:
+        record = original.record()
+        timed = record.config.settings.get("max_seconds")
+        sections["Notes"] = record.notes + ["max_seconds stops a run by the clock."] * bool(timed)
+    for heading, lines in sections.items():
+        if lines:
+            print(f"\n{heading}:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    return 1 if comparison.numbers else 0

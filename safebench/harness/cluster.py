@@ -1,0 +1,198 @@
+"""Jobs on a Ray cluster. Each is a Ray task that supervises one worker process, as at home.
+
+Ray only places jobs. Checkpoints, results and the user's files travel through the suite's folder,
+which every node must share, so any node can continue what a lost one began.
+"""
+
+import logging
+import math
+import signal
+import socket
+import sys
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from safebench import __version__
+from safebench.errors import UsageError
+from safebench.harness import local
+from safebench.harness.machine import cores_per_job, thread_limits
+from safebench.harness.worker import Assignment, Outcome
+from safebench.training.options import RunOptions
+
+try:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+except ImportError:
+    raise UsageError("--ray needs Ray: in the checkout, run `pip install '.[ray]'`.") from None
+
+_CONNECT_SECONDS = 10
+_CHECK_SECONDS = 120
+_MIN_IN_FLIGHT = 8
+
+
+def node_fault(probe: Path, version: str) -> str | None:
+    """Why this node cannot take jobs, if it cannot. The harness holds a lock on `probe`."""
+    if version != __version__:
+        return f"has safebench {__version__}, not {version}"
+    if not probe.exists():
+        return f"does not see the shared folder {probe.parent}"
+    try:
+        trial = probe.with_name(f"{probe.name}-{uuid.uuid4().hex}")
+        trial.write_bytes(b"trial")
+        trial.unlink()
+        with FileLock(probe).acquire(timeout=0):
+            return f"does not share file locks on {probe.parent}; mount it with locking on"
+    except Timeout:
+        return None
+    except OSError as error:
+        return f"cannot write to {probe.parent}: {error.strerror}"
+
+
+def _supervise(assignment: Assignment, probe: Path, version: str, cwd: Path) -> Outcome:
+    if fault := node_fault(probe, version):  # The node may have joined after the first check.
+        return Outcome(kind="raised", reason=f"the node {socket.gethostname()} {fault}")
+    worker = local.Worker(thread_limits(assignment.options), cwd if cwd.is_dir() else None)
+    try:
+        worker.start(assignment)
+        while (outcome := worker.poll()) is None:
+            local.wait_for([worker], 0.5)
+        return outcome
+    finally:
+        local.stop([worker])
+
+
+class RayExecutor:
+    """Connects and checks every node that could take a job. `jobs` caps how many run at a time."""
+
+    def __init__(
+        self, address: str, out: Path, options: RunOptions, *, jobs: int | None, gpus: float | None
+    ) -> None:
+        self._request = {"CPU": cores_per_job(options), "GPU": _gpu_request(options.device, gpus)}
+        self._jobs = jobs
+        self._pending: dict[Any, Path] = {}
+        self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
+        with ExitStack() as undo:
+            _connect(address)
+            undo.callback(ray.shutdown)
+            try:
+                undo.enter_context(FileLock(self._probe))
+            except OSError as error:
+                raise UsageError(f"cannot write to {out}: {error}") from None
+            undo.callback(self._probe.unlink, missing_ok=True)
+            self._check_nodes()
+            self._undo = undo.pop_all()
+        # Retries are the scheduler's, which counts them and writes them to the run's log.
+        self._task = ray.remote(_supervise).options(
+            num_cpus=self._request["CPU"], num_gpus=self._request["GPU"], max_retries=0
+        )
+
+    def has_room(self) -> bool:
+        if self._jobs:
+            return len(self._pending) < self._jobs
+        if len(self._pending) < _MIN_IN_FLIGHT:
+            return True
+        # More than fit, so that an autoscaler sees demand and a free core never waits for us.
+        return len(self._pending) < 2 * ray.cluster_resources().get("CPU", 0) / self._request["CPU"]
+
+    def submit(self, assignment: Assignment) -> None:
+        if not self._request["GPU"]:  # Else `auto` would take a GPU that Ray gave to another.
+            options = assignment.options.model_copy(update={"device": "cpu"})
+            assignment = assignment.model_copy(update={"options": options})
+        reference = self._task.remote(assignment, self._probe, __version__, Path.cwd())
+        self._pending[reference] = assignment.path
+
+    def collect(self, seconds: float) -> dict[Path, Outcome]:
+        if not self._pending:
+            local.wait_for([], seconds)
+            return {}
+        ready, _ = ray.wait(list(self._pending), timeout=seconds)
+        if ready:
+            ready, _ = ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0)
+        return {self._pending.pop(reference): _outcome(reference) for reference in ready}
+
+    def close(self) -> None:
+        with self._undo:  # Disconnecting ends whatever has not stopped by then.
+            if pending := list(self._pending):
+                for reference in pending:
+                    ray.cancel(reference)
+                ray.wait(pending, num_returns=len(pending), timeout=local.GRACE_SECONDS + 1)
+
+    def _check_nodes(self) -> None:
+        nodes = [
+            node
+            for node in ray.nodes()
+            if node["Alive"]
+            and all(node["Resources"].get(kind, 0) >= n for kind, n in self._request.items())
+        ]
+        if not nodes:
+            wanted = " and ".join(f"{n:g} {kind}" for kind, n in self._request.items() if n)
+            print(f"No node has {wanted} yet; jobs will wait for one to join.", file=sys.stderr)
+            return
+        check = ray.remote(node_fault)
+        answers = [
+            check.options(
+                num_cpus=0,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+            ).remote(self._probe, __version__)
+            for node in nodes
+        ]
+        ray.wait(answers, num_returns=len(answers), timeout=_CHECK_SECONDS)
+        faults = [
+            f"the node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) {fault}."
+            for node, answer in zip(nodes, answers, strict=True)
+            if (fault := _answer(answer))
+        ]
+        if faults:
+            raise UsageError("\n".join([*faults, "docs/clusters.md says what nodes need."]))
+
+
+def _gpu_request(device: str, gpus: float | None) -> float:
+    if device.startswith("cuda:"):
+        raise UsageError("Ray chooses each job's GPU, so give --device cuda without a number.")
+    if gpus is None:
+        return float(device == "cuda")
+    if not (math.isfinite(gpus) and (gpus == 0 or 0.001 <= gpus <= 1)):
+        raise UsageError(f"--gpus-per-job must be 0, or from 0.001 to 1, got {gpus:g}.")
+    if device == ("cpu" if gpus else "cuda"):
+        raise UsageError(f"--gpus-per-job {gpus:g} contradicts --device {device}.")
+    return gpus
+
+
+def _connect(address: str) -> None:
+    """Join a running cluster. Ray alone would retry a wrong address for minutes."""
+    host, _, port = address.rpartition(":")
+    if address != "auto" and not (host and port.isdecimal() and "/" not in host):
+        raise UsageError(f"--ray expects the head node's HOST:PORT, or auto; got {address!r}.")
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        if address != "auto":
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, OverflowError, RuntimeError, ValueError) as error:
+        raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from None
+    finally:
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs its own, which skips our stop.
+
+
+def _answer(reference: Any) -> str | None:
+    try:
+        return ray.get(reference, timeout=0)
+    except ray.exceptions.GetTimeoutError:
+        return f"did not answer within {_CHECK_SECONDS} s"
+    except ray.exceptions.RayTaskError as error:
+        return f"cannot run safebench: {str(error).strip().splitlines()[-1]}"
+    except ray.exceptions.RayError:  # The node has just left, so it will get no job.
+        return None
+
+
+def _outcome(reference: Any) -> Outcome:
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        return Outcome(kind="raised", reason=str(error).strip().splitlines()[-1])
+    except ray.exceptions.RayError as error:
+        return Outcome(kind="died", reason=f"Ray lost its node or worker ({type(error).__name__})")

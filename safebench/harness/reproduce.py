@@ -1,0 +1,146 @@
+"""Training a run again from its folder alone, and saying exactly how the two differ.
+
+Everything recorded is compared exactly, except timings.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safebench import user_code
+from safebench.errors import UsageError
+from safebench.runs.files import CsvLog, load_tree
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
+from safebench.training.options import RunOptions
+from safebench.training.plan import Plan, method_of, stored_plan, task_of
+
+_VALUES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    stack: list[str]
+    numbers: list[str]
+    """One line per difference; none if the run was reproduced."""
+
+
+def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comparison:
+    """Train in `out`, with the original's threads and, unless given, its kind of device."""
+    plan, record = stored_plan(original), original.record()
+    if original.result() is None:
+        raise UsageError(f"{original.path} has not finished, so there is nothing to compare with.")
+    if out.resolve().is_relative_to(original.path.resolve()):
+        raise UsageError("--out must lie outside the run that is reproduced.")
+    plan = _with_current_revisions(plan)
+    first = record.stretches[0] if record.stretches else None
+    trained_on = "auto" if first and first.device != "cpu" else "cpu"  # A GPU, if there is one.
+    values = {"device": device or trained_on, "threads": first.threads if first else 1}
+    options = RunOptions.from_user(values | {"progress_bar": True}, "option")
+    repeat = RunFolder(out)
+    if repeat.is_finished():
+        raise UsageError(f"{out} already holds a finished run, so nothing would be trained again.")
+    repeat.prepare(plan.config, plan.sources, record.label)
+
+    from safebench.training.api import train_folder  # Slow to load, so bad input is refused first.
+
+    train_folder(out, options)
+    return compare(original, repeat)
+
+
+def _with_current_revisions(plan: Plan) -> Plan:
+    """Built-in and installed code may have moved on; the folder's own copies must not have."""
+    for role, copy in plan.sources.items():
+        if not copy.is_file():
+            raise UsageError(f"{copy} is missing, so the run cannot be trained again.")
+        planned = plan.config.revisions.get(role)
+        if planned and not planned.endswith(user_code.fingerprint(copy)):
+            raise UsageError(f"{copy} has changed since the run was planned.")
+    revisions = {"algorithm": method_of(plan).revision, "task": task_of(plan).revision}
+    return replace(plan, config=plan.config.model_copy(update={"revisions": revisions}))
+
+
+def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
+    numbers = [
+        *_result_differences(original.result(), repeat.result()),
+        *_log_differences(original.progress_log, repeat.progress_log),
+        *_log_differences(original.episode_log, repeat.episode_log),
+        *_policy_differences("best", original, repeat),
+        *_policy_differences("last", original, repeat),
+    ]
+    return Comparison(list(_stack_differences(original.record(), repeat.record())), numbers)
+
+
+def _stack_differences(before: RunRecord, after: RunRecord) -> Iterator[str]:
+    """A run that was resumed may have had several stacks."""
+    stacks = [[_stack(stretch, each) for stretch in each.stretches] for each in (before, after)]
+    for key in dict.fromkeys(key for stack in itertools.chain(*stacks) for key in stack):
+        old, new = (dict.fromkeys(str(stack.get(key)) for stack in each) for each in stacks)
+        if old != new:
+            yield f"{key}: was {' and '.join(old) or 'not recorded'}, now {' and '.join(new)}"
+
+
+def _stack(stretch: Stretch, record: RunRecord) -> dict[str, Any]:
+    revisions = {f"{role} revision": value for role, value in record.config.revisions.items()}
+    hardware = stretch.model_dump(include={"device", "threads", "machine", "git_commit"})
+    return hardware | stretch.versions | revisions
+
+
+def _result_differences(before: Result | None, after: Result | None) -> Iterator[str]:
+    untimed = {"training": {"seconds"}}
+    old, new = (dict(_leaves(r.model_dump(exclude=untimed) if r else {})) for r in (before, after))
+    changed = [key for key in old | new if not _same(old.get(key), new.get(key))]
+    for key in changed[:_VALUES_SHOWN]:
+        yield f"result.json: {key} was {old.get(key)}, now {new.get(key)}"
+    if len(changed) > _VALUES_SHOWN:
+        yield f"result.json: {len(changed) - _VALUES_SHOWN} more values differ"
+
+
+def _log_differences(before: CsvLog, after: CsvLog) -> Iterator[str]:
+    """The first difference only: it shows where the runs part, and the rest follows from it."""
+    old_rows, new_rows, name = before.rows(), after.rows(), before.path.name
+    for number, (old, new) in enumerate(zip(old_rows, new_rows, strict=False), start=1):
+        for column in old | new:
+            if old.get(column) != new.get(column) and not str(column).startswith("seconds_"):
+                where = f"first in row {number}, at {old.get('env_steps')} steps"
+                yield f"{name}: {where}: {column} was {old.get(column)}, now {new.get(column)}"
+                return
+    if len(old_rows) != len(new_rows):
+        yield f"{name}: had {len(old_rows)} rows, now {len(new_rows)}"
+
+
+def _policy_differences(policy: PolicyName, before: RunFolder, after: RunFolder) -> Iterator[str]:
+    files = before.policy_file(policy), after.policy_file(policy)
+    if not all(file.exists() for file in files):
+        yield f"{files[0].name}: missing, so it cannot be compared"
+        return
+    old, new = (
+        {key: leaf for key, leaf in _leaves(load_tree(file)) if isinstance(leaf, np.ndarray)}
+        for file in files
+    )
+    if {key: a.shape for key, a in old.items()} != {key: a.shape for key, a in new.items()}:
+        yield f"{files[0].name}: the arrays have other names or shapes"
+    elif changed := [key for key in old if not _same(old[key], new[key])]:
+        gap = max(np.abs(old[key].astype(float) - new[key]).max() for key in changed)
+        yield f"{files[0].name}: {len(changed)} of {len(old)} arrays differ, by up to {gap:.3g}"
+
+
+def _same(old: Any, new: Any) -> bool:
+    if isinstance(old, np.ndarray):
+        return old.tobytes() == new.tobytes()
+    return repr(old) == repr(new)  # So that NaN equals NaN.
+
+
+def _leaves(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, Mapping):
+        for key, item in tree.items():
+            yield from _leaves(item, f"{name}.{key}" if name else str(key))
+    elif isinstance(tree, list):
+        for index, item in enumerate(tree):
+            yield from _leaves(item, f"{name}[{index}]")
+    else:
+        yield name, tree

@@ -1,0 +1,50 @@
+from safebench.cli.main import main
+from safebench.harness.jobs import lay_out
+from safebench.harness.suite import load_suite
+from safebench.runs.writer import RunWriter
+from tests.harness.scripted_worker import result_of
+from tests.harness.support import quick_suite
+
+
+def test_status_tells_every_state_from_the_folders_alone(tmp_path, capsys):
+    suite = quick_suite(tmp_path, algorithms="{name: ppo, label: '[bold]:smile:'}", seeds=6)
+    _, finished, running, killed, failed, damaged = lay_out(load_suite(suite).jobs, tmp_path)
+    with RunWriter(finished.folder) as writer:
+        writer.finish(result_of(finished.job.plan.config))
+    with RunWriter(killed.folder) as writer:
+        writer.update(status="running")
+        writer.beat("train", 200, seconds_left=9)
+    with RunWriter(failed.folder) as writer:
+        writer.update(status="failed", error="cost is NaN\nat step 3")
+    damaged.folder.record_file.write_text("{")
+    with RunWriter(running.folder) as writer:
+        writer.update(status="running")
+        writer.beat("train", 500, reward=1.26, cost=[30], seconds_left=3725)
+        assert main(["status", str(tmp_path)]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    name = "[bold]:smile:, SafetyPointCircle1-v0, limit 25, seed"
+    assert lines[:9] == [
+        "6 runs: 1 running, 1 failed, 1 damaged, 1 interrupted, 1 finished, 1 planned",
+        "run status done reward cost left",
+        f"{name} 2 running 25% 1.3 30.0 1:02:05",
+        f"{name} 4 failed 0%",
+        f"{damaged.folder.path.name} damaged 0%",
+        f"{name} 3 interrupted 10%",
+        f"{name} 1 finished 100% 11.0 3.0",
+        f"{name} 0 planned 0%",
+        f"failed: {name} 4: cost is NaN at step 3",
+    ]
+    assert f"cannot read {damaged.folder.record_file}" in lines[9]
+
+
+def test_a_long_list_is_cut_unless_all_is_asked_for(tmp_path, capsys):
+    lay_out(load_suite(quick_suite(tmp_path, seeds=53)).jobs, tmp_path)
+    main(["status", str(tmp_path)])
+    assert capsys.readouterr().out.endswith("... and 3 more; --all lists them.\n")
+    main(["status", str(tmp_path), "--all"])
+    assert capsys.readouterr().out.count("seed") == 53
+
+
+def test_a_folder_without_runs_is_bad_input(tmp_path, capsys):
+    assert main(["status", str(tmp_path)]) == 2
+    assert "holds no runs" in capsys.readouterr().err
