@@ -1,0 +1,127 @@
+"""`safebench list KIND [NAME]`: what there is, or one of them in full."""
+
+import argparse
+import json
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, get_args, get_origin
+
+from safebench.errors import unknown_name
+from safebench.parsing import Declared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kind", metavar="|".join(_KINDS))
+    parser.add_argument(
+        "name", metavar="NAME", nargs="?", help="show its settings, its arguments or its file"
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.kind not in _KINDS:
+        raise unknown_name("list", args.kind, _KINDS)
+    every, one = _KINDS[args.kind]
+    print(*(every() if args.name is None else one(args.name)), sep="\n")
+    return 0
+
+
+def _algorithms() -> Iterator[str]:
+    from safebench.algorithms.registry import METHODS
+
+    return _table([(method.name, method.summary) for method in METHODS.values()])
+
+
+def _algorithm(name: str) -> Iterator[str]:
+    from safebench.algorithms.registry import find_method
+    from safebench.tasks.catalog import Family
+
+    method = find_method(name)
+    yield f"{method.name}: {method.summary}"
+    yield "Constraints: one." if method.single_constraint else "Constraints: any number."
+    yield f"Actions: continuous{' or discrete' * method.discrete_actions}."
+    yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"
+    presets = {family: method.settings.preset(family) for family in get_args(Family)}
+    fields = method.settings.model_fields
+    defaults = {key: field.get_default(call_default_factory=True) for key, field in fields.items()}
+    yield from _described(method.settings, defaults, presets)
+
+
+def _tasks() -> Iterator[str]:
+    from safebench.tasks.catalog import FAST_TASKS
+    from safebench.tasks.reference.names import REFERENCE_TASKS
+
+    rows = [("TASK", "ENGINES", "STEPS", "COSTS")]
+    for name in FAST_TASKS | REFERENCE_TASKS:
+        task, engines = REFERENCE_TASKS[name], "fast, " * (name in FAST_TASKS) + "reference"
+        rows.append((name, engines, str(task.max_episode_steps), ", ".join(task.cost_groups)))
+    return _table(rows)
+
+
+def _task(name: str) -> Iterator[str]:
+    from safebench.tasks.catalog import parts_by_constraint, resolve_task
+    from safebench.tasks.reference.names import REFERENCE_TASKS
+
+    task = resolve_task(name)
+    yield f"{task.name}: {task.engine} engine, family {task.family}"
+    yield f"Time limit: {task.max_episode_steps or 'none'}"
+    if described := task.declaration or REFERENCE_TASKS.get(task.name):
+        yield f"Costs (--cost-limit NAME=LIMIT): {', '.join(parts_by_constraint(described))}"
+        yield f"Info (--set record_info=KEY,KEY): {', '.join(described.info_keys)}"
+    if task.declaration:
+        yield "\nArguments (--task-arg KEY=VALUE):\n"
+        yield from _described(type(task.declaration), task.declaration.model_dump(), {})
+    else:
+        own = ", and those of its factory" * (task.engine == "custom")
+        yield f"Arguments (--task-arg KEY=VALUE): max_episode_steps{own}"
+
+
+def _suites() -> Iterator[str]:
+    from safebench.harness.shipped import shipped_suites
+
+    rows = []
+    for name, file in shipped_suites().items():
+        first = file.read_text(encoding="utf-8").partition("\n")[0]
+        rows.append((name, first[1:].strip() if first.startswith("#") else ""))
+    return _table(rows)
+
+
+def _suite(name: str) -> Iterator[str]:
+    from safebench.harness.shipped import shipped_suites
+
+    suites = shipped_suites()
+    if name not in suites:
+        raise unknown_name("suite", name, suites)
+    yield suites[name].read_text(encoding="utf-8").rstrip()
+
+
+def _described(
+    kind: type[Declared], values: Mapping[str, Any], presets: Mapping[str, Mapping[str, Any]]
+) -> Iterator[str]:
+    for key, field in kind.model_fields.items():
+        others = [
+            f"{family}: {_as_typed(preset[key])}"
+            for family, preset in presets.items()
+            if preset.get(key, values[key]) != values[key]
+        ]
+        yield f"{key}={_as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
+        text = field.description or ""
+        if get_origin(field.annotation) is Literal:
+            text += f" One of {', '.join(map(str, get_args(field.annotation)))}."
+        yield from textwrap.wrap(text.strip(), 100, initial_indent="    ", subsequent_indent="    ")
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _table(rows: Sequence[Iterable[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+_KINDS = {
+    "algorithms": (_algorithms, _algorithm),
+    "tasks": (_tasks, _task),
+    "suites": (_suites, _suite),
+}
