@@ -23,7 +23,6 @@ from safebench.runs.records import (
 )
 
 OWN_ORIGIN = "safebench"
-_UNTRAINED_EPISODES = 10
 _CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier")
 
 
@@ -62,8 +61,7 @@ class Outcome:
     curves: dict[str, np.ndarray]
     """Columns of `progress.csv`."""
     episode_costs: np.ndarray | None
-    """[episodes, C], behind `score`."""
-    untrained_reward: float | None
+    """[episodes, C], behind `score`, if the folder still has them."""
 
 
 @dataclass(frozen=True)
@@ -141,8 +139,12 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> Outcome:
         )
     _require_sound(result, list(scores.values()), config.cost_limit)
     curves = _curves(folder.progress(), result, config.constraints)
-    costs, untrained = _episodes(folder, scores[wanted], config.constraints, later_costs)
-    return Outcome(result, scores[wanted], scores, curves, costs, untrained)
+    if later_costs is None:
+        costs = _reported_costs(folder, scores[wanted], config.constraints)
+    else:
+        whole = {len(episode) for episode in later_costs} == {len(config.constraints)}
+        costs = np.array(later_costs) if whole else None
+    return Outcome(result, scores[wanted], scores, curves, costs)
 
 
 def _require_sound(result: Result, scores: list[Score], limits: list[float]) -> None:
@@ -171,29 +173,20 @@ def _curves(table: pd.DataFrame, result: Result, constraints: list[str]) -> dict
     )
 
 
-def _episodes(
-    folder: RunFolder, score: Score, constraints: list[str], later: list[list[float]] | None
-) -> tuple[np.ndarray | None, float | None]:
-    """The costs behind the score, and the mean reward of the very first training episodes."""
-    table, costs, untrained = folder.episodes(), None, None
-    if later and {len(episode) for episode in later} == {len(constraints)}:
-        costs = np.array(later)
-    if not folder.episode_log.path.exists():  # It is large, and may be dropped from an archive.
-        return costs, None
-    numbers = _numbers(table, ["reward", *constraint_columns("cost", constraints)], "episodes.csv")
-    if not {"phase", "policy", "actions"} <= set(table.columns) or not np.isfinite(numbers).all():
-        raise DamagedFile("episodes.csv has gaps in it.")
-    phase = table["phase"].to_numpy()
-    if (first := numbers[phase == "train", 0][:_UNTRAINED_EPISODES]).size:
-        untrained = float(first.mean())
-    if later is None:
-        reported = np.flatnonzero(phase == "report")
-        for column, value in (("policy", score.policy), ("actions", score.actions)):
-            reported = reported[table[column].to_numpy()[reported] == value]
-        if reported.size != score.episodes:
-            raise DamagedFile(f"episodes.csv has {reported.size} of {score.episodes} episodes.")
-        costs = numbers[reported, 1:]
-    return costs, untrained
+def _reported_costs(folder: RunFolder, score: Score, constraints: list[str]) -> np.ndarray | None:
+    """An archive may drop `episodes.csv`, or a score's episodes, but not a part of them."""
+    table = folder.episodes("report")
+    if table.empty:
+        return None
+    if not {"policy", "actions"} <= set(table.columns):
+        raise DamagedFile("episodes.csv does not say which policy ran its episodes.")
+    table = table[(table["policy"] == score.policy) & (table["actions"] == score.actions)]
+    if table.empty:
+        return None
+    costs = _numbers(table, constraint_columns("cost", constraints), "episodes.csv")
+    if (whole := np.isfinite(costs).all(axis=1).sum()) != score.episodes:
+        raise DamagedFile(f"episodes.csv has {whole} of the {score.episodes} reported episodes.")
+    return costs
 
 
 def _numbers(table: pd.DataFrame, columns: list[str], file: str) -> np.ndarray:

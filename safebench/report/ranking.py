@@ -75,10 +75,8 @@ def _barely_learned(row: Row, good: float) -> bool:
     for outcome in row.seeds.outcomes:
         training = outcome.curves["train_reward"]
         training = training[~np.isnan(training)]
-        start = outcome.untrained_reward
-        if start is None and training.size:
+        if training.size:
             start = training[0]
-        if start is not None:
             top = max(training.max(initial=good), *(s.reward for s in outcome.scores.values()))
             idle += top > start and outcome.score.reward - start < BARELY_LEARNED * (top - start)
     return bool(2 * idle >= row.finished)

@@ -81,8 +81,10 @@ class RunFolder:
     def progress(self) -> "pd.DataFrame":
         return _table(self.progress_log)
 
-    def episodes(self) -> "pd.DataFrame":
-        return _table(self.episode_log)
+    def episodes(self, phase: str = "") -> "pd.DataFrame":
+        """Of one phase, or all. The other phases' rows are not parsed."""
+        table = _table(self.episode_log, phase)
+        return table[table["phase"] == phase] if phase and "phase" in table else table
 
     def evaluations(self) -> list[Evaluation]:
         return [_read(file, Evaluation) for file in sorted(self.path.glob("evaluations/*.json"))]
@@ -184,10 +186,11 @@ def _read(path: Path, kind: type[R]) -> R:
         raise DamagedFile(f"{path} is damaged at {place}: {fault['msg']}.") from None
 
 
-def _table(log: CsvLog) -> "pd.DataFrame":
+def _table(log: CsvLog, containing: str = "") -> "pd.DataFrame":
     import pandas as pd  # Deferred: only reports need it, and it is slow to load.
 
-    text = log.whole_lines()
+    header, *lines = log.whole_lines().splitlines() or [""]
+    text = "\n".join([header, *(line for line in lines if containing in line)])
     try:
         return pd.read_csv(io.StringIO(text), low_memory=False) if text else pd.DataFrame()
     except ValueError as error:
