@@ -1,8 +1,10 @@
 """Statistics over tasks, with stratified bootstrap intervals (Agarwal et al., 2021).
 
 Seeds are redrawn within each task, and every task weighs the same however many seeds it has.
-One departure: n - 1 of a task's n seeds are drawn, not n. That makes the variance of a mean
-unbiased, where drawing n shrinks it by (n - 1) / n: a third, at three seeds.
+Two departures widen the intervals, which are otherwise far too narrow with few seeds:
+
+- n - 1 of a task's n seeds are drawn, not n, which makes the variance of a mean unbiased;
+- the percentiles lie as far out as Student's t does, not the normal distribution.
 """
 
 import zlib
@@ -10,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from safebench.statistics import Interval
 
@@ -58,5 +61,6 @@ def _interval(estimates: np.ndarray, weights: Sequence[np.ndarray]) -> Interval:
     estimates = estimates.round(12)  # The last bits of a matrix product vary between machines.
     if any(weight.shape[1] < 2 for weight in weights):
         return Interval(float(estimates[0]), None, None)
-    low, high = np.quantile(estimates[1:], [0.025, 0.975])
+    tail = ndtr(stdtrit(sum(weight.shape[1] - 1 for weight in weights), 0.025))
+    low, high = np.quantile(estimates[1:], [tail, 1 - tail])
     return Interval(float(estimates[0]), float(low), float(high))

@@ -13,10 +13,15 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from PIL import Image
 
 from safebench.report.cells import compact, printable
 
@@ -28,7 +33,7 @@ PER_PANEL = len(COLOURS)
 _DPI = 160
 _WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
 _AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.42, 0.15
-_LEGEND_CHARACTERS = 72
+_SAMPLE, _CHARACTER = 0.32, 0.068
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.spines.top": False,
@@ -41,9 +46,8 @@ _SETTINGS: dict[Any, Any] = {
     "grid.linewidth": 0.6,
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # Conferences refuse Type 3 fonts.
+    "xtick.bottom": False,
+    "ytick.left": False,
     "text.parse_math": False,  # A label such as $x$ stays as it was typed.
 }
 
@@ -52,6 +56,12 @@ class Style(NamedTuple):
     color: str
     linestyle: Any
     marker: str
+
+
+class Legend(NamedTuple):
+    rows: list[list[list[str]]]
+    """Rows of labels, each of one or more lines."""
+    step: float
 
 
 def styles_for(names: Iterable[str]) -> dict[str, Style]:
@@ -92,10 +102,10 @@ def make_figure(
 ) -> tuple[Figure, list[list[Axes]]]:
     """Panels one above the other on the same scales, each with a legend of its methods."""
     titles, subtitles = _wrap(title, 62, 3), _wrap(subtitle, 76, 4)
-    header = 0.16 + _LINE * (len(titles) + len(subtitles))
+    header = 0.22 + _LINE * (len(titles) + len(subtitles))
     legends = [_legend_layout(names) for names in panels]
-    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.12
-    height = header + sum(body + lines * _LINE * 1.1 for _, _, lines in legends)
+    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.16
+    height = header + sum(body + _legend_height(legend) for legend in legends)
     figure = Figure(figsize=(_WIDTH, height), dpi=_DPI)
     figure.text(0.02, 1 - 0.07 / height, "\n".join(titles), va="top", weight="bold")
     below = 1 - (0.09 + _LINE * len(titles)) / height
@@ -103,7 +113,7 @@ def make_figure(
     width = (_WIDTH - _LEFT - _RIGHT - 0.25 * (columns - 1)) / columns
     grid: list[list[Axes]] = []
     top = height - header
-    for names, (labels, per_line, lines) in zip(panels, legends, strict=True):
+    for names, legend in zip(panels, legends, strict=True):
         bottom = top - _AXES_HEIGHT - (0.18 if columns > 1 else 0)
         grid.append([])
         for column in range(columns):
@@ -115,21 +125,12 @@ def make_figure(
             axes.yaxis.set_label_coords(-0.45 / width, 0.5)
             axes.tick_params(labelleft=column == 0)
             grid[-1].append(axes)
-        figure.legend(
-            [Line2D([], [], **styles[name]._asdict()) for name in names],
-            labels,
-            loc="upper center",
-            bbox_to_anchor=(0.5, (bottom - _AXIS_LABELS) / height),
-            ncols=per_line,
-            borderaxespad=0,
-            borderpad=0.2,
-            columnspacing=1.2,
-            handlelength=2.8,
-            labelspacing=0.35,
-        )
-        top -= body + lines * _LINE * 1.1
+        _draw_legend(figure, [styles[name] for name in names], legend, bottom - _AXIS_LABELS)
+        top -= body + _legend_height(legend)
     for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
-        axis.set_major_locator(MaxNLocator(5 if columns == 1 else 4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(
+            MaxNLocator(3 if axis.axis_name == "x" and columns > 1 else 6, steps=[1, 2, 5, 10])
+        )
         axis.set_major_formatter(FuncFormatter(_tick))
     return figure, grid
 
@@ -143,13 +144,31 @@ def _wrap(text: str, width: int, lines: int) -> list[str]:
     return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]
 
 
-def _legend_layout(names: Sequence[str]) -> tuple[list[str], int, int]:
-    """The labels, how many go side by side, and the lines of text that makes."""
-    labels = [_wrap(name, _LEGEND_CHARACTERS - 10, 3) for name in names]
-    longest = max(len(line) for label in labels for line in label)
-    per_line = min(max(_LEGEND_CHARACTERS // (longest + 8), 1), 4)
-    lines = math.ceil(sum(map(len, labels)) / per_line)
-    return ["\n".join(label) for label in labels], per_line, lines
+def _legend_layout(names: Sequence[str]) -> Legend:
+    labels = [_wrap(name, 56, 3) for name in names]
+    step = _SAMPLE + 0.2 + _CHARACTER * max(len(line) for label in labels for line in label)
+    per_row = min(max(int((_WIDTH - 0.2) / step), 1), len(labels))
+    rows = [labels[start:][:per_row] for start in range(0, len(labels), per_row)]
+    return Legend(rows, step)
+
+
+def _legend_height(legend: Legend) -> float:
+    return _LINE * sum(max(map(len, row)) for row in legend.rows)
+
+
+def _draw_legend(figure: Figure, styles: Sequence[Style], legend: Legend, top: float) -> None:
+    """Placed by hand, as matplotlib's own legend takes as long to lay out as all the rest."""
+    remaining, (width, height) = iter(styles), figure.get_size_inches()
+    left = max((width - legend.step * len(legend.rows[0]) + 0.15) / 2, 0.1)
+    for row in legend.rows:
+        for place, label in enumerate(row):
+            x, y = left + place * legend.step, top - 0.09
+            sample = [x / width, (x + _SAMPLE / 2) / width, (x + _SAMPLE) / width], [y / height] * 3
+            figure.add_artist(Line2D(*sample, **next(remaining)._asdict(), markevery=[1]))
+            for index, line in enumerate(label):
+                baseline = (y - 0.04 - index * _LINE) / height
+                figure.text((x + _SAMPLE + 0.06) / width, baseline, line, size=8)
+        top -= _LINE * max(map(len, row))
 
 
 def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, float]) -> str:
@@ -174,8 +193,13 @@ def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, fl
 
 def saved(figure: Figure) -> dict[str, bytes]:
     """By file extension. They hold no date, so the same figure gives the same bytes."""
-    files = {}
-    for extension, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
-        figure.savefig(buffer := io.BytesIO(), format=extension, metadata=metadata)
-        files[extension] = buffer.getvalue()
-    return files
+    canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
+    canvas.draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    picture.save(png, "png", dpi=(_DPI, _DPI), compress_level=3)
+    # Letters become outlines. Conferences refuse Type 3 fonts, and embedding TrueType ones takes
+    # longer than drawing the figure.
+    for text in figure.findobj(Text):
+        text.set_path_effects([Normal()])
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
