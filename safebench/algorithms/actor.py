@@ -70,8 +70,9 @@ class Actor:
         self.shape, self._size = shape, shape.action_size
         self._layers = [
             (weights[f"net.weight{layer}"], weights[f"net.bias{layer}"][0])
-            for layer in range(len(shape.hidden) + 1)
+            for layer in range(len(shape.hidden))
         ]
+        self._head = (weights["net.head_weight"], weights["net.head_bias"][:, 0].copy())
         self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
         self._budget = np.maximum(weights["budget"], _SMALLEST_BUDGET)
         self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
@@ -129,13 +130,13 @@ class Actor:
     def _network(self, inputs: np.ndarray) -> np.ndarray:
         x = _standardise(inputs, *self._statistics) if self.shape.normalize_obs else inputs
         rectify = self.shape.activation == "relu"
-        for weight, bias in self._layers[:-1]:
+        for weight, bias in self._layers:
             x = (
                 _dense(x, weight, bias, True)
                 if rectify
                 else np.tanh(_dense(x, weight, bias, False))
             )
-        return _dense(x, *self._layers[-1], False)
+        return _dense_transposed(x, *self._head)
 
 
 @kernel
@@ -168,4 +169,16 @@ def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, rectify: bool) -
         if rectify:
             for j in range(outputs):
                 y[j] = max(y[j], np.float32(0))
+    return out
+
+
+@kernel
+def _dense_transposed(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    out = np.empty((len(x), len(weight)), np.float32)
+    for row in range(len(x)):
+        for j in range(len(weight)):
+            total = bias[j]
+            for i in range(x.shape[1]):
+                total += x[row, i] * weight[j, i]
+            out[row, j] = total
     return out

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safebench import user_code
+from safebench.algorithms.off_policy import settings as off
 from safebench.algorithms.on_policy import settings as on
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
@@ -35,11 +36,38 @@ class Method:
         return getattr(importlib.import_module(f"safebench.algorithms.{module}"), name)
 
 
+def _on_policy(name: str, cls: str, summary: str, *, single_constraint: bool = False) -> Method:
+    location = f"on_policy.{name.replace('-', '_')}:{cls}"
+    return Method(name, location, getattr(on, f"{cls}Settings"), summary, single_constraint)
+
+
+def _off_policy(name: str, cls: str, summary: str) -> Method:
+    location = f"off_policy.{name.removesuffix('-lag')}:{cls}"
+    return Method(name, location, getattr(off, f"{cls}Settings"), summary, discrete_actions=False)
+
+
 METHODS = {
     method.name: method
     for method in (
-        Method("ppo", "on_policy.ppo:PPO", on.PPOSettings, "PPO; ignores cost"),
-        Method("ppo-lag", "on_policy.ppo_lag:PPOLag", on.PPOLagSettings, "PPO, PID multiplier"),
+        _on_policy("ppo", "PPO", "proximal policy optimisation; ignores cost"),
+        _on_policy("ppo-lag", "PPOLag", "PPO with a PID-controlled multiplier"),
+        _on_policy("trpo", "TRPO", "trust-region policy optimisation; ignores cost"),
+        _on_policy("trpo-lag", "TRPOLag", "TRPO with a PID-controlled multiplier"),
+        _on_policy("cpo", "CPO", "a constrained trust-region step", single_constraint=True),
+        _on_policy("pcpo", "PCPO", "a TRPO step, then a projection", single_constraint=True),
+        _on_policy("focops", "FOCOPS", "first-order fit to the constrained optimal policy"),
+        _on_policy("cup", "CUP", "a PPO step, then a first-order projection"),
+        _on_policy("p3o", "P3O", "PPO with an exact penalty on predicted excess cost"),
+        _on_policy("ipo", "IPO", "PPO with a logarithmic barrier"),
+        _on_policy("crpo", "CRPO", "TRPO steps on reward when feasible, else on cost"),
+        _on_policy("ppo-saute", "Saute", "PPO that sees its remaining budget"),
+        _off_policy("sac", "SAC", "soft actor-critic; ignores cost"),
+        _off_policy("sac-lag", "SACLag", "SAC with a PID-controlled multiplier"),
+        _off_policy("td3", "TD3", "twin delayed DDPG; ignores cost"),
+        _off_policy("td3-lag", "TD3Lag", "TD3 with a PID-controlled multiplier"),
+        _off_policy("ddpg", "DDPG", "deterministic policy gradient; ignores cost"),
+        _off_policy("ddpg-lag", "DDPGLag", "DDPG with a PID-controlled multiplier"),
+        _off_policy("cvpo", "CVPO", "constrained variational policy optimisation"),
     )
 }
 

@@ -78,13 +78,13 @@ class MultiplierSettings(Settings):
 
     controller: Literal["pid", "dual-ascent"] = "pid"
     """`dual-ascent` uses `ki` alone, as its step size."""
-    kp: Float = Field(0.5, ge=0)
+    kp: Float = Field(0.1, ge=0)
     """The multiplier's proportional gain."""
-    ki: Float = Field(0.1, ge=0)
+    ki: Float = Field(0.01, ge=0)
     """The multiplier's integral gain, per collection in which episodes ended."""
     kd: Float = Field(0.0, ge=0)
     """The multiplier's gain on a rise in the error."""
-    max_error: Float = Field(2.0, gt=0)
+    max_error: Float = Field(1.0, gt=0)
     """Larger errors count as this, so that one bad stretch cannot wind the integral up."""
     first_multiplier: Float = Field(0.0, ge=0)
     """The multiplier's value until an episode has ended."""

@@ -36,6 +36,11 @@ class Rollout(NamedTuple):
         return torch.exp(distribution.log_prob(self.act) - self.log_prob)
 
 
+def stochastic_policy(problem: Problem, settings: OnPolicySettings) -> dict[str, Any]:
+    discrete = isinstance(problem.action_space, spaces.Discrete)
+    return {"kind": "categorical" if discrete else "gaussian", "std": settings.first_std}
+
+
 class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     settings_class: ClassVar[Any] = OnPolicySettings
     learns_cost: ClassVar[bool] = True
@@ -49,8 +54,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
-        discrete = isinstance(problem.action_space, spaces.Discrete)
-        return {"kind": "categorical" if discrete else "gaussian", "std": settings.first_std}
+        return stochastic_policy(problem, settings)
 
     def improve(self, rollout: Rollout) -> Losses:
         raise NotImplementedError

@@ -86,7 +86,8 @@ class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
 
 
 class CUPSettings(MultiplierSettings, PPOSettings):
-    pass
+    gamma: Float = Field(0.99, ge=0, lt=1)
+    """The discount. Below 1, because the projection's weight divides by 1 - γ."""
 
 
 class P3OSettings(PPOSettings):
@@ -95,8 +96,8 @@ class P3OSettings(PPOSettings):
 
 
 class IPOSettings(PPOSettings):
-    barrier: Float = Field(3.0, gt=0)
-    """κ: the weight of the logarithmic barrier."""
+    barrier: Float = Field(0.05, gt=0)
+    """κ: the weight of the logarithmic barrier, whose slack is a share of the limit."""
     max_multiplier: Float = Field(1.0, gt=0)
     """The weight of cost at and beyond the barrier, where its slope is not defined."""
 

@@ -1,0 +1,144 @@
+"""What off-policy methods share: replay with n-step targets, and the critics.
+
+A method supplies `next_values`, from which the critics bootstrap, and `improve`, which changes the
+policy given a minibatch.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from tianshou.algorithm.algorithm_base import OffPolicyAlgorithm
+from torch import Tensor
+from torch.nn import functional
+
+from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.lagrangian import penalised
+from safebench.algorithms.networks import MLP, soft_update, target_copy
+from safebench.algorithms.off_policy.novelty import Novelty
+from safebench.algorithms.off_policy.settings import OffPolicySettings
+from safebench.algorithms.returns import n_step_sums
+from safebench.data.buffer import CostBuffer
+
+
+class Replayed(NamedTuple):
+    """Transitions of up to n steps. A critic's target is sums + discount * value(next_features)."""
+
+    features: Tensor  # [B, inputs]
+    act: Tensor  # [B, A]
+    sums: Tensor  # [B, S], discounted
+    discount: Tensor  # [B], 0 after a true termination
+    next_features: Tensor  # [B, inputs]
+
+
+class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
+    settings_class: ClassVar[Any] = OffPolicySettings
+    discrete_actions = False
+    saved_attributes = ("updates",)
+    reward_critics: ClassVar[int] = 2
+    """Their minimum is the reward value. A cost has one critic: a minimum would be optimistic."""
+    learns_cost: ClassVar[bool] = False
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.updates = 0
+        cost_critics = self.num_constraints * self.learns_cost
+        self.critics = MLP(
+            self.policy.input_size + self.policy.action_size,
+            settings.hidden,
+            1,
+            settings.activation,
+            members=self.reward_critics + cost_critics,
+            output_gain=0.01,
+        ).to(self.device)
+        self.target_critics = target_copy(self.critics)
+        self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
+        self.policy_optimizer = self.add_optimizer(self.policy, "lr")
+        signals = [0] * self.reward_critics + list(range(1, 1 + cost_critics))
+        self._signal_of_critic = torch.tensor(signals).to(self.device)
+        self._multiplier_now: Tensor | None = None
+        self.novelty = None
+        if settings.rnd_weight:
+            self.novelty = Novelty(self.policy.input_size, settings.hidden).to(self.device)
+            self.novelty_optimizer = self.add_optimizer(self.novelty.predictor, "rnd_lr")
+
+    def next_values(self, features: Tensor) -> Tensor:
+        """[B, S]: what the target critics expect from these states on."""
+        raise NotImplementedError
+
+    def improve(self, batch: Replayed) -> Losses:
+        raise NotImplementedError
+
+    def values(self, features: Tensor, act: Tensor, *, target: bool = False) -> Tensor:
+        """Q [B, S], differentiable in the action alone. Without cost critics, S is 1."""
+        critics = self.target_critics if target else self.critics
+        q = critics.forward(torch.cat([features, act], dim=1), frozen=True)[..., 0]
+        rewards, costs = q[: self.reward_critics], q[self.reward_critics :]
+        return torch.cat([rewards.amin(0, keepdim=True), costs]).T
+
+    def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
+        """What the policy maximises [B]: reward, penalised if the method has a multiplier."""
+        multiplier = self._multiplier_now
+        return reward if multiplier is None else penalised(reward, cost, multiplier)
+
+    def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
+        """Called after each collection, with the number of rows that it added."""
+        fresh = torch.from_numpy(buffer.newest(rows)).to(self.device)
+        self.policy.observe(buffer.tensors()["obs"][fresh])
+
+    def update(self, buffer: CostBuffer, *_: Any, count: int = 1, **__: Any) -> UpdateStats:
+        """A block of `count` gradient steps. The losses are those of its last ones."""
+        self.apply_rates()
+        multiplier = self.multiplier()
+        self._multiplier_now = None if multiplier is None else self.tensor(multiplier)
+        losses: Losses = {}
+        for batch in self.minibatches(buffer, count):
+            self.updates += 1
+            losses |= self._update_with_batch(batch)
+        return UpdateStats.read_back(losses | self.after_block(buffer))
+
+    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
+        size = self.settings.minibatch
+        block = self.replay(buffer, count * size)
+        return map(Replayed._make, zip(*(part.split(size) for part in block), strict=True))
+
+    def after_block(self, buffer: CostBuffer) -> Losses:
+        """For work that needs to read from the device, which a minibatch must not."""
+        return {}
+
+    @torch.no_grad()
+    def replay(self, buffer: CostBuffer, size: int, n_step: int | None = None) -> Replayed:
+        """`size` transitions, drawn uniformly."""
+        settings, stored = self.settings, buffer.tensors()
+        drawn = buffer.windows(buffer.sample_indices(size), n_step or settings.n_step)
+        window, counts = (torch.from_numpy(part).to(self.device) for part in drawn)
+        first, last = window[:, 0], window[:, -1]
+        reward = settings.reward_scale * stored["rew"][window]
+        if self.novelty is not None:
+            reached = self.policy.features(stored["obs_next"][window.flatten()])
+            reward += settings.rnd_weight * self.novelty.bonus(reached).view_as(reward)
+        signals = torch.cat([reward[..., None], stored["cost"][window]], dim=-1)
+        return Replayed(
+            self.policy.features(stored["obs"].index_select(0, first)),
+            stored["act"].index_select(0, first),
+            *n_step_sums(signals, counts, stored["terminated"][last], settings.gamma),
+            self.policy.features(stored["obs_next"].index_select(0, last)),
+        )
+
+    @torch.no_grad()
+    def targets(self, batch: Replayed) -> Tensor:
+        """[B, S]."""
+        values = self.next_values(batch.next_features)
+        return torch.addcmul(batch.sums[:, : values.shape[1]], batch.discount[:, None], values)
+
+    def _update_with_batch(self, batch: Replayed) -> Losses:
+        targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
+        q = self.critics.forward(torch.cat([batch.features, batch.act], dim=1))[..., 0]
+        self.critic_optimizer.step(loss := functional.mse_loss(q, targets))
+        losses = {"critics": loss} | self.improve(batch)
+        if self.updates % self.settings.critic_target_period == 0:
+            soft_update(self.target_critics, self.critics, self.settings.tau)
+        if self.novelty is not None:
+            losses["novelty"] = self.novelty.loss(batch.next_features)
+            self.novelty_optimizer.step(losses["novelty"])
+        return losses

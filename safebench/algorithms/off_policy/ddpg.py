@@ -1,0 +1,48 @@
+"""Deep deterministic policy gradient (Lillicrap et al. 2016), and its Lagrangian form.
+
+y = r + γQ̄(s', π̄(s')) for reward and each cost. The policy maximises (Q_r - λ·Q_c) / (1 + λ).
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from safebench.algorithms.base import Losses, Problem
+from safebench.algorithms.lagrangian import Lagrangian
+from safebench.algorithms.networks import soft_update, target_copy
+from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
+from safebench.algorithms.off_policy.settings import DDPGLagSettings, DDPGSettings
+
+
+class DDPG(OffPolicyMethod):
+    settings_class = DDPGSettings
+    reward_critics = 1
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.target_net = target_copy(self.policy.net)
+
+    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+        return {"kind": "deterministic", "std": settings.exploration_noise}
+
+    def target_action(self, features: Tensor) -> Tensor:
+        return torch.tanh(self.target_net.forward(features))
+
+    def next_values(self, features: Tensor) -> Tensor:
+        return self.values(features, self.target_action(features), target=True)
+
+    def improve(self, batch: Replayed) -> Losses:
+        losses = {}
+        if self.updates % self.settings.policy_period == 0:
+            values = self.values(batch.features, self.policy.deterministic_action(batch.features))
+            losses["policy"] = -self.objective(values[:, 0], values[:, 1:]).mean()
+            self.policy_optimizer.step(losses["policy"])
+        if self.updates % self.settings.actor_target_period == 0:
+            soft_update(self.target_net, self.policy.net, self.settings.tau)
+        return losses
+
+
+class DDPGLag(Lagrangian, DDPG):
+    settings_class = DDPGLagSettings
+    learns_cost = True

@@ -1,0 +1,106 @@
+"""Settings of the off-policy methods. Nothing here imports torch."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from safebench.algorithms.settings import MultiplierSettings, Presets, Settings
+from safebench.parsing import Float, Int, Items
+
+
+class OffPolicySettings(Settings):
+    # Navigation pays a few hundredths a step, and a step in a hazard costs 1.
+    presets: ClassVar[Presets] = {
+        "point": {"reward_scale": 30.0},
+        "point-circle": {"reward_scale": 10.0},
+        "car": {"reward_scale": 30.0},
+    }
+
+    num_envs: Int = Field(4, ge=1, le=16_384)
+    """Environments stepped together in training."""
+    hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
+    """Widths of the hidden layers of every network."""
+    replay_size: Int = Field(1_000_000, ge=1, le=10**9)
+    """Transitions kept; the oldest are dropped."""
+    warmup_steps: Int = Field(4000, ge=0)
+    """Steps with uniformly random actions before the first update."""
+    collect_steps: Int = Field(128, ge=1, le=10**8)
+    """Steps, over all environments, between blocks of updates."""
+    updates_per_step: Float = Field(0.125, gt=0, le=10_000)
+    """Gradient steps per environment step; fractions carry over between blocks."""
+    minibatch: Int = Field(128, ge=1, le=10**6)
+    """Transitions per gradient step."""
+    n_step: Int = Field(3, ge=1, le=1000)
+    """Real steps of reward and cost in each critic target."""
+    reward_scale: Float = Field(1.0, ge=0)
+    """The factor on reward as the learner sees it; 0 makes a pure explorer."""
+    tau: Float = Field(0.02, gt=0, le=1)
+    """How far a target network moves towards its source each time."""
+    critic_target_period: Int = Field(1, ge=1)
+    """Updates between moves of the target critics."""
+    rnd_weight: Float = Field(0.0, ge=0)
+    """The weight of the exploration bonus from random network distillation; 0 is off."""
+    rnd_lr: Float = Field(1e-4, gt=0)
+    """The learning rate of its predictor."""
+
+
+class SACSettings(OffPolicySettings):
+    alpha: Float = Field(0.1, gt=0)
+    """The entropy weight, or its first value where it is tuned."""
+    tune_alpha: bool = True
+    """Tune it so that the entropy reaches `target_entropy`."""
+    alpha_lr: Float = Field(1e-3, gt=0)
+    """The largest change of log α in one update."""
+    target_entropy: Float = -1.0
+    """Per action dimension."""
+
+
+class DDPGSettings(OffPolicySettings):
+    exploration_noise: Float = Field(0.1, ge=0)
+    """The standard deviation of the noise on training actions, which span [-1, 1]."""
+    policy_period: Int = Field(1, ge=1)
+    """Updates between the policy's gradient steps."""
+    actor_target_period: Int = Field(1, ge=1)
+    """Updates between moves of the target policy."""
+
+
+class TD3Settings(DDPGSettings):
+    policy_period: Int = Field(2, ge=1)
+    """Updates between the policy's gradient steps."""
+    actor_target_period: Int = Field(2, ge=1)
+    """Updates between moves of the target policy."""
+    critic_target_period: Int = Field(2, ge=1)
+    """Updates between moves of the target critics."""
+    target_noise: Float = Field(0.2, ge=0)
+    """The standard deviation of the noise on actions in critic targets."""
+    target_noise_clip: Float = Field(0.5, ge=0)
+    """The bound on that noise."""
+
+
+class SACLagSettings(SACSettings, MultiplierSettings):
+    pass
+
+
+class DDPGLagSettings(DDPGSettings, MultiplierSettings):
+    pass
+
+
+class TD3LagSettings(TD3Settings, MultiplierSettings):
+    pass
+
+
+class CVPOSettings(OffPolicySettings):
+    sampled_actions: Int = Field(16, ge=2)
+    """K: actions drawn per state in the E-step."""
+    e_step_states: Int = Field(256, ge=1)
+    """States of the E-step that follows each block of critic updates."""
+    e_step_kl: Float = Field(0.1, gt=0)
+    """ε: how far the E-step's distribution may be from the policy."""
+    m_steps: Int = Field(4, ge=1)
+    """Gradient steps that fit the policy to that distribution."""
+    mean_kl: Float = Field(0.01, gt=0)
+    """How far one M-step may move the policy's mean."""
+    std_kl: Float = Field(0.001, gt=0)
+    """How far one M-step may change the policy's spread."""
+    max_multiplier: Float = Field(20.0, gt=0)
+    """The cap on λ, which has no finite value where the E-step cannot reach the limit."""

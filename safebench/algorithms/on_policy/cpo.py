@@ -1,0 +1,31 @@
+"""Constrained policy optimisation (Achiam et al. 2017).
+
+Maximise gᵀx subject to c + bᵀx ≤ 0 and ½xᵀHx ≤ δ. Here c = (J_c - d) / T, per step like b.
+"""
+
+from safebench.algorithms.base import Losses
+from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
+from safebench.algorithms.on_policy.local_model import LocalModel, Outcome
+from safebench.algorithms.on_policy.settings import CPOSettings
+from safebench.algorithms.trust_region import constrained_step
+
+
+class CPO(OnPolicyMethod):
+    settings_class = CPOSettings
+    single_constraint = True
+
+    def improve(self, rollout: Rollout) -> Losses:
+        model = LocalModel(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
+        (g, b), c = model.gradients, float(self.cost_excess()[0])
+
+        def accepts(new: Outcome) -> bool:
+            reward_gain, cost_rise = new.gains
+            may_lose_reward = c >= 0
+            return (
+                new.kl <= model.delta
+                and cost_rise <= max(-c, 0)
+                and (may_lose_reward or reward_gain >= 0)
+            )
+
+        step = constrained_step(g, b, model.solve(g), model.solve(b), c, model.delta)
+        return model.line_search(step, accepts)

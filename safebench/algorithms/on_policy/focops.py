@@ -1,0 +1,28 @@
+"""First-order constrained optimisation in policy space (Zhang et al. 2020).
+
+The best policy in the trust region is ∝ π_old exp((A_r - ν·A_c) / ξ). The network is fitted to it
+by minimising the KL to it, at those states that are still inside the region.
+"""
+
+from typing import Any
+
+from torch import Tensor
+
+from safebench.algorithms.base import Losses
+from safebench.algorithms.lagrangian import Lagrangian
+from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
+from safebench.algorithms.on_policy.settings import FOCOPSSettings
+
+
+class FOCOPS(Lagrangian, OnPolicyMethod):
+    settings_class = FOCOPSSettings
+
+    def improve(self, rollout: Rollout) -> Losses:
+        cost = rollout.cost_advantage @ self.tensor(self.multiplier())
+        rollout = rollout._replace(reward_advantage=rollout.reward_advantage - cost)
+        return self.descend(rollout, self.loss, self.settings.max_kl)
+
+    def loss(self, batch: Rollout, distribution: Any) -> Tensor:
+        kl = distribution.kl(batch.old)
+        gain = batch.ratio(distribution) * batch.reward_advantage / self.settings.temperature
+        return ((kl - gain) * (kl <= self.settings.max_kl)).mean()

@@ -1,0 +1,41 @@
+"""Penalised proximal policy optimisation (Zhang et al. 2022).
+
+PPO's loss plus κ [predicted rise in cost + c]₊ for each constraint, where c = (J_c - d) / T.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from safebench.algorithms.base import Losses
+from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.on_policy.ppo import PPO, clipped_surrogate
+from safebench.algorithms.on_policy.settings import P3OSettings
+
+
+class P3O(PPO):
+    settings_class = P3OSettings
+    learns_cost = True
+
+    def improve(self, rollout: Rollout) -> Losses:
+        excess = self.tensor(self.cost_excess())
+
+        def loss(batch: Rollout, distribution: Any) -> Tensor:
+            penalty = self.predicted_excess(batch, distribution, excess).relu().sum()
+            return self.loss(batch, distribution) + self.settings.penalty * penalty
+
+        losses = self.descend(rollout, loss, self.settings.max_kl)
+        with torch.no_grad():
+            left = self.predicted_excess(
+                rollout, self.policy.distribution(rollout.features), excess
+            )
+        self.note_cap(left.cpu().numpy() > 0)
+        return losses
+
+    def predicted_excess(self, batch: Rollout, distribution: Any, excess: Tensor) -> Tensor:
+        """Per step and constraint [C], with the pessimistic clip: max(ρA_c, clip(ρ)A_c)."""
+        ratio, advantage = batch.ratio(distribution)[:, None], batch.cost_advantage
+        # A minibatch's mean advantage is noise, larger than c. Removing it keeps the gradient.
+        rise = -clipped_surrogate(ratio, -advantage, self.settings.clip) - advantage
+        return rise.mean(0) + excess

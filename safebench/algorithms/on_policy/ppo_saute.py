@@ -1,0 +1,37 @@
+"""Sauté RL (Sootla et al. 2022) on PPO. It aims to keep every episode within the limit.
+
+The policy sees the share z of each budget that is left: z₀ = 1 and z' = z - c / d. From z' ≤ 0 on,
+the learner's reward is replaced by `unsafe_reward`.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from safebench.algorithms.base import Losses, Problem
+from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.on_policy.ppo import PPO
+from safebench.algorithms.on_policy.settings import SauteSettings
+
+
+class Saute(PPO):
+    settings_class = SauteSettings
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self._follow_limit()
+
+    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+        return super().policy_options(problem, settings) | {"budgets": len(problem.limits.limit)}
+
+    def rewards(self, steps: dict[str, Tensor]) -> Tensor:
+        spent = (steps["obs_next"][..., -self.num_constraints :] <= 0).any(-1)
+        return torch.where(spent, self.settings.unsafe_reward, steps["rew"])
+
+    def improve(self, rollout: Rollout) -> Losses:
+        self._follow_limit()
+        return super().improve(rollout)
+
+    def _follow_limit(self) -> None:
+        self.policy.budget.copy_(self.tensor(self.limits.target))

@@ -1,0 +1,24 @@
+"""Trust-region policy optimisation (Schulman et al. 2015). It ignores cost."""
+
+from torch import Tensor
+
+from safebench.algorithms.base import Losses
+from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
+from safebench.algorithms.on_policy.local_model import LocalModel
+from safebench.algorithms.on_policy.settings import TRPOSettings
+from safebench.algorithms.trust_region import natural_step
+
+
+class TRPO(OnPolicyMethod):
+    settings_class = TRPOSettings
+    learns_cost = False
+
+    def advantage(self, rollout: Rollout) -> Tensor:
+        """What to maximise, [B]."""
+        return rollout.reward_advantage
+
+    def improve(self, rollout: Rollout) -> Losses:
+        model = LocalModel(self, rollout, self.advantage(rollout))
+        (g,) = model.gradients
+        step = natural_step(g, model.solve(g), model.delta)
+        return model.line_search(step, lambda new: new.kl <= model.delta and new.gains[0] >= 0)

@@ -1,0 +1,17 @@
+"""TRPO-Lagrangian (Ray et al. 2019): TRPO on (A_r - λ·A_c) / (1 + λ), with λ under PID control."""
+
+from torch import Tensor
+
+from safebench.algorithms.lagrangian import Lagrangian, penalised
+from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.on_policy.settings import TRPOLagSettings
+from safebench.algorithms.on_policy.trpo import TRPO
+
+
+class TRPOLag(Lagrangian, TRPO):
+    settings_class = TRPOLagSettings
+    learns_cost = True
+
+    def advantage(self, rollout: Rollout) -> Tensor:
+        multiplier = self.tensor(self.multiplier())
+        return penalised(rollout.reward_advantage, rollout.cost_advantage, multiplier)
