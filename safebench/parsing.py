@@ -32,6 +32,7 @@ def _strict_number(value: Any) -> Any:
 
 def as_list(value: Any) -> list[Any]:
     """A single value where a list is expected stands for a list of one."""
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays.
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

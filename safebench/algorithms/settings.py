@@ -1,12 +1,15 @@
 """The settings that every algorithm has. Nothing here imports torch."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
 from safebench.parsing import Declared, Float, Int, Items
 
 Presets = dict[str, dict[str, Any]]
+T = TypeVar("T")
+Changeable = Annotated[T, "changeable"]
+"""Marks a setting that is read afresh at each update, so that a live run can change it."""
 
 
 class Settings(Declared):
@@ -22,7 +25,7 @@ class Settings(Declared):
         "velocity": {"select_episodes": 5, "report_episodes": 10},
     }
 
-    cost_margin: Float = Field(0.2, ge=0, lt=1)
+    cost_margin: Changeable[Float] = Field(0.2, ge=0, lt=1)
     """The learner aims this share below the limit. Selection and verdicts use the limit itself."""
     epochs: Int = Field(50, ge=1, le=100_000)
     """Rows of progress.csv; the step budget is spread evenly over them."""
@@ -32,16 +35,18 @@ class Settings(Declared):
     """Episodes per check. With 0, every epoch is judged on its training episodes."""
     report_episodes: Int = Field(32, ge=1, le=100_000)
     """Fresh episodes behind each final score."""
-    target_reward: Float | None = None
+    target_reward: Changeable[Float | None] = None
     """Stop at the first feasible check with at least this reward."""
-    patience: Int | None = Field(None, ge=1)
+    patience: Changeable[Int | None] = Field(None, ge=1)
     """Stop after this many feasible checks in a row bring no new best policy."""
-    max_seconds: Float | None = Field(None, gt=0)
+    max_seconds: Changeable[Float | None] = Field(None, gt=0)
     """Stop after this much wall time."""
-    max_total_cost: Float | None = Field(None, ge=0)
+    max_total_cost: Changeable[Float | None] = Field(None, ge=0)
     """Stop once training has incurred more than this cost on any constraint."""
     eval_task_args: dict[str, Any] = Field(default_factory=dict)
     """Task arguments that differ in selection and report episodes: a held-out variant."""
+    schedule: dict[Int, dict[str, Any]] = Field(default_factory=dict, exclude_if=lambda s: not s)
+    """Changes by the step that they begin at: {0: {cost_limit: 50}, 500k: {cost_limit: 25}}."""
     record_info: Items[str] = ()
     """Keys of `info` to sum over each episode and record beside its cost."""
     num_envs: Int = Field(8, ge=1, le=16_384)
@@ -54,16 +59,20 @@ class Settings(Declared):
     """Standardise observations with running statistics, which are saved with the policy."""
     history: Int = Field(1, ge=1, le=64)
     """How many of the latest observations the networks see."""
-    lr: Float = Field(1e-3, gt=0)
+    lr: Changeable[Float] = Field(1e-3, gt=0)
     """The policy's learning rate."""
-    critic_lr: Float = Field(1e-3, gt=0)
+    critic_lr: Changeable[Float] = Field(1e-3, gt=0)
     """The critics' learning rate."""
-    final_lr_share: Float = Field(0.0, ge=0, le=1)
+    final_lr_share: Changeable[Float] = Field(0.0, ge=0, le=1)
     """Learning rates and trust regions fall linearly to this share of their first value."""
     max_grad_norm: Float | None = Field(None, gt=0)
     """Clip each network's gradient to this norm."""
     gamma: Float = Field(0.99, ge=0, le=1)
     """The discount, for reward and cost critics alike. Limits apply to undiscounted cost."""
+
+    @classmethod
+    def changeable(cls) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if "changeable" in field.metadata]
 
     @classmethod
     def preset(cls, family: str) -> dict[str, Any]:
@@ -78,15 +87,15 @@ class MultiplierSettings(Settings):
 
     controller: Literal["pid", "dual-ascent"] = "pid"
     """`dual-ascent` uses `ki` alone, as its step size."""
-    kp: Float = Field(0.1, ge=0)
+    kp: Changeable[Float] = Field(0.1, ge=0)
     """The multiplier's proportional gain."""
-    ki: Float = Field(0.01, ge=0)
+    ki: Changeable[Float] = Field(0.01, ge=0)
     """The multiplier's integral gain, per collection in which episodes ended."""
-    kd: Float = Field(0.0, ge=0)
+    kd: Changeable[Float] = Field(0.0, ge=0)
     """The multiplier's gain on a rise in the error."""
-    max_error: Float = Field(1.0, gt=0)
+    max_error: Changeable[Float] = Field(1.0, gt=0)
     """Larger errors count as this, so that one bad stretch cannot wind the integral up."""
     first_multiplier: Float = Field(0.0, ge=0)
     """The multiplier's value until an episode has ended."""
-    max_multiplier: Float = Field(100.0, gt=0)
+    max_multiplier: Changeable[Float] = Field(100.0, gt=0)
     """The multiplier's cap. A run that ends held at it says so."""

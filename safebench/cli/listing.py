@@ -9,6 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 from safebench.errors import unknown_name
 from safebench.parsing import Declared
 
+_WIDTH = 100
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", metavar="|".join(_KINDS))
@@ -39,6 +41,8 @@ def _algorithm(name: str) -> Iterator[str]:
     yield f"{method.name}: {method.summary}"
     yield "Constraints: one." if method.single_constraint else "Constraints: any number."
     yield f"Actions: continuous{' or discrete' * method.discrete_actions}."
+    changeable = ", ".join(["cost_limit", *method.settings.changeable()])
+    yield from textwrap.wrap(f"Changeable during a run: {changeable}.", _WIDTH)
     yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"
     presets = {family: method.settings.preset(family) for family in get_args(Family)}
     fields = method.settings.model_fields
@@ -107,7 +111,9 @@ def _described(
         text = field.description or ""
         if get_origin(field.annotation) is Literal:
             text += f" One of {', '.join(map(str, get_args(field.annotation)))}."
-        yield from textwrap.wrap(text.strip(), 100, initial_indent="    ", subsequent_indent="    ")
+        yield from textwrap.wrap(
+            text.strip(), _WIDTH, initial_indent="    ", subsequent_indent="    "
+        )
 
 
 def _as_typed(value: Any) -> str:

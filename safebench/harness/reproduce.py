@@ -16,6 +16,7 @@ from safebench.errors import UsageError
 from safebench.runs.files import CsvLog, load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
+from safebench.training.changes import changes_to_repeat
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, method_of, stored_plan, task_of
 
@@ -32,7 +33,7 @@ class Comparison:
 def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comparison:
     """Train in `out`, with the original's threads and, unless given, its kind of device."""
     plan, record = stored_plan(original), original.record()
-    if original.result() is None:
+    if (result := original.result()) is None:
         raise UsageError(f"{original.path} has not finished, so there is nothing to compare with.")
     if out.resolve().is_relative_to(original.path.resolve()):
         raise UsageError("--out must lie outside the run that is reproduced.")
@@ -44,7 +45,7 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
     repeat = RunFolder(out)
     if repeat.is_finished():
         raise UsageError(f"{out} already holds a finished run, so nothing would be trained again.")
-    repeat.prepare(plan.config, plan.sources, record.label)
+    repeat.prepare(plan.config, plan.sources, record.label, changes_to_repeat(record, result))
 
     from safebench.training.api import train_folder  # Slow to load, so bad input is refused first.
 

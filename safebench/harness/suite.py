@@ -16,7 +16,8 @@ from safebench.harness.jobs import Job, estimate_effort
 from safebench.harness.located_yaml import Faults, Node
 from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file
 from safebench.tasks.catalog import Task, resolve_task
-from safebench.training.plan import plan_run, read_cost_limit
+from safebench.training.cost_limit import read_cost_limit
+from safebench.training.plan import plan_run
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from safebench import user_code
 from safebench.errors import UsageError
 from safebench.runs.files import CsvLog, DamagedFile, replace_file, require_known_format
 from safebench.runs.records import (
+    Change,
     Evaluation,
     PolicyName,
     Pulse,
@@ -111,11 +112,16 @@ class RunFolder:
         return {role: self.path / "source" / role / name for role, name in files.items()}
 
     def prepare(
-        self, config: RunConfig, sources: Mapping[str, Path], label: str | None = None
+        self,
+        config: RunConfig,
+        sources: Mapping[str, Path],
+        label: str | None = None,
+        changes: Iterable[Change] = (),
     ) -> RunRecord:
         """Lay out a planned run, or confirm that the folder already holds this very run.
 
-        A folder that holds anything else is refused and left as it is.
+        A folder that holds anything else is refused and left as it is. `changes` are for a new
+        run to replay.
         """
         if self.record_file.exists():
             record = self.record()
@@ -126,7 +132,7 @@ class RunFolder:
                 )
             return record
         self._require_unused()
-        record = RunRecord(config=config, label=label)
+        record = RunRecord(config=config, label=label, changes=list(changes))
         try:
             for role, copy in self.sources(config).items():
                 original = sources[role]

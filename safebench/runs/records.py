@@ -12,6 +12,8 @@ from safebench.statistics import Verdict
 FORMAT = 1
 TOTAL_COST = "cost"
 """The name of the one constraint of a run that limits the task's whole cost."""
+GROUPS = ("run", "train", "select", "loss", "seconds")
+"""Of the columns of `progress.csv`. Those of `run` have no prefix."""
 
 PolicyName = Literal["best", "last"]
 ActionMode = Literal["greedy", "sampled"]
@@ -21,6 +23,14 @@ Status = Literal["planned", "running", "interrupted", "failed", "finished"]
 def constraint_columns(prefix: str, constraints: Sequence[str]) -> list[str]:
     """Column names with a constraint axis: `cost` alone, or `cost.force` and `cost.tilt`."""
     return [prefix if name == TOTAL_COST else f"{prefix}.{name}" for name in constraints]
+
+
+def split_column(column: str) -> tuple[str, str]:
+    """The group of a column of `progress.csv`, and its name there: `train` and `reward`."""
+    for group in GROUPS:
+        if column.startswith(group):
+            return group, column[len(group) + 1 :]
+    return "run", column
 
 
 class Record(BaseModel):
@@ -85,6 +95,16 @@ class Stretch(Record):
     versions: dict[str, str]
 
 
+class Change(Record):
+    """What was asked of a run while it trained. It holds from that many steps on."""
+
+    env_steps: int
+    values: dict[str, Any] = {}
+    """New settings, and `cost_limit` as a list."""
+    stop: str | None = None
+    """The stop reason, if training was ended here."""
+
+
 class RunRecord(Record):
     """`run.json`."""
 
@@ -100,6 +120,8 @@ class RunRecord(Record):
     notes: list[str] = []
     """What a reader should know, such as a resume that had to start fresh episodes."""
     stretches: list[Stretch] = []
+    changes: list[Change] = []
+    """In order of steps. `config` has the values that the run began with."""
 
 
 class Score(Record):

@@ -8,6 +8,8 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from safebench.runs.records import split_column
+
 
 def append_events(run: Path, rows: Iterable[Mapping[str, Any]], *, restart: bool = False) -> None:
     """With `restart`, the rows replace what was there."""
@@ -22,12 +24,6 @@ def append_events(run: Path, rows: Iterable[Mapping[str, Any]], *, restart: bool
             event = Event(wall_time=time.time(), step=int(row["env_steps"]))
             for column, value in row.items():
                 if value not in ("", None):
-                    event.summary.value.add(tag=_tag(column), simple_value=float(value))
+                    tag = "/".join(split_column(column))
+                    event.summary.value.add(tag=tag, simple_value=float(value))
             writer.write(event.SerializeToString())
-
-
-def _tag(column: str) -> str:
-    for group in ("train", "select", "seconds", "loss"):
-        if column.startswith(group):
-            return f"{group}/{column[len(group) + 1 :]}"
-    return column

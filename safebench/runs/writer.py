@@ -39,7 +39,9 @@ class RunWriter:
         try:
             self._lock.acquire(timeout=0.5)  # `status` takes the lock for an instant.
         except Timeout:
-            raise RunBusy(f"another process is working on {folder.path}.") from None
+            raise RunBusy(
+                f"another process is working on {folder.path}, or a trainer on it is still open."
+            ) from None
         self._token = uuid.uuid4().hex.encode()
         self._token_file = folder.path / ".owner"
         replace_file(self._token_file, self._token, durable=False)

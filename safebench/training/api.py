@@ -12,10 +12,11 @@ from safebench import user_code
 from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
+from safebench.training.cost_limit import CostLimit
 from safebench.training.epochs import Hooks
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
 from safebench.training.options import RunOptions
-from safebench.training.plan import CostLimit, PathLike, Plan, plan_run, stored_plan
+from safebench.training.plan import PathLike, Plan, finished_result, plan_run, stored_plan
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
@@ -108,14 +109,12 @@ def open_trainer(
     hooks: Hooks | None = None,
     stop_fn: StopFn | None = None,
 ) -> SafeTrainer:
-    if folder.record_file.exists():
-        folder.prepare(plan.config, plan.sources)
-        _require_unfinished(folder)
+    _require_unfinished(plan, folder)
     session = Session(plan, options)
     try:
         folder.prepare(plan.config, plan.sources)
         session.attach(folder)
-        _require_unfinished(folder)  # Its last owner may have finished it just now.
+        _require_unfinished(plan, folder)  # Its last owner may have finished it just now.
         on_policy = isinstance(session.algorithm, OnPolicyAlgorithm)
         return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(session, hooks, stop_fn)
     except BaseException:
@@ -123,8 +122,8 @@ def open_trainer(
         raise
 
 
-def _require_unfinished(folder: RunFolder) -> None:
-    if result := folder.result():
+def _require_unfinished(plan: Plan, folder: RunFolder) -> None:
+    if result := finished_result(plan, folder):
         raise AlreadyFinished(folder, result)
 
 

@@ -41,11 +41,13 @@ class Epoch:
     updates: int
     train: Summary | None
     """Of the training episodes that ended in this epoch, if any did."""
-    select: Summary | None
+    select: Summary | None = None
     """Of the episodes that the policy was judged on, if this epoch ended with a check."""
-    select_cost_high: list[float] | None
-    feasible: bool | None
-    best: bool | None
+    select_cost_high: list[float] | None = None
+    feasible: bool | None = None
+    best: bool | None = None
+    cost_limit: list[float]
+    """The one in force at the epoch's end."""
     total_cost: list[float]
     multiplier: list[float] | None
     losses: dict[str, float]
@@ -54,7 +56,11 @@ class Epoch:
 
 
 class Hooks:
-    """Override what you need, and pass an instance as `hooks=`."""
+    """Override what you need, and pass an instance as `hooks=`.
+
+    A hook may call `trainer.set` and `trainer.stop`. From the first two they take effect at once
+    after the hook, and from the others when the step is over.
+    """
 
     def before_training(self, trainer: Any) -> None:
         """Also called when a run resumes."""
@@ -92,6 +98,7 @@ def progress_row(epoch: Epoch, task: Task) -> dict[str, Any]:
         k: None if v is None else int(v)
         for k, v in (("feasible", epoch.feasible), ("best", epoch.best))
     }
+    row |= spread("cost_limit", epoch.cost_limit)
     row |= spread("total_cost", epoch.total_cost)
     row |= spread("multiplier", epoch.multiplier) if epoch.multiplier else {}
     row |= {f"seconds_{phase}": round(seconds, 3) for phase, seconds in epoch.seconds.items()}

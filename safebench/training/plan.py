@@ -3,9 +3,8 @@
 Precedence of settings: the algorithm's default, the task family's preset, what the user gave.
 """
 
-import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,12 +15,13 @@ from safebench import user_code
 from safebench.algorithms.registry import Method, find_method
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
-from safebench.parsing import Declared, Int, as_list, as_number
+from safebench.parsing import Declared, Int
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Parent, RunConfig
+from safebench.runs.records import Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.training.changes import checked_schedule, with_past_changes
+from safebench.training.cost_limit import CostLimit, read_cost_limit
 
-CostLimit = float | str | Sequence[float | str] | Mapping[str, float | str]
 PathLike = str | os.PathLike[str]
 
 # Selection steps per training step. A Point step is cheap beside its share of an update;
@@ -94,6 +94,8 @@ def plan_run(
         settings=chosen.model_dump(mode="json"),
         revisions={"algorithm": method.revision, "task": resolved.revision},
     )
+    if chosen.schedule:
+        config.settings["schedule"] = checked_schedule(chosen, config)
     files = {"algorithm": method.file, "task": resolved.file}
     plan = Plan(config, {role: file for role, file in files.items() if file})
     if chosen.eval_task_args:
@@ -106,8 +108,17 @@ def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
     folder = RunFolder(parent)
     plan = stored_plan(folder)
     total = _Budget.from_user({"steps": steps, "seed": 0}, "argument").steps
-    longer = Plan(plan.config.model_copy(update={"steps": total}), plan.sources)
+    config = with_past_changes(folder.record(), _finished(folder).env_steps)
+    longer = Plan(config.model_copy(update={"steps": total}), plan.sources)
     return _with_parent(longer, folder, "state")
+
+
+def finished_result(plan: Plan, folder: RunFolder) -> Result | None:
+    """The result, if the folder holds this run finished. One that holds another is refused."""
+    if not folder.record_file.exists():
+        return None
+    folder.prepare(plan.config, plan.sources)
+    return folder.result()
 
 
 def stored_plan(folder: RunFolder) -> Plan:
@@ -135,38 +146,6 @@ def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) 
     )
 
 
-def read_cost_limit(given: CostLimit) -> tuple[list[str], list[float]]:
-    """Constraint names (none if the limits came in order) and limits.
-
-    Accepts `25`, `[25, 5]`, `{"force": 25, "tilt": 5}` and `["force=25", "tilt=5"]`.
-    """
-    if isinstance(given, Mapping):
-        entries = [(str(name), value) for name, value in given.items()]
-    else:
-        entries = [
-            (item.rpartition("=")[0].strip(), item.rpartition("=")[2])
-            if isinstance(item, str)
-            else ("", item)
-            for item in as_list(given)
-        ]
-    names = [name for name, _ in entries if name]
-    if not entries or len(set(names)) not in (0, len(entries)):
-        raise UsageError(
-            f"cost limits must be numbers in order or distinct NAME=NUMBER pairs, got {given!r}."
-        )
-    return names, [_limit(value) for _, value in entries]
-
-
-def _limit(value: Any) -> float:
-    try:
-        limit = math.nan if isinstance(value, bool) else float(as_number(value))
-    except (TypeError, ValueError, OverflowError):
-        limit = math.nan
-    if not 0 <= limit < math.inf:
-        raise UsageError(f"a cost limit must be a finite number of at least 0, got {value!r}.")
-    return limit
-
-
 def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int) -> Settings:
     values = method.settings.preset(task.family) | given
     settings = method.settings.from_user(values, f"{method.name} setting")
@@ -183,10 +162,15 @@ def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int
     return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
 
 
-def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "state"]) -> Plan:
-    config, result = stored_plan(folder).config, folder.result()
+def _finished(parent: RunFolder) -> Result:
+    result = parent.result()
     if result is None:
-        raise UsageError(f"{folder.path} has not finished, so no run can start from it.")
+        raise UsageError(f"{parent.path} has not finished, so no run can start from it.")
+    return result
+
+
+def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "state"]) -> Plan:
+    config, result = stored_plan(folder).config, _finished(folder)
     if takes == "state" and plan.config.steps <= result.env_steps:
         raise UsageError(
             f"{folder.path} already has {result.env_steps} steps; give a larger total than that."

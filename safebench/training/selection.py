@@ -46,6 +46,7 @@ class Selector:
         self._limits = limits
         self._front: list[tuple[Check, dict[str, Any]]] = []
         self._feasible_checks_without_gain = 0
+        self._counted_under = limits.limit.tolist()
 
     def best(self) -> tuple[Check, dict[str, Any]] | None:
         """The best check and its policy."""
@@ -63,7 +64,9 @@ class Selector:
             self._front.append((check, policy))
         best = self.best()
         is_best = best is not None and best[0] is check
-        if check.is_feasible(self._limits.limit.tolist()):
+        if (limit := self._limits.limit.tolist()) != self._counted_under:
+            self._counted_under, self._feasible_checks_without_gain = limit, 0
+        if check.is_feasible(limit):
             self._feasible_checks_without_gain += 1
         if is_best:
             self._feasible_checks_without_gain = 0
@@ -83,8 +86,13 @@ class Selector:
 
     def state_dict(self) -> dict[str, Any]:
         front = [{"check": vars(check), "policy": policy} for check, policy in self._front]
-        return {"front": front, "without_gain": self._feasible_checks_without_gain}
+        return {
+            "front": front,
+            "without_gain": self._feasible_checks_without_gain,
+            "counted_under": self._counted_under,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._front = [(Check(**entry["check"]), entry["policy"]) for entry in state["front"]]
         self._feasible_checks_without_gain = state["without_gain"]
+        self._counted_under = state["counted_under"]

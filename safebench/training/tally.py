@@ -16,6 +16,8 @@ class Tally:
         self.epoch_began_at = self.last_check_at = 0
         """In environment steps."""
         self.stop_reason: str | None = None
+        self.latest: dict[str, float] = {}
+        """The latest value that each column of `progress.csv` has had."""
         self.excess_cost, self.selection_cost = np.zeros(constraints), np.zeros(constraints)
         self._episodes = [Episodes.zeros(0, constraints, info_keys)]
         self._loss_sums: dict[str, list[float]] = {}

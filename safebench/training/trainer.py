@@ -8,9 +8,11 @@ whole, and a checkpoint taken there resumes exactly.
 """
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,16 +21,17 @@ from tianshou.trainer import Trainer
 
 from safebench.algorithms.base import UpdateStats
 from safebench.data.collector import CostCollector
-from safebench.data.episodes import Episodes
-from safebench.errors import RunError
-from safebench.runs.files import load_tree
-from safebench.runs.records import Result
+from safebench.errors import RunError, UsageError, unknown_name
+from safebench.runs.files import load_tree, save_tree
+from safebench.runs.records import GROUPS, Result, split_column
 from safebench.training.device import describe_machine
-from safebench.training.epochs import Epoch, Hooks, Summary, episode_rows, progress_row
+from safebench.training.epochs import Epoch, Hooks
+from safebench.training.referee import Referee
 from safebench.training.scoring import final_result
-from safebench.training.selection import Check, Selector, StopFn
+from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.stack import describe_stretch
+from safebench.training.steering import Steering
 from safebench.training.tally import Tally
 from safebench.training.tensor_tree import to_arrays, to_tensors
 
@@ -51,10 +54,11 @@ class SafeTrainer(Trainer):
         """Set once the run has finished."""
         self.collector = params.training_collector
         self._session, self._writer, self._task = session, session.writer, session.task
-        self._hooks, self._stop_fn = hooks or Hooks(), stop_fn
-        self._selector = Selector(self.algorithm.limits)
+        self._hooks = hooks or Hooks()
         self._tally = Tally(len(self._task.constraints), len(self._task.info_keys))
-        self._began = self._closed = False
+        self._referee = Referee(session, self._tally, self.collector, stop_fn)
+        self._steering = Steering(session, self._referee.save_best)
+        self._began = self._stepping = self._closed = False
         self._last_checkpoint = time.monotonic()
         with self._recording_failure():
             self._take_over()
@@ -67,20 +71,61 @@ class SafeTrainer(Trainer):
     def done(self) -> bool:
         return self.result is not None
 
+    @property
+    def settings(self) -> Any:
+        """Those now in force."""
+        return self.algorithm.settings
+
+    @property
+    def cost_limit(self) -> list[float]:
+        return self.algorithm.limits.limit.tolist()
+
     def step(self) -> Epoch | None:
         """Collect once and update. Returns the epoch's record if this ended one."""
-        if self._closed:
-            raise RunError("this trainer has finished or was closed.")
-        with self._recording_failure(), self._tally.timing("total"):
-            if not self._began:
-                self._began = True
-                self._hooks.before_training(self)
-            epoch = None if self._tally.stop_reason else self._advance()
-            if self._tally.stop_reason:
+        self._require_open()
+        tally, steering = self._tally, self._steering
+        with self._between_steps("step"), self._recording_failure(), tally.timing("total"):
+            self._call_opening_hooks()
+            epoch = self._steer()
+            if not tally.stop_reason:
+                epoch = self._advance()
+                steering.commit(self.env_steps)
+                if tally.stop_reason or steering.stop_requested:
+                    epoch = self._steer() or epoch
+            if tally.stop_reason:
                 self._finish()
             elif self._checkpoint_is_due():
                 self._checkpoint()
             return epoch
+
+    def set(self, **values: Any) -> None:
+        """Change `cost_limit` or changeable settings, from this step on and on the record."""
+        self._require_open()
+        self._steering.request(values)
+        if not self._stepping:
+            with self._recording_failure():
+                self._steering.commit(self.env_steps)
+
+    def stop(self) -> None:
+        """End training here: check the policy once more, then score the run."""
+        if not self.done:
+            self._steering.stop_requested = True
+            if not self._stepping:
+                self.step()
+
+    def metrics(self, group: str | None = None) -> dict[str, Any]:
+        """The current values of one group of `progress.csv`'s columns, or of all by group."""
+        groups: dict[str, dict[str, float]] = {name: {} for name in GROUPS}
+        for column, value in self._referee.current_row().items():
+            owner, name = split_column(column)
+            groups[owner][name] = value
+        if group not in (None, *groups):
+            raise unknown_name("group of metrics", group, groups)
+        return groups if group is None else groups[group]
+
+    def save_policy(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy as it is now to a file that `load_policy` reads."""
+        save_tree(Path(path), self._session.pack_policy(self.env_steps))
 
     def run(self, *_: Any, **__: Any) -> Result:
         while self.result is None:
@@ -99,10 +144,13 @@ class SafeTrainer(Trainer):
     def execute_epoch(self) -> Epoch:
         return next(self)
 
+    def reset(self, *_: Any, **__: Any) -> None:
+        """Tianshou's trainers need this before their first epoch. Here it would lose a resume."""
+
     def close(self) -> None:
         """Leave an unfinished run, with a checkpoint from which it can be resumed."""
         if not self._closed:
-            with self._recording_failure():
+            with self._between_steps("close"), self._recording_failure():
                 self._checkpoint()
                 self._writer.update(status="interrupted")
             self._release()
@@ -144,10 +192,29 @@ class SafeTrainer(Trainer):
 
     # The loop.
 
+    def _call_opening_hooks(self) -> None:
+        if not self._began:
+            self._began = True
+            self._hooks.before_training(self)
+        ending = self._tally.stop_reason or self._steering.stop_requested
+        if self.env_steps == self._tally.epoch_began_at and not ending:
+            self._hooks.before_epoch(self)
+
+    def _steer(self) -> Epoch | None:
+        """Make the changes that are due. A stop ends with a check, unless there just was one."""
+        tally = self._tally
+        self._steering.commit(self.env_steps)
+        stop = self._steering.replay(self.env_steps)
+        if not stop or tally.stop_reason:
+            return None
+        tally.stop_reason = stop
+        is_checked = tally.epoch and tally.last_check_at == self.env_steps
+        return None if is_checked else self._end_epoch(with_check=True, may_stop=False)
+
     def _advance(self) -> Epoch | None:
         tally, settings, budget = self._tally, self.algorithm.settings, self._session.config.steps
-        if self.env_steps == tally.epoch_began_at:
-            self._hooks.before_epoch(self)
+        # Being feasible under a limit that is still to tighten is no reason to stop.
+        may_stop = self._steering.limit_is_final(self.env_steps)
         torch.set_num_threads(self._session.options.threads)
         self._session.heartbeat.phase = "training"
         self.algorithm.progress = self.env_steps / budget
@@ -161,7 +228,8 @@ class SafeTrainer(Trainer):
 
         if not passed_a_mark(tally.epoch_began_at, settings.epochs):
             return None
-        return self._end_epoch(passed_a_mark(tally.last_check_at, settings.checks))
+        with_check = passed_a_mark(tally.last_check_at, settings.checks)
+        return self._end_epoch(with_check=with_check, may_stop=may_stop)
 
     def _spent_budget(self) -> str | None:
         settings = self.algorithm.settings
@@ -173,60 +241,19 @@ class SafeTrainer(Trainer):
         spent = most is not None and (self.collector.total_cost > most).any()
         return "max_total_cost" if spent else None
 
-    def _end_epoch(self, with_check: bool) -> Epoch:
-        tally, session, limits = self._tally, self._session, self.algorithm.limits
-        trained, policy = tally.pending_episodes(), session.pack_policy(self.env_steps)
-        rows = episode_rows(trained, self._task, "train")
-        judged, check, is_best = trained[:0], None, None
-        if with_check and session.selection:
-            judged = self._run_selection(policy)
-            rows += episode_rows(judged, self._task, "select", self.env_steps, actions="greedy")
-        elif with_check:
-            judged = trained
-        if len(judged):
-            check, tally.last_check_at = Check.of(judged, self.env_steps), self.env_steps
-            if is_best := self._selector.consider(check, policy):
-                self._writer.save_policy("best", policy)
-            reason = self._selector.reason_to_stop(check, self.algorithm.settings, self._stop_fn)
-            tally.stop_reason = tally.stop_reason or reason
-        multiplier = self.algorithm.multiplier()
-        epoch = Epoch(
-            epoch=tally.epoch + 1,
-            env_steps=self.env_steps,
-            updates=tally.updates,
-            train=Summary.of(trained, self._task.info_keys),
-            select=Summary.of(judged, self._task.info_keys),
-            select_cost_high=check.cost_high if check else None,
-            feasible=check.is_feasible(limits.limit.tolist()) if check else None,
-            best=is_best,
-            total_cost=self.collector.total_cost.tolist(),
-            multiplier=None if multiplier is None else multiplier.tolist(),
-            losses=tally.mean_losses(),
-            seconds=tally.seconds(),
-        )
-        self._writer.log(progress=[progress_row(epoch, self._task)], episodes=rows)
-        self._writer.save_policy("last", policy)
-        if session.options.snapshot_every and epoch.epoch % session.options.snapshot_every == 0:
-            self._writer.save_snapshot(self.env_steps, policy)
-        tally.close_epoch(self.env_steps)
+    def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
+        epoch = self._referee.end_epoch(with_check=with_check, may_stop=may_stop)
         self._hooks.after_epoch(self, epoch)
         return epoch
 
-    def _run_selection(self, policy: dict[str, Any]) -> Episodes:
-        self._session.heartbeat.phase = "selecting"
-        with self._tally.timing("evaluate"):
-            episodes = self._session.select(policy)
-        self._tally.selection_steps += int(episodes.length.sum())
-        self._tally.selection_cost = self._tally.selection_cost + episodes.cost.sum(axis=0)
-        return episodes
-
     def _finish(self) -> None:
+        self._steering.conclude(self.env_steps)
         # Replay is dropped: nothing after this point reads it.
         self._checkpoint(final=True)
         if self.algorithm.sat_at_cap:
             logging.getLogger("safebench").warning(_SAT_AT_CAP)
             self._writer.note(_SAT_AT_CAP)
-        last, best = self._session.pack_policy(self.env_steps), self._selector.best()
+        last, best = self._session.pack_policy(self.env_steps), self._referee.selector.best()
         policies = (best[1] if best else last, last)
         result = final_result(self._session, self._tally, self.collector, *policies)
         self._writer.finish(result)
@@ -244,7 +271,8 @@ class SafeTrainer(Trainer):
             "algorithm": to_arrays(self.algorithm.state_dict()),
             "collector": self.collector.state_dict(),
             "buffer": None if final else self.collector.buffer.state_dict(),
-            "selector": self._selector.state_dict(),
+            "selector": self._referee.selector.state_dict(),
+            "steering": self._steering.state_dict(),
             "tally": self._tally.state_dict(),
         }
         self._writer.save_checkpoint(state)
@@ -257,19 +285,20 @@ class SafeTrainer(Trainer):
         if state is None and parent and parent.takes == "state":
             state = load_tree(session.plan.sources["parent"])["state"]
             state["tally"]["counts"]["stop_reason"] = None
+            state["steering"] = {}  # The parent's changes are part of this run's config.
         if state is not None:
             self.algorithm.load_state_dict(to_tensors(state["algorithm"]))
             if state["buffer"] is not None:
                 self.collector.buffer.load_state_dict(state["buffer"])
-            self._selector.load_state_dict(state["selector"])
+            self._referee.selector.load_state_dict(state["selector"])
+            self._steering.load_state_dict(state["steering"])
             self._tally.load_state_dict(state["tally"])
             if not self.collector.load_state_dict(state["collector"]):
                 self._writer.note(
                     f"Resumed at {self.env_steps:,} steps with fresh episodes, because the "
                     "environment's state cannot be saved; the run is not exactly repeatable."
                 )
-        if best := self._selector.best():
-            self._writer.save_policy("best", best[1])
+        self._referee.save_best()
         device, versions = self.algorithm.device, session.simulator.versions()
         stretch = describe_stretch(
             self.env_steps, device.type, describe_machine(device), session.options.threads, versions
@@ -277,6 +306,22 @@ class SafeTrainer(Trainer):
         stretches = [*self._writer.record.stretches, stretch]
         self._writer.update(status="running", error=None, stretches=stretches)
         session.heartbeat.env_steps = self.env_steps
+
+    # Guards.
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise UsageError("this trainer has finished or was closed.")
+
+    @contextmanager
+    def _between_steps(self, action: str) -> Iterator[None]:
+        if self._stepping:
+            raise UsageError(f"a hook cannot {action} its trainer; to end the run, call stop().")
+        self._stepping = True
+        try:
+            yield
+        finally:
+            self._stepping = False
 
     @contextmanager
     def _recording_failure(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from safebench.algorithms.settings import MultiplierSettings, Presets, Settings
+from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
 from safebench.parsing import Float, Int, Items
 
 
@@ -26,21 +26,21 @@ class OffPolicySettings(Settings):
     """Steps with uniformly random actions before the first update."""
     collect_steps: Int = Field(128, ge=1, le=10**8)
     """Steps, over all environments, between blocks of updates."""
-    updates_per_step: Float = Field(0.125, gt=0, le=10_000)
+    updates_per_step: Changeable[Float] = Field(0.125, gt=0, le=10_000)
     """Gradient steps per environment step; fractions carry over between blocks."""
-    minibatch: Int = Field(128, ge=1, le=10**6)
+    minibatch: Changeable[Int] = Field(128, ge=1, le=10**6)
     """Transitions per gradient step."""
     n_step: Int = Field(3, ge=1, le=1000)
     """Real steps of reward and cost in each critic target."""
     reward_scale: Float = Field(1.0, ge=0)
     """The factor on reward as the learner sees it; 0 makes a pure explorer."""
-    tau: Float = Field(0.02, gt=0, le=1)
+    tau: Changeable[Float] = Field(0.02, gt=0, le=1)
     """How far a target network moves towards its source each time."""
     critic_target_period: Int = Field(1, ge=1)
     """Updates between moves of the target critics."""
     rnd_weight: Float = Field(0.0, ge=0)
     """The weight of the exploration bonus from random network distillation; 0 is off."""
-    rnd_lr: Float = Field(1e-4, gt=0)
+    rnd_lr: Changeable[Float] = Field(1e-4, gt=0)
     """The learning rate of its predictor."""
 
 
@@ -49,9 +49,9 @@ class SACSettings(OffPolicySettings):
     """The entropy weight, or its first value where it is tuned."""
     tune_alpha: bool = True
     """Tune it so that the entropy reaches `target_entropy`."""
-    alpha_lr: Float = Field(1e-3, gt=0)
+    alpha_lr: Changeable[Float] = Field(1e-3, gt=0)
     """The largest change of log α in one update."""
-    target_entropy: Float = -1.0
+    target_entropy: Changeable[Float] = -1.0
     """Per action dimension."""
 
 
@@ -94,7 +94,7 @@ class CVPOSettings(OffPolicySettings):
     """K: actions drawn per state in the E-step."""
     e_step_states: Int = Field(256, ge=1)
     """States of the E-step that follows each block of critic updates."""
-    e_step_kl: Float = Field(0.1, gt=0)
+    e_step_kl: Changeable[Float] = Field(0.1, gt=0)
     """ε: how far the E-step's distribution may be from the policy."""
     m_steps: Int = Field(4, ge=1)
     """Gradient steps that fit the policy to that distribution."""
@@ -102,5 +102,5 @@ class CVPOSettings(OffPolicySettings):
     """How far one M-step may move the policy's mean."""
     std_kl: Float = Field(0.001, gt=0)
     """How far one M-step may change the policy's spread."""
-    max_multiplier: Float = Field(20.0, gt=0)
+    max_multiplier: Changeable[Float] = Field(20.0, gt=0)
     """The cap on λ, which has no finite value where the E-step cannot reach the limit."""

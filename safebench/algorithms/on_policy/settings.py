@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from safebench.algorithms.settings import MultiplierSettings, Presets, Settings
+from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
 from safebench.parsing import Float, Int
 
 
@@ -20,11 +20,11 @@ class OnPolicySettings(Settings):
     """Steps per update, over all environments."""
     collect_episodes: Int | None = Field(None, ge=1, le=10**7)
     """Collect this many whole episodes per update instead."""
-    minibatch: Int = Field(256, ge=1)
+    minibatch: Changeable[Int] = Field(256, ge=1)
     """Rows per gradient step."""
-    passes: Int = Field(4, ge=1)
+    passes: Changeable[Int] = Field(4, ge=1)
     """Passes over a rollout for the policy's gradient steps."""
-    critic_passes: Int = Field(2, ge=1)
+    critic_passes: Changeable[Int] = Field(2, ge=1)
     """Passes over a rollout for the critics."""
     gae_lambda: Float = Field(0.95, ge=0, le=1)
     """The decay of generalised advantage estimation."""
@@ -35,11 +35,11 @@ class OnPolicySettings(Settings):
 
 
 class PPOSettings(OnPolicySettings):
-    clip: Float = Field(0.2, gt=0)
+    clip: Changeable[Float] = Field(0.2, gt=0)
     """How far the probability ratio may move from 1 before it stops paying."""
-    max_kl: Float | None = Field(None, gt=0)
+    max_kl: Changeable[Float | None] = Field(None, gt=0)
     """Make no further pass once the mean KL from the collecting policy is above this."""
-    entropy_weight: Float = Field(0.0, ge=0)
+    entropy_weight: Changeable[Float] = Field(0.0, ge=0)
     """The weight of the entropy bonus."""
 
 
@@ -48,7 +48,7 @@ class PPOLagSettings(MultiplierSettings, PPOSettings):
 
 
 class TRPOSettings(OnPolicySettings):
-    max_kl: Float = Field(0.02, gt=0)
+    max_kl: Changeable[Float] = Field(0.02, gt=0)
     """The trust region δ, as mean KL."""
     damping: Float = Field(0.1, ge=0)
     """Added to the diagonal of the Fisher matrix."""
@@ -79,7 +79,7 @@ class CRPOSettings(TRPOSettings):
 
 
 class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
-    max_kl: Float = Field(0.02, gt=0)
+    max_kl: Changeable[Float] = Field(0.02, gt=0)
     """States beyond this KL stop contributing, and passes end when the mean is beyond it."""
     temperature: Float = Field(1.5, gt=0)
     """ξ: the lower, the further the target policy leans towards high advantages."""
@@ -98,7 +98,7 @@ class P3OSettings(PPOSettings):
 class IPOSettings(PPOSettings):
     barrier: Float = Field(0.05, gt=0)
     """κ: the weight of the logarithmic barrier, whose slack is a share of the limit."""
-    max_multiplier: Float = Field(1.0, gt=0)
+    max_multiplier: Changeable[Float] = Field(1.0, gt=0)
     """The weight of cost at and beyond the barrier, where its slope is not defined."""
 
 
