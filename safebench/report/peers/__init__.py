@@ -1,0 +1,1 @@
+"""Reading the logs of FSRL, OmniSafe and SafePO into run folders."""
