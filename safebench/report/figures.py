@@ -196,7 +196,7 @@ def saved(figure: Figure) -> dict[str, bytes]:
     canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
     canvas.draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    picture.save(png, "png", dpi=(_DPI, _DPI), compress_level=3)
+    picture.save(png, "png", dpi=(figure.dpi, figure.dpi), compress_level=3)
     # Letters become outlines. Conferences refuse Type 3 fonts, and embedding TrueType ones takes
     # longer than drawing the figure.
     for text in figure.findobj(Text):

@@ -1,0 +1,46 @@
+"""`safebench render RUN --out FILE`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from pydantic import Field
+
+from safebench.parsing import Declared, Int
+from safebench.runs.folder import RunFolder
+
+
+class _Count(Declared):
+    episodes: Int | None = Field(ge=1, le=9)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", type=RunFolder, metavar="RUN", help="a run folder")
+    add("--out", type=Path, required=True, metavar="FILE", help="a .png, .pdf, .gif or .mp4")
+    add(
+        "--view",
+        choices=("paths", "camera"),
+        help="from above (navigation tasks' default), or through MuJoCo's camera",
+    )
+    add("--policy", choices=("best", "last"), default="best")
+    add("--actions", choices=("greedy", "sampled"), default="greedy")
+    add("--episodes", help="up to 9 (4 in a still, 1 in a video)")
+
+
+def main(args: argparse.Namespace) -> int:
+    episodes = _Count.from_user({"episodes": args.episodes}, "option").episodes
+    args.run.record()
+
+    from safebench.harness.render.picture import render
+
+    render(
+        args.run,
+        args.out,
+        view=args.view,
+        policy=args.policy,
+        actions=args.actions,
+        episodes=episodes,
+    )
+    print(f"Wrote {args.out}", file=sys.stderr)
+    return 0
