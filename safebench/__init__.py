@@ -11,7 +11,7 @@ from safebench.tasks.registration import register_tasks as _register_tasks
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Hooks": "training.epochs",
+    "GoalTrainer": "training.goals",
     "NavigationTask": "tasks.navigation.declaration",
     "RunError": "errors",
     "UsageError": "errors",

@@ -1,3 +1,5 @@
+"""`safebench evaluate`: score finished runs again."""
+
 import argparse
 import sys
 from pathlib import Path

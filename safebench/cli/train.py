@@ -1,13 +1,16 @@
+"""`safebench train`: one algorithm on one task."""
+
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.parsing import parse_assignments
 from safebench.runs.folder import RunFolder
 from safebench.training.options import RunOptions
-from safebench.training.plan import Plan, plan_continuation, plan_run
+from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every")
 _PLAIN = ("algo", "task", "cost_limit", "steps", "seed", "engine", "init_from")
@@ -27,39 +30,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine", help="fast or reference (fast, where it has the task)")
     add("--init-from", metavar="RUN", help="start from that run's best policy")
     add("--continue-from", metavar="RUN", help="take that finished run on to --steps in total")
+    add(
+        "--goal",
+        nargs="+",
+        action="append",
+        metavar=("NAME", "KEY=VALUE"),
+        help="one of several goals that take turns: its task arguments, cost_limit and settings",
+    )
     for name in _OPTIONS:
         field = RunOptions.model_fields[name]
         add(f"--{name.replace('_', '-')}", help=f"{field.description} ({field.default})")
 
 
 def main(args: argparse.Namespace) -> int:
-    plan = _plan(args)
-    given = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
-    options = RunOptions.from_user(given | {"progress_bar": True}, "option")
-
-    from safebench.training.api import train_plan
-
-    folder = RunFolder(args.out)
-    was_finished = folder.is_finished()
-    result = train_plan(plan, folder, options)
-    if was_finished:
+    options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
+    checked = RunOptions.from_user(options | {"progress_bar": True}, "option")
+    if args.goal:
+        return _train_goals(args, options)
+    plan, folder = _plan(args), RunFolder(args.out)
+    if result := finished_result(plan, folder):
         print(f"{args.out} had already finished.", file=sys.stderr)
+    else:
+        from safebench.training.api import train_plan
+
+        result = train_plan(plan, folder, checked)
     for score in result.scores:
         print(describe(score, plan.config.constraints, result.cost_limit))
     return 0
 
 
-def _plan(args: argparse.Namespace) -> Plan:
-    given = {name: getattr(args, name) for name in _PLAIN if getattr(args, name) is not None}
+def _train_goals(args: argparse.Namespace, options: dict[str, Any]) -> int:
     if args.continue_from:
-        if set(given) != {"steps"} or args.set or args.task_arg:
-            raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
-        return plan_continuation(args.continue_from, args.steps)
+        raise UsageError("--continue-from takes one goal's own folder, and no --goal.")
+    goals = {name: parse_assignments(f"--goal {name}", pairs) for name, *pairs in args.goal}
+    if len(goals) < len(args.goal):
+        raise UsageError("--goal gives one name twice.")
+    arguments = _arguments(args)
+
+    from safebench.training.goals import GoalTrainer
+    from safebench.training.heartbeat import describe_training
+
+    with GoalTrainer(goals=goals, out=args.out, **arguments, **options) as trainer:
+        for name, epoch in trainer:
+            train = epoch.train
+            latest = describe_training(train.reward, train.cost) if train else ""
+            print(f"{name}: {epoch.env_steps:,} steps{latest}", file=sys.stderr)
+        joint = trainer.run()
+    for name in goals:
+        folder = RunFolder(args.out / name)
+        if result := folder.result():
+            constraints = folder.record().config.constraints
+            print(f"{name}: {describe(result.scores[0], constraints, result.cost_limit)}")
+    print(f"all goals: {joint.verdict}")
+    return 0
+
+
+def _plan(args: argparse.Namespace) -> Plan:
+    if not args.continue_from:
+        return plan_run(**_arguments(args))
+    given = {name for name in _PLAIN if getattr(args, name) is not None}
+    if given != {"steps"} or args.set or args.task_arg:
+        raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
+    return plan_continuation(args.continue_from, args.steps)
+
+
+def _arguments(args: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(args, name) for name in _PLAIN if getattr(args, name) is not None}
     for required in ("algo", "task"):
         if required not in given:
             raise UsageError(f"--{required} is required. See `safebench train --help`.")
-    return plan_run(
-        **given,
-        settings=parse_assignments("--set", args.set),
-        task_args=parse_assignments("--task-arg", args.task_arg),
-    )
+    return given | {
+        "settings": parse_assignments("--set", args.set),
+        "task_args": parse_assignments("--task-arg", args.task_arg),
+    }

@@ -12,6 +12,10 @@ from safebench.runs.writer import RunWriter
 _SECONDS_BETWEEN_BEATS, _SECONDS_BETWEEN_LINES = 1.0, 10.0
 
 
+def describe_training(reward: float, cost: list[float]) -> str:
+    return f", reward {reward:.4g}, cost {' '.join(f'{each:.4g}' for each in cost)}"
+
+
 class Heartbeat:
     """Where stderr is no terminal, the bar becomes a plain line now and then."""
 
@@ -52,8 +56,8 @@ class Heartbeat:
 
     def _draw(self, now: float) -> None:
         text = f"{self.phase}: {self.env_steps:,} of {self._total_steps:,} steps"
-        if self._cost:
-            text += f", reward {self._reward:.4g}, cost {' '.join(f'{c:.4g}' for c in self._cost)}"
+        if self._reward is not None and self._cost:
+            text += describe_training(self._reward, self._cost)
         if not sys.stderr.isatty():
             if now >= self._next_line:
                 self._next_line = now + _SECONDS_BETWEEN_LINES

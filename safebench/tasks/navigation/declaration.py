@@ -39,6 +39,8 @@ class NavigationTask(Declared):
     """The radius kept free around a goal when it is placed."""
     distance_reward: Float = 1.0
     """Reward per metre of approach to the goal, button or box; 0 makes the reward sparse."""
+    clockwise: bool = False
+    """Reward circling clockwise instead of anticlockwise."""
     hazards: Int = Field(0, ge=0, le=MAX_OBJECTS)
     """Discs on the floor that cost to enter."""
     hazard_size: Float = Field(0.2, gt=0)

@@ -1,0 +1,147 @@
+"""Several goals in one task, each with its own learner, buffer, limit and multiplier.
+
+    with GoalTrainer(goals={"left": {}, "right": {"clockwise": True}}, out=..., ...) as trainer:
+        for goal, epoch in trainer:
+            print(goal, epoch.train)
+
+A goal is an ordinary run, so it is checked, logged, resumed and steered on its own. This file only
+decides whose turn it is.
+"""
+
+import inspect
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+from safebench.errors import UsageError
+from safebench.runs.goals import GoalsFolder, GoalsResult
+from safebench.runs.records import Result
+from safebench.training.api import open_trainer
+from safebench.training.epochs import Epoch, Hooks
+from safebench.training.options import RunOptions
+from safebench.training.plan import PathLike, Plan, finished_result, plan_run
+from safebench.training.selection import StopFn
+from safebench.training.trainer import SafeTrainer
+
+_NAME = re.compile(r"\w[\w-]{0,63}")
+_MOST_GOALS = 64
+
+
+class GoalTrainer:
+    """`goals` maps each name to its task arguments, and to its own `cost_limit` and `settings`.
+
+    The other arguments are `make_trainer`'s, and hold for every goal; `steps` is per goal.
+    """
+
+    def __init__(
+        self,
+        *,
+        goals: Mapping[str, Mapping[str, Any]],
+        out: PathLike,
+        hooks: Hooks | None = None,
+        stop_fn: StopFn | None = None,
+        **arguments: Any,
+    ) -> None:
+        planned = arguments.keys() & inspect.signature(plan_run).parameters
+        plans = _plan_goals(goals, {key: arguments.pop(key) for key in planned})
+        options = RunOptions.from_user(arguments, "argument")
+        self._folder = folder = GoalsFolder(out)
+        self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
+        self.trainers: dict[str, SafeTrainer] = {}
+        """Those of the goals that were not finished already."""
+        with ExitStack() as opened:
+            for name in (name for name in plans if self._earlier[name] is None):
+                trainer = open_trainer(plans[name], folder.goal(name), options, hooks, stop_fn)
+                self.trainers[name] = opened.enter_context(trainer)
+                folder.result_file.unlink(missing_ok=True)
+            self._opened = opened.pop_all()
+        self._turns = deque(self.trainers)
+        self.result: GoalsResult | None = None
+        """Set once every goal has finished."""
+        self._finish_if_all_have()
+
+    @property
+    def done(self) -> bool:
+        return self.result is not None
+
+    @property
+    def goal(self) -> str | None:
+        """Whose turn it is."""
+        return next((name for name in self._turns if not self.trainers[name].done), None)
+
+    def step(self) -> Epoch | None:
+        """One step of the goal whose turn it is. The turn passes once an episode has ended."""
+        if self.done:
+            raise UsageError("every goal has finished.")
+        epoch = None
+        if name := self.goal:
+            trainer = self.trainers[name]
+            episodes = trainer.collector.collect_episode
+            try:
+                epoch = trainer.step()
+            except BaseException:
+                self.close()  # The other goals are between steps, and keep their progress.
+                raise
+            if trainer.collector.collect_episode > episodes:
+                self._turns.remove(name)
+                self._turns.append(name)
+        self._finish_if_all_have()
+        return epoch
+
+    def __iter__(self) -> Iterator[tuple[str, Epoch]]:
+        while not self.done:
+            name = self.goal
+            if (epoch := self.step()) and name:
+                yield name, epoch
+
+    def run(self) -> GoalsResult:
+        while self.result is None:
+            self.step()
+        return self.result
+
+    def stop(self) -> None:
+        for trainer in self.trainers.values():
+            trainer.stop()
+        self._finish_if_all_have()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _finish_if_all_have(self) -> None:
+        latest = self._earlier | {name: each.result for name, each in self.trainers.items()}
+        results: dict[str, Result] = {name: result for name, result in latest.items() if result}
+        if len(results) == len(latest):
+            self.result = self._folder.finish(results)
+
+
+def _plan_goals(goals: Mapping[str, Mapping[str, Any]], shared: dict[str, Any]) -> dict[str, Plan]:
+    if not (isinstance(goals, Mapping) and 1 <= len(goals) <= _MOST_GOALS):
+        raise UsageError(f"goals must map 1 to {_MOST_GOALS} names to their task arguments.")
+    if len({str(name).lower() for name in goals}) < len(goals):
+        raise UsageError("goals need names that differ in more than case: they name folders.")
+    plans = {}
+    for name, given in goals.items():
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
+            raise UsageError(f"a goal's name is up to 64 letters, digits, _ and -; got {name!r}.")
+        own = dict(given or {})
+        limit = {"cost_limit": own.pop(key) for key in ("cost_limit", "cost-limit") if key in own}
+        settings = own.pop("settings", {})
+        if not isinstance(settings, Mapping):
+            raise UsageError(f"goal {name}: settings must be a mapping, got {settings!r}.")
+        merged = {
+            "settings": {**(shared.get("settings") or {}), **settings},
+            "task_args": {**(shared.get("task_args") or {}), **own},
+        }
+        try:
+            plans[name] = plan_run(**shared | limit | merged)
+        except UsageError as error:
+            raise UsageError(f"goal {name}: {error}") from None
+    return plans
