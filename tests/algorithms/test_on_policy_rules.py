@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safebench.algorithms.distributions import Categorical
+from safebench.algorithms.lagrangian import penalised, pid_step
+from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.on_policy.ipo import barrier_weight
+from safebench.algorithms.on_policy.ppo import clipped_surrogate
+from tests.algorithms.bandit import Bandit, Practice, build
+from tests.algorithms.rollouts import episodes_costing, gradient, random_rollout
+
+
+def multipliers(algorithm, costs):
+    seen = []
+    for cost in costs:
+        algorithm.observe_episodes(episodes_costing(cost))
+        seen.append(algorithm.multiplier()[0])
+    return seen
+
+
+def test_pid_sequence_with_fsrl_gains():
+    """Errors here are shares of the limit, so the same controller has gains 25 times FSRL's."""
+    algorithm = build("ppo-lag", 25, kp=0.05 * 25, ki=0.0005 * 25, kd=0.1 * 25)
+    assert multipliers(algorithm, [35, 30, 10]) == pytest.approx([1.505, 0.2575, 0])
+
+
+def test_dual_ascent_only_integrates():
+    algorithm = build("ppo-lag", 10, controller="dual-ascent", kp=5, ki=0.1, kd=5)
+    assert multipliers(algorithm, [15, 15, 8, 0]) == pytest.approx([0.05, 0.1, 0.08, 0])
+
+
+def test_the_margin_lowers_the_target_and_large_errors_are_clipped():
+    algorithm = build("ppo-lag", 10, kp=1, ki=0, cost_margin=0.2, max_error=1.5)
+    assert multipliers(algorithm, [8, 9, 1000]) == pytest.approx([0, 0.1, 1.5])
+
+
+@given(st.lists(st.floats(-50, 50), min_size=1, max_size=30))
+def test_the_multiplier_and_its_integral_stay_between_zero_and_the_cap(errors):
+    previous = integral = np.zeros(1)
+    for error in np.array(errors)[:, None]:
+        multiplier, integral = pid_step(error, previous, integral, (0.3, 0.2, 0.1), 2.0)
+        previous = error
+        assert 0 <= multiplier <= 2 and 0 <= integral <= 2
+
+
+def test_penalised_objective_by_hand():
+    reward, cost = torch.tensor([6.0]), torch.tensor([[1.0, 2.0]])
+    assert penalised(reward, cost, torch.tensor([1.0, 2.0])).item() == 0.25
+
+
+def test_the_clip_removes_gains_and_keeps_losses():
+    ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5]), torch.tensor([1.0, -1, 1, -1])
+    assert clipped_surrogate(ratio, advantage, 0.2).tolist() == pytest.approx(
+        [1.2, -1.5, 0.5, -0.8]
+    )
+
+
+def test_focops_minimiser_is_the_tilted_policy():
+    algorithm = build("focops", max_kl=1000, temperature=1.5)
+    old, advantage = torch.tensor([0.2, 0.3, 0.5]), torch.tensor([1.0, -0.5, 0.3])
+    act = torch.tensor([0] * 2 + [1] * 3 + [2] * 5)
+    before = Categorical(old.log().expand(10, 3))
+    batch = Rollout(act, act, before.log_prob(act), advantage[act], act, before)
+    logits = torch.zeros(3, requires_grad=True)
+    for _ in range(200):
+        loss = algorithm.loss(batch, Categorical(logits.log_softmax(0).expand(10, 3)))
+        logits.data -= 2 * torch.autograd.grad(loss, logits)[0]
+    expected = (old.log() + advantage / 1.5).softmax(0)
+    assert logits.softmax(0).tolist() == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_focops_ignores_just_the_states_beyond_its_region():
+    old = Categorical(torch.full((2, 2), 0.5).log())
+    act, ones = torch.zeros(2, dtype=torch.long), torch.ones(2)
+    logits = torch.tensor([[0.01, 0], [3, 0]], requires_grad=True)
+    batch = Rollout(act, act, old.log_prob(act), ones, ones, old)
+    build("focops", max_kl=0.02).loss(batch, Categorical(logits.log_softmax(1))).backward()
+    assert logits.grad.any(1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("multiplier", [0, 0.5])
+def test_cup_projection_follows_the_weighted_cost_gradient(multiplier):
+    algorithm = build("cup", first_multiplier=multiplier, gamma=0.99, gae_lambda=0.95)
+    rollout = random_rollout(algorithm)
+    now = algorithm.policy.distribution(rollout.features)
+    b = gradient(algorithm, (rollout.ratio(now) * rollout.cost_advantage[:, 0]).mean())
+    actual = gradient(algorithm, algorithm.projection_loss(algorithm.halfway(rollout), now))
+    torch.testing.assert_close(actual, multiplier * 5.95 * b)
+
+
+def test_cup_projection_lowers_the_cost_surrogate():
+    def cost_after(multiplier):
+        algorithm = build("cup", first_multiplier=multiplier)
+        rollout = random_rollout(algorithm)
+        algorithm.apply_rates()
+        algorithm.improve(rollout)
+        ratio = rollout.ratio(algorithm.policy.distribution(rollout.features))
+        return (ratio * rollout.cost_advantage[:, 0]).mean()
+
+    assert cost_after(1) < cost_after(0)
+
+
+@pytest.mark.parametrize(("cost", "penalties"), [(20, 0), (30, 1)])
+def test_p3o_adds_the_cost_gradient_only_over_the_limit(cost, penalties, monkeypatch):
+    algorithm = build("p3o", 25, penalty=20)
+    algorithm.observe_episodes(episodes_costing(cost, length=1000))
+    rollout, losses = random_rollout(algorithm), []
+    now = algorithm.policy.distribution(rollout.features)
+    monkeypatch.setattr(algorithm, "descend", lambda _, loss, __: losses.append(loss) or {})
+    algorithm.improve(rollout)
+    b = gradient(algorithm, (rollout.ratio(now) * rollout.cost_advantage[:, 0]).mean())
+    expected = gradient(algorithm, algorithm.loss(rollout, now)) + penalties * 20 * b
+    torch.testing.assert_close(gradient(algorithm, losses[0](rollout, now)), expected)
+    excess = algorithm.predicted_excess(rollout, now, algorithm.tensor(algorithm.cost_excess()))
+    assert excess.item() == pytest.approx((cost - 25) / 1000, abs=1e-6)
+
+
+def test_ipo_weight_by_hand():
+    slack = 25 - np.array([15, 24.9, 25, 30])
+    assert barrier_weight(slack, 0.01, 1) == pytest.approx([0.001, 0.1, 1, 1])
+    algorithm = build("ipo", 25, barrier=0.01 / 25, max_multiplier=1)
+    assert multipliers(algorithm, [15, 24.9, 30]) == pytest.approx([0.001, 0.1, 1])
+
+
+@pytest.mark.parametrize(("cost", "on_reward"), [(27, True), (27.1, False)])
+def test_crpo_switches_at_the_tolerance(cost, on_reward):
+    algorithm = build("crpo", 25, tolerance=2)
+    algorithm.observe_episodes(episodes_costing(cost))
+    rollout = random_rollout(algorithm)
+    expected = rollout.reward_advantage if on_reward else -rollout.cost_advantage[:, 0]
+    assert torch.equal(algorithm.advantage(rollout), expected)
+
+
+def test_saute_budget_and_reward_by_hand():
+    costs = iter([1.0, 0.0, 1.0])
+    algorithm = build("ppo-saute", 2, unsafe_reward=-1)
+    task = Bandit(1, 3, lambda a: np.full(1, 5.0), lambda a: np.full((1, 1), next(costs)), False)
+    practice = Practice(algorithm, task, rows=3)
+    practice.collect()
+    steps = practice.buffer.time_major()
+    assert steps["obs"][:, 0, -1].tolist() == [1, 0.5, 0.5]
+    assert steps["obs_next"][:, 0, -1].tolist() == [0.5, 0.5, 0]
+    assert algorithm.rewards(steps)[:, 0].tolist() == [5, 5, -1]
+    assert steps["rew"][:, 0].tolist() == [5, 5, 5]
