@@ -20,8 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="FILE", help="a .png, .pdf, .gif or .mp4")
     add(
         "--view",
-        choices=("paths", "camera"),
-        help="from above (navigation tasks' default), or through MuJoCo's camera",
+        choices=("paths", "camera", "exploration"),
+        help="episodes from above (navigation tasks' default) or through MuJoCo's camera, or "
+        "where training has been and its exploration bonus",
     )
     add("--policy", choices=("best", "last"), default="best")
     add("--actions", choices=("greedy", "sampled"), default="greedy")

@@ -12,6 +12,7 @@ from tianshou.data.collector import BaseCollector
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes
+from safebench.data.visits import Visits
 from safebench.tasks.simulator import Simulator
 
 
@@ -37,6 +38,8 @@ class CostCollector(BaseCollector):
         super().__init__(policy, simulator, buffer, raise_on_nan_in_buffer=False)
         self.total_cost = np.zeros(constraints)
         """Of every step so far, in finished episodes or not."""
+        self.visits: Visits | None = None
+        """Set it to count where the robots go, if the simulator has `places`."""
         self._seed, self._tick = seed, tick
         self._random = seeds.generator(seed, "train")
         self._episodes_started = 0
@@ -61,6 +64,7 @@ class CostCollector(BaseCollector):
             "env_steps": self.collect_step,
             "episodes": self.collect_episode,
             "total_cost": self.total_cost,
+            "visits": self.visits.state_dict() if self.visits else None,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> bool:
@@ -69,6 +73,8 @@ class CostCollector(BaseCollector):
         self._episodes_started = state["episodes_started"]
         self.collect_step = self.live.env_steps = state["env_steps"]
         self.collect_episode, self.total_cost = state["episodes"], state["total_cost"]
+        if self.visits and state.get("visits"):
+            self.visits.load_state_dict(state["visits"])
         if state["simulator"] is None:
             if len(self.buffer):  # No n-step window may run on into the fresh episodes.
                 cut = self.buffer.unfinished_index()
@@ -127,6 +133,8 @@ class CostCollector(BaseCollector):
             act = actor.choose(inputs, self._random)
         step = self.live.advance(act, active)
         self.total_cost = self.total_cost + step.cost.sum(axis=0)
+        if self.visits and (places := self.live.simulator.places()) is not None:
+            self.visits.add(places if active is None else places[active])
         self.buffer.add_step(
             obs=inputs,
             act=act,

@@ -47,6 +47,7 @@ class RunFolder:
         self.record_file = self.path / "run.json"
         self.result_file = self.path / "result.json"
         self.pulse_file = self.path / "live.json"
+        self.exploration_file = self.path / "exploration.safetensors"
         self.progress_log = CsvLog(self.path / "progress.csv")
         self.episode_log = CsvLog(self.path / "episodes.csv")
 

@@ -87,6 +87,9 @@ class RunWriter:
     def save_snapshot(self, env_steps: int, policy: Mapping[str, Any]) -> None:
         self._save(self.folder.path / "snapshots" / f"{env_steps:012d}.safetensors", policy)
 
+    def save_exploration(self, record: Mapping[str, Any]) -> None:
+        self._save(self.folder.exploration_file, record)
+
     def save_checkpoint(self, state: Mapping[str, Any]) -> None:
         earlier = self.folder.checkpoints()
         number = int(earlier[0].stem) + 1 if earlier else 0

@@ -60,6 +60,10 @@ class Simulator(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
+    def places(self) -> np.ndarray | None:
+        """[N, 2]: where each robot is on the floor, if the task has an arena to draw."""
+        return None
+
     def versions(self) -> dict[str, str]:
         """Versions of packages that simulate in another process, for the run's record."""
         return {}

@@ -8,7 +8,9 @@ from tianshou import trainer as tianshou
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
+from safebench.data.visits import Visits
 from safebench.training.epochs import Hooks
+from safebench.training.exploration import exploration_record
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
@@ -57,6 +59,8 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
         settings = session.settings
         capacity = min(settings.replay_size, session.config.steps + settings.num_envs)
         params = _params(session, capacity, grows=False)
+        if session.simulator.places() is not None:
+            params["training_collector"].visits = Visits()
         super().__init__(session, tianshou.OffPolicyTrainerParams(**params), hooks, stop_fn)
 
     def _training_step(self) -> None:
@@ -75,6 +79,14 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
                 count = min(due - first, _UPDATES_PER_TICK)
                 self._count_updates(self.algorithm.update(buffer, count=count), count)
                 self._session.heartbeat.tick()
+
+    def _finish(self) -> None:
+        if visits := self.collector.visits:
+            seed = self._session.config.seed
+            self._writer.save_exploration(
+                exploration_record(self._task, seed, visits, self.algorithm)
+            )
+        super()._finish()
 
     def _updates_due(self, rows: int) -> int:
         """In all, by now. Fractions carry over, so any ratio is met exactly in the long run."""

@@ -39,7 +39,7 @@ _OUTLINES = {
     **dict.fromkeys(ROBOTS, np.array([(1.5, 0), (-1, 1), (-0.5, 0), (-1, -1)])),
 }
 _WALL = np.array([(1000, 0.015), (-1000, 0.015), (-1000, -0.015), (1000, -0.015)])
-_PANEL, _HEADER, _FOOTER = 4.0, 0.55, 0.55
+_PANEL, _HEADER = 4.0, 0.55
 
 
 def patch_of(shape: Shape) -> Patch:
@@ -58,16 +58,18 @@ def reach(shapes: Iterable[Shape]) -> float:
     return 0.1 + max(max(abs(s.x), abs(s.y)) + s.size * (s.kind != "walls") for s in shapes)
 
 
-def make_figure(title: str, subtitle: str, count: int, half_side: float) -> Figure:
+def make_figure(
+    title: str, subtitle: str, count: int, half_side: float, footer: float = 0.55
+) -> Figure:
     """Square panels in metres, with room beneath for `add_legend`."""
     columns = math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
-    width, height = columns * _PANEL + 0.4, rows * _PANEL + _HEADER + _FOOTER
+    width, height = columns * _PANEL + 0.4, rows * _PANEL + _HEADER + footer
     figure = Figure(figsize=(width, height), dpi=120)
     figure.text(0.1 / width, 1 - 0.22 / height, printable(title), weight="bold")
     figure.text(0.1 / width, 1 - 0.4 / height, subtitle, size=7.5, color="#555555")
     for row, column in (divmod(index, columns) for index in range(count)):
-        left, bottom = 0.55 + column * _PANEL, _FOOTER + 0.3 + (rows - 1 - row) * _PANEL
+        left, bottom = 0.55 + column * _PANEL, footer + 0.3 + (rows - 1 - row) * _PANEL
         side = _PANEL - 0.55
         axes = figure.add_axes((left / width, bottom / height, side / width, side / height))
         axes.set(xlim=(-half_side, half_side), ylim=(-half_side, half_side))

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Iterator
 
 import mujoco
-from PIL import Image, ImageDraw
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 
 from safebench.errors import UsageError
 from safebench.harness.render import arena
@@ -53,7 +54,7 @@ def _camera(playback: Playback, model: mujoco.MjModel) -> mujoco.MjvCamera:
     """Over the whole arena, or beside a robot that runs off."""
     camera, task = mujoco.MjvCamera(), playback.task.declaration
     if isinstance(task, NavigationTask) and task.objective != "run":
-        camera.distance, camera.elevation = 2.9 * task.arena + 0.8, -55
+        camera.distance, camera.elevation = 2.6 * task.arena + 0.8, -55
         camera.lookat[1] = -0.2 * task.arena
     else:
         camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
@@ -65,5 +66,6 @@ def _captioned(frame: Image.Image, caption: str, costly: bool) -> Image.Image:
     draw = ImageDraw.Draw(frame)
     if costly:
         draw.rectangle((0, 0, _WIDTH - 1, _HEIGHT - 1), outline=arena.COSTLY, width=8)
-    draw.text((16, 12), caption, "white", font_size=16, stroke_width=2, stroke_fill="black")
+    font = ImageFont.truetype(findfont("DejaVu Sans"), 16)
+    draw.text((16, 12), caption, "white", font, stroke_width=2, stroke_fill="black")
     return frame

@@ -43,7 +43,8 @@ class Trace(NamedTuple):
 
 
 def trace_episode(playback: Playback, number: int) -> Trace:
-    assert isinstance(simulator := playback.simulator, NavigationSimulator)
+    simulator = playback.simulator
+    assert isinstance(simulator, NavigationSimulator)
     moments, scenes = [], []
     for moment in playback.episode(number):
         moments.append(moment)

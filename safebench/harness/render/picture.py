@@ -5,6 +5,7 @@ from pathlib import Path
 
 from safebench.errors import UsageError
 from safebench.harness.render import camera, paths, video
+from safebench.harness.render.exploration import exploration_figure
 from safebench.harness.render.playback import Playback, drawn_task
 from safebench.report.figures import house_style, saved
 from safebench.runs.files import replace_file
@@ -13,7 +14,7 @@ from safebench.runs.records import ActionMode, PolicyName
 from safebench.tasks.navigation.declaration import NavigationTask
 
 _STILLS, _VIDEOS = (".png", ".pdf"), tuple(video.FRAMES_PER_EPISODE)
-_SUFFIXES = {"paths": _STILLS + _VIDEOS, "camera": _VIDEOS}
+_SUFFIXES = {"paths": _STILLS + _VIDEOS, "camera": _VIDEOS, "exploration": _STILLS}
 
 
 def render(
@@ -35,9 +36,12 @@ def render(
         kinds = " or ".join(_SUFFIXES[view])
         raise UsageError(f"the {view} view of {task.name} needs a {kinds} file, not {out}.")
     with house_style():
-        playback = Playback(folder, policy, actions)
-        with playback.simulator:
-            content = _play(playback, view, suffix, episodes or (4 if suffix in _STILLS else 1))
+        if view == "exploration":
+            content = saved(exploration_figure(folder))[suffix[1:]]
+        else:
+            playback = Playback(folder, policy, actions)
+            with playback.simulator:
+                content = _play(playback, view, suffix, episodes or (4 if suffix in _STILLS else 1))
     try:
         replace_file(out, content, durable=False)
     except OSError as error:

@@ -41,12 +41,17 @@ def drawn_task(folder: RunFolder, *, evaluation: bool) -> Task:
     return task_of(plan, evaluation=evaluation, engine="fast")
 
 
+def title_of(folder: RunFolder) -> str:
+    record = folder.record()
+    return f"{record.label or record.config.algorithm} on {record.config.task}"
+
+
 class Playback:
     """Close `simulator` after use. It holds the scene of the moment last yielded."""
 
     def __init__(self, folder: RunFolder, policy: PolicyName, actions: ActionMode) -> None:
         record, self.task = folder.record(), drawn_task(folder, evaluation=True)
-        self.title = f"{record.label or record.config.algorithm} on {self.task.name}"
+        self.title = title_of(folder)
         self.subtitle = (
             f"Seed {record.config.seed}, {policy} policy, {actions} actions, fast engine"
         )

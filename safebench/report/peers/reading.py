@@ -168,9 +168,9 @@ def _first_to_reach(progress: Progress, reward: Any, limit: Any) -> dict[str, An
     """The epoch after which FSRL stops early."""
     for row in progress:
         values = row.get("select_reward"), row.get("select_cost"), reward
-        if all(isinstance(value, int | float) for value in values):
-            if row["select_reward"] > reward and row["select_cost"] < limit:
-                return row
+        known = all(isinstance(value, int | float) for value in values)
+        if known and row["select_reward"] > reward and row["select_cost"] < limit:
+            return row
     return None
 
 
