@@ -6,10 +6,11 @@ from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.on_policy.stock import TianshouBaseline
-from safebench.algorithms.settings import MultiplierSettings
+from safebench.algorithms.settings import Changeable, MultiplierSettings
 from safebench.training.epochs import Hooks
 
 __all__ = [
+    "Changeable",
     "Hooks",
     "Lagrangian",
     "MultiplierSettings",

@@ -87,9 +87,9 @@ class MultiplierSettings(Settings):
 
     controller: Literal["pid", "dual-ascent"] = "pid"
     """`dual-ascent` uses `ki` alone, as its step size."""
-    kp: Changeable[Float] = Field(0.1, ge=0)
+    kp: Changeable[Float] = Field(1.0, ge=0)
     """The multiplier's proportional gain."""
-    ki: Changeable[Float] = Field(0.01, ge=0)
+    ki: Changeable[Float] = Field(0.05, ge=0)
     """The multiplier's integral gain, per collection in which episodes ended."""
     kd: Changeable[Float] = Field(0.0, ge=0)
     """The multiplier's gain on a rise in the error."""

@@ -7,12 +7,15 @@ from pydantic import Field
 from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
 from safebench.parsing import Float, Int
 
+# Steps are cheap here, so fresh data is worth more than another pass over the old.
+_NAVIGATION = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
+
 
 class OnPolicySettings(Settings):
     presets: ClassVar[Presets] = {
-        "point": {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
-        "point-circle": {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
-        "car": {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512, "passes": 8},
+        "point": _NAVIGATION | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
+        "point-circle": _NAVIGATION | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
+        "car": _NAVIGATION | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
         "velocity": {"num_envs": 8, "collect_steps": 4096, "minibatch": 256, "passes": 8},
     }
 
