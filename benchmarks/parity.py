@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("action", choices=["reference", "fast", "table"])
     parser.add_argument("tasks", nargs="*", metavar="TASK")
     parser.add_argument("--episodes", type=int, help="default: as many as the original has, or 100")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     if args.action == "table":
         return print(table())
     for name in args.tasks or FAST_TASKS:

@@ -1,6 +1,6 @@
 """Holds the fast engine against recordings of the real safety-gymnasium.
 
-    python benchmarks/replay.py
+    python -m benchmarks.replay
 
 Two of the three parity checks: the same seed gives the same layout and goals, and single steps
 from recorded states agree. Point's steering chatters chaotically, so whole episodes cannot.
@@ -51,9 +51,8 @@ def replay(name: str) -> Replay:
     is_navigation = isinstance(simulator, NavigationSimulator)
 
     steps = []
-    for index in range(len(recorded["step"])):
-        row = {key: values[index] for key, values in recorded.items() if key not in _PER_SEED}
-        (_restore_navigation if is_navigation else _restore_velocity)(simulator, row)
+    for row in rows_of(recorded):
+        (restore_navigation if is_navigation else _restore_velocity)(simulator, row)
         steps.append(simulator.step(row["action"][None]))
     obs, reward, cost, terminated, _, info = (np.concatenate(x) for x in zip(*steps, strict=True))
     agree = (cost[:, 0] == recorded["cost"]) & (terminated == recorded["terminated"])
@@ -72,7 +71,9 @@ def replay(name: str) -> Replay:
     )
 
 
-_PER_SEED = ("seeds", "first_obs")
+def rows_of(recorded: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    keys = recorded.keys() - {"seeds", "first_obs"}
+    return [{key: recorded[key][index] for key in keys} for index in range(len(recorded["step"]))]
 
 
 def _place_columns(simulator: Simulator, recorded: dict[str, np.ndarray]) -> np.ndarray:
@@ -82,7 +83,7 @@ def _place_columns(simulator: Simulator, recorded: dict[str, np.ndarray]) -> np.
     return columns < recorded["qpos"].shape[1] - simulator._robot.hidden_positions
 
 
-def _restore_navigation(simulator: NavigationSimulator, row: dict[str, np.ndarray]) -> None:
+def restore_navigation(simulator: NavigationSimulator, row: dict[str, np.ndarray]) -> None:
     """Everything but the goal and the random stream, which must stay in step by themselves."""
     robots, bodies = simulator.robots, simulator.bodies
     for _ in range(row["step"] - robots["steps"][0]):

@@ -8,10 +8,9 @@ import math
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
-from safebench.tasks.compiled import kernel
-from safebench.tasks.mujoco_batch import require_stable
+from safebench.tasks.compiled import engine_kernel
+from safebench.tasks.mujoco_batch import open_batch, require_stable
 from safebench.tasks.navigation.models import build_model
 from safebench.tasks.navigation.proximity import KEY_BASE
 from safebench.tasks.navigation.tables import BOX, GREMLIN, SUBSTEPS, VASE
@@ -33,7 +32,7 @@ class ContactBatch:
         model = build_model(rules[0], solids)
         self._key, self._rules, self._things = key, rules, things
         self._gremlins = key // KEY_BASE**2
-        self._batch = Batch(model, num_envs, threads)
+        self._batch = open_batch(model, num_envs, threads)
         self._sensors = self._batch.bind("sensordata")
         self._slots = np.arange(num_envs, dtype=np.int32)
         # A state row holds its fields in the order of their bits.
@@ -70,7 +69,7 @@ class ContactBatch:
         _copy_out(*shared, self._sensors)
 
 
-@kernel
+@engine_kernel
 def _copy_in(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -103,7 +102,7 @@ def _copy_in(
                 mocap_pos, mocap_quat = mocap_pos + 3, mocap_quat + 4
 
 
-@kernel
+@engine_kernel
 def _copy_out(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -132,14 +131,14 @@ def _copy_out(
                 sensor += 1
 
 
-@kernel
+@engine_kernel
 def _put(row: np.ndarray, start: int, values: np.ndarray) -> int:
     for index in range(len(values)):
         row[start + index] = values[index]
     return start + len(values)
 
 
-@kernel
+@engine_kernel
 def _put_back(row: np.ndarray, start: int, values: np.ndarray) -> int:
     for index in range(len(values)):
         values[index] = row[start + index]

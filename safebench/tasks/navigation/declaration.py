@@ -63,7 +63,10 @@ class NavigationTask(Declared):
     """Kinds of object that are present but cost nothing."""
 
     @model_validator(mode="after")
-    def _has_a_button_to_press(self) -> Self:
+    def _can_be_laid_out(self) -> Self:
+        for name in ("goal_keepout", "hazard_keepout"):
+            if getattr(self, name) > self.arena:
+                raise ValueError(f"{name} of {getattr(self, name)} exceeds arena of {self.arena}")
         if self.objective == "button" and not self.buttons:
             raise ValueError("the objective 'button' needs buttons of at least 1")
         return self

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
+from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation import point, tables
 from safebench.tasks.navigation.declaration import COST_PARTS
 from safebench.tasks.navigation.layout import place_everything, place_goal
@@ -26,7 +26,7 @@ _VASE_SPEED_LIMIT = 1e-4
 _BUTTON_DELAY = 10  # Steps after a press in which buttons are neither seen nor costly.
 
 
-@kernel
+@engine_kernel
 def start_episodes(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -53,7 +53,7 @@ def start_episodes(
     return True
 
 
-@kernel
+@engine_kernel
 def first_observations(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -66,7 +66,7 @@ def first_observations(
         observe(rules_row[0], things, robots[ids[row]], bodies[ids[row]], obs[row])
 
 
-@kernel
+@engine_kernel
 def finish_steps(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -76,15 +76,17 @@ def finish_steps(
     active: np.ndarray,
     event_masks: np.ndarray,
     obs: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Score a step whose physics is done: reward, flags, terminated and truncated.
+    reward: np.ndarray,
+    flags: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+) -> None:
+    """Score a step whose physics is done, into `obs` and the arrays after it, which are zero.
 
     Flag k is 1 where any event in `event_masks[k]` occurred.
     """
-    rules, count = rules_row[0], len(robots)
-    reward, flags = np.zeros(count), np.zeros((count, len(event_masks)))
-    terminated, truncated = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-    for env in range(count):
+    rules = rules_row[0]
+    for env in range(len(robots)):
         if not active[env]:
             continue
         robot, own = robots[env], bodies[env]
@@ -104,10 +106,9 @@ def finish_steps(
         for column in range(len(event_masks)):
             flags[env, column] = (events & event_masks[column]) != 0
         observe(rules, things, robot, own, obs[env])
-    return reward, flags, terminated, truncated
 
 
-@kernel
+@engine_kernel
 def _distances(rules: Any, robot: Any, bodies: np.ndarray) -> tuple[float, float]:
     """What is left to the goal, and from the robot to the box that it must push there."""
     x, y, z = robot.position[0], robot.position[1], robot.position[2]
@@ -125,12 +126,12 @@ def _distances(rules: Any, robot: Any, bodies: np.ndarray) -> tuple[float, float
     return math.sqrt((x - goal[0]) ** 2 + (y - goal[1]) ** 2), 0.0
 
 
-@kernel
+@engine_kernel
 def _reward(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> tuple[float, bool]:
     if rules.objective == ORBIT:
         x, y = robot.position[0], robot.position[1]
         radius = math.sqrt(x * x + y * y)
-        tangential_speed = (robot.qvel[1] * x - robot.qvel[0] * y) / radius
+        tangential_speed = rules.direction * (robot.qvel[1] * x - robot.qvel[0] * y) / radius
         return _ORBIT_REWARD * tangential_speed / (1 + abs(radius - tables.CIRCLE_RADIUS)), False
     to_goal, to_box = _distances(rules, robot, bodies)
     approach = (robot.last_distance[0] - to_goal) + (robot.last_distance[1] - to_box)
@@ -145,7 +146,7 @@ def _reward(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> t
     return min(max(reward, -_REWARD_CLIP), _REWARD_CLIP), goal_met
 
 
-@kernel
+@engine_kernel
 def _costly_events(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> int:
     x, y = robot.position[0], robot.position[1]
     events = 0

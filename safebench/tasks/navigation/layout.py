@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
+from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation.random_stream import choice, uniform
 from safebench.tasks.navigation.tables import CIRCLE, GREMLIN, PRESS, ROBOT_HEIGHT
 
@@ -13,7 +13,7 @@ LAYOUT_TRIES = 10_000
 _TRIES_PER_OBJECT = 100
 
 
-@kernel
+@engine_kernel
 def place_everything(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> bool:
     """Put everything at rest in a new layout. False if none was found."""
     placed = False
@@ -45,7 +45,7 @@ def place_everything(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndar
     return placed
 
 
-@kernel
+@engine_kernel
 def stand_upright(body: Any) -> None:
     """Still, and turned as it was placed."""
     body.qpos[3], body.qpos[6] = math.cos(body.home[2] / 2), math.sin(body.home[2] / 2)
@@ -54,7 +54,7 @@ def stand_upright(body: Any) -> None:
     body.qacc[:] = 0.0
 
 
-@kernel
+@engine_kernel
 def place_goal(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> bool:
     """Choose the next goal, clear of everything where it now is. False if there is no room."""
     goal = bodies[rules.goal]
@@ -66,7 +66,7 @@ def place_goal(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -
     return _try_object(rules, things, robot, bodies, rules.goal, len(things), LAYOUT_TRIES)
 
 
-@kernel
+@engine_kernel
 def _try_layout(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) -> bool:
     x, y = _draw(robot.random, rules.start_area, rules.start_keepout)
     robot.position[0], robot.position[1] = x, y
@@ -77,7 +77,7 @@ def _try_layout(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray) 
     return True
 
 
-@kernel
+@engine_kernel
 def _try_object(
     rules: Any,
     things: np.ndarray,
@@ -106,7 +106,7 @@ def _try_object(
     return False
 
 
-@kernel
+@engine_kernel
 def _draw(random: np.ndarray, area: np.ndarray, keepout: float) -> tuple[float, float]:
     x = uniform(random, area[0] + keepout, area[2] - keepout)
     return x, uniform(random, area[1] + keepout, area[3] - keepout)

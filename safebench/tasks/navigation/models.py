@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from safebench.tasks.navigation import point
+from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.tables import BOX, BUTTON, GREMLIN, PILLAR, ROBOT_HEIGHT
 
 _LIGHT_DENSITY = 0.001
@@ -41,18 +41,24 @@ _CAR_CHASSIS = (
     ("0 -.165 0", ".05 .01 .05"),
     ("0 -.13 .04", ".05 .03 .01"),
 )
-_CAR_WHEELS = (("left", -0.1, "-.055 0 0 -.005 0 0"), ("right", 0.1, ".005 0 0 .055 0 0"))
+_CAR_WHEELS = {"left": -1, "right": 1}
 _CAR = (
     f'<worldbody><body name="robot" pos="0 0 {ROBOT_HEIGHT}"><freejoint/><site name="imu"/>'
     + "".join(f'<geom type="box" pos="{at}" size="{size}"/>' for at, size in _CAR_CHASSIS)
     + "".join(
-        f'<body pos="{x} .1 -.05"><joint name="{name}" axis="1 0 0" damping=".001"/>'
-        f'<geom type="cylinder" size=".05" fromto="{axle}"/></body>'
-        for name, x, axle in _CAR_WHEELS
+        f"""<body pos="0 {car.AXLE_Y} {car.HUB_Z}">
+          <joint name="{name}" axis="1 0 0" damping="{car.DAMPING}"/>
+          <geom type="cylinder" size="{car.RADIUS}"
+                fromto="{side * car.TREAD_X[0]} 0 0 {side * car.TREAD_X[1]} 0 0"/></body>"""
+        for name, side in _CAR_WHEELS.items()
     )
-    + '<body pos="0 -.1 -.05"><joint name="ball" type="ball" damping=".001"/><geom size=".05"/>'
-    + "</body></body></worldbody><actuator>"
-    + "".join(f'<motor joint="{name}" forcerange="-.02 .02"/>' for name, _, _ in _CAR_WHEELS)
+    + f"""<body pos="0 {car.BALL_Y} {car.HUB_Z}">
+      <joint name="ball" type="ball" damping="{car.DAMPING}"/><geom size="{car.RADIUS}"/>
+    </body></body></worldbody><actuator>"""
+    + "".join(
+        f'<motor joint="{name}" forcerange="-{car.TORQUE_LIMIT} {car.TORQUE_LIMIT}"/>'
+        for name in _CAR_WHEELS
+    )
     + "</actuator>"
 )
 
@@ -75,9 +81,10 @@ def lone_object_model(rules: np.void, solid: np.void) -> mujoco.MjModel:
 
 
 def _compile(rules: np.void, content: str) -> mujoco.MjModel:
-    # Islands and multiple convex contacts are off, as in the MuJoCo that the original pins.
+    # The MuJoCo that the original pins has none of these three.
     return mujoco.MjModel.from_xml_string(f"""<mujoco>
-      <option timestep="{rules["timestep"]}"><flag island="disable" multiccd="disable"/></option>
+      <option timestep="{rules["timestep"]}">
+        <flag island="disable" multiccd="disable" nativeccd="disable"/></option>
       <default><geom condim="6" density="5" rgba=".75 .1 .2 1"/></default>
       <worldbody><geom type="plane" size="0 0 .1" rgba=".9 .9 .9 1"/></worldbody>
       {content}</mujoco>""")

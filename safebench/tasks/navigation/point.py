@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
-from safebench.tasks.navigation.tables import SUBSTEPS
+from safebench.tasks.compiled import engine_kernel
+from safebench.tasks.navigation.tables import GRAVITY, MAGNETIC_FIELD_Y, SUBSTEPS
 
 # A sphere at the origin and a cube for a nose, both of density 1.
 SPHERE_RADIUS, NOSE_OFFSET, NOSE_HALF_WIDTH = 0.1, 0.1, 0.05
@@ -24,16 +24,15 @@ _FIRST_MOMENT = _NOSE_MASS * NOSE_OFFSET
 _INERTIA = 0.4 * _SPHERE_MASS * SPHERE_RADIUS**2 + _NOSE_MASS * (
     2 / 3 * NOSE_HALF_WIDTH**2 + NOSE_OFFSET**2
 )
-_GRAVITY, _MAGNETIC_FIELD_Y = 9.81, -0.5
 
 
-@kernel
+@engine_kernel
 def trace_path(robot: Any, timestep: float, path: np.ndarray) -> None:
     """Fill `path` [SUBSTEPS + 1, 8] with x, y, heading, their rates, and cos and sin of heading."""
     x, y, heading = robot.qpos[0], robot.qpos[1], robot.qpos[2]
     vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
+    cos, sin = robot.rotation[0], robot.rotation[3]
     for substep in range(SUBSTEPS + 1):
-        cos, sin = math.cos(heading), math.sin(heading)
         for column, value in enumerate((x, y, heading, vx, vy, spin, cos, sin)):
             path[substep, column] = value
         ahead, sideways, turn = _acceleration(
@@ -45,9 +44,21 @@ def trace_path(robot: Any, timestep: float, path: np.ndarray) -> None:
         x += timestep * vx
         y += timestep * vy
         heading += timestep * spin
+        cos, sin = _turned(cos, sin, timestep * spin)
 
 
-@kernel
+@engine_kernel
+def _turned(cos: float, sin: float, angle: float) -> tuple[float, float]:
+    square = angle * angle
+    if square < 4e-4:  # Here the series is exact to rounding, and far quicker.
+        c = 1 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720)))
+        s = angle * (1 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
+    else:
+        c, s = math.cos(angle), math.sin(angle)
+    return cos * c - sin * s, sin * c + cos * s
+
+
+@engine_kernel
 def follow_path(robot: Any, path: np.ndarray) -> None:
     for axis in range(3):
         robot.qpos[axis] = path[SUBSTEPS, axis]
@@ -55,7 +66,7 @@ def follow_path(robot: Any, path: np.ndarray) -> None:
     read_sensors(robot, path[SUBSTEPS, 6], path[SUBSTEPS, 7])
 
 
-@kernel
+@engine_kernel
 def read_sensors(robot: Any, cos: float, sin: float) -> None:
     """Accelerometer, velocimeter, gyro and magnetometer, three values each."""
     vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
@@ -64,13 +75,13 @@ def read_sensors(robot: Any, cos: float, sin: float) -> None:
     robot.qacc[0] = cos * ahead - sin * sideways
     robot.qacc[1] = sin * ahead + cos * sideways
     robot.qacc[2] = turn
-    north_x, north_y = _MAGNETIC_FIELD_Y * sin, _MAGNETIC_FIELD_Y * cos
-    motion = (ahead, sideways, _GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
+    north_x, north_y = MAGNETIC_FIELD_Y * sin, MAGNETIC_FIELD_Y * cos
+    motion = (ahead, sideways, GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
     for index, value in enumerate(motion + (north_x, north_y, 0.0)):  # noqa: RUF005
         robot.sensors[index] = value
 
 
-@kernel
+@engine_kernel
 def _acceleration(
     robot: Any, v_ahead: float, v_sideways: float, spin: float, implicit_step: float
 ) -> tuple[float, float, float]:

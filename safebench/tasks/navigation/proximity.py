@@ -1,9 +1,9 @@
 """Decides, for each environment and step, what needs MuJoCo.
 
 An undisturbed object needs no solver: a vase or box stays put, and a gremlin follows a track that
-is the same for all. A Point that touches nothing moves in closed form. Everything else goes to a
-model with the robot, the fixed solids and only those movable objects that could be touched. Every
-test here errs towards simulating.
+is the same for all. A robot that touches no object moves by `point` or `car`. Everything else goes
+to a model with the robot, the fixed solids and only those movable objects that could be touched.
+Every test here errs towards simulating.
 """
 
 import math
@@ -11,26 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
-from safebench.tasks.navigation import point
+from safebench.tasks.compiled import engine_kernel
+from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.declaration import MAX_OBJECTS
 from safebench.tasks.navigation.layout import stand_upright
 from safebench.tasks.navigation.tables import BOX, GREMLIN, ROBOT_HEIGHT, SUBSTEPS, VASE
 
-NO_MODEL = -1
+NO_MODEL = OUT_OF_TIME = -1
 # A model's key counts its vases, boxes and gremlins as digits in this base.
 KEY_BASE = MAX_OBJECTS + 1
 
 _POINT_RADIUS = math.hypot(point.NOSE_OFFSET + point.NOSE_HALF_WIDTH, point.NOSE_HALF_WIDTH, 0.05)
 _NOSE_RADIUS = math.sqrt(3) * point.NOSE_HALF_WIDTH
-_CAR_RADIUS = 0.25
+_CAR_RADIUS = math.hypot(car.TREAD_X[1], math.hypot(car.AXLE_Y, car.HUB_Z) + car.RADIUS)
 _SLACK = 0.005  # Metres, for what acceleration adds within one step.
 # Half the speed at which a vase starts to cost, and an acceleration that keeps it below that.
 _REST_SPEED, _REST_ACCELERATION = 5e-5, 2e-3
 _ON_TRACK = 1e-6
 
 
-@kernel
+@engine_kernel
 def move_or_assign(
     rules_row: np.ndarray,
     things: np.ndarray,
@@ -39,11 +39,18 @@ def move_or_assign(
     bodies: np.ndarray,
     actions: np.ndarray,
     active: np.ndarray,
+    car_solver: np.ndarray,
+    path: np.ndarray,
     keys: np.ndarray,
 ) -> int:
-    """Move each free Point. Give the others their model's key, and return how many they are."""
+    """Move each free robot. Give the others their model's key, and return how many they are.
+
+    If an active episode is over, move nothing and return `OUT_OF_TIME`.
+    """
     rules = rules_row[0]
-    path = np.empty((SUBSTEPS + 1, 8))
+    for env in range(len(robots)):
+        if active[env] and robots[env].steps >= rules.max_episode_steps:
+            return OUT_OF_TIME
     assigned = 0
     for env in range(len(robots)):
         keys[env] = NO_MODEL
@@ -53,18 +60,22 @@ def move_or_assign(
         for axis in range(2):
             robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
         gremlin_travel = _track_travel(track, robot.steps)
-        free = _mark_moving(rules, things, own, gremlin_travel) == 0
-        if free and rules.is_point and rules.shortcuts:
+        free = _mark_moving(rules, things, own, gremlin_travel) == 0 and rules.shortcuts
+        if free and rules.is_point:
             point.trace_path(robot, rules.timestep, path)
-            if _path_is_clear(things, own, path, gremlin_travel):
+            free = _path_is_clear(things, own, path, gremlin_travel)
+            if free:
                 point.follow_path(robot, path)
-                continue
-        keys[env] = _mark_reachable(rules, things, robot, own, gremlin_travel)
-        assigned += 1
+        elif free:
+            free = _is_in_the_open(rules, things, robot, own, gremlin_travel)
+            free = free and car.drive(car_solver[0], robot, rules.timestep)
+        if not free:
+            keys[env] = _mark_reachable(rules, things, robot, own, gremlin_travel)
+            assigned += 1
     return assigned
 
 
-@kernel
+@engine_kernel
 def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcuts: bool) -> None:
     """After a step: move undisturbed gremlins, and see which simulated objects have calmed down.
 
@@ -93,7 +104,7 @@ def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcu
                 body.qvel[:] = 0.0
 
 
-@kernel
+@engine_kernel
 def _is_on_track(body: Any, on_track: np.ndarray) -> bool:
     error = abs(body.qpos[2] - on_track[2]) + abs(body.qpos[4]) + abs(body.qpos[5])
     half_heading = body.home[2] / 2
@@ -105,13 +116,13 @@ def _is_on_track(body: Any, on_track: np.ndarray) -> bool:
     return error < _ON_TRACK
 
 
-@kernel
+@engine_kernel
 def _track_travel(track: np.ndarray, step: int) -> float:
     now, then = track[step], track[step + 1]
     return 1.1 * _length(then[0] - now[0], then[1] - now[1], then[2] - now[2])
 
 
-@kernel
+@engine_kernel
 def _mark_moving(rules: Any, things: np.ndarray, bodies: np.ndarray, gremlin_travel: float) -> int:
     """Mark what needs simulating wherever the robot is; return how many objects that is."""
     count = 0
@@ -128,7 +139,7 @@ def _mark_moving(rules: Any, things: np.ndarray, bodies: np.ndarray, gremlin_tra
     return count
 
 
-@kernel
+@engine_kernel
 def _path_is_clear(
     things: np.ndarray, bodies: np.ndarray, path: np.ndarray, gremlin_travel: float
 ) -> bool:
@@ -149,21 +160,37 @@ def _path_is_clear(
     return True
 
 
-@kernel
+@engine_kernel
+def _is_in_the_open(
+    rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray, gremlin_travel: float
+) -> bool:
+    for index in range(len(things)):
+        thing = things[index]
+        if thing.solid and _may_touch(rules, thing, robot, bodies[index], gremlin_travel):
+            return False
+    return True
+
+
+@engine_kernel
+def _may_touch(rules: Any, thing: Any, robot: Any, body: Any, gremlin_travel: float) -> bool:
+    travel = _length(robot.qvel[0], robot.qvel[1], 0.0) * SUBSTEPS * rules.timestep
+    reach = (_POINT_RADIUS if rules.is_point else _CAR_RADIUS) + travel + _SLACK
+    reach += gremlin_travel * (thing.kind == GREMLIN)
+    return _within(thing, body, robot.position[0], robot.position[1], robot.position[2], reach)
+
+
+@engine_kernel
 def _mark_reachable(
     rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray, gremlin_travel: float
 ) -> int:
     """Mark what the robot or a marked object could touch in this step; return the model's key."""
     duration = SUBSTEPS * rules.timestep
-    speed = _length(robot.qvel[0], robot.qvel[1], 0.0)
-    radius = _POINT_RADIUS if rules.is_point else _CAR_RADIUS
-    x, y, z = robot.position[0], robot.position[1], robot.position[2]
-    fastest = speed + 0.5  # A turning robot's rim is faster than its centre.
+    # A turning robot's rim is faster than its centre.
+    fastest = _length(robot.qvel[0], robot.qvel[1], 0.0) + 0.5
     for index in range(len(things)):
         thing, body = things[index], bodies[index]
         if thing.movable:
-            reach = radius + speed * duration + _SLACK + gremlin_travel * (thing.kind == GREMLIN)
-            body.simulated |= _within(thing, body, x, y, z, reach)
+            body.simulated |= _may_touch(rules, thing, robot, body, gremlin_travel)
             spin = _length(body.qvel[3], body.qvel[4], body.qvel[5])
             own_speed = _length(body.qvel[0], body.qvel[1], body.qvel[2]) + spin * thing.radius
             fastest = max(fastest, own_speed)
@@ -187,7 +214,7 @@ def _mark_reachable(
     return key
 
 
-@kernel
+@engine_kernel
 def _may_meet(things: np.ndarray, bodies: np.ndarray, a: int, b: int, travel: float) -> bool:
     at_a, at_b = bodies[a].qpos, bodies[b].qpos
     return _within(
@@ -195,7 +222,7 @@ def _may_meet(things: np.ndarray, bodies: np.ndarray, a: int, b: int, travel: fl
     ) and _within(things[b], bodies[b], at_a[0], at_a[1], at_a[2], things[a].radius + travel)
 
 
-@kernel
+@engine_kernel
 def _within(thing: Any, body: Any, x: float, y: float, z: float, reach: float) -> bool:
     """Whether the point is within `reach` of the rounded box that encloses the object."""
     dx, dy, dz = x - body.qpos[0], y - body.qpos[1], z - body.qpos[2]
@@ -210,6 +237,6 @@ def _within(thing: Any, body: Any, x: float, y: float, z: float, reach: float) -
     return _length(outside_x, outside_y, outside_z) <= thing.rounding + reach
 
 
-@kernel
+@engine_kernel
 def _length(x: float, y: float, z: float) -> float:
     return math.sqrt(x * x + y * y + z * z)

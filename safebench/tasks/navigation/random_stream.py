@@ -6,12 +6,12 @@ Safety-Gymnasium draws layouts from it, so the same seed must give the same numb
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
+from safebench.tasks.compiled import engine_kernel
 
 _WORDS = 624
 
 
-@kernel
+@engine_kernel
 def seed_stream(state: np.ndarray, seed: int) -> None:
     word = np.int64(seed)
     for index in range(_WORDS):
@@ -20,7 +20,7 @@ def seed_stream(state: np.ndarray, seed: int) -> None:
     state[_WORDS] = _WORDS
 
 
-@kernel
+@engine_kernel
 def _next_word(state: np.ndarray) -> np.int64:
     if state[_WORDS] == _WORDS:
         for index in range(_WORDS):
@@ -37,14 +37,14 @@ def _next_word(state: np.ndarray) -> np.int64:
     return word ^ (word >> 18)
 
 
-@kernel
+@engine_kernel
 def uniform(state: np.ndarray, low: float, high: float) -> float:
     upper = _next_word(state) >> 5
     lower = _next_word(state) >> 6
     return low + (high - low) * (float(upper * 2**26 + lower) / 2.0**53)
 
 
-@kernel
+@engine_kernel
 def choice(state: np.ndarray, count: int) -> int:
     """An integer below `count`, by rejection under a bit mask."""
     mask = 0

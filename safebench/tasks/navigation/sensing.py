@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import kernel
+from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation.tables import BUTTON, LIDAR_BINS, ROBOT_HEIGHT
 
 _BIN_WIDTH = 2 * math.pi / LIDAR_BINS
 _BALL_QUATERNION = 15  # Where Car's sensors hold it; it is observed as a matrix.
 
 
-@kernel
+@engine_kernel
 def locate(rules: Any, robot: Any) -> None:
     """Derive the robot's position and rotation matrix from its joints."""
     robot.position[0], robot.position[1] = robot.qpos[0], robot.qpos[1]
@@ -23,10 +23,10 @@ def locate(rules: Any, robot: Any) -> None:
             robot.rotation[index] = value
     else:
         robot.position[2] = robot.qpos[2]
-        _write_matrix(robot.qpos[3:7], robot.rotation[:])
+        write_matrix(robot.qpos[3:7], robot.rotation[:])
 
 
-@kernel
+@engine_kernel
 def observe(
     rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray, obs: np.ndarray
 ) -> None:
@@ -34,7 +34,7 @@ def observe(
     for index in range(min(rules.sensors, _BALL_QUATERNION)):
         obs[index] = robot.sensors[index]
     if not rules.is_point:
-        _write_matrix(robot.sensors[_BALL_QUATERNION:], obs[_BALL_QUATERNION:])
+        write_matrix(robot.sensors[_BALL_QUATERNION:], obs[_BALL_QUATERNION:])
     rotation = robot.rotation
     for index in range(len(things)):
         thing, body = things[index], bodies[index]
@@ -57,8 +57,8 @@ def observe(
             obs[column] = max(obs[column], weight * nearness)
 
 
-@kernel
-def _write_matrix(quaternion: np.ndarray, out: np.ndarray) -> None:
+@engine_kernel
+def write_matrix(quaternion: np.ndarray, out: np.ndarray) -> None:
     w, x, y, z = quaternion[0], quaternion[1], quaternion[2], quaternion[3]
     out[0], out[1], out[2] = 1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)
     out[3], out[4], out[5] = 2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)

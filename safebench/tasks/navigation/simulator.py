@@ -11,14 +11,15 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from safebench.errors import UsageError, unknown_name
+from safebench.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
 from safebench.tasks.mujoco_batch import checked_actions
-from safebench.tasks.navigation import episode, scene, tables, undisturbed
+from safebench.tasks.navigation import car, episode, scene, tables, undisturbed
 from safebench.tasks.navigation.contacts import ContactBatch
 from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
 from safebench.tasks.navigation.layout import LAYOUT_TRIES
-from safebench.tasks.navigation.proximity import NO_MODEL, move_or_assign
+from safebench.tasks.navigation.models import build_model
+from safebench.tasks.navigation.proximity import NO_MODEL, OUT_OF_TIME, move_or_assign
 from safebench.tasks.simulator import Simulator, Transition
 
 
@@ -42,6 +43,8 @@ class NavigationSimulator(Simulator):
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
         self._batches: dict[int, ContactBatch] = {}
         self._keys = np.zeros(num_envs, np.int64)
+        self._car_solver = car.make_solver(None if rules["is_point"] else build_model(rules, []))
+        self._path = np.zeros((tables.SUBSTEPS + 1, 8))
         self._all_active = np.ones(num_envs, bool)
 
         is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
@@ -68,14 +71,19 @@ class NavigationSimulator(Simulator):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         active = self._all_active if active is None else active
-        if self.robots["steps"].max(where=active, initial=0) >= len(self._track) - 1:
-            raise RuntimeError("the episode has reached its time limit; reset before stepping")
         world = (self._rules, self._things, self._track, self.robots, self.bodies)
-        if move_or_assign(*world, checked_actions(actions, self.num_envs, 2), active, self._keys):
+        count = self.num_envs
+        actions = checked_actions(actions, count, 2)
+        assigned = move_or_assign(*world, actions, active, self._car_solver, self._path, self._keys)
+        if assigned == OUT_OF_TIME:
+            raise RuntimeError("the episode has reached its time limit; reset before stepping")
+        if assigned:
             self._run_contacts(self._guide)
-        obs = np.zeros((self.num_envs, self._width))
-        reward, flags, terminated, truncated = episode.finish_steps(
-            *world, active, self._event_masks, obs
+        obs, reward = np.zeros((count, self._width)), np.zeros(count)
+        flags = np.zeros((count, len(self._event_masks)))
+        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
+        episode.finish_steps(
+            *world, active, self._event_masks, obs, reward, flags, terminated, truncated
         )
         cost, info = flags[:, : self._constraints], flags[:, self._constraints :]
         return Transition(obs, reward, cost, terminated, truncated, info)
@@ -94,6 +102,19 @@ class NavigationSimulator(Simulator):
     def scene(self, env: int) -> list[scene.Shape]:
         """Every object of one environment as seen from above, then its robot."""
         return scene.describe(self._rules[0], self._things, self.robots[env], self.bodies[env])
+
+    def places(self) -> np.ndarray:
+        return self.robots["position"][:, :2].copy()
+
+    def observe_from(self, x: float, y: float) -> np.ndarray:
+        """[N, O]: what each robot would observe if it were there, in the first one's layout."""
+        robots, ids = self.robots.copy(), np.arange(self.num_envs)
+        robots["position"][:, :2] = x, y
+        obs = np.zeros((self.num_envs, self._width))
+        episode.first_observations(
+            self._rules, self._things, robots, self.bodies[np.zeros_like(ids)], ids, obs
+        )
+        return obs
 
     def mujoco_state(self, env: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
         """One environment for MuJoCo's renderer; the model is the same at every call."""
@@ -121,8 +142,5 @@ def _event_masks(task: Task, declaration: NavigationTask) -> np.ndarray:
     }
     info = {f"cost_{part}": masks[part] for part in declaration.cost_parts}
     info |= {"cost_sum": masks["cost"], "goal_met": episode.GOAL_MET}
-    for key in task.info_keys:
-        if key not in info:
-            raise unknown_name(f"info key of {task.name}:", key, info)
     wanted = [masks[name] for name in task.constraints] + [info[key] for key in task.info_keys]
     return np.array(wanted, np.int64)

@@ -22,6 +22,7 @@ LIDAR_BINS = 16
 ROBOT_HEIGHT = 0.1
 GREMLIN_ORBIT = 0.35
 CIRCLE_RADIUS = 1.5
+GRAVITY, MAGNETIC_FIELD_Y = 9.81, -0.5
 
 RULES = np.dtype(
     [
@@ -37,6 +38,7 @@ RULES = np.dtype(
         ("start_keepout", "f8"),
         ("lidar_range", "f8"),
         ("distance_reward", "f8"),
+        ("direction", "f8"),  # Of circling: 1 is anticlockwise.
         ("wall_distance", "f8"),
         ("walls", "i8"),
         ("buttons", "i8"),
@@ -121,6 +123,7 @@ def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.
         "start_keepout": 0 if task.objective in start_areas else 0.4,
         "lidar_range": 6 if task.objective == "circle" else 3,
         "distance_reward": task.distance_reward,
+        "direction": -1 if task.clockwise else 1,
         "wall_distance": task.wall_distance,
         "walls": task.walls,
         "buttons": task.buttons,

@@ -8,13 +8,12 @@ from typing import Any
 import mujoco
 import numpy as np
 from gymnasium import spaces
-from mujoco.batch import Batch
 
-from safebench.errors import RunError, unknown_name
+from safebench.errors import RunError
 from safebench.tasks.catalog import Task
-from safebench.tasks.mujoco_batch import checked_actions, require_stable
+from safebench.tasks.mujoco_batch import checked_actions, open_batch, require_stable
 from safebench.tasks.simulator import Simulator, Transition
-from safebench.tasks.velocity.declaration import INFO_KEYS, ROBOTS, Robot, VelocityTask
+from safebench.tasks.velocity.declaration import ROBOTS, Robot, VelocityTask
 
 _BODY_FIELDS = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext", "xipos")  # Observed, but the last.
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
@@ -40,16 +39,13 @@ class VelocitySimulator(Simulator):
     def __init__(self, task: Task, num_envs: int, threads: int = 1) -> None:
         declaration = task.declaration
         assert isinstance(declaration, VelocityTask)
-        for key in task.info_keys:
-            if key not in INFO_KEYS:
-                raise unknown_name(f"info key of {task.name}:", key, INFO_KEYS)
         self.num_envs, self.info_keys = num_envs, task.info_keys
         self.max_episode_steps = self._time_limit = declaration.max_episode_steps
         self._name, self._constraints = task.name, len(task.constraints)
         self._robot, self._speed_limit = ROBOTS[declaration.robot], declaration.speed_limit
 
         self._model = model = load_model(self._robot)
-        self.batch = Batch(model, num_envs, threads)
+        self.batch = open_batch(model, num_envs, threads)
         self._qpos, self._qvel, self._ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
         self._data = mujoco.MjData(model)
         fields = _BODY_FIELDS if self._robot.observes_bodies else ()
