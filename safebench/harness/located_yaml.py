@@ -25,6 +25,7 @@ _LONGEST_FAULT = 800
 _LONGEST_NUMBER = 100
 _NULLS = {"", "~", "null", "none"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_HINTS = {"\t": " Indent with spaces, not tabs.", "`": " Remove the ``` lines around the suite."}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -98,15 +99,17 @@ class Faults:
 
 def read_yaml(faults: Faults) -> Node:
     """The one document in `faults.file`. Duplicate keys and tags are added to `faults`."""
+    text = _read_text(faults.file)
     try:
-        events = yaml.parse(_read_text(faults.file), _LOADER)
+        events = yaml.parse(text, _LOADER)
         builder = _Builder(events, faults)
         roots = [builder.node(next(events)) for e in events if type(e) is yaml.DocumentStartEvent]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = error.context_mark and f" ({error.context} on line {error.context_mark.line + 1})"
-        tabs = " Indent with spaces, not tabs." * ("start any token" in str(error.problem))
-        raise faults.fatal(line, f"not valid YAML: {error.problem}{context or ''}.{tabs}") from None
+        start = "".join(text.splitlines()[line - 1 : line]).lstrip(" ")[:1]
+        hint = _HINTS.get(start, "")
+        raise faults.fatal(line, f"not valid YAML: {error.problem}{context or ''}.{hint}") from None
     except yaml.YAMLError:
         raise UsageError(f"{faults.file} is not a text file: it has control characters.") from None
     roots = [root for root in roots if not root.is_blank()]

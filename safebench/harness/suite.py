@@ -107,7 +107,7 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
             limits.append((limit, names or len(values)))
     if entry.name is None:
         return
-    engine = str(entry.engine.content) if entry.engine else None
+    engine = _engine(entry)
     named = entry.task_args | ({engine: entry.engine} if engine and entry.engine else {})
     # With no usable limit, the task's name and arguments are still checked.
     for place, constraints in limits or [(entry.node, 1)]:
@@ -133,11 +133,16 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
             steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
             settings=_values(settings),
             task_args=_values(cell.entry.task_args),
-            engine=str(cell.entry.engine.content) if cell.entry.engine else None,
+            engine=_engine(cell.entry),
+            dataset=cell.entry.dataset,
             base=faults.file.parent,
         )
         return Job(plan, row.label, estimate_effort(row.method, cell.task, plan.config.steps))
     return None
+
+
+def _engine(entry: Entry) -> str | None:
+    return str(entry.engine.content).lower() if entry.engine else None
 
 
 def _values(nodes: Nodes) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The shape of a suite file: which keys go where. `harness.suite` gives them their meaning."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,8 +12,9 @@ from safebench.parsing import as_number
 FORMAT = 1
 MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
-_TASK_KEYS = ("name", "cost_limits", "steps", "engine", "task_args", "set")
+_TASK_KEYS = ("name", "cost_limits", "steps", "engine", "task_args", "dataset", "set")
 _ALGORITHM_KEYS = ("name", "label", "steps", "set", "grid")
 _SUITE_KEYS = ("format", "algorithms", "tasks", "seeds", *_TASK_KEYS)
 
@@ -28,6 +30,7 @@ class Entry:
     label: str | None = None
     steps: int | None = None
     engine: Node | None = None
+    dataset: str | None = None
     cost_limits: list[Node] = field(default_factory=list)
     task_args: Nodes = field(default_factory=dict)
     settings: Nodes = field(default_factory=dict)
@@ -96,6 +99,7 @@ class _Reader:
             label=self._text(keys.get("label"), "label"),
             steps=steps or inherited.steps,
             engine=keys["engine"] if self._text(keys.get("engine"), "engine") else inherited.engine,
+            dataset=self._text(keys.get("dataset"), "dataset") or inherited.dataset,
             cost_limits=limits or inherited.cost_limits,
             task_args=inherited.task_args | self._mapping(keys.get("task_args"), "task_args"),
             settings=inherited.settings | settings,
@@ -143,7 +147,7 @@ class _Reader:
         if node is None:
             return None
         text = node.content.strip() if isinstance(node.content, str) else ""
-        if 0 < len(text) <= _MAX_NAME_LENGTH and text.isprintable():
+        if 0 < len(text) <= _MAX_NAME_LENGTH and not _CONTROL.search(text):
             return text
         expected = f"one line of at most {_MAX_NAME_LENGTH} characters"
         self._faults.add(node.line, f"{what} must be {expected}, got {node.value()!r:.80}.")

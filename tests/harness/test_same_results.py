@@ -17,6 +17,7 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.harness.jobs import lay_out, log_file
+from safebench.harness.status import read_state
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 from tests.harness.ray_cluster import RayCluster
@@ -201,4 +202,4 @@ def test_on_ray_the_users_file_travels_and_workers_end_with_the_harness(
     harness.send_signal(stop)
     assert harness.wait(120) == (130 if stop == signal.SIGTERM else -stop)
     wait_until_gone([worker_of(run.folder)])
-    assert run.folder.record().status == ("interrupted" if stop == signal.SIGTERM else "running")
+    assert read_state(run.folder).status == "interrupted"
