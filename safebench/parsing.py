@@ -68,7 +68,7 @@ def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
             raise UsageError(f"{flag} gives {key!r} twice.")
         try:
             values[key] = None if text == "None" else with_numbers(yaml.safe_load(text))
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):  # The latter for a date that does not exist.
             raise UsageError(f"{flag} {key}: cannot read the value {text!r}.") from None
     return values
 

@@ -25,7 +25,7 @@ class DamagedFile(UsageError):
 
 
 def require_known_format(path: Path, version: Any) -> None:
-    if not isinstance(version, int):
+    if not isinstance(version, int) or version < 1:
         raise DamagedFile(f"{path} has no format version, so safebench did not write it.")
     if version > FORMAT:
         raise UsageError(
@@ -46,6 +46,15 @@ def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, copy: Path) -> None:
+    """For a large file that many runs hold. A hard link takes no room."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source.resolve(), copy)
+    except OSError:
+        replace_file(copy, source.read_bytes())
 
 
 class CsvLog:
@@ -101,6 +110,8 @@ def save_tree(path: Path, tree: Mapping[str, Any]) -> None:
 
     def outline(node: Any, name: str) -> Any:
         if isinstance(node, np.ndarray):
+            while name in arrays:  # Keys with slashes can make two paths read alike.
+                name += "'"
             arrays[name] = np.require(node, requirements="C")
             return {"$array": name}
         if isinstance(node, Mapping):
@@ -131,6 +142,8 @@ def load_tree(path: Path) -> dict[str, Any]:
 
     def fill(node: dict[str, Any]) -> Any:
         if "$array" in node:
+            if node["$array"] not in arrays:
+                raise DamagedFile(f"{path} is damaged: it lacks the array {node['$array']}.")
             return arrays[node["$array"]]
         return dict(node["$items"]) if "$items" in node else node
 

@@ -131,8 +131,10 @@ def _plan_goals(goals: Mapping[str, Mapping[str, Any]], shared: dict[str, Any]) 
     for name, given in goals.items():
         if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise UsageError(f"a goal's name is up to 64 letters, digits, _ and -; got {name!r}.")
-        own = dict(given or {})
-        limit = {"cost_limit": own.pop(key) for key in ("cost_limit", "cost-limit") if key in own}
+        if not isinstance(given, Mapping):
+            raise UsageError(f"goal {name}: expected a mapping of task arguments, got {given!r}.")
+        own = {str(key).replace("-", "_"): value for key, value in given.items()}
+        limit = {"cost_limit": own.pop("cost_limit")} if "cost_limit" in own else {}
         settings = own.pop("settings", {})
         if not isinstance(settings, Mapping):
             raise UsageError(f"goal {name}: settings must be a mapping, got {settings!r}.")

@@ -74,10 +74,15 @@ class LoadedPolicy:
                 f"this policy takes one observation of {actor.shape.observation_size} values, "
                 f"and got {obs.shape[1]}."
             )
+        if not np.isfinite(obs).all():
+            raise UsageError("the observation holds NaN or infinity.")
         if self._previous is None:
             inputs = actor.first_input(obs)
-        elif cost is None and actor.shape.budgets:
-            raise UsageError("this policy tracks its budget: pass the last step's cost as cost=.")
+        elif actor.shape.budgets and (cost is None or np.size(cost) != actor.shape.budgets):
+            raise UsageError(
+                f"this policy tracks {actor.shape.budgets} budget(s): pass the last step's cost "
+                "as cost=, with one value for each."
+            )
         else:
             inputs = actor.next_input(*self._previous, obs, np.reshape(cost, (1, -1)))
         act = actor.choose(inputs, self._random if sample else None)

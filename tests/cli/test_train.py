@@ -1,0 +1,99 @@
+import json
+import shutil
+
+import pytest
+
+from safebench.cli.main import main
+from safebench.runs.folder import RunFolder
+from tests.training.support import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
+
+TINY = [
+    *("--algo", "ppo-lag", "--task", f"{ENVS}:SavedDial", "--cost-limit", "3", "--steps", "192"),
+    *("--device", "cpu", "--set", *(f"{key}={value}" for key, value in SMALL.items())),
+]
+
+
+def train(out, *words):
+    return main(["train", *TINY, "--out", str(out), *words])
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("finished")
+    assert train(out) == 0
+    return out
+
+
+def test_the_command_resumes_what_python_began(tmp_path, finished, capsys):
+    advance(trainer_for(tmp_path), 3).close()
+    assert train(tmp_path) == 0
+    assert_same_run(tmp_path, finished)
+    out, err = capsys.readouterr()
+    result = RunFolder(tmp_path).result()
+    assert len(out.splitlines()) == 4 and "of 192 steps" in err
+    assert out.startswith(
+        f"best policy, greedy actions, custom engine, 3 episodes: reward {result.reward:.2f}"
+    )
+    assert train(tmp_path) == 0
+    assert capsys.readouterr() == (out, f"{tmp_path} had already finished.\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--seed 1", "seed is 0, not 1"),
+        ("--cost-limit 4", "cost_limit is [3.0], not [4.0]"),
+        ("--set gama=1", "Did you mean 'gamma'"),
+        ("--task-arg peek=1", "Did you mean 'peak'"),
+        ("--steps many", "'steps' cannot be 'many'"),
+        ("--threads 0", "'threads' cannot be"),
+        ("--device cuda:99", "is not there"),
+        ("--continue-from elsewhere", "--continue-from takes a larger --steps"),
+        ("--goal a --goal b", "holds a run with one goal"),
+        ("--goal a --goal a", "one name twice"),
+    ],
+)
+def test_bad_input_never_costs_a_run(tmp_path, capsys, words, message):
+    advance(trainer_for(tmp_path), 2).close()
+    before = contents(tmp_path)
+    assert train(tmp_path, *words.split()) == 2
+    assert message in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_a_failed_run_has_status_1(tmp_path, capsys):
+    assert train(tmp_path, "--task-arg", "nan=[cost, 5]") == 1
+    assert "nan in its cost" in capsys.readouterr().err
+
+
+def test_a_schedule_and_a_continuation_from_the_command_line(tmp_path):
+    assert (
+        train(tmp_path / "a", "--set", "schedule={0: {cost_limit: 9}, 0.1k: {cost_limit: 3}}") == 0
+    )
+    assert RunFolder(tmp_path / "a").progress().cost_limit.tolist() == [9, 9, 3, 3]
+    words = f"train --continue-from {tmp_path}/a --steps 384 --out {tmp_path}/b"
+    assert main(words.split()) == 0
+    assert RunFolder(tmp_path / "b").progress().env_steps.tolist() == [288, 384]
+
+
+def test_goals_are_reported_each_and_together(tmp_path, capsys):
+    assert train(tmp_path, *["--goal", "free", "cost=0", "--goal", "dear", "cost=1"]) == 0
+    lines = [line.split(": ") for line in capsys.readouterr().out.splitlines()]
+    verdicts = [(line[0], line[-1]) for line in lines]
+    assert verdicts == [("free", "safe"), ("dear", "unsafe"), ("all goals", "unsafe")]
+
+
+def test_evaluate_prints_the_top_of_the_result(finished, capsys):
+    assert main(["evaluate", str(finished), "--json"]) == 0
+    result = json.loads((finished / "result.json").read_text())
+    del result["scores"], result["training"]
+    assert json.loads(capsys.readouterr().out) == result
+
+
+def test_evaluate_goes_on_past_an_unfinished_run(tmp_path, finished, capsys):
+    trainer_for(tmp_path / "a").close()
+    shutil.copytree(finished, tmp_path / "b")
+    assert main(["evaluate", str(tmp_path), "--episodes", "5", "--policy", "last"]) == 1
+    out, err = capsys.readouterr()
+    assert "has not finished" in err and "b: last policy, greedy actions" in out
+    assert 5 in [len(each.rewards) for each in RunFolder(tmp_path / "b").evaluations()]

@@ -1,0 +1,120 @@
+import json
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from safebench.errors import UsageError
+from safebench.runs.files import DamagedFile
+from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.records import RunConfig
+from safebench.runs.writer import RunBusy, RunWriter, Superseded
+from tests.training.support import contents
+
+CONFIG = RunConfig(
+    algorithm="ppo", task="t", engine="fast", cost_limit=[25], steps=9, seed=0, settings={"lr": 1}
+)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    prepared = RunFolder(tmp_path / "run")
+    prepared.prepare(CONFIG, {})
+    return prepared
+
+
+def write_epochs(folder, count):
+    with RunWriter(folder) as writer:
+        writer.rewind()
+        for epoch in range(1, count + 1):
+            row = {"env_steps": 10 * epoch, "train_cost": epoch, "select_cost": None}
+            writer.log(progress=[row], episodes=[row, row])
+            writer.save_checkpoint({"epoch": epoch})
+
+
+def rewind(folder):
+    with RunWriter(folder) as writer:
+        return writer.rewind()
+
+
+def test_another_run_is_refused_by_its_difference(folder):
+    before = contents(folder.path)
+    with pytest.raises(UsageError, match=r"seed is 0, not 1; settings\.lr is 1, not 2"):
+        folder.prepare(CONFIG.model_copy(update={"seed": 1, "settings": {"lr": 2}}), {})
+    assert contents(folder.path) == before
+
+
+@pytest.mark.parametrize("out", [".", "notes.txt", "notes.txt/run"])
+def test_a_place_that_holds_something_else_is_refused(tmp_path, out):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(UsageError):
+        RunFolder(tmp_path / out).prepare(CONFIG, {})
+    assert contents(tmp_path) == {tmp_path / "notes.txt": b"mine"}
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 1}', '{"config": {}}'])
+def test_a_damaged_record_is_named(folder, text):
+    folder.record_file.write_text(text)
+    with pytest.raises(DamagedFile, match=r"run\.json"):
+        folder.record()
+
+
+def test_a_record_saved_by_an_editor_or_with_later_fields_still_reads(folder):
+    record = json.loads(folder.record_file.read_text()) | {"added_later": 1}
+    folder.record_file.write_text(json.dumps(record, indent=2), "utf-8-sig", newline="\r\n")
+    assert folder.record().config == CONFIG
+
+
+def test_runs_are_found_once_each(folder, tmp_path):
+    RunFolder(tmp_path / "deep/er").prepare(CONFIG, {})
+    assert [run.path.name for run in find_runs([tmp_path, folder.path])] == ["er", "run"]
+
+
+def test_one_writer_at_a_time(folder):
+    with RunWriter(folder):
+        assert folder.is_owned()
+        with pytest.raises(RunBusy):
+            RunWriter(folder)
+    assert not folder.is_owned()
+
+
+def test_a_superseded_writer_cannot_write(folder):
+    old = RunWriter(folder)
+    old.close()  # As when a shared file system hands its lock on.
+    with RunWriter(folder):
+        before = contents(folder.path)
+        for write in (
+            lambda: old.log(progress=[{"env_steps": 1}]),
+            lambda: old.update(status="failed"),
+            lambda: old.save_checkpoint({}),
+            lambda: old.save_policy("best", {}),
+        ):
+            with pytest.raises(Superseded):
+                write()
+        assert contents(folder.path) == before
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(folder):
+    write_epochs(folder, 3)
+    newest, _ = folder.checkpoints()
+    newest.write_bytes(newest.read_bytes()[:-9])
+    assert rewind(folder) == {"epoch": 2}
+    assert folder.progress().env_steps.tolist() == [10, 20]
+    assert len(folder.episodes()) == 4
+    assert "damaged" in folder.record().notes[0]
+    events = EventAccumulator(str(folder.path / "tensorboard")).Reload()
+    assert [(each.step, each.value) for each in events.Scalars("train/cost")] == [(10, 1), (20, 2)]
+    assert "select/cost" not in events.Tags()["scalars"]
+
+
+def test_a_log_that_lost_rows_is_made_good_from_an_earlier_checkpoint(folder):
+    write_epochs(folder, 3)
+    folder.episode_log.cut_back(5)
+    assert rewind(folder) == {"epoch": 2}
+
+
+def test_without_a_whole_checkpoint_the_run_starts_over(folder):
+    write_epochs(folder, 2)
+    for checkpoint in folder.checkpoints():
+        checkpoint.write_bytes(b"")
+    assert rewind(folder) is None
+    assert folder.progress().empty

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safebench.errors import UsageError
+from safebench.parsing import as_number, parse_assignments
+from safebench.training.cost_limit import read_cost_limit
+
+
+@pytest.mark.parametrize("text", ["1500000", "1.5e6", "1_500_000", "1.5M", "1500k", " 1500 K "])
+def test_a_budget_may_be_spelt_in_any_usual_way(text):
+    assert as_number(text) == 1_500_000
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_printed_number_reads_back(value):
+    assert float(as_number(repr(value))) == value
+
+
+@pytest.mark.parametrize("text", ["1,500", "1m", "1e99999", "nan", "", "ten"])
+def test_what_is_not_plainly_a_number_stays_text(text):
+    assert as_number(text) == text
+
+
+def test_assignments_are_yaml_with_numbers():
+    words = ["lr=3e-4", "hidden=[64, 64]", " flag = true", "gone=None", "text=a=b"]
+    expected = {"lr": 3e-4, "hidden": [64, 64], "flag": True, "gone": None, "text": "a=b"}
+    assert parse_assignments("--set", words) == expected
+
+
+@pytest.mark.parametrize("words", [["lr"], ["=1"], ["a=1", "a=2"], ["a=[1"], ["a=2026-13-45"]])
+def test_a_bad_assignment_names_its_flag(words):
+    with pytest.raises(UsageError, match="--set"):
+        parse_assignments("--set", words)
+
+
+@pytest.mark.parametrize(
+    ("given", "names", "limits"),
+    [
+        (0, [], [0]),
+        (np.float32(25), [], [25]),
+        (np.array([25, 5]), [], [25, 5]),
+        (["25", "5e0"], [], [25, 5]),
+        (["force=25", "tilt = 5"], ["force", "tilt"], [25, 5]),
+        ({"force": 25, "tilt": "5"}, ["force", "tilt"], [25, 5]),
+    ],
+)
+def test_cost_limits_in_order_or_by_name(given, names, limits):
+    assert read_cost_limit(given) == (names, limits)
+
+
+@pytest.mark.parametrize("given", [-1, "inf", "nan", True, None, [], ["a=1", "2"], ["a=1", "a=2"]])
+def test_other_cost_limits_are_refused(given):
+    with pytest.raises(UsageError, match="cost limit"):
+        read_cost_limit(given)

@@ -1,0 +1,40 @@
+import sys
+
+import pytest
+
+from safebench import user_code
+from safebench.errors import UsageError
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "own_helper.py").write_text("SIZE = 1\n")
+    (tmp_path / "unrelated.py").write_text("")
+    (tmp_path / "own.py").write_text("import json\nfrom own_helper import SIZE\n")
+    return tmp_path / "own.py"
+
+
+def test_an_edited_helper_changes_the_fingerprint_and_is_loaded_afresh(script):
+    before = user_code.fingerprint(script)
+    assert user_code.load("own.py:SIZE", script) == 1
+    script.with_name("own_helper.py").write_text("SIZE = 2\n")
+    assert user_code.fingerprint(script) != before
+    assert user_code.load("own.py:SIZE", script) == 2
+
+
+def test_line_endings_and_other_files_do_not_count(script):
+    before = user_code.fingerprint(script)
+    script.write_text(script.read_text(), "utf-8-sig", newline="\r\n")
+    script.with_name("unrelated.py").write_text("edited = True")
+    assert user_code.fingerprint(script) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("def (", "line 1"), ("1 / 0", "ZeroDivisionError"), ("size = 1", "Did you mean 'size'")],
+)
+def test_a_file_that_does_not_give_the_name_says_why(script, text, message):
+    script.write_text(text)
+    with pytest.raises(UsageError, match=message):
+        user_code.load("own.py:SIZE", script)
