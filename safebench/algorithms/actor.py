@@ -1,9 +1,9 @@
 """A policy as it acts: fixed weights, the action range and per-episode memory, with no torch.
 
 Collection, evaluation and `load_policy` all act through this class. Its input is the observation
-followed by its memory: earlier observations, newest first, and then the share of each cost budget
-that is left. Buffers store inputs, so a learner sees exactly what the actor saw. Inside, continuous
-actions span [-1, 1]; `to_environment` maps them to the task's range.
+followed by its memory: earlier observations, newest first, and then either the share of each cost
+budget that is left or a recurrent state. Buffers store inputs, so a learner sees exactly what the
+actor saw. Inside, continuous actions span [-1, 1]; `to_environment` maps them to the task's range.
 
 The network is a compiled loop. For a few dozen rows that is several times quicker than torch, and
 a row's result does not depend on how many others there are.
@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from safebench.tasks.compiled import kernel
 
@@ -40,6 +40,9 @@ class PolicyShape(BaseModel):
     """How many constraints' remaining budgets it tracks."""
     std: float = 0.5
     """The initial std of `gaussian`, and the exploration noise of `deterministic`."""
+    memory: int = Field(0, exclude_if=lambda size: not size)
+    context: int = Field(0, exclude_if=lambda size: not size)
+    """The sizes of a recurrent state, and of the summary of it that the network sees."""
 
     @property
     def observed_size(self) -> int:
@@ -69,13 +72,14 @@ class Actor:
     def __init__(self, shape: PolicyShape, weights: Mapping[str, np.ndarray]) -> None:
         self.shape, self._size = shape, shape.action_size
         self._layers = [
-            (weights[f"net.weight{layer}"], weights[f"net.bias{layer}"][0])
+            (weights[f"net.weight{layer}"].T.copy(), weights[f"net.bias{layer}"].ravel())
             for layer in range(len(shape.hidden))
         ]
-        self._head = (weights["net.head_weight"], weights["net.head_bias"][:, 0].copy())
+        self._head = (weights["net.head_weight"], weights["net.head_bias"].ravel())
         self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
         self._budget = np.maximum(weights["budget"], _SMALLEST_BUDGET)
         self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
+        self._memory = {name: w for name, w in weights.items() if name.startswith("memory.")}
         actions = shape.action_space
         if shape.kind != "categorical":
             self._low, self._high = (
@@ -85,6 +89,9 @@ class Actor:
 
     def first_input(self, obs: np.ndarray) -> np.ndarray:
         parts = [obs] * self.shape.history + [np.ones((len(obs), self.shape.budgets))]
+        if self._memory:
+            hidden, act = (np.zeros((len(obs), size)) for size in (self.shape.memory, self._size))
+            parts.append(self._remember(hidden, parts, act))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def next_input(
@@ -96,6 +103,8 @@ class Actor:
         parts = [obs, inputs[:, : observed - obs.shape[1]]]
         if self.shape.budgets:
             parts.append(np.maximum(inputs[:, observed:] - cost / self._budget, -1))
+        if self._memory:
+            parts.append(self._remember(inputs[:, observed:], parts, act))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
@@ -127,8 +136,24 @@ class Actor:
             act = low + (act + 1) / 2 * (high - low)
         return np.minimum(np.maximum(act, low), high).astype(low.dtype, copy=False)
 
+    def _remember(self, hidden: np.ndarray, seen: list[np.ndarray], act: np.ndarray) -> np.ndarray:
+        """One step of `Memory`'s GRU, whose gates are in the order reset, update, new."""
+        x = np.concatenate([*seen, act], axis=1, dtype=np.float32)
+        x = _standardise(x, *self._statistics) if self.shape.normalize_obs else x
+        new = np.split(self._recurrent_layer("gru.{}_ih_l0", x), 3, axis=1)
+        old = np.split(self._recurrent_layer("gru.{}_hh_l0", hidden), 3, axis=1)
+        reset, keep = ((1 + np.tanh((new[gate] + old[gate]) / 2)) / 2 for gate in (0, 1))
+        return keep * hidden + (1 - keep) * np.tanh(new[2] + reset * old[2])
+
+    def _recurrent_layer(self, name: str, x: np.ndarray) -> np.ndarray:
+        weight, bias = (self._memory[f"memory.{name.format(part)}"] for part in ("weight", "bias"))
+        return _dense_transposed(np.ascontiguousarray(x, np.float32), weight, bias)
+
     def _network(self, inputs: np.ndarray) -> np.ndarray:
         x = _standardise(inputs, *self._statistics) if self.shape.normalize_obs else inputs
+        if self._memory:
+            observed, hidden = np.split(x, [self.shape.observed_size], axis=1)
+            x = np.hstack([observed, np.tanh(self._recurrent_layer("readout.{}", hidden))])
         rectify = self.shape.activation == "relu"
         for weight, bias in self._layers:
             x = (

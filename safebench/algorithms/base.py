@@ -1,22 +1,23 @@
 """What every algorithm has: a policy, settings, limits, and state that can be saved whole."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
-from tianshou.algorithm.optim import TorchOptimizerFactory
 from torch import Tensor, nn
 
 from safebench.algorithms.actor import PolicyShape, describe_actions
+from safebench.algorithms.adam import Adam
 from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.settings import Settings
 from safebench.data import seeds
 from safebench.data.episodes import Episodes
+from safebench.tasks.known import KnownFunctions
 
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
@@ -31,6 +32,9 @@ class Problem:
     limits: CostLimits
     seed: int
     device: torch.device
+    known: KnownFunctions = field(default_factory=KnownFunctions)
+    tick: Callable[[], None] = lambda: None
+    """For long work to call now and then, as a sign of life."""
 
 
 @dataclass(kw_only=True)
@@ -77,7 +81,7 @@ class SafeAlgorithm(Algorithm):
         self.episode_length = 1.0
         # On the CPU, so that the draws are the same on every device.
         self.generator = torch.Generator().manual_seed(seeds.torch_seed(problem.seed, "updates"))
-        self._rates: list[tuple[Algorithm.Optimizer, str]] = []
+        self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
@@ -88,6 +92,13 @@ class SafeAlgorithm(Algorithm):
         """Called before an update whenever training episodes have ended since the last one."""
         self.episode_cost = episodes.cost.mean(axis=0)
         self.episode_length = float(episodes.length.mean())
+
+    def steps_to_collect(self) -> int:
+        """How many real steps an on-policy method wants for its next update."""
+        return self.settings.collect_steps
+
+    def drop_replay(self) -> None:
+        """Called when training ends: forget stored steps, which the last checkpoint leaves out."""
 
     def multiplier(self) -> np.ndarray | None:
         """The weights [C] that costs now have, if the method has such."""
@@ -109,11 +120,11 @@ class SafeAlgorithm(Algorithm):
         """Whether cost has lately been over its limit with no more weight to put on it."""
         return self._at_cap > 0.5
 
-    def add_optimizer(self, module: nn.Module, rate_setting: str) -> Algorithm.Optimizer:
+    def add_optimizer(self, module: nn.Module, rate_setting: str) -> Adam:
         """Adam on `module`, at the rate that the named setting gives at each update."""
-        fused = self.device.type in ("cpu", "cuda")
-        factory = TorchOptimizerFactory(torch.optim.Adam, fused=fused)
-        optimizer = self._create_optimizer(module, factory, self.settings.max_grad_norm)
+        optimizer = Adam(module.parameters(), self.settings.max_grad_norm)
+        optimizer.rate = getattr(self.settings, rate_setting)
+        self._optimizers.append(optimizer)  # Tianshou saves these with the state.
         self._rates.append((optimizer, rate_setting))
         return optimizer
 
@@ -124,8 +135,7 @@ class SafeAlgorithm(Algorithm):
 
     def apply_rates(self) -> None:
         for optimizer, name in self._rates:
-            for group in optimizer._optim.param_groups:
-                group["lr"] = getattr(self.settings, name) * self.decay
+            optimizer.rate = getattr(self.settings, name) * self.decay
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)

@@ -26,8 +26,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class MLP(nn.Module):
     """[B, inputs] to [B, outputs]; with `members`, that many networks give [members, B, outputs].
 
-    Weights start orthogonal, from torch's global generator, which the trainer seeds. The last
-    layer is stored and computed transposed: with few outputs that is five times quicker on a CPU.
+    Weights start orthogonal, from torch's global generator, which the trainer seeds. Inside, the
+    batch is the last axis: with few outputs, that is several times quicker on a CPU.
     """
 
     def __init__(
@@ -52,9 +52,11 @@ class MLP(nn.Module):
             return nn.Parameter(weight)
 
         widths = [inputs, *hidden]
-        for (weight, bias), shape in zip(self._names, itertools.pairwise(widths), strict=True):
-            self.register_parameter(weight, orthogonal(*shape, math.sqrt(2)))
-            self.register_parameter(bias, nn.Parameter(torch.zeros(*stack, 1, shape[1])))
+        for (weight, bias), (fan_in, width) in zip(
+            self._names, itertools.pairwise(widths), strict=True
+        ):
+            self.register_parameter(weight, orthogonal(width, fan_in, math.sqrt(2)))
+            self.register_parameter(bias, nn.Parameter(torch.zeros(*stack, width, 1)))
         self.head_weight = orthogonal(outputs, widths[-1], output_gain)
         self.head_bias = nn.Parameter(torch.zeros(*stack, outputs, 1))
 
@@ -66,14 +68,16 @@ class MLP(nn.Module):
         affine = torch.addmm if self.members is None else torch.baddbmm
         if self.members is not None and x.dim() == 2:
             x = x.expand(self.members, -1, -1)
+        x = x.mT
         for weight, bias in self._names:
-            x = self._activation(affine(weights[bias], x, weights[weight]))
-        return affine(weights["head_bias"], weights["head_weight"], x.mT).mT
+            x = self._activation(affine(weights[bias], weights[weight], x))
+        return affine(weights["head_bias"], weights["head_weight"], x).mT
 
 
 @torch.no_grad()
-def soft_update(target: nn.Module, source: nn.Module, rate: float) -> None:
-    torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), rate)
+def soft_update(target: MLP, source: MLP, rate: float) -> None:
+    weights: Any = [list(network._parameters.values()) for network in (target, source)]
+    torch._foreach_lerp_(weights[0], weights[1], rate)
 
 
 def target_copy(network: MLP) -> MLP:

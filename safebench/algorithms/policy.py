@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from safebench.algorithms.actor import LOG_STD_RANGE, Actor, PolicyShape
 from safebench.algorithms.distributions import Categorical, Gaussian
+from safebench.algorithms.memory import Memory
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.normalizer import Normalizer
 
@@ -22,13 +23,17 @@ class SafePolicy(Policy):
         continuous = shape.kind != "categorical"
         super().__init__(action_space=shape.gymnasium_actions(), action_scaling=continuous)
         self.shape, self.action_size = shape, shape.action_size
-        self.input_size = shape.observed_size + shape.budgets
+        self.input_size = shape.observed_size + shape.budgets + shape.context
         self.normalizer = Normalizer(shape.observed_size)
         outputs = self.action_size * (2 if shape.kind == "squashed" else 1)
         self.net = MLP(self.input_size, shape.hidden, outputs, shape.activation, output_gain=0.01)
         if shape.kind == "gaussian":
             self.log_std = nn.Parameter(torch.full((1, self.action_size), math.log(shape.std)))
         self.register_buffer("budget", torch.ones(shape.budgets))
+        if shape.memory:
+            self.memory = Memory(
+                shape.observed_size + self.action_size, shape.memory, shape.context
+            )
 
     @staticmethod
     def _compile() -> None:
@@ -36,12 +41,27 @@ class SafePolicy(Policy):
 
     def features(self, inputs: Tensor) -> Tensor:
         """Inputs as the networks take them. Budgets are in [-1, 1] already."""
+        if self.shape.memory:
+            observed, hidden = inputs.split([self.shape.observed_size, self.shape.memory], dim=-1)
+            return torch.cat([self.standardised(observed), self.memory.context(hidden)], dim=-1)
         if not self.shape.normalize_obs:
             return inputs
         if not self.shape.budgets:
             return self.normalizer.forward(inputs)
         observed, budgets = inputs.split([self.shape.observed_size, self.shape.budgets], dim=-1)
         return torch.cat([self.normalizer.forward(observed), budgets], dim=-1)
+
+    def standardised(self, observed: Tensor) -> Tensor:
+        return self.normalizer.forward(observed) if self.shape.normalize_obs else observed
+
+    def next_input(self, inputs: Tensor, act: Tensor, obs: Tensor) -> Tensor:
+        """`Actor.next_input` for steps in a model, of a policy that tracks no budget."""
+        size = self.shape.observed_size
+        observed = torch.cat([obs, inputs[:, : size - obs.shape[1]]], dim=1)
+        if not self.shape.memory:
+            return observed
+        hidden = self.memory.unroll(inputs[:, size:], self.standardised(observed)[None], act[None])
+        return torch.cat([observed, hidden[0]], dim=1)
 
     def observe(self, inputs: Tensor) -> None:
         """Add training inputs to the observation statistics."""

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from torch import distributions
 
 from safebench.algorithms.actor import PolicyShape, describe_actions
+from safebench.algorithms.adam import Adam
 from safebench.algorithms.distributions import Categorical, Gaussian
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.normalizer import Normalizer
@@ -67,9 +70,25 @@ def test_stacked_networks_equal_plain_ones():
     for parameter in stack.parameters():
         torch.nn.init.normal_(parameter)
     for member, out in enumerate(stack(x)):
-        hidden = torch.tanh(x @ stack.weight0[member] + stack.bias0[member])
+        hidden = torch.tanh(x @ stack.weight0[member].T + stack.bias0[member].T)
         expected = hidden @ stack.head_weight[member].T + stack.head_bias[member].T
         torch.testing.assert_close(out, expected)
+
+
+@pytest.mark.parametrize("max_norm", [None, 0.1])
+def test_adam_matches_torchs(max_norm):
+    torch.manual_seed(0)
+    ours, x = MLP(4, (7,), 2, members=3), torch.randn(5, 4)
+    theirs = copy.deepcopy(ours)
+    adam, plain = Adam(ours.parameters(), max_norm), torch.optim.Adam(theirs.parameters(), 0.01)
+    adam.rate = 0.01
+    for _ in range(5):
+        adam.step(ours(x).square().mean())
+        plain.zero_grad()
+        theirs(x).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or 1e9)
+        plain.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_distributions_match_torchs():

@@ -1,0 +1,57 @@
+"""Adam as one call of torch's fused kernel.
+
+On networks this small, `torch.optim` spends eight times as long around that kernel as in it, and
+its first use imports a compiler that takes seconds to load.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Adam:
+    """Tianshou's optimiser interface, with torch's default betas and epsilon."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], max_grad_norm: float | None) -> None:
+        self.rate = 0.0
+        self._parameters: list[Any] = list(parameters)
+        self._max_grad_norm = max_grad_norm
+        self._means, self._squares = ([torch.zeros_like(p) for p in self._parameters] for _ in "12")
+        self._steps = torch.zeros((), device=self._parameters[0].device)
+
+    def step(self, loss: Tensor, retain_graph: bool = False) -> None:
+        found = torch.autograd.grad(
+            loss, self._parameters, retain_graph=retain_graph, materialize_grads=True
+        )
+        gradients = [gradient.contiguous() for gradient in found]  # The kernel ignores strides.
+        if self._max_grad_norm is not None:
+            norm = torch.stack(torch._foreach_norm(gradients)).norm()
+            share = (self._max_grad_norm / (norm + 1e-6)).clamp(max=1)
+            gradients = [gradient * share for gradient in gradients]
+        self._steps += 1
+        with torch.no_grad():
+            torch._fused_adam_(
+                self._parameters,
+                gradients,
+                self._means,
+                self._squares,
+                [],
+                [self._steps] * len(gradients),
+                lr=self.rate,
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=0.0,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"means": self._means, "squares": self._squares, "steps": self._steps}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        saved = [*state["means"], *state["squares"], state["steps"]]
+        for ours, theirs in zip([*self._means, *self._squares, self._steps], saved, strict=True):
+            ours.copy_(theirs)
