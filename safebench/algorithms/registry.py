@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safebench import user_code
+from safebench.algorithms.model_based import settings as model_based
 from safebench.algorithms.off_policy import settings as off
+from safebench.algorithms.offline import settings as offline
 from safebench.algorithms.on_policy import settings as on
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
@@ -46,6 +48,18 @@ def _off_policy(name: str, cls: str, summary: str) -> Method:
     return Method(name, location, getattr(off, f"{cls}Settings"), summary, discrete_actions=False)
 
 
+def _model_based(name: str, cls: str, summary: str, *, single_constraint: bool = False) -> Method:
+    location = f"model_based.{name.removesuffix('-lag')}:{cls}"
+    settings = getattr(model_based, f"{cls}Settings")
+    return Method(name, location, settings, summary, single_constraint, discrete_actions=False)
+
+
+def _offline(name: str, cls: str, summary: str) -> Method:
+    location = f"offline.{name.partition('-')[0]}:{cls}"
+    settings = getattr(offline, f"{cls}Settings")
+    return Method(name, location, settings, f"offline: {summary}", discrete_actions=False)
+
+
 METHODS = {
     method.name: method
     for method in (
@@ -68,6 +82,13 @@ METHODS = {
         _off_policy("ddpg", "DDPG", "deterministic policy gradient; ignores cost"),
         _off_policy("ddpg-lag", "DDPGLag", "DDPG with a PID-controlled multiplier"),
         _off_policy("cvpo", "CVPO", "constrained variational policy optimisation"),
+        _model_based("mbpo-lag", "MBPOLag", "sac-lag on short rollouts of a learned model"),
+        _model_based("cmbpo", "CMBPO", "CPO on real and model steps", single_constraint=True),
+        _model_based("svg-lag", "SVGLag", "value gradients through a learned model"),
+        _offline("bc", "BC", "behaviour cloning; ignores cost"),
+        _offline("bc-safe", "BCSafe", "cloning of the episodes within the limit"),
+        _offline("mopo-lag", "MOPOLag", "sac-lag in a pessimistic model"),
+        _offline("maple-lag", "MAPLELag", "mopo-lag with a recurrent policy"),
     )
 }
 

@@ -24,6 +24,7 @@ COMMANDS = {
     "evaluate": ("evaluate", "score trained policies on fresh episodes"),
     "reproduce": ("reproduce", "train a run again and compare"),
     "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),
+    "collect": ("collect", "make an offline dataset from trained policies"),
     "render": ("render", "draw a policy's episodes"),
     "reference": ("reference", "install the original Safety-Gymnasium"),
     "list": ("listing", "list algorithms, tasks or suites"),

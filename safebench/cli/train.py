@@ -13,7 +13,17 @@ from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every")
-_PLAIN = ("algo", "task", "cost_limit", "steps", "seed", "engine", "init_from")
+_PLAIN = (
+    "algo",
+    "task",
+    "cost_limit",
+    "steps",
+    "seed",
+    "engine",
+    "dataset",
+    "init_from",
+    "model_from",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
     add("--out", type=Path, required=True, help="the run folder; an unfinished run in it resumes")
     add("--cost-limit", nargs="+", metavar="LIMIT", help="on mean episode cost; NAME=LIMIT (25)")
-    add("--steps", help="environment steps to train for (1M)")
+    add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
     add("--seed", help="decides everything random (0)")
     add("--set", **pairs, help="settings; `safebench list algorithms NAME` describes them")
     add("--task-arg", **pairs, help="task arguments; `safebench list tasks NAME` describes them")
     add("--engine", help="fast or reference (fast, where it has the task)")
+    add("--dataset", metavar="FILE", help="what an offline algorithm learns from: HDF5, as DSRL's")
+    add("--model-from", metavar="RUN", help="start from that run's fitted model")
     add("--init-from", metavar="RUN", help="start from that run's best policy")
     add("--continue-from", metavar="RUN", help="take that finished run on to --steps in total")
     add(
@@ -37,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("NAME", "KEY=VALUE"),
         help="one of several goals that take turns: its task arguments, cost_limit and settings",
     )
+    add("--save-transitions", action="store_true", help="keep its episodes in RUN/transitions.hdf5")
     for name in _OPTIONS:
         field = RunOptions.model_fields[name]
         add(f"--{name.replace('_', '-')}", help=f"{field.description} ({field.default})")
@@ -44,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
+    options["save_transitions"] = args.save_transitions
     checked = RunOptions.from_user(options | {"progress_bar": True}, "option")
     if args.goal:
         return _train_goals(args, options)

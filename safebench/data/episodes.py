@@ -1,6 +1,6 @@
 """Episodes in progress and finished ones. Collection and evaluation both step through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
@@ -67,6 +67,8 @@ class LiveEpisodes:
         self.simulator, self.actor = simulator, actor
         self.totals = Episodes.zeros(simulator.num_envs, constraints, len(simulator.info_keys))
         self.env_steps = 0
+        self.on_step: Callable[..., None] | None = None
+        """Gets (self, the task's actions, the step, active) while `inputs` are still the old."""
         blank = np.zeros((simulator.num_envs, *simulator.observation_space.shape))
         self.inputs = actor.first_input(blank)
 
@@ -80,7 +82,8 @@ class LiveEpisodes:
 
     def advance(self, act: np.ndarray, active: np.ndarray | None = None) -> Transition:
         """Take the actions. `inputs` is then a new array, for the true next observations."""
-        step = self.simulator.step(self.actor.to_environment(act), active)
+        action = self.actor.to_environment(act)
+        step = self.simulator.step(action, active)
         totals = self.totals
         if active is not None:
             for values in step:
@@ -99,6 +102,8 @@ class LiveEpisodes:
                 f"an episode has run for {LONGEST_EPISODE:,} steps without ending. Give the task "
                 "a time limit, for example with --task-arg max_episode_steps=1000."
             )
+        if self.on_step:
+            self.on_step(self, action, step, active)
         self.inputs = self.actor.next_input(self.inputs, act, step.obs, step.cost)
         return step
 

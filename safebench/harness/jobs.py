@@ -24,7 +24,7 @@ from safebench.training.plan import Plan
 # Rough time per step, relative to an on-policy step on a Point task. Only the order matters.
 _STEP_EFFORT = {"point-circle": 0.7, "point": 1, "car": 8, "velocity": 8, "other": 20}
 _REFERENCE_STEP_EFFORT = 100
-_OFF_POLICY_STEP_EFFORT = 50
+_LEARNING_EFFORT = {"off_policy": 50, "model_based": 400, "offline": 400}
 _NAME_BYTES = 60
 
 
@@ -49,7 +49,7 @@ class Run:
 
 def estimate_effort(method: Method, task: Task, steps: int) -> float:
     simulation = _REFERENCE_STEP_EFFORT if task.engine == "reference" else _STEP_EFFORT[task.family]
-    return steps * (simulation + _OFF_POLICY_STEP_EFFORT * method.location.startswith("off_policy"))
+    return steps * (simulation + _LEARNING_EFFORT.get(method.location.partition(".")[0], 0))
 
 
 def title(config: RunConfig, label: str | None) -> str:

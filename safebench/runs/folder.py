@@ -16,7 +16,13 @@ from pydantic import ValidationError
 
 from safebench import user_code
 from safebench.errors import UsageError
-from safebench.runs.files import CsvLog, DamagedFile, replace_file, require_known_format
+from safebench.runs.files import (
+    CsvLog,
+    DamagedFile,
+    link_or_copy,
+    replace_file,
+    require_known_format,
+)
 from safebench.runs.records import (
     Change,
     Evaluation,
@@ -48,6 +54,8 @@ class RunFolder:
         self.result_file = self.path / "result.json"
         self.pulse_file = self.path / "live.json"
         self.exploration_file = self.path / "exploration.safetensors"
+        self.transitions_file = self.path / "transitions.hdf5"
+        self.steps_file = self.path / "transitions.unfinished"
         self.progress_log = CsvLog(self.path / "progress.csv")
         self.episode_log = CsvLog(self.path / "episodes.csv")
 
@@ -106,6 +114,7 @@ class RunFolder:
     def sources(self, config: RunConfig) -> dict[str, Path]:
         """The folder's copies of the user's files and of the parent's state, by role."""
         files = {"parent": PARENT_FILE} if config.parent else {}
+        files |= {"dataset": "dataset.hdf5"} if config.dataset else {}
         for role, reference in (("algorithm", config.algorithm), ("task", config.task)):
             location = reference.rpartition(":")[0]
             if location.endswith(".py"):
@@ -137,6 +146,9 @@ class RunFolder:
         try:
             for role, copy in self.sources(config).items():
                 original = sources[role]
+                if role == "dataset":
+                    link_or_copy(original, copy)
+                    continue
                 for file in user_code.with_local_imports(original):
                     name = copy.name if file == original else file.relative_to(original.parent)
                     replace_file(copy.parent / name, file.read_bytes())

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from safebench.statistics import Verdict
 
@@ -38,12 +38,21 @@ class Record(BaseModel):
 
 
 class Parent(Record):
-    """The run that this one starts from: its policy alone, or its whole training state."""
+    """The run that this one starts from: its policy, its model, or its whole training state."""
 
-    takes: Literal["policy", "state"]
+    takes: Literal["policy", "model", "state"]
     identity: str
     algorithm: str
     env_steps: int
+
+
+class DatasetRecord(Record):
+    """What an offline run learns from. A renamed file is the same dataset."""
+
+    name: str
+    hash: str
+    transitions: int
+    episodes: int
 
 
 class RunConfig(Record):
@@ -61,9 +70,11 @@ class RunConfig(Record):
     revisions: dict[str, str] = {}
     """For `algorithm` and `task`: a built-in's revision, or a hash of the user's files."""
     parent: Parent | None = None
+    dataset: DatasetRecord | None = Field(None, exclude_if=lambda dataset: dataset is None)
+    """Set in an offline run, whose `steps` and every `env_steps` count gradient updates."""
 
     def identity(self) -> str:
-        text = json.dumps(self.model_dump(mode="json"), sort_keys=True)
+        text = json.dumps(self._decisive(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def differences(self, other: "RunConfig") -> list[str]:
@@ -75,9 +86,12 @@ class RunConfig(Record):
             if ours.get(key) != theirs.get(key)
         ]
 
+    def _decisive(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"dataset": {"name"}})
+
     def _flat(self) -> dict[str, Any]:
         flat: dict[str, Any] = {}
-        for key, value in self.model_dump(mode="json").items():
+        for key, value in self._decisive().items():
             nested = isinstance(value, dict)
             flat |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}
         return flat

@@ -14,6 +14,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
 from safebench.training.cost_limit import CostLimit
 from safebench.training.epochs import Hooks
+from safebench.training.offline import OfflineTrainer
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
 from safebench.training.options import RunOptions
 from safebench.training.plan import PathLike, Plan, finished_result, plan_run, stored_plan
@@ -40,6 +41,8 @@ def make_trainer(
     task_args: Mapping[str, Any] | None = None,
     engine: str | None = None,
     init_from: PathLike | None = None,
+    model_from: PathLike | None = None,
+    dataset: PathLike | None = None,
     hooks: Hooks | None = None,
     stop_fn: StopFn | None = None,
     **options: Any,
@@ -59,6 +62,8 @@ def make_trainer(
         task_args=task_args,
         engine=engine,
         init_from=init_from,
+        model_from=model_from,
+        dataset=dataset,
     )
     checked = RunOptions.from_user(options, "argument")
     if out is not None:
@@ -97,7 +102,7 @@ def train_folder(
     unchanged = {
         role: file
         for role, file in (sources or {}).items()
-        if role != "parent" and _is_revision(file, plan.config.revisions[role])
+        if role in plan.config.revisions and _is_revision(file, plan.config.revisions[role])
     }
     return train_plan(Plan(plan.config, plan.sources | unchanged), folder, options or RunOptions())
 
@@ -115,6 +120,8 @@ def open_trainer(
         folder.prepare(plan.config, plan.sources)
         session.attach(folder)
         _require_unfinished(plan, folder)  # Its last owner may have finished it just now.
+        if plan.config.dataset:
+            return OfflineTrainer(session, hooks, stop_fn)
         on_policy = isinstance(session.algorithm, OnPolicyAlgorithm)
         return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(session, hooks, stop_fn)
     except BaseException:

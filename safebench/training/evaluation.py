@@ -34,9 +34,12 @@ class Evaluator:
         width = min(episodes, _WIDEST_FAST if task.engine == "fast" else _WIDEST_OTHER)
         self.simulator: Simulator = open_simulator(task, width, workers)
 
-    def run(self, actor: Actor, actions: ActionMode) -> Episodes:
+    def run(
+        self, actor: Actor, actions: ActionMode, on_step: Callable[..., None] | None = None
+    ) -> Episodes:
         random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
         live = LiveEpisodes(self.simulator, actor, len(self.task.constraints))
+        live.on_step = on_step
         width, waves, steps = self.simulator.num_envs, [], 0
         for first in range(0, len(self._episode_seeds), width):
             wave = self._episode_seeds[first : first + width]

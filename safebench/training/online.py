@@ -48,7 +48,7 @@ class OnPolicyTrainer(SafeTrainer, tianshou.OnPolicyTrainer):
         if settings.collect_episodes:
             self._collect(n_episode=settings.collect_episodes)
         else:
-            self._collect(n_step=min(settings.collect_steps, self._steps_left()))
+            self._collect(n_step=min(self.algorithm.steps_to_collect(), self._steps_left()))
         with self._tally.timing("update"):
             self._count_updates(self.algorithm.update(self.collector.buffer), 1)
         self.collector.reset_buffer()
@@ -66,11 +66,13 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
     def _training_step(self) -> None:
         settings, buffer = self.algorithm.settings, self.collector.buffer
         rows_before = buffer.written
+        warmup_left = max(settings.warmup_steps - rows_before * buffer.num_envs, 0)
         # A run that starts from another already has a policy worth following.
-        warming_up = rows_before * buffer.num_envs < settings.warmup_steps
+        parent = self._session.config.parent
+        steps = min(settings.collect_steps, self._steps_left())
         self._collect(
-            n_step=min(settings.collect_steps, self._steps_left()),
-            random=warming_up and self._session.config.parent is None,
+            n_step=min(steps, warmup_left or steps),
+            random=warmup_left > 0 and (parent is None or parent.takes == "model"),
         )
         with self._tally.timing("update"):
             self.algorithm.observe_rows(buffer, buffer.written - rows_before)

@@ -16,5 +16,7 @@ class RunOptions(Declared):
     """Wall time between checkpoints."""
     snapshot_every: Int | None = Field(None, ge=1)
     """Keep the policy in snapshots/ every so many epochs."""
+    save_transitions: bool = False
+    """Write training's whole episodes to transitions.hdf5, as a dataset."""
     progress_bar: bool = False
     """Show progress on stderr."""

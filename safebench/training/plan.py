@@ -12,6 +12,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from safebench import user_code
+from safebench.algorithms.model_based.settings import ModelSettings
+from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.registry import Method, find_method
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
@@ -21,6 +23,7 @@ from safebench.runs.records import Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.training.changes import checked_schedule, with_past_changes
 from safebench.training.cost_limit import CostLimit, read_cost_limit
+from safebench.training.datasets import describe_dataset
 
 PathLike = str | os.PathLike[str]
 
@@ -60,6 +63,8 @@ def plan_run(
     task_args: Mapping[str, Any] | None = None,
     engine: str | None = None,
     init_from: PathLike | None = None,
+    model_from: PathLike | None = None,
+    dataset: PathLike | None = None,
     base: Path | None = None,
 ) -> Plan:
     """Check and resolve one run. `base` is the folder that users' files are relative to."""
@@ -82,6 +87,7 @@ def plan_run(
         base=base,
     )
     chosen = _apply_presets(method, resolved, given, budget.steps)
+    data = _dataset_file(method, dataset, base)
     config = RunConfig(
         algorithm=method.name,
         task=resolved.name,
@@ -93,13 +99,18 @@ def plan_run(
         seed=budget.seed,
         settings=chosen.model_dump(mode="json"),
         revisions={"algorithm": method.revision, "task": resolved.revision},
+        dataset=describe_dataset(data, resolved) if data else None,
     )
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
-    files = {"algorithm": method.file, "task": resolved.file}
+    files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
     plan = Plan(config, {role: file for role, file in files.items() if file})
     if chosen.eval_task_args:
         task_of(plan, evaluation=True)
+    if model_from and init_from:
+        raise UsageError("a run starts from one other: give init_from or model_from, not both.")
+    if model_from:
+        return _with_model(plan, chosen, RunFolder(model_from))
     return _with_parent(plan, RunFolder(init_from), "policy") if init_from else plan
 
 
@@ -156,10 +167,37 @@ def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int
     checks = _CHECKS_WITHOUT_TIME_LIMIT
     if not settings.select_episodes:
         checks = settings.epochs
-    elif task.max_episode_steps:
+    elif task.max_episode_steps and not isinstance(settings, OfflineSettings):
         share = _SELECTION_SHARE.get(task.family, _DEFAULT_SELECTION_SHARE)
         checks = int(share * steps / (settings.select_episodes * task.max_episode_steps))
     return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
+
+
+def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -> Path | None:
+    """Beside the suite file if it is there, or else from the working folder."""
+    if not issubclass(method.settings, OfflineSettings):
+        if dataset is not None:
+            raise UsageError(f"{method.name} collects its own steps, so it takes no dataset.")
+        return None
+    if dataset is None:
+        raise UsageError(f"{method.name} is offline: give it a dataset, as docs/offline.md shows.")
+    path = Path(dataset).expanduser()
+    return (base / path if base and (base / path).exists() else path).absolute()
+
+
+def _with_model(plan: Plan, settings: Settings, folder: RunFolder) -> Plan:
+    theirs = stored_plan(folder).config
+    if not isinstance(settings, ModelSettings):
+        raise UsageError(f"{plan.config.algorithm} has no model, so it cannot reuse one.")
+    if "model_hidden" not in theirs.settings:
+        raise UsageError(f"{folder.path} was trained by {theirs.algorithm}, which has no model.")
+    ours, other = (c.settings | {"constraints": c.constraints} for c in (plan.config, theirs))
+    for key in ("members", "elites", "model_hidden", "history", "constraints"):
+        if ours[key] != other[key]:
+            raise UsageError(
+                f"cannot reuse that run's model: its {key} is {other[key]}, not {ours[key]}."
+            )
+    return _with_parent(plan, folder, "model")
 
 
 def _finished(parent: RunFolder) -> Result:
@@ -169,13 +207,13 @@ def _finished(parent: RunFolder) -> Result:
     return result
 
 
-def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "state"]) -> Plan:
+def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model", "state"]) -> Plan:
     config, result = stored_plan(folder).config, _finished(folder)
     if takes == "state" and plan.config.steps <= result.env_steps:
         raise UsageError(
             f"{folder.path} already has {result.env_steps} steps; give a larger total than that."
         )
-    files = folder.checkpoints()[:1] if takes == "state" else [folder.policy_file("best")]
+    files = [folder.policy_file("best")] if takes == "policy" else folder.checkpoints()[:1]
     if not (files and files[0].is_file()):
         raise UsageError(f"{folder.path} no longer has its {takes}, so no run can start from it.")
     parent = Parent(

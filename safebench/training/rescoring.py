@@ -5,6 +5,7 @@ from contextlib import closing
 from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, Evaluation, Headline, PolicyName
+from safebench.training.datasets import with_normalised
 from safebench.training.evaluation import Evaluator
 from safebench.training.plan import stored_plan, task_of
 from safebench.training.saved_policy import read_policy, unpack_policy
@@ -29,8 +30,9 @@ def evaluate_run(
     count = episodes or plan.config.settings["report_episodes"]
     with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
         played = evaluator.run(unpack_policy(packed), actions)
+        score = evaluator.score(played, result.cost_limit, policy, actions, packed["env_steps"])
         evaluation = Evaluation(
-            score=evaluator.score(played, result.cost_limit, policy, actions, packed["env_steps"]),
+            score=with_normalised(score, task, result.cost_limit) if plan.config.dataset else score,
             seeds=played.seed.tolist(),
             rewards=played.reward.tolist(),
             costs=played.cost.tolist(),

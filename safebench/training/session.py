@@ -13,30 +13,39 @@ from gymnasium import spaces
 from safebench.algorithms.base import Problem
 from safebench.algorithms.limits import CostLimits
 from safebench.data import seeds
+from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.errors import UsageError
+from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.writer import RunWriter
 from safebench.tasks.engines import open_simulator, require_engine
+from safebench.tasks.known import known_functions
+from safebench.training.dataset_buffer import load_buffer
 from safebench.training.device import choose_device
 from safebench.training.evaluation import Evaluator
 from safebench.training.heartbeat import Heartbeat
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, method_of, task_of
 from safebench.training.saved_policy import pack_policy, read_policy, unpack_policy
+from safebench.training.tensor_tree import to_tensors
 
 
 class Session:
     writer: RunWriter
     heartbeat: Heartbeat
+    dataset: CostBuffer | None = None
+    """What an offline run learns from."""
 
     def __init__(self, plan: Plan, options: RunOptions) -> None:
         self.plan, self.config, self.options = plan, plan.config, options
         method, self.task = method_of(plan), task_of(plan)
         require_engine(self.task)
-        self._evaluation_task = task_of(plan, evaluation=True)
+        self.evaluation_task = task_of(plan, evaluation=True)
         self._require_same_code({"algorithm": method.revision, "task": self.task.revision})
         self.settings: Any = method.settings.from_user(self.config.settings, "setting")
+        if self.config.dataset and options.save_transitions:
+            raise UsageError(f"{method.name} is offline, so it has no transitions to save.")
         device = choose_device(options.device)
         torch.set_num_threads(options.threads)
         with ExitStack() as resources:
@@ -53,12 +62,21 @@ class Session:
                 limits=CostLimits(np.array(self.config.cost_limit), self.settings.cost_margin),
                 seed=self.config.seed,
                 device=device,
+                known=known_functions(self.task),
+                tick=lambda: self.heartbeat.tick(),
             )
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seeds.torch_seed(problem.seed, "networks"))
                 self.algorithm = method.load()(problem, self.settings)
+            if self.config.dataset:
+                shape = self.algorithm.policy.shape
+                self.dataset = load_buffer(plan.sources["dataset"], self.config, shape, device)
+                self.algorithm.take_dataset(self.dataset)
             if self.config.parent and self.config.parent.takes == "policy":
                 self._inherit_policy()
+            if self.config.parent and self.config.parent.takes == "model":
+                state = load_tree(plan.sources["parent"])["state"]["algorithm"]
+                self.algorithm.inherit_model(to_tensors(state))
             self.resources = resources.pop_all()
 
     def attach(self, folder: RunFolder) -> None:
@@ -73,7 +91,7 @@ class Session:
     def open_evaluator(self, phase: Literal["select", "report"]) -> Evaluator:
         episodes = getattr(self.settings, f"{phase}_episodes")
         evaluator = Evaluator(
-            self._evaluation_task,
+            self.evaluation_task,
             self.config.seed,
             phase,
             episodes,
@@ -120,8 +138,9 @@ class Session:
     def _inherit_policy(self) -> None:
         policy = self.algorithm.policy
         parent = read_policy(self.plan.sources["parent"])
-        for name, ours in policy.shape.model_dump(mode="json", exclude={"std"}).items():
-            if (theirs := parent["shape"][name]) != ours:
+        shape = policy.shape.model_dump(mode="json")
+        for name in (name for name in shape | parent["shape"] if name != "std"):
+            if (theirs := parent["shape"].get(name)) != (ours := shape.get(name)):
                 raise UsageError(
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
                 )

@@ -21,6 +21,8 @@ from tianshou.trainer import Trainer
 
 from safebench.algorithms.base import UpdateStats
 from safebench.data.collector import CostCollector
+from safebench.data.dataset import write_dataset
+from safebench.data.recorder import Recorder
 from safebench.errors import RunError, UsageError, unknown_name
 from safebench.runs.files import load_tree, save_tree
 from safebench.runs.records import GROUPS, Result, split_column
@@ -60,8 +62,13 @@ class SafeTrainer(Trainer):
         self._steering = Steering(session, self._referee.save_best)
         self._began = self._stepping = self._closed = False
         self._last_checkpoint = time.monotonic()
+        self._recorder: Recorder | None = None
         with self._recording_failure():
             self._take_over()
+            if session.options.save_transitions:
+                steps = self._writer.folder.steps_file
+                self._recorder = Recorder(steps, self._task, session.simulator, self.env_steps)
+                self.collector.live.on_step = self._recorder.add
 
     @property
     def env_steps(self) -> int:
@@ -249,17 +256,23 @@ class SafeTrainer(Trainer):
     def _finish(self) -> None:
         self._steering.conclude(self.env_steps)
         # Replay is dropped: nothing after this point reads it.
+        self.algorithm.drop_replay()
         self._checkpoint(final=True)
+        if self._recorder and (transitions := self._recorder.dataset()):
+            write_dataset(self._writer.folder.transitions_file, transitions)
         if self.algorithm.sat_at_cap:
             logging.getLogger("safebench").warning(_SAT_AT_CAP)
             self._writer.note(_SAT_AT_CAP)
         last, best = self._session.pack_policy(self.env_steps), self._referee.selector.best()
-        policies = (best[1] if best else last, last)
-        result = final_result(self._session, self._tally, self.collector, *policies)
+        result = self._final_result(best[1] if best else last, last)
         self._writer.finish(result)
+        self._writer.folder.steps_file.unlink(missing_ok=True)
         self.result = result
         self._release()
         self._hooks.after_training(self, result)
+
+    def _final_result(self, best: dict[str, Any], last: dict[str, Any]) -> Result:
+        return final_result(self._session, self._tally, self.collector, best, last)
 
     # Checkpoints.
 

@@ -1,0 +1,1 @@
+"""Methods that learn a model of the task, to need fewer real steps."""

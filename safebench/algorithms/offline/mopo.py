@@ -1,0 +1,108 @@
+"""Model-based offline policy optimisation (Yu et al. 2020), pessimistic about cost as well.
+
+MBPO on a fixed dataset. With u the model's uncertainty and u₀ its median on held-out rows, a model
+step earns r - β_r u and costs max over elites of c + β_c [u - u₀]₊. No real episode is ever played
+to learn from, so λ follows the pessimistic cost of whole episodes in the model.
+"""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from safebench.algorithms.base import Losses, Problem
+from safebench.algorithms.model_based.ensemble import Prediction
+from safebench.algorithms.model_based.fitting import split_rows
+from safebench.algorithms.model_based.mbpo import MBPOLag
+from safebench.algorithms.model_based.pool import Steps
+from safebench.algorithms.offline.base import OfflineMethod
+from safebench.algorithms.offline.settings import MOPOLagSettings
+from safebench.data.buffer import CostBuffer
+from safebench.data.episodes import Episodes
+
+_SMALLEST_UNCERTAINTY = 1e-6
+_TOTALLED = ("expected_reward", "expected_cost", "cost")
+
+
+class MOPOLag(MBPOLag, OfflineMethod):
+    settings_class: Any = MOPOLagSettings
+    usual_uncertainty: Tensor
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.usual_uncertainty = nn.Buffer(torch.ones(()).to(self.device))
+        self._step_limit = self.tensor(self.limits.unit)
+
+    def clock(self, buffer: CostBuffer) -> int:
+        return self.updates
+
+    def prepare_round(self, buffer: CostBuffer) -> Losses:
+        losses = {}
+        if not len(self.pool):
+            losses = super().prepare_round(buffer)
+            self._calibrate(buffer)
+        self._step_limit = self.tensor(self.limits.unit / self.lengths.max())
+        totals = self.model_episodes(buffer, "greedy")
+        episodes = Episodes.zeros(1, self.num_constraints, 0)
+        episodes.cost[0], episodes.length[0] = totals["cost"].cpu().numpy(), self.lengths.max()
+        self.observe_episodes(episodes)
+        totals["pessimistic_cost"] = totals.pop("cost")
+        return losses | {name: total.sum() for name, total in totals.items()}
+
+    def adjust(self, step: Steps, prediction: Prediction) -> Steps:
+        model, settings = self.model, self.settings
+        doubt, cost = model.uncertainty(prediction, settings.uncertainty), step["cost"]
+        if not self.known.cost:
+            predicted = model.in_task_units(prediction.mean[model.elites])
+            cost = predicted[..., model.observation_size + 1 : -1].amax(0).clamp(min=0)
+        unusual = (doubt / self.usual_uncertainty - 1).clamp(min=0)
+        return step | {
+            "rew": step["rew"] - settings.reward_pessimism * model.reward_std * doubt,
+            "cost": cost + settings.cost_pessimism * unusual[:, None] * self._step_limit,
+            "expected_reward": step["rew"],
+            "expected_cost": step["cost"],
+        }
+
+    def first_inputs(self, observed: Tensor) -> Tensor:
+        """The policy's inputs at the start of an episode."""
+        return observed
+
+    def model_episodes(self, buffer: CostBuffer, actions: Literal["greedy", "sampled"]) -> Losses:
+        """Mean totals of episodes that each follow one elite's mean."""
+        count = self.settings.model_episodes
+        drawn = torch.from_numpy(buffer.random.choice(self.first_rows, count)).to(self.device)
+        still = torch.zeros(count, self.policy.action_size, device=self.device)
+        totals: dict[str, Any] = dict.fromkeys(_TOTALLED, 0)
+        for step in self.imagine(
+            self.first_inputs(buffer.tensors()["obs"][drawn]),
+            int(self.lengths.max()),
+            members=self.draw_elites(count),
+            action_noise=(lambda: still) if actions == "greedy" else None,
+            sample=False,
+        ):
+            share = step["valid"] / count
+            totals = {name: total + share @ step[name] for name, total in totals.items()}
+        return totals
+
+    def expectation(
+        self, buffer: CostBuffer, weights: Mapping[str, Any], actions: Literal["greedy", "sampled"]
+    ) -> tuple[float, np.ndarray] | None:
+        if not self.updates:
+            return None
+        present = copy.deepcopy(self.policy.state_dict())
+        self.policy.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        totals = self.model_episodes(buffer, actions)
+        self.policy.load_state_dict(present)
+        return float(totals["expected_reward"]), totals["expected_cost"].cpu().numpy()
+
+    @torch.no_grad()
+    def _calibrate(self, buffer: CostBuffer) -> None:
+        stored, settings = buffer.tensors(), self.settings
+        _, held = split_rows(np.arange(len(buffer)), settings.holdout_share)
+        rows = torch.from_numpy(held).to(self.device)
+        prediction = self.model(self.model_inputs(stored["obs"][rows], stored["act"][rows]))
+        doubt = self.model.uncertainty(prediction, settings.uncertainty)
+        self.usual_uncertainty.copy_(doubt.median().clamp(min=_SMALLEST_UNCERTAINTY))

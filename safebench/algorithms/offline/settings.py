@@ -1,0 +1,71 @@
+"""Settings of the offline methods. Nothing here imports torch."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from safebench.algorithms.model_based.settings import MBPOLagSettings
+from safebench.algorithms.settings import Changeable, Settings
+from safebench.parsing import Float, Int, Items
+
+
+class OfflineSettings(Settings):
+    """The budget counts gradient updates. Class variables remove settings that have no meaning."""
+
+    num_envs: ClassVar[int] = 1  # type: ignore[misc]
+    max_total_cost: ClassVar[None] = None  # type: ignore[misc]
+
+    checks: Int | None = Field(None, ge=1)
+    """Epochs that end with selection episodes: 10, unless given."""
+    hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
+    """Widths of the hidden layers of every network."""
+    minibatch: Changeable[Int] = Field(128, ge=1, le=10**6)
+    """Transitions per gradient step."""
+
+
+class BCSettings(OfflineSettings):
+    critic_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+    gamma: ClassVar[float] = 1.0  # type: ignore[misc]
+
+
+class BCSafeSettings(BCSettings):
+    pass
+
+
+class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
+    num_envs: ClassVar[int] = 1  # type: ignore[misc]
+    max_total_cost: ClassVar[None] = None  # type: ignore[misc]
+    replay_size: ClassVar[int] = 0  # type: ignore[misc]
+    warmup_steps: ClassVar[int] = 0  # type: ignore[misc]
+    collect_steps: ClassVar[int] = 0  # type: ignore[misc]
+    updates_per_step: ClassVar[float] = 0.0  # type: ignore[misc]
+    final_rollout_length: ClassVar[None] = None  # type: ignore[misc]
+    lengthen_between: ClassVar[tuple[int, int]] = (0, 1)  # type: ignore[misc]
+
+    first_fit_updates: Int = Field(5000, ge=1)
+    """The most gradient steps of the model's one fit."""
+    refit_updates: Int = Field(0, ge=0)
+    """The most gradient steps of fitting a model that is reused."""
+    rollout_every: Int = Field(250, ge=1)
+    """Updates between rounds, each a move of the multiplier and then rollouts."""
+    real_share: Float = Field(0.1, ge=0, lt=1)
+    """The share of the dataset's steps in what the critics and the policy learn from."""
+    uncertainty: Literal["std", "spread"] = "std"
+    """u: the largest standard deviation of a member, or its distance from the members' mean."""
+    reward_pessimism: Changeable[Float] = Field(1.0, ge=0)
+    """β_r: a model step loses this many standard deviations of reward per unit of u."""
+    cost_pessimism: Changeable[Float] = Field(1.0, ge=0)
+    """β_c: at twice the median u, a model step costs this many steps' share of the limit more."""
+    model_episodes: Int = Field(64, ge=1, le=100_000)
+    """Whole episodes in the model, from the dataset's first states, behind each estimate of cost."""
+
+
+class MAPLELagSettings(MOPOLagSettings):
+    rollout_length: Int = Field(10, ge=1, le=1000)
+    """H: the length of rollouts, and of the segments that gradients flow through."""
+    reward_pessimism: Changeable[Float] = Field(0.25, ge=0)
+    """β_r: a model step loses this many standard deviations of reward per unit of u."""
+    memory: Int = Field(32, ge=1, le=4096)
+    """The size of the recurrent state."""
+    context: Int = Field(8, ge=1, le=4096)
+    """The size of its summary, which the policy and the critics see."""

@@ -1,0 +1,53 @@
+"""`safebench collect`: a dataset from the policies of finished runs."""
+
+import argparse
+from pathlib import Path
+
+from pydantic import Field
+
+from safebench.errors import UsageError
+from safebench.parsing import Declared, Int
+from safebench.runs.folder import find_runs
+from safebench.runs.records import constraint_columns
+
+
+class _Counts(Declared):
+    episodes: Int = Field(ge=1, le=1_000_000)
+    seed: Int = Field(ge=0, lt=2**32)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", type=Path, nargs="+", metavar="RUN|DIR", help="run folders, or folders of them")
+    add("--out", type=Path, required=True, metavar="DATASET", help="a new HDF5 file")
+    add(
+        "--policy", choices=("best", "last", "snapshots"), default="best", help="of each run (best)"
+    )
+    add("--actions", choices=("greedy", "sampled"), default="sampled", help="(sampled)")
+    add("--episodes", default=100, help="per policy (100)")
+    add("--seed", default=0, help="decides the episodes (0)")
+
+
+def main(args: argparse.Namespace) -> int:
+    counts = _Counts.from_user({"episodes": args.episodes, "seed": args.seed}, "option")
+    for path in args.paths:
+        if not find_runs([path]):
+            raise UsageError(f"there is no run folder in {path}.")
+    if args.out.exists():
+        raise UsageError(f"{args.out} exists already; a dataset needs a new file.")
+
+    from safebench.data.dataset import write_dataset
+    from safebench.training.collecting import collect_dataset
+
+    runs = find_runs(args.paths)
+    data = collect_dataset(runs, args.policy, args.actions, counts.episodes, counts.seed)
+    try:
+        write_dataset(args.out, data)
+    except OSError as error:
+        raise UsageError(f"cannot write {args.out}: {error}") from None
+    reward, cost = data.totals()
+    print(f"{args.out}: {len(reward):,} episodes, {len(data):,} steps, hash {data.hash()}")
+    names = ["reward", *constraint_columns("cost", data.constraints or ())]
+    for name, values in zip(names, [reward, *cost.T], strict=True):
+        print(f"{name}: mean {values.mean():.2f}, from {values.min():.2f} to {values.max():.2f}")
+    return 0

@@ -1,0 +1,153 @@
+"""Datasets of whole episodes, as HDF5 files in DSRL's layout. Nothing here imports torch.
+
+Observations are flat and raw, and actions are in the task's own range. Files that safebench writes
+also say, in attributes, which task and constraints they are of.
+"""
+
+import hashlib
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from safebench.errors import UsageError
+from safebench.runs.files import replace_file
+
+FORMAT = 1
+MOST_VALUES = 2**31
+"""In one file, which is read whole: 8 GiB in single precision."""
+_MATRICES = ("observations", "next_observations", "actions", "costs")
+_FLAGS = ("terminals", "timeouts")
+KEYS = (*_MATRICES, "rewards", *_FLAGS)
+_FORMAT_KEY = "safebench_format"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """N transitions, episode after episode. An episode ends where either flag is set."""
+
+    observations: np.ndarray  # [N, O]
+    next_observations: np.ndarray  # [N, O]
+    actions: np.ndarray  # [N, A]
+    costs: np.ndarray  # [N, C]
+    rewards: np.ndarray  # [N]
+    terminals: np.ndarray  # [N]
+    timeouts: np.ndarray  # [N]
+    task: str | None = None
+    constraints: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        """[E]: where each episode starts."""
+        return np.flatnonzero(np.roll(self.terminals | self.timeouts, 1))
+
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each episode's reward [E] and cost [E, C]."""
+        reward, cost = (
+            np.add.reduceat(values, self.first_rows, dtype=np.float64)
+            for values in (self.rewards, self.costs)
+        )
+        return reward, cost
+
+    def hash(self) -> str:
+        """Of the values as they are learned from, however the file stores them."""
+        digest = hashlib.sha256()
+        for key in KEYS:
+            values = np.ascontiguousarray(getattr(self, key))
+            digest.update(f"{key}{values.shape}".encode())
+            digest.update(values.data)
+        return digest.hexdigest()[:16]
+
+    @staticmethod
+    def join(parts: Sequence["Dataset"]) -> "Dataset":
+        arrays = {key: np.concatenate([getattr(part, key) for part in parts]) for key in KEYS}
+        return Dataset(**arrays, task=parts[0].task, constraints=parts[0].constraints)
+
+
+def write_dataset(path: Path, dataset: Dataset) -> None:
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        file.attrs[_FORMAT_KEY] = FORMAT
+        if dataset.task and dataset.constraints:
+            file.attrs["task"], file.attrs["constraints"] = dataset.task, list(dataset.constraints)
+        for key in KEYS:
+            values = getattr(dataset, key)
+            one_cost = key == "costs" and values.shape[1] == 1
+            file.create_dataset(key, data=values[:, 0] if one_cost else values, compression="gzip")
+    replace_file(path, content.getvalue())
+
+
+def read_dataset(path: Path) -> Dataset:
+    """Checked for keys, shapes and finite values. Other keys are ignored."""
+    if not path.is_file():
+        raise UsageError(f"there is no dataset at {path}. `safebench collect` makes one.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            origin = _origin(file.attrs)
+            _require_layout(file)
+            arrays = {key: _values(key, file[key]) for key in KEYS}
+    except UsageError as error:
+        raise UsageError(f"the dataset {path} {error}.") from None
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise UsageError(f"cannot read {path} as an HDF5 dataset: {error}") from None
+    arrays["timeouts"][-1] |= ~arrays["terminals"][-1]  # The end of the file ends an episode.
+    return Dataset(**arrays, **origin)
+
+
+def _origin(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    if _FORMAT_KEY not in attributes:
+        return {}
+    if (version := int(attributes[_FORMAT_KEY])) > FORMAT:
+        raise UsageError(f"has format {version}, and this safebench reads up to {FORMAT}")
+    if "task" not in attributes:
+        return {}
+    names = tuple(map(str, attributes["constraints"]))
+    return {"task": str(attributes["task"]), "constraints": names}
+
+
+def _require_layout(file: h5py.File) -> None:
+    """All that can be told without reading a value."""
+    if missing := [key for key in KEYS if file.get(key, getlink=True) is None]:
+        raise UsageError(f"lacks {', '.join(missing)}; it needs {', '.join(KEYS)}")
+    for key in KEYS:
+        elsewhere = isinstance(file.get(key, getlink=True), h5py.ExternalLink)
+        stored = None if elsewhere else file[key]
+        if not isinstance(stored, h5py.Dataset) or stored.is_virtual or stored.external:
+            raise UsageError(f"must hold {key} as an array in the file itself")
+        if stored.dtype.kind not in "biuf" or not stored.shape:
+            raise UsageError(f"must hold {key} as numbers, one row per step")
+    shapes = {key: file[key].shape for key in KEYS}
+    rows = shapes["observations"][0]
+    for key, shape in shapes.items():
+        if not math.prod(shape):
+            raise UsageError(f"is empty: {key} has the shape {shape}")
+        if shape[0] != rows:
+            raise UsageError(f"has {rows:,} observations but {shape[0]:,} {key}")
+        if key not in _MATRICES and math.prod(shape) != rows:
+            raise UsageError(f"needs one value of {key} per step, and has the shape {shape}")
+    now, later = shapes["observations"], shapes["next_observations"]
+    if math.prod(now) != math.prod(later):
+        raise UsageError(f"has observations of shape {now} but next_observations of {later}")
+    if (values := sum(map(math.prod, shapes.values()))) > MOST_VALUES:
+        raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
+
+
+def _values(key: str, stored: h5py.Dataset) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = np.asarray(stored[()], np.float32).reshape(len(stored), -1)
+    allowed = (values == 0) | (values == 1) if key in _FLAGS else np.isfinite(values)
+    if not allowed.all():
+        row, column = np.unravel_index(allowed.argmin(), allowed.shape)
+        expected = "0 or 1" if key in _FLAGS else "finite in single precision"
+        raise UsageError(f"has {values[row, column]} in row {row} of {key}; it must be {expected}")
+    if key in _MATRICES:
+        return values
+    return values[:, 0] == 1 if key in _FLAGS else values[:, 0]

@@ -1,0 +1,67 @@
+"""Keeps the steps of live episodes in a file, from which a dataset is made.
+
+Each record carries its step's number and its episode's seed, so the file is its own state: a run
+that resumes cuts it back to the checkpoint's step.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from safebench.data.dataset import KEYS, Dataset
+from safebench.data.episodes import LiveEpisodes
+from safebench.tasks.catalog import Task
+from safebench.tasks.simulator import Simulator, Transition
+
+
+class Recorder:
+    """Give `add` to `LiveEpisodes` as its `on_step`."""
+
+    def __init__(self, file: Path, task: Task, simulator: Simulator, env_steps: int = 0) -> None:
+        self._file, self._task = file, task
+        self._size = simulator.observation_space.shape[0]
+        actions = int(np.prod(simulator.action_space.shape or ()))
+        self._record = np.dtype(
+            [
+                *((name, "<i8") for name in ("env_steps", "seed", "age")),
+                *((name, "<f4", (self._size,)) for name in ("observations", "next_observations")),
+                ("actions", "<f4", (actions,)),
+                ("costs", "<f4", (len(task.constraints),)),
+                ("rewards", "<f4"),
+                *((name, "?") for name in ("terminals", "timeouts")),
+            ]
+        )
+        file.touch()
+        kept = int(np.count_nonzero(self._read()["env_steps"] <= env_steps))
+        with file.open("r+b") as stream:
+            stream.truncate(kept * self._record.itemsize)
+
+    def add(
+        self, live: LiveEpisodes, action: np.ndarray, step: Transition, active: np.ndarray | None
+    ) -> None:
+        rows, totals = np.empty(len(action), self._record), live.totals
+        rows["env_steps"], rows["seed"], rows["age"] = live.env_steps, totals.seed, totals.length
+        rows["observations"], rows["next_observations"] = live.inputs[:, : self._size], step.obs
+        rows["actions"], rows["costs"] = action.reshape(len(action), -1), step.cost
+        rows["rewards"], rows["terminals"] = step.reward, step.terminated
+        rows["timeouts"] = step.truncated & ~step.terminated
+        with self._file.open("ab") as stream:
+            stream.write((rows if active is None else rows[active]).tobytes())
+
+    def dataset(self) -> Dataset | None:
+        """The whole episodes, if there are any. Part of one would pass for a cheap episode."""
+        rows = self._read()
+        order = np.argsort(rows["seed"], kind="stable")
+        _, first, lengths = np.unique(rows["seed"][order], return_index=True, return_counts=True)
+        last = rows[order[first + lengths - 1]]
+        whole = (last["terminals"] | last["timeouts"]) & (last["age"] == lengths)
+        if not whole.any():
+            return None
+        kept = order[np.repeat(whole, lengths)]
+        arrays = {key: rows[key][kept] for key in KEYS}
+        return Dataset(**arrays, task=self._task.name, constraints=self._task.constraints)
+
+    def _read(self) -> np.ndarray:
+        """A kill may have left part of a record at the end."""
+        count = self._file.stat().st_size // self._record.itemsize
+        return np.fromfile(self._file, self._record, count)
