@@ -10,7 +10,7 @@ from safebench.errors import UsageError
 from safebench.parsing import parse_assignments
 from safebench.runs.folder import RunFolder
 from safebench.training.options import RunOptions
-from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run
+from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every")
 _PLAIN = (
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pairs: dict = {"nargs": "+", "action": "extend", "default": [], "metavar": "KEY=VALUE"}
     add("--algo", help="a name from `safebench list algorithms`, or file.py:Class")
     add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
-    add("--out", type=Path, required=True, help="the run folder; an unfinished run in it resumes")
+    add("--out", type=Path, required=True, help="the run folder; given alone, its run resumes")
     add("--cost-limit", nargs="+", metavar="LIMIT", help="on mean episode cost; NAME=LIMIT (25)")
     add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
     add("--seed", help="decides everything random (0)")
@@ -100,12 +100,14 @@ def _train_goals(args: argparse.Namespace, options: dict[str, Any]) -> int:
 
 
 def _plan(args: argparse.Namespace) -> Plan:
-    if not args.continue_from:
-        return plan_run(**_arguments(args))
-    given = {name for name in _PLAIN if getattr(args, name) is not None}
-    if given != {"steps"} or args.set or args.task_arg:
-        raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
-    return plan_continuation(args.continue_from, args.steps)
+    given = {name for name in (*_PLAIN, "set", "task_arg") if getattr(args, name)}
+    if args.continue_from:
+        if given != {"steps"}:
+            raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
+        return plan_continuation(args.continue_from, args.steps)
+    if not given and RunFolder(args.out).record_file.exists():
+        return stored_plan(RunFolder(args.out))
+    return plan_run(**_arguments(args))
 
 
 def _arguments(args: argparse.Namespace) -> dict[str, Any]:

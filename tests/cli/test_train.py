@@ -61,6 +61,12 @@ def test_bad_input_never_costs_a_run(tmp_path, capsys, words, message):
     assert contents(tmp_path) == before
 
 
+def test_the_folder_alone_is_enough_to_resume(tmp_path, finished):
+    advance(trainer_for(tmp_path), 3).close()
+    assert main(["train", "--out", str(tmp_path), "--device", "cpu"]) == 0
+    assert_same_run(tmp_path, finished)
+
+
 def test_a_failed_run_has_status_1(tmp_path, capsys):
     assert train(tmp_path, "--task-arg", "nan=[cost, 5]") == 1
     assert "nan in its cost" in capsys.readouterr().err

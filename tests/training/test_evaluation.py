@@ -62,7 +62,8 @@ def test_a_safe_mean_with_unsafe_samples_gets_both_figures():
 
 def test_a_held_out_variant_is_used_for_checks_and_scores_alone(tmp_path):
     episodes = train(tmp_path, settings={"eval_task_args": {"lengths": [4]}}).episodes()
-    assert episodes.groupby("phase").length.mean().to_dict() == dict(train=10, select=4, report=4)
+    lengths = episodes.groupby("phase").length.mean().to_dict()
+    assert lengths == {"train": 10, "select": 4, "report": 4}
 
 
 def test_evaluating_again_gives_the_recorded_scores_and_saves_them(run):

@@ -1,0 +1,28 @@
+import argparse
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import safebench
+from safebench import extend
+from safebench.cli.main import COMMANDS
+from safebench.training.options import RunOptions
+
+API = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_api_page_lists_exactly_each_commands_options(command):
+    parser = argparse.ArgumentParser(add_help=False)
+    importlib.import_module(f"safebench.cli.{COMMANDS[command][0]}").add_arguments(parser)
+    place = rf"\| `safebench {command}\b[^\n]*" if command != "train" else "## Training arg.*?\n## "
+    listed = re.search(place, API, re.DOTALL)[0]
+    flags = r"--[a-z][a-z-]*"
+    assert set(re.findall(flags, listed)) == set(re.findall(flags, parser.format_usage()))
+
+
+def test_the_api_page_names_every_public_name():
+    named = set(re.findall(r"`(\w+)", API))
+    assert {*safebench.__all__, *extend.__all__, *RunOptions.model_fields} <= named
