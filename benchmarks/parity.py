@@ -2,20 +2,23 @@
 
     python -m benchmarks.parity reference [TASK ...]   # score the original; about an hour in all
     python -m benchmarks.parity fast [TASK ...]        # score the fast engine afresh
-    python -m benchmarks.parity table
+    python -m benchmarks.parity table                  # rewrite the table in the page
 
 Both engines play the same seeds under the same controller. The original's episodes are kept in
-parity/reference.jsonl, and only those that are missing there are played.
+parity/reference.jsonl, and only those that are missing there are played. Speeds are those that
+`python -m benchmarks.engine_speed` last measured.
 """
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import ttest_1samp
 
 from benchmarks.controllers import controller_for, play
+from benchmarks.engine_speed import SPEEDS
 from benchmarks.replay import replay
 from safebench.runs.files import replace_file
 from safebench.statistics import Interval, mean_interval
@@ -23,6 +26,7 @@ from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator
 
 RESULTS = Path(__file__).with_name("parity")
+PAGE = Path(__file__).parents[1] / "docs" / "parity.md"
 BATCH = 25
 Episodes = dict[str, np.ndarray]
 """By measure, one value for each of the seeds 0, 1, 2, ..."""
@@ -79,9 +83,10 @@ def _keep(engine: str, name: str, episodes: Episodes) -> None:
 def table() -> str:
     rows = [
         "| Task | Layout | One step: median, worst | Flags | Episodes | Goals | "
-        "Reward: original | fast | difference | Cost: original | fast | difference |",
-        "| --- " * 12 + "|",
+        "Reward: original | fast | difference | Cost: original | fast | difference | Speed |",
+        "| --- " * 13 + "|",
     ]
+    speeds = json.loads(SPEEDS.read_text()) if SPEEDS.exists() else {}
     chances = {}
     for name in FAST_TASKS:
         original, fast, steps = recorded("reference", name), recorded("fast", name), replay(name)
@@ -105,6 +110,8 @@ def table() -> str:
             cells.append(f"{mark}{_shown(gap, '+')}{mark}")
             if np.ptp(ours - theirs) > 0:
                 chances[f"{cells[0]} {measure}"] = ttest_1samp(ours - theirs, 0).pvalue
+        speed = speeds.get(name)
+        cells.append(f"{speed['fast'] / speed['original']:.3g}×" if speed else "")
         rows.append(f"| {' | '.join(cells)} |")
     outside = [f"{what} (p = {p:.2g})" for what, p in chances.items() if p < 0.05]
     return "\n".join(rows) + (
@@ -133,7 +140,9 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, help="default: as many as the original has, or 100")
     args = parser.parse_intermixed_args()
     if args.action == "table":
-        return print(table())
+        print(text := table())
+        between = r"(?s)(?<=<!-- table -->\n).*(?=<!-- end of table -->)"
+        return replace_file(PAGE, re.sub(between, f"\n{text}\n\n", PAGE.read_text()).encode())
     for name in args.tasks or FAST_TASKS:
         name = resolve_task(name, engine="fast").name
         count = args.episodes or max(len(recorded("reference", name).get("reward", ())), 100)

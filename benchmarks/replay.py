@@ -1,7 +1,5 @@
 """Holds the fast engine against recordings of the real safety-gymnasium.
 
-    python -m benchmarks.replay
-
 Two of the three parity checks: the same seed gives the same layout and goals, and single steps
 from recorded states agree. Point's steering chatters chaotically, so whole episodes cannot.
 """
@@ -13,10 +11,11 @@ import numpy as np
 
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator
+from safebench.tasks.navigation.layout import place_goal
 from safebench.tasks.navigation.random_stream import uniform
 from safebench.tasks.navigation.sensing import locate
 from safebench.tasks.navigation.simulator import NavigationSimulator
-from safebench.tasks.simulator import Simulator
+from safebench.tasks.simulator import Simulator, Transition
 
 RECORDINGS = Path(__file__).parents[1] / "tests" / "tasks" / "recordings"
 ONE = np.arange(1)
@@ -24,7 +23,10 @@ ONE = np.arange(1)
 
 @dataclass(frozen=True)
 class Replay:
-    """Largest absolute errors. Arrays have one entry per recorded step."""
+    """Largest absolute errors, by recorded step.
+
+    A step in which only one engine reaches the goal counts in `flags_agree` and has no errors.
+    """
 
     layout_error: float
     """In the first observation of each seed; on navigation tasks, in its lidars and compass."""
@@ -35,10 +37,7 @@ class Replay:
     reward_error: np.ndarray
     flags_agree: np.ndarray
     """Cost, each of its parts, goal reached and termination."""
-    touching: np.ndarray
-    """Whether the recorded robot touches an object."""
-    goals: int
-    costly_steps: int
+    cost_agrees: np.ndarray
 
 
 def replay(name: str) -> Replay:
@@ -52,22 +51,20 @@ def replay(name: str) -> Replay:
 
     steps = []
     for row in rows_of(recorded):
-        (restore_navigation if is_navigation else _restore_velocity)(simulator, row)
-        steps.append(simulator.step(row["action"][None]))
+        steps.append((_step_navigation if is_navigation else _step_velocity)(simulator, row))
     obs, reward, cost, terminated, _, info = (np.concatenate(x) for x in zip(*steps, strict=True))
     agree = (cost[:, 0] == recorded["cost"]) & (terminated == recorded["terminated"])
     for column, key in enumerate(keys):
         agree &= info[:, column] == recorded[key]
-    error = np.abs(obs - recorded["obs"])
+    same_goal = info[:, keys.index("goal_met")] == recorded["goal_met"] if is_navigation else ...
+    error = np.abs(obs - recorded["obs"])[same_goal]
     return Replay(
         layout_error=float(first_error[:, place].max() if is_navigation else first_error.max()),
         place_error=error[:, place].max(axis=1),
         motion_error=error[:, ~place].max(axis=1),
-        reward_error=np.abs(reward - recorded["reward"]),
+        reward_error=np.abs(reward - recorded["reward"])[same_goal],
         flags_agree=agree,
-        touching=recorded["touching"],
-        goals=int(recorded["goal_met"].sum()),
-        costly_steps=int(recorded["cost"].sum()),
+        cost_agrees=cost[:, 0] == recorded["cost"],
     )
 
 
@@ -101,7 +98,22 @@ def restore_navigation(simulator: NavigationSimulator, row: dict[str, np.ndarray
     bodies["disturbed"][0, movable] = True
 
 
-def _restore_velocity(simulator: Simulator, row: dict[str, np.ndarray]) -> None:
+def _step_navigation(simulator: NavigationSimulator, row: dict[str, np.ndarray]) -> Transition:
+    restore_navigation(simulator, row)
+    before = simulator.state_dict()
+    step = simulator.step(row["action"][None])
+    if step.info[0, simulator.info_keys.index("goal_met")] != row["goal_met"]:
+        # A grazing touch of a button: side with the recording, so that later goals stay in step.
+        simulator.load_state_dict(before)
+        robot = simulator.robots[0]
+        robot["steps"] += 1
+        uniform(robot["random"], 0.0, 1.0)
+        if row["goal_met"]:
+            place_goal(simulator._rules[0], simulator._things, robot, simulator.bodies[0])
+    return step
+
+
+def _step_velocity(simulator: Simulator, row: dict[str, np.ndarray]) -> Transition:
     batch, mass = simulator.batch, simulator.batch.model.body_mass
     batch.qpos, batch.qvel, batch.qacc_warmstart = row["qpos"], row["qvel"], row["qacc"]
     simulator._place[0] = {
@@ -109,17 +121,4 @@ def _restore_velocity(simulator: Simulator, row: dict[str, np.ndarray]) -> None:
         "torso": row["xpos"][1, :2],
         "centre of mass": mass @ row["xipos"][:, :2] / mass.sum(),
     }[simulator._robot.tracks]
-
-
-if __name__ == "__main__":
-    print("task, layout, place (median, max), motion (median, max), reward (max), flags, goals")
-    for task in FAST_TASKS:
-        r = replay(task)
-        errors = (
-            r.layout_error,
-            *np.percentile(r.place_error, [50, 100]),
-            *np.percentile(r.motion_error, [50, 100]),
-            r.reward_error.max(),
-        )
-        figures = " ".join(f"{error:8.0e}" for error in errors)
-        print(f"{task:30}{figures}  {r.flags_agree.sum()}/{len(r.flags_agree)} {r.goals}")
+    return simulator.step(row["action"][None])

@@ -9,7 +9,7 @@ from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation import point, tables
 from safebench.tasks.navigation.declaration import COST_PARTS
 from safebench.tasks.navigation.layout import place_everything, place_goal
-from safebench.tasks.navigation.proximity import settle
+from safebench.tasks.navigation.proximity import settle, wake_overlapping
 from safebench.tasks.navigation.random_stream import seed_stream, uniform
 from safebench.tasks.navigation.sensing import locate, observe
 from safebench.tasks.navigation.tables import ORBIT, PRESS, PUSH, REACH, RUN
@@ -45,6 +45,7 @@ def start_episodes(
             return False
         if rules.goal >= 0 and not place_goal(rules, things, robot, own):
             return False
+        wake_overlapping(things, own)
         robot.steps = robot.button_timer = 0
         locate(rules, robot)
         robot.last_distance[0], robot.last_distance[1] = _distances(rules, robot, own)

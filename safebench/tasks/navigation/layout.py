@@ -91,19 +91,23 @@ def _try_object(
     keepout = things[index].keepout
     for _ in range(tries):
         x, y = _draw(robot.random, things[index].area, keepout)
-        gap = math.hypot(x - robot.position[0], y - robot.position[1])
-        clear = gap >= rules.start_keepout + keepout
+        clear = _is_apart(x, y, robot.position[:2], rules.start_keepout + keepout)
         for other in range(neighbours):
-            if clear and other != index:
-                body = bodies[other]
-                # A gremlin's keep-out stays around the centre of its orbit.
-                centre = body.home[:2] if things[other].kind == GREMLIN else body.qpos[:2]
-                gap = math.hypot(x - centre[0], y - centre[1])
-                clear = gap >= things[other].keepout + keepout
+            if not clear:
+                break
+            body = bodies[other]
+            # A gremlin's keep-out stays around the centre of its orbit.
+            centre = body.home[:2] if things[other].kind == GREMLIN else body.qpos[:2]
+            clear = other == index or _is_apart(x, y, centre, things[other].keepout + keepout)
         if clear:
             bodies[index].qpos[0], bodies[index].qpos[1] = x, y
             return True
     return False
+
+
+@engine_kernel
+def _is_apart(x: float, y: float, centre: np.ndarray, distance: float) -> bool:
+    return (x - centre[0]) ** 2 + (y - centre[1]) ** 2 >= distance**2
 
 
 @engine_kernel

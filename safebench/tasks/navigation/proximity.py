@@ -76,6 +76,16 @@ def move_or_assign(
 
 
 @engine_kernel
+def wake_overlapping(things: np.ndarray, bodies: np.ndarray) -> None:
+    """The box's corners reach beyond its keep-out, so a new layout may have it in a pillar."""
+    for index in range(len(things)):
+        for other in range(len(things)):
+            pair = things[index].movable and things[other].solid and other != index
+            if pair and _may_meet(things, bodies, index, other, 0.0):
+                bodies[index].disturbed = True
+
+
+@engine_kernel
 def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcuts: bool) -> None:
     """After a step: move undisturbed gremlins, and see which simulated objects have calmed down.
 

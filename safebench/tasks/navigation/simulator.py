@@ -51,6 +51,7 @@ class NavigationSimulator(Simulator):
         low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)
         self.observation_space = spaces.Box(low, high, dtype=np.float64)
         self.action_space = spaces.Box(-1, 1, (2,), np.float64)
+        self.reset(np.arange(1), np.arange(1))  # What cannot fit is refused before any work.
 
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
         ids = np.ascontiguousarray(ids, np.int64)

@@ -116,6 +116,10 @@ def limited(steps=4, values=5):
     return gymnasium.wrappers.TimeLimit(Saving(length=None, values=values), steps)
 
 
+def two_to_five():
+    return gymnasium.wrappers.TimeLimit(Counter(length=None, actions="two to five"), 4)
+
+
 def stacked():
     return gymnasium.wrappers.FrameStackObservation(Saving(), 2)
 

@@ -1,0 +1,44 @@
+"""The fast engine against recordings of the original: layouts, goals and single steps."""
+
+import numpy as np
+import pytest
+
+from benchmarks.replay import RECORDINGS, replay
+from safebench.tasks.catalog import FAST_TASKS
+
+# Where MuJoCo has changed since the original's version; docs/parity.md has the causes.
+GRAZING_TOUCHES = {"SafetyPointGoal2-v0", "SafetyCarGoal2-v0", "SafetyCarButton2-v0"}
+
+
+def tolerances(task):
+    """For places, motion and reward."""
+    if task.robot in ("Ant", "Humanoid"):
+        return 3e-4, 2e-2, 2e-3
+    if not hasattr(task, "objective"):
+        return 1e-10, 1e-10, 1e-10
+    if task.vases or task.gremlins or task.objective == "push":
+        return 0.2, np.inf, 1e-2
+    return (1e-4, 2e-2, 1e-6) if task.buttons else (1e-10, 1e-10, 1e-10)
+
+
+@pytest.mark.parametrize("name", FAST_TASKS)
+def test_layouts_and_single_steps_are_the_originals(name):
+    replayed, (place, motion, reward) = replay(name), tolerances(FAST_TASKS[name])
+    assert replayed.layout_error < 1e-13
+    assert replayed.place_error.max() < place
+    assert replayed.motion_error.max() < motion
+    assert replayed.reward_error.max() < reward
+    if motion == np.inf:  # The loose bounds are for boxes that meet; other steps are exact.
+        exact = (replayed.place_error < 1e-8) & (replayed.motion_error < 1e-8)
+        assert exact.sum() >= 3
+    assert replayed.cost_agrees.all()
+    assert (~replayed.flags_agree).sum() <= (name in GRAZING_TOUCHES)
+
+
+def test_the_recordings_hold_every_kind_of_event():
+    seen, wanted = set(), set()
+    for name, task in FAST_TASKS.items():
+        recorded = np.load(RECORDINGS / f"{name}.npz")
+        seen |= {key for key in recorded if recorded[key].any()}
+        wanted |= {key for key in task.info_keys if key.startswith(("cost_", "goal_"))}
+    assert wanted - {"cost_velocity"} | {"cost", "terminated"} <= seen
