@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from safebench.cost_names import TOTAL_COST
 from safebench.statistics import Verdict
 
 FORMAT = 1
-TOTAL_COST = "cost"
-"""The name of the one constraint of a run that limits the task's whole cost."""
 GROUPS = ("run", "train", "select", "loss", "seconds")
 """Of the columns of `progress.csv`. Those of `run` have no prefix."""
 

@@ -13,9 +13,9 @@ from typing import Any, Literal, get_args
 from pydantic import Field
 
 from safebench import user_code
+from safebench.cost_names import TOTAL_COST
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import Declared, Int, spelling
-from safebench.tasks.hosted.costs import TOTAL
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
 from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
@@ -38,7 +38,7 @@ class Task:
     """As recorded: a built-in id, a Gymnasium id, `module:factory`, or `file.py:factory`."""
     engine: Engine
     args: dict[str, Any] = field(default_factory=dict)
-    constraints: tuple[str, ...] = (TOTAL,)
+    constraints: tuple[str, ...] = (TOTAL_COST,)
     """The names of the C costs that its simulator reports."""
     info_keys: tuple[str, ...] = ()
     """The K `info` values that its simulator reports."""
@@ -193,7 +193,7 @@ def _recordable(args: dict[str, Any]) -> dict[str, Any]:
 def parts_by_constraint(declaration: Declaration | ReferenceTask) -> dict[str, tuple[str, ...]]:
     """Every name that can be limited on a built-in task. A step costs 1 if any part occurs."""
     parts = tuple(part for group in declaration.cost_groups.values() for part in group)
-    return {TOTAL: parts, **declaration.cost_groups, **{part: (part,) for part in parts}}
+    return {TOTAL_COST: parts, **declaration.cost_groups, **{part: (part,) for part in parts}}
 
 
 def _constraint_names(
@@ -206,7 +206,7 @@ def _constraint_names(
                 f"got {constraints} cost limits, but {task} has {len(groups)} kinds of cost "
                 f"({', '.join(groups) or 'none'}). Give one limit for the total, or name each."
             )
-        return (TOTAL,) if constraints == 1 else groups
+        return (TOTAL_COST,) if constraints == 1 else groups
     for name in constraints:
         if name not in parts_by_constraint(declaration):
             raise unknown_name(f"cost of {task}:", name, parts_by_constraint(declaration))

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from safebench.cost_names import TOTAL_COST
 from safebench.errors import UsageError, unknown_name
-
-TOTAL = "cost"
-"""The name of the constraint on a task's whole cost."""
 
 
 def names_in_order(cost: Any, count: int) -> tuple[str, ...]:
     """The constraints that `count` unnamed limits stand for, given one step's cost."""
     if count == 1:
-        return (TOTAL,)
+        return (TOTAL_COST,)
     if isinstance(cost, Mapping) and len(cost) == count:
         return tuple(map(str, cost))
     return tuple(map(str, range(count)))
@@ -28,7 +26,7 @@ def read_costs(cost: Any, info: Mapping[str, Any], constraints: Sequence[str]) -
     """One number per constraint. `cost` is a number, a vector, a dict, or None if there is none."""
     by_name = {str(key): value for key, value in cost.items()} if isinstance(cost, Mapping) else {}
     numbered = set(constraints) == set(map(str, range(len(constraints))))
-    if (numbered or list(constraints) == [TOTAL]) and not by_name.keys() >= set(constraints):
+    if (numbered or list(constraints) == [TOTAL_COST]) and not by_name.keys() >= set(constraints):
         entries = _entries(list(by_name.values()) if by_name else cost, "the cost")
         if len(entries) != len(constraints):
             names = list(by_name) or _named_in(info)
@@ -46,7 +44,7 @@ def _named_cost(name: str, by_name: dict[str, Any], cost: Any, info: Mapping[str
         value = by_name[name]
     elif f"cost_{name}" in info:
         value = info[f"cost_{name}"]
-    elif name == TOTAL and not by_name:
+    elif name == TOTAL_COST and not by_name:
         value = cost
     else:
         raise UsageError(

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from safebench.cost_names import TOTAL_COST
 from safebench.tasks.hosted.copies import SeparateCopies
-from safebench.tasks.hosted.costs import TOTAL
 
 
 def build(
@@ -67,7 +67,7 @@ class Original:
         if "x_velocity" in info:
             info["cost_velocity"] = total
         costs = {
-            name: total if name == TOTAL else max(info[f"cost_{part}"] for part in parts)
+            name: total if name == TOTAL_COST else max(info[f"cost_{part}"] for part in parts)
             for name, parts in self._parts.items()
         }
         return obs, reward, costs, terminated, truncated, {"goal_met": False, **info}
