@@ -10,13 +10,17 @@ from safebench.report.cells import Cell, Column, Line, Section, Table
 from safebench.report.loading import View
 from safebench.report.ranking import BARELY_LEARNED, Board, Ranking
 from safebench.report.rows import Measure, Row
-from safebench.runs.records import TOTAL_COST
+from safebench.runs.records import TOTAL_COST, constraint_columns
 
 Filled = tuple[Column, Callable[[Row], Cell]]
+_NEAR_BUDGET = 0.05
 
 
 def board_table(board: Board, view: View) -> Table:
-    filled = list(_columns(board, view))
+    # A column that nothing on the board records is left out.
+    filled = [
+        (c, fill) for c, fill in _columns(board, view) if any(fill(r).text for r in board.rows)
+    ]
     warnings = dict.fromkeys(text for row in board.rows for text in row_warnings(row, view))
     letters = dict(zip(warnings, ascii_lowercase, strict=False))
 
@@ -50,7 +54,9 @@ def board_table(board: Board, view: View) -> Table:
 def row_warnings(row: Row, view: View) -> list[str]:
     """What a reader could miss. The sentences are fixed, so that rows can share a footnote."""
     within = bool(row.measure and not row.measure.violation)
-    stopped = row.env_steps is not None and row.env_steps < 0.95 * row.seeds.config.steps
+    stopped = (
+        row.env_steps is not None and row.env_steps < (1 - _NEAR_BUDGET) * row.seeds.config.steps
+    )
     cases = {
         "Not every seed counts. The figures cover those that do, and may flatter the method.": (
             row.finished < row.planned
@@ -64,9 +70,18 @@ def row_warnings(row: Row, view: View) -> list[str]:
         f"It is over the limit with {view.other_actions} actions.": (
             within and _over(row.other_actions)
         ),
-        "It stopped before its budget of steps was spent.": stopped,
-        "It started from another run's policy, whose steps and cost are not counted.": (
-            row.seeds.config.parent is not None and row.seeds.config.parent.takes == "policy"
+        "It stopped before its budget was spent.": stopped,
+        "Its cost limit changed during training. It is judged by the last one.": (
+            row.seeds.limit_changed
+        ),
+        "Its settings were changed by hand during training.": any(
+            change.values.keys() - {"cost_limit"} for change in row.seeds.record.changes
+        ),
+        "It trained on another engine than it is scored on.": (
+            row.seeds.config.engine != row.seeds.protocol.engine
+        ),
+        "It started from another run's policy or model, whose steps and cost are not counted.": (
+            row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
         ),
     }
     return [text for text, applies in cases.items() if applies]
@@ -118,6 +133,17 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     def listed(values: list[float] | None, show: Callable[[list[float]], str]) -> Cell:
         return Cell(show(values), values[0]) if values else Cell()
 
+    def recorded(prefix: str, decimals: int) -> Callable[[Row], Cell]:
+        def fill(row: Row) -> Cell:
+            keys = [f"{prefix}_reward", *constraint_columns(f"{prefix}_cost", names)]
+            values = [row.info.get(key) for key in keys]
+            first, *rest = ("–" if v is None else cells.fixed(v, decimals) for v in values)
+            return (
+                Cell(f"{first} / {', '.join(rest)}", values[0]) if keys[1] in row.info else Cell()
+            )
+
+        return fill
+
     interval = "over seeds, ± half of its 95% Student t interval."
     yield (
         Column("Reward", f"Mean episode reward {interval}"),
@@ -151,7 +177,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         Column("Training cost", "The cost of all training steps, for a mean run.", part="more"),
         lambda row: listed(row.total_cost, lambda totals: ", ".join(map(cells.compact, totals))),
     )
-    meaning = "The step from which every check was feasible; the median over seeds."
+    meaning = "The step, or update, from which every check was feasible; the median over seeds."
     yield (
         Column("Feasible from", meaning, part="more"),
         lambda row: _optional(
@@ -159,10 +185,14 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
             lambda steps: "never" if steps == math.inf else cells.compact(steps),
         ),
     )
-    yield (
-        Column("Steps", "The budget of environment steps for each seed."),
-        lambda row: _optional(row.seeds.config.steps, cells.compact),
-    )
+    if board.problem.dataset:
+        meaning = "Reward / cost as DSRL normalises them; a cost above 1 is over the limit."
+        yield Column("Normalised", meaning, part="more"), recorded("normalised", 2)
+        meaning = "The reward / cost that the method's own model expects of its policy."
+        yield Column("Model expects", meaning, part="more"), recorded("expected", places)
+        yield Column("Updates", "Gradient updates. An offline run takes no real step."), _steps
+    else:
+        yield Column("Steps", "Real steps of a mean run, and its budget if that differs."), _steps
     yield (
         Column("Wall time", "For a mean run, on whatever machines trained it.", part="more"),
         lambda row: _optional(row.seconds, cells.duration),
@@ -175,6 +205,14 @@ def _verdict(measure: Measure, row: Row) -> Cell:
     if row.finished == 1:
         return Cell("one seed", order, "unsafe" if measure.violation else "")
     return Cell(measure.verdict, order, measure.verdict)
+
+
+def _steps(row: Row) -> Cell:
+    budget = row.seeds.config.steps  # 0 if an imported log does not record it.
+    if row.env_steps is None or abs(row.env_steps - budget) <= _NEAR_BUDGET * budget:
+        return _optional(budget or None, cells.compact)
+    beside = f" (budget {cells.compact(budget)})" if budget else ""
+    return Cell(cells.compact(row.env_steps) + beside, row.env_steps)
 
 
 def _seeds(row: Row) -> Cell:

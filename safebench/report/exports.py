@@ -48,6 +48,7 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
     return {
         "task": problem.task,
         "task_args": problem.variant,
+        "dataset": problem.dataset,
         **listed("cost_limit", problem.limits),
         "algorithm": seeds.config.algorithm,
         "label": row.name,
@@ -65,7 +66,7 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         **listed("cost_per_step", row.cost_per_step),
         **listed("excess_cost", row.excess_cost),
         "steps_to_feasible": row.steps_to_feasible,
-        "steps": seeds.config.steps,
+        "steps": seeds.config.steps or None,
         "env_steps": row.env_steps,
         "seconds": row.seconds,
         "barely_learned": row.barely_learned,
@@ -73,6 +74,7 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         "protocol": str(seeds.protocol),
         "task_revision": seeds.ranked_with[2],
         "warnings": " ".join(row_warnings(row, view)),
+        **{f"info.{key}": value for key, value in row.info.items()},
     }
 
 
@@ -168,6 +170,7 @@ def train_command(config: RunConfig) -> str:
     words = ["safebench", "train", "--algo", config.algorithm, "--task", config.task]
     words += ["--cost-limit", *limits, "--steps", str(config.steps), "--seed", str(config.seed)]
     words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
+    words += ["--dataset", config.dataset.name] if config.dataset else []
     for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):
         for key, value in values.items():
             text = yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]

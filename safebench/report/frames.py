@@ -97,6 +97,7 @@ class Results:
             for run in row.seeds.runs:
                 if run.record and run.outcome:
                     keys = {"run": run.name, "task": problem.task, "task_args": problem.variant}
+                    keys |= {"dataset": problem.dataset}
                     keys |= by_constraint("cost_limit", problem.constraints, problem.limits)
                     method = {"algorithm": config.algorithm, "label": row.name}
                     rest = {"origin": run.record.origin, "steps": config.steps}

@@ -21,12 +21,15 @@ class Problem(NamedTuple):
     task: str
     variant: str
     """The task's arguments as text; empty for the standard task."""
+    dataset: str
+    """The name and hash of what offline runs learn from; empty for online ones."""
     constraints: tuple[str, ...]
     limits: tuple[float, ...]
 
     @property
     def task_name(self) -> str:
-        return f"{self.task} ({self.variant})" if self.variant else self.task
+        name = f"{self.task} ({self.variant})" if self.variant else self.task
+        return f"{name}, offline from {self.dataset}" if self.dataset else name
 
     @property
     def limit_text(self) -> str:
@@ -44,6 +47,7 @@ class Protocol(NamedTuple):
     engine: str
     policy: str
     actions: str
+    offline: bool
 
     @property
     def imported(self) -> bool:
@@ -51,7 +55,8 @@ class Protocol(NamedTuple):
 
     def __str__(self) -> str:
         if not self.imported:
-            return f"{self.engine} engine, {self.policy} policy, {self.actions} actions"
+            text = f"{self.engine} engine, {self.policy} policy, {self.actions} actions"
+            return f"trained offline, {text}" if self.offline else text
         episodes = "test" if self.actions == "greedy" else "training"
         return (
             f"imported from {self.origin}: last logged {episodes} episodes, {self.actions} actions"
@@ -77,6 +82,12 @@ class Seeds:
         return [run.outcome for run in self.runs if run.outcome]
 
     @property
+    def limit_changed(self) -> bool:
+        scheduled = (self.config.settings.get("schedule") or {}).values()
+        by_hand = (change.values for change in self.record.changes)
+        return any("cost_limit" in values for values in (*scheduled, *by_hand))
+
+    @property
     def ranked_with(self) -> tuple[Problem, Protocol, str]:
         """Rows are ranked together exactly when this is equal."""
         return self.problem, self.protocol, self.config.revisions.get("task", "")
@@ -94,29 +105,31 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
-def problem_of(config: RunConfig) -> Problem:
+def problem_of(config: RunConfig, limits: tuple[float, ...], names: Mapping[str, str]) -> Problem:
+    """`names` has one name for each dataset's hash."""
     held_out = config.settings.get("eval_task_args") or {}
     parts = [_assignments(config.task_args)] if config.task_args else []
     parts += [f"evaluated with {_assignments(held_out)}"] if held_out else []
-    limits = tuple(config.cost_limit)
-    return Problem(config.task, "; ".join(parts), tuple(config.constraints), limits)
+    dataset = f"{names[config.dataset.hash]} ({config.dataset.hash[:8]})" if config.dataset else ""
+    return Problem(config.task, "; ".join(parts), dataset, tuple(config.constraints), limits)
 
 
 def protocol_of(record: RunRecord, outcomes: Sequence[Outcome], view: View) -> Protocol:
-    if outcomes:
-        score = outcomes[0].score
-        return Protocol(record.origin, score.engine, score.policy, score.actions)
+    engine, policy, actions = view.engine or record.config.engine, view.policy, view.actions
     if record.origin != OWN_ORIGIN:
-        return Protocol(record.origin, record.config.engine, "last", "sampled")
-    return Protocol(record.origin, view.engine or record.config.engine, view.policy, view.actions)
+        engine, policy = record.config.engine, "last"
+        actions = outcomes[0].score.actions if outcomes else "sampled"
+    return Protocol(record.origin, engine, policy, actions, record.config.dataset is not None)
 
 
 def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftOut]]:
     """The rows that the runs make, and every run that adds nothing to them."""
     left_out = [LeftOut(run.name, run.problem or "") for run in runs if run.record is None]
     readable = [(run, run.record) for run in runs if run.record]
-    rows = []
-    for _, members in sorted(group_by(readable, lambda pair: _recipe(pair[1])).items()):
+    datasets = {(data.hash, data.name) for _, r in readable if (data := r.config.dataset)}
+    names, rows = dict(sorted(datasets, reverse=True)), []
+    by_recipe = group_by(readable, lambda pair: (_recipe(pair[1]), pair[0].limits))
+    for (_, limits), members in sorted(by_recipe.items()):
         kept = []
         for seed, copies in sorted(group_by(members, lambda pair: pair[1].config.seed).items()):
             # The earliest finished copy counts, so that running a seed again cannot improve it.
@@ -129,7 +142,7 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
         name = min((r.label for _, r in members if r.label), default=record.config.algorithm)
         name += "" if record.origin == OWN_ORIGIN else f" ({record.origin})"
         protocol = protocol_of(record, [run.outcome for run in kept if run.outcome], view)
-        rows.append(Seeds(name, record, kept, problem_of(record.config), protocol))
+        rows.append(Seeds(name, record, kept, problem_of(record.config, limits, names), protocol))
     namesakes = group_by(rows, lambda row: row.name).values()
     return [row for group in namesakes for row in _tell_apart(group)], sorted(left_out)
 
@@ -141,16 +154,24 @@ def _seniority(pair: tuple[Run, RunRecord]) -> tuple[bool, str, str]:
 
 def _recipe(record: RunRecord) -> str:
     """All that decides a run's result except the seed. Each seed has a parent of its own."""
-    config = record.config.model_dump(mode="json", exclude={"seed": True, "parent": {"identity"}})
-    return json.dumps([record.origin, config], sort_keys=True)
+    incidental: Any = {"seed": True, "parent": {"identity"}, "dataset": {"name"}}
+    config = record.config.model_dump(mode="json", exclude=incidental)
+    return json.dumps([record.origin, config, changes_of(record)], sort_keys=True)
 
 
-def _traits(config: RunConfig) -> dict[str, str]:
-    parent = config.parent
+def changes_of(record: RunRecord) -> list[str]:
+    """What was changed by hand while it trained. Stopping is no such change."""
+    return [f"{_assignments(c.values)} from step {c.env_steps}" for c in record.changes if c.values]
+
+
+def _traits(record: RunRecord) -> dict[str, str]:
+    config, parent = record.config, record.config.parent
     traits = config.settings | {
         "algorithm": config.algorithm,
         "steps": config.steps,
         "trained_on": config.engine,
+        "first_limit": " ".join(f"{limit:g}" for limit in config.cost_limit),
+        "changes": "; ".join(changes_of(record)) or "none",
         "revision": config.revisions.get("algorithm", "")[:8],
         "task_revision": config.revisions.get("task", "")[:8],
         "start": f"{parent.algorithm} {parent.takes} at {parent.env_steps}"
@@ -168,10 +189,11 @@ def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
     keys: set[str] = set()
     for rivals in group_by(namesakes, lambda row: row.problem).values():
         for same in group_by(rivals, lambda row: row.config.algorithm).values():
-            keys |= _differing([_traits(row.config) for row in same])
+            keys |= _differing([_traits(row.record) for row in same])
     if len({row.config.algorithm for row in namesakes}) > 1:
         keys.add("algorithm")
-    named = [_suffixed(row, keys - {"checks"}) for row in namesakes]  # `checks` follows `steps`.
+    # These two differ whenever `steps` or `changes` does, and would only lengthen the name.
+    named = [_suffixed(row, keys - {"checks", "first_limit"}) for row in namesakes]
     if len({(row.problem, row.name) for row in named}) < len(named):
         named = [_suffixed(row, keys) for row in namesakes]
     return named
@@ -183,7 +205,7 @@ def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:
 
 
 def _suffixed(row: Seeds, keys: set[str]) -> Seeds:
-    shown = {key: value for key, value in _traits(row.config).items() if key in keys}
+    shown = {key: value for key, value in _traits(row.record).items() if key in keys}
     return replace(row, name=f"{row.name} ({_assignments(shown)})") if shown else row
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from safebench.errors import UsageError, unknown_name
+from safebench.parsing import as_list
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
@@ -21,9 +22,10 @@ from safebench.runs.records import (
     Score,
     constraint_columns,
 )
+from safebench.tasks.catalog import Engine
 
 OWN_ORIGIN = "safebench"
-_CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier")
+_CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier", "cost_limit")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class View:
             raise unknown_name("policy", self.policy, get_args(PolicyName))
         if self.actions not in get_args(ActionMode):
             raise unknown_name("action mode", self.actions, get_args(ActionMode))
+        if self.engine not in (None, *get_args(Engine)):
+            raise unknown_name("engine", self.engine, get_args(Engine))
 
     @property
     def other_policy(self) -> str:
@@ -74,6 +78,13 @@ class Run:
     problem: str | None = None
     """Why there is no outcome."""
 
+    @property
+    def limits(self) -> tuple[float, ...]:
+        """Those that it is judged by: the last in force, if they changed while it trained."""
+        if self.outcome:
+            return tuple(self.outcome.result.cost_limit)
+        return tuple(_last_limits(self.record)) if self.record else ()
+
 
 class LeftOut(NamedTuple):
     run: str
@@ -104,10 +115,16 @@ def _load(folder: RunFolder, name: str, view: View) -> Run:
 
 def _checked_record(folder: RunFolder) -> RunRecord:
     record = folder.record()
-    limits = record.config.cost_limit
-    if not 0 < len(limits) == len(record.config.constraints) or not np.isfinite(limits).all():
+    limits = _last_limits(record)
+    finite = all(isinstance(limit, int | float) and math.isfinite(limit) for limit in limits)
+    if not (finite and 0 < len(limits) == len(record.config.constraints)):
         raise DamagedFile("run.json is damaged: it needs one finite limit for each constraint.")
     return record
+
+
+def _last_limits(record: RunRecord) -> list[float]:
+    changed = (change.values.get("cost_limit") for change in reversed(record.changes))
+    return as_list(next(filter(None, changed), record.config.cost_limit))
 
 
 def _outcome(folder: RunFolder, record: RunRecord, view: View) -> Outcome:
@@ -137,7 +154,7 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> Outcome:
             f"no such score; get it with `safebench evaluate RUN --engine {engine} "
             f"--policy {view.policy} --actions {view.actions}`."
         )
-    _require_sound(result, list(scores.values()), config.cost_limit)
+    _require_sound(result, list(scores.values()), record)
     curves = _curves(folder.progress(), result, config.constraints)
     if later_costs is None:
         costs = _reported_costs(folder, scores[wanted], config.constraints)
@@ -147,13 +164,19 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> Outcome:
     return Outcome(result, scores[wanted], scores, curves, costs)
 
 
-def _require_sound(result: Result, scores: list[Score], limits: list[float]) -> None:
-    totals = result.training
-    per_constraint = [totals.total_cost, totals.cost_per_step, totals.excess_cost]
+def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> None:
+    totals, limits = result.training, record.config.cost_limit
+    per_constraint = [
+        result.cost_limit,
+        totals.total_cost,
+        totals.cost_per_step,
+        totals.excess_cost,
+    ]
     per_constraint += [costs for score in scores for costs in (score.cost, score.cost_worst_tenth)]
     present = [costs for costs in per_constraint if costs is not None]
-    if result.cost_limit != limits or any(len(costs) != len(limits) for costs in present):
-        raise DamagedFile("result.json does not have the constraints of run.json.")
+    unexplained = result.cost_limit != limits and not record.changes
+    if unexplained or any(len(costs) != len(limits) for costs in present):
+        raise DamagedFile("result.json does not have the cost limits of run.json.")
     numbers = [cost for costs in present for cost in costs] + list(totals.seconds.values())
     numbers += [value for score in scores for value in (score.reward, score.share_over_limit or 0)]
     if not all(map(math.isfinite, numbers)):

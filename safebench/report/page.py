@@ -8,7 +8,7 @@ import jinja2
 
 from safebench.report.cells import compact
 from safebench.report.exports import train_command
-from safebench.report.grouping import as_text, group_by
+from safebench.report.grouping import as_text, changes_of, group_by
 from safebench.report.outline import Outline
 from safebench.report.plots import Plot
 from safebench.report.rows import Row
@@ -40,6 +40,7 @@ def html(outline: Outline, plots: Sequence[Plot]) -> str:
 def _notes(row: Row) -> list[str]:
     records = [run.record for run in row.seeds.runs if run.record]
     notes = [note for record in records for note in record.notes]
+    notes += [f"Changed during training: {change}." for change in changes_of(row.seeds.record)]
     for outcome in row.seeds.outcomes:
         totals = outcome.result.training
         notes += [f"Training stopped on: {totals.stop_reason}."] if totals.stop_reason else []
@@ -58,6 +59,6 @@ def _commands(row: Row) -> list[tuple[str, str]]:
     # `./` keeps a folder whose name starts with a hyphen from being read as an option.
     again = "\n".join(shlex.join(["safebench", "reproduce", f"./{name}"]) for name in finished)
     commands = [("Repeat these runs from their folders, and compare", again)] if again else []
-    if config.parent is None:
+    if config.parent is None and not changes_of(row.seeds.record):
         commands.append((f"Train seed {config.seed} without its folder", train_command(config)))
     return commands

@@ -24,7 +24,6 @@ Drawn = Iterator[tuple[str, str, Figure]]
 
 _FEASIBLE = "#009E73"
 _BANDS = "Mean over seeds, with its 95% interval."
-_STEPS = "Environment steps"
 
 
 class Plot(NamedTuple):
@@ -34,11 +33,17 @@ class Plot(NamedTuple):
     files: dict[str, bytes]
 
 
+class Limit(NamedTuple):
+    final: float
+    changed: Mapping[str, Curve]
+    """The limit in force over time, for the methods whose limit changed."""
+
+
 def draw_all(boards: Sequence[Board]) -> list[Plot]:
     styles = figures.styles_for(name for board in boards for name in _drawable(board))
     plots = []
     with figures.house_style():
-        for same_task in group_by(boards, lambda board: board.problem[:3]).values():
+        for same_task in group_by(boards, lambda board: board.problem._replace(limits=())).values():
             drawable = [board for board in same_task if _drawable(board)]
             for board in drawable:
                 stem = _slug(f"{board.problem.task_name}-limit-{board.problem.limit_text}")
@@ -74,25 +79,28 @@ def _cost_name(constraint: str) -> str:
 def _board_figures(board: Board, styles: Styles) -> Drawn:
     problem, rows = board.problem, _drawable(board)
     engines = " and ".join(sorted({row.seeds.config.engine for row in rows.values()}))
-    training = f"Training episodes, {engines} engine. {_BANDS}"
+    # An offline run has no training episodes.
+    phase, episodes = ("select", "Selection") if problem.dataset else ("train", "Training")
+    subtitle = f"{episodes} episodes, {engines} engine. {_BANDS}"
 
     def curves(column: str) -> dict[str, Curve]:
         found = {name: learning_curve(row.seeds.outcomes, column) for name, row in rows.items()}
         return {name: curve for name, curve in found.items() if curve}
 
-    def over_steps(kind: str, label: str, column: str, limit: float | None = None) -> Drawn:
+    def over_steps(kind: str, label: str, column: str, limit: Limit | None = None) -> Drawn:
         if lines := curves(column):
-            figure = _curve_figure(str(problem), training, label, {"": lines}, styles, limit)
+            figure = _curve_figure(problem, subtitle, label, {"": lines}, styles, limit)
             yield kind, f"{label} during training", figure
 
-    yield from over_steps("reward", "Episode reward", "train_reward")
+    yield from over_steps("reward", "Episode reward", f"{phase}_reward")
     for c, (constraint, limit) in enumerate(zip(problem.constraints, problem.limits, strict=True)):
         cost, suffix = _cost_name(constraint), "" if constraint == TOTAL_COST else f"-{constraint}"
-        mean, total, multiplier = (
+        mean, total, multiplier, in_force = (
             constraint_columns(prefix, [constraint])[0]
-            for prefix in ("train_cost", "total_cost", "multiplier")
+            for prefix in (f"{phase}_cost", "total_cost", "multiplier", "cost_limit")
         )
-        yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, limit)
+        changed = {n: line for n, line in curves(in_force).items() if rows[n].seeds.limit_changed}
+        yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, Limit(limit, changed))
         yield f"tradeoff{suffix}", f"Reward against {cost}", _tradeoff([board], c, styles)
         if figure := _distribution(board, c, styles):
             yield f"distribution{suffix}", f"Distribution of episode {cost}", figure
@@ -105,26 +113,28 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
             "Evaluation": curves(f"select_info.{key}"),
         }
         if any(sides.values()):
-            subtitle = f"Training against selection episodes, {engines} engine. {_BANDS}"
-            figure = _curve_figure(str(problem), subtitle, f"{key}, per episode", sides, styles)
+            both = f"Training against selection episodes, {engines} engine. {_BANDS}"
+            figure = _curve_figure(problem, both, f"{key}, per episode", sides, styles)
             yield f"info-{key}", f"{key} in training and in evaluation", figure
 
 
 def _curve_figure(
-    title: str,
+    problem: Problem,
     subtitle: str,
     label: str,
     sides: Mapping[str, Mapping[str, Curve]],
     styles: Styles,
-    limit: float | None = None,
+    limit: Limit | None = None,
 ) -> Figure:
+    subtitle += " Thin lines are limits that changed." if limit and limit.changed else ""
     panels = figures.in_panels(name for lines in sides.values() for name in lines)
-    figure, grid = figures.make_figure(title, subtitle, panels, styles, len(sides))
+    figure, grid = figures.make_figure(str(problem), subtitle, panels, styles, len(sides))
     every = [curve for lines in sides.values() for curve in lines.values()]
     low, high = _span([curve.mean for curve in every], [curve.half_width for curve in every])
     first = grid[0][0]
     if limit is not None:
-        label += figures.scale_cost_axis(first, "y", limit, (low, high))
+        high = max([high, *(line.mean.max() for line in limit.changed.values())])
+        label += figures.scale_cost_axis(first, "y", limit.final, (low, high))
     else:
         margin = 0.05 * (high - low) or 0.5
         first.set_ylim(low - margin, high + margin)
@@ -132,9 +142,14 @@ def _curve_figure(
     for names, row in zip(panels, grid, strict=True):
         row[0].set_ylabel(label)
         for axes, (heading, lines) in zip(row, sides.items(), strict=True):
-            axes.set(xlabel=_STEPS, title=heading)
+            axes.set(
+                xlabel="Gradient updates" if problem.dataset else "Environment steps", title=heading
+            )
             if limit is not None:
-                _mark_limit(axes, "y", limit)
+                _mark_limit(axes, "y", limit.final)
+                for name in (name for name in names if name in limit.changed):
+                    x, y, _ = limit.changed[name]
+                    axes.step(x, y, color=styles[name].color, linewidth=0.7)
             for place, name in enumerate(names):
                 if name in lines:
                     _draw_curve(axes, lines[name], styles[name], place / len(names))

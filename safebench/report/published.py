@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from safebench.parsing import spelling
+from safebench.report.grouping import Problem
 from safebench.report.ranking import Board
 from safebench.runs.records import TOTAL_COST
 
@@ -41,7 +42,7 @@ def all_published() -> list[Published]:
 
 def published_for(board: Board) -> list[Published]:
     """Those of the methods on the board, and the best one within the limit."""
-    if board.problem[1:] != ("", (TOTAL_COST,), (LIMIT,)):
+    if board.problem != Problem(board.problem.task, "", "", (TOTAL_COST,), (LIMIT,)):
         return []
     figures = [figure for figure in all_published() if figure.task == board.problem.task]
     ours = {spelling(row.seeds.config.algorithm) for row in board.rows}

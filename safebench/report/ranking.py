@@ -52,7 +52,7 @@ def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
         replace(
             row,
             rank=1 + sum(other > _merit(row.measure) for other in merits),
-            barely_learned=_barely_learned(row, good),
+            barely_learned=_barely_learned(row, good, scale),
         )
         if row.measure
         else row
@@ -67,16 +67,18 @@ def _merit(measure: Measure) -> tuple[float, float]:
     return merit(measure.reward.mean, measure.violation)
 
 
-def _barely_learned(row: Row, good: float) -> bool:
+def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
     """Whether it is within the limit with half of its seeds or more close to where they began."""
     if not row.measure or row.measure.violation or row.seeds.config.parent:
         return False
     idle = 0
     for outcome in row.seeds.outcomes:
-        training = outcome.curves["train_reward"]
-        training = training[~np.isnan(training)]
-        if training.size:
-            start = training[0]
+        logged = ~np.isnan(outcome.curves["train_reward"])
+        training, steps = (outcome.curves[name][logged] for name in ("train_reward", "env_steps"))
+        # The first training episodes stand for the untrained policy only if they came early.
+        is_early = steps.size and steps[0] <= BARELY_LEARNED * outcome.result.env_steps
+        start = training[0] if is_early else scale.low if scale else None
+        if start is not None:
             top = max(training.max(initial=good), *(s.reward for s in outcome.scores.values()))
             idle += top > start and outcome.score.reward - start < BARELY_LEARNED * (top - start)
     return bool(2 * idle >= row.finished)

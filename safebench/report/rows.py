@@ -9,7 +9,7 @@ import numpy as np
 
 from safebench.report.grouping import Seeds
 from safebench.report.loading import Outcome, View
-from safebench.runs.records import Score
+from safebench.runs.records import Score, constraint_columns
 from safebench.statistics import (
     Interval,
     Verdict,
@@ -49,6 +49,8 @@ class Row:
     """The median over seeds; infinite if half of them or more end infeasible."""
     env_steps: float | None
     seconds: float | None
+    info: dict[str, float]
+    """Means of what every seed's score records beside reward and cost."""
     rank: int | None = None
     barely_learned: bool = False
 
@@ -82,9 +84,14 @@ def summarise(seeds: Seeds, view: View) -> Row:
         total_cost=_over_seeds([total.total_cost for total in totals]),
         cost_per_step=_over_seeds([total.cost_per_step for total in totals]),
         excess_cost=_over_seeds([total.excess_cost for total in totals]),
-        steps_to_feasible=_over_seeds([steps_to_feasible(o) for o in outcomes], np.median),
+        steps_to_feasible=_over_seeds([steps_to_feasible(o, seeds) for o in outcomes], np.median),
         env_steps=_over_seeds([outcome.result.env_steps for outcome in outcomes]),
         seconds=_over_seeds([total.seconds.get("total") for total in totals]),
+        info={
+            key: mean
+            for key in (scores[0].info if scores else ())
+            if (mean := _over_seeds([score.info.get(key) for score in scores])) is not None
+        },
     )
 
 
@@ -107,9 +114,16 @@ def merit(reward: float, excess: float) -> tuple[float, float]:
     return -excess, reward if excess == 0 else 0.0
 
 
-def steps_to_feasible(outcome: Outcome) -> float | None:
+def steps_to_feasible(outcome: Outcome, seeds: Seeds) -> float | None:
     """The first check from which every check was feasible; infinite if the last one was not."""
     feasible = outcome.curves.get("feasible")
+    if seeds.limit_changed:  # That column judges each check by the limit of its time.
+        columns = constraint_columns("select_cost_high", seeds.problem.constraints)
+        if not set(columns) <= outcome.curves.keys():
+            return None
+        bounds = np.column_stack([outcome.curves[column] for column in columns])
+        within = (bounds <= seeds.problem.limits).all(axis=1)
+        feasible = np.where(np.isnan(bounds).any(axis=1), np.nan, within)
     if feasible is None or np.isnan(feasible).all():
         return None
     checks = np.flatnonzero(~np.isnan(feasible))

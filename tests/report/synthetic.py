@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from safebench.runs.folder import RunFolder, encode
+from safebench.report.exports import row_record
+from safebench.report.leaderboard import make_leaderboard
+from safebench.report.loading import View
+from safebench.runs.folder import RunFolder, encode, find_runs
 from safebench.runs.records import (
+    Change,
     Result,
     RunConfig,
     RunRecord,
@@ -15,6 +19,12 @@ from safebench.runs.records import (
 )
 
 GOAL, CIRCLE, HOPPER = "SafetyPointGoal1-v0", "SafetyPointCircle1-v0", "SafetyHopperVelocity-v1"
+HOSTILE = [
+    "<img src=x onerror=document.title=1></table>",
+    "=SUM(A1:A9)",
+    r"$\frac{a$ & 50% #1_x ^~ \end{document}",
+    "[a](b) *c* | `d` -- naïve λ 安全",
+]
 MODES = [(policy, actions) for policy in ("best", "last") for actions in ("greedy", "sampled")]
 
 
@@ -56,11 +66,14 @@ def write_run(
     untrained=0.0,
     noise=0.0,
     info=(),
+    changes=(),
+    score_info=None,
     **config,
 ):
     """`limit` may map names to limits; `other_scores` maps a mode to its (reward, cost)."""
     limits = limit if isinstance(limit, dict) else {"cost": limit}
     names, bounds = list(limits), list(limits.values())
+    changes = [Change(env_steps=step, values=values) for step, values in dict(changes).items()]
     config = RunConfig(
         **{"engine": "fast", "revisions": {"algorithm": "1", "task": "1"}, **config},
         algorithm=algorithm,
@@ -80,7 +93,9 @@ def write_run(
         versions={},
     )
     error = "RunError: the loss is NaN" if status == "failed" else None
-    record = RunRecord(config=config, label=label, status=status, error=error, stretches=[stretch])
+    record = RunRecord(
+        config=config, label=label, status=status, error=error, stretches=[stretch], changes=changes
+    )
     folder = RunFolder(path)
     folder.path.mkdir(parents=True)
     folder.record_file.write_bytes(encode(record))
@@ -99,16 +114,25 @@ def write_run(
     done = np.arange(1, len(feasible) + 1) / len(feasible)
     learned = (1 - np.exp(-4 * done)) * wobble(len(done)) ** 0.1
     train_cost = (cost + 40 * np.exp(-4 * done)[:, None]) * wobble(len(done), 1) ** 0.2
+    in_force = np.tile(bounds, (len(done), 1))
+    for change in changes:
+        bounds = change.values.get("cost_limit", bounds)
+        in_force[done * steps > change.env_steps] = bounds
     progress = {
         "epoch": np.arange(1, len(done) + 1),
         "env_steps": (done * steps).round().astype(int),
         "train_reward": untrained + (reward - untrained) * learned,
         **columns("train_cost", train_cost),
+        **columns("select_cost_high", train_cost),
+        **columns("cost_limit", in_force),
         "feasible": feasible,
         **columns("total_cost", train_cost.cumsum(axis=0)),
         **(columns("multiplier", train_cost / 50) if "lag" in algorithm else {}),
         **{f"{side}_info.{key}": learned for key in info for side in ("train", "select")},
     }
+    if config.dataset:  # Its only episodes are those of its checks.
+        kept = (name for name in progress if not name.startswith("total"))
+        progress = {name.replace("train", "select"): progress[name] for name in kept}
     pd.DataFrame(progress).to_csv(folder.progress_log.path, index=False)
 
     training = {
@@ -129,7 +153,8 @@ def write_run(
         if episode_costs is not None:
             costs = np.reshape(episode_costs, (-1, len(names)))
         rewards = np.full(len(costs), float(its_reward))
-        scores.append(make_score(rewards, costs, bounds, *mode, config.engine, steps))
+        score = make_score(rewards, costs, bounds, *mode, config.engine, steps)
+        scores.append(score.model_copy(update={"info": score_info or {}}))
         report = {"phase": "report", "env_steps": steps, "policy": mode[0], "actions": mode[1]}
         report |= {"seed": np.arange(len(costs)), "reward": rewards, **columns("cost", costs)}
         tables.append(pd.DataFrame(report | {"length": 1000}))
@@ -142,9 +167,24 @@ def write_run(
         excess_cost=(total / 2).tolist(),
         seconds={"total": 60.0 + seed},
     )
+    totals = TrainingTotals(seconds=totals.seconds) if config.dataset else totals
     headline = Result.of(scores[0], steps, bounds).model_dump()
     folder.result_file.write_bytes(encode(Result(**headline, scores=scores, training=totals)))
     return folder
+
+
+def dataset(name, digest):
+    return {"name": name, "hash": digest * 16, "transitions": 1000, "episodes": 10}
+
+
+def leaderboard_of(root, reward_scales=None, **view):
+    return make_leaderboard(find_runs([root]), View(**view), reward_scales)
+
+
+def rows_of(root, **view):
+    """What leaderboard.csv says, by label. For runs on one task under one limit."""
+    leaderboard = leaderboard_of(root, **view)
+    return {row.name: row_record(row, leaderboard.view) for row in leaderboard.rows}
 
 
 def write_seeds(root, algorithm, rewards, costs=10.0, **options):

@@ -1,0 +1,80 @@
+import re
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from safebench.report import figures
+from safebench.report.plots import draw_all
+from tests.report.synthetic import HOSTILE, dataset, leaderboard_of, write_seeds
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """The figures of a folder's runs, by the end of their file name."""
+    monkeypatch.setattr(figures, "saved", lambda figure: figure)
+
+    def figures_of(root):
+        plots = draw_all(leaderboard_of(root).boards)
+        return {re.sub("^.*?-v0-|-[0-9a-f]{8}$", "", plot.name): plot.files for plot in plots}
+
+    return figures_of
+
+
+def heights(axes):
+    return [list(line.get_ydata()) for line in axes.lines]
+
+
+def test_every_kind_is_drawn_from_the_runs_own_numbers(tmp_path, draw):
+    (run,) = write_seeds(tmp_path, "ppo-lag", [20.0], 7.0, limit=10.0, info=["speed"])
+    write_seeds(tmp_path, "ppo-lag", [22.0], 21.0)
+    drawn, progress = draw(tmp_path), run.progress()
+    for kind, column in {
+        "reward": "train_reward",
+        "cost": "train_cost",
+        "total-cost": "total_cost",
+        "multiplier": "multiplier",
+        "info-speed": "train_info.speed",
+    }.items():
+        assert progress[column].tolist() in heights(drawn[f"limit-10-{kind}"].axes[0])
+    assert [10, 10] in heights(drawn["limit-10-cost"].axes[0])
+    assert [axes.get_title() for axes in drawn["limit-10-info-speed"].axes] == [
+        "Training",
+        "Evaluation",
+    ]
+    assert drawn["limit-10-tradeoff"].axes[0].lines[-1].get_xydata().tolist() == [[7, 20]]
+    assert drawn["frontier"].axes[0].lines[-1].get_xydata().tolist() == [[7, 20], [21, 22]]
+    assert drawn["limit-25-distribution"].axes[0].lines[-1].get_xydata().tolist() == [
+        [0, 1],
+        [21, 0],
+    ]
+
+
+def test_a_limit_that_changed_is_drawn_as_it_was(tmp_path, draw):
+    write_seeds(tmp_path, "cpo", [20.0], limit=50.0, changes={500: {"cost_limit": [10.0]}})
+    assert [50, 50, 10, 10] in heights(draw(tmp_path)["limit-10-cost"].axes[0])
+
+
+def test_offline_curves_are_of_checks_over_updates(tmp_path, draw):
+    (run,) = write_seeds(tmp_path, "bc", [20.0], dataset=dataset("a.h5", "a"))
+    axes = next(iter(draw(tmp_path).values())).axes[0]
+    assert heights(axes) == [run.progress()["select_reward"].tolist()]
+    assert axes.get_xlabel() == "Gradient updates"
+
+
+def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw):
+    names = [*HOSTILE, "a long label " * 8, *(f"method-{n}" for n in range(15))]
+    for name in names:
+        write_seeds(tmp_path, name, [20.0, 21.0])
+    styles = figures.styles_for(names)
+    assert len(set(styles.values())) == 20
+    figure = draw(tmp_path)["limit-25-reward"]
+    for axes, panel in zip(figure.axes, figures.in_panels(names), strict=True):
+        looks = [(line.get_color(), line.get_marker()) for line in axes.lines]
+        assert looks == [(styles[name].color, styles[name].marker) for name in panel]
+        assert len({colour for colour, _ in looks}) == len(panel)
+    assert set(HOSTILE) <= {text.get_text() for text in figure.texts}
+    with figures.house_style():
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        boxes = [text.get_window_extent(renderer) for text in figure.texts]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert all(box.padded(-2).count_overlaps(boxes) == 1 for box in boxes)
