@@ -6,7 +6,8 @@ import json
 import os
 import uuid
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +36,29 @@ def require_known_format(path: Path, version: Any) -> None:
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Readers see the old content or the new. `durable` makes that hold through a power cut."""
+    with _replacing(path, durable=durable) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def _replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What a kill left half written, here or in safetensors."""
+    for pattern in (f".*{PARTIAL_SUFFIX}", ".tmp??????"):
+        for leftover in folder.rglob(pattern):
+            leftover.unlink(missing_ok=True)
 
 
 def link_or_copy(source: Path, copy: Path) -> None:
@@ -125,7 +138,15 @@ def save_tree(path: Path, tree: Mapping[str, Any]) -> None:
     text = json.dumps({key: outline(item, key) for key, item in tree.items()})
     # One metadata key: safetensors orders several at random, and equal trees must be equal files.
     header = json.dumps({"format": FORMAT, "tree": text, "crc32": _checksum(text, arrays)})
-    replace_file(path, safetensors.numpy.save(arrays, {"safebench": header}))
+    # Straight to the file: by way of bytes, a replay buffer would be in memory three times.
+    with _replacing(path) as partial:
+        partial.touch()
+        usual = partial.stat().st_mode
+        try:
+            safetensors.numpy.save_file(arrays, partial, {"safebench": header})
+        except safetensors.SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from None
+        partial.chmod(usual)  # safetensors leaves it readable by its owner alone.
 
 
 def load_tree(path: Path) -> dict[str, Any]:

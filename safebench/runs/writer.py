@@ -14,7 +14,13 @@ from typing import Any, Self
 from filelock import Timeout
 
 from safebench.errors import RunError, UsageError
-from safebench.runs.files import PARTIAL_SUFFIX, DamagedFile, load_tree, replace_file, save_tree
+from safebench.runs.files import (
+    DamagedFile,
+    load_tree,
+    remove_partial_files,
+    replace_file,
+    save_tree,
+)
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import PolicyName, Pulse, Result
 
@@ -101,8 +107,7 @@ class RunWriter:
     def rewind(self) -> dict[str, Any] | None:
         """Go back to the newest whole checkpoint and return its state; None means the start."""
         self._require_ownership()
-        for leftover in self.folder.path.rglob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink(missing_ok=True)
+        remove_partial_files(self.folder.path)
         state = None
         available = {name: len(log.rows()) for name, log in self._logs.items()}
         for path in self.folder.checkpoints():

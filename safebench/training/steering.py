@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from safebench.runs.records import Change
-from safebench.training.changes import LIMIT, all_changes, checked_values, values_at
+from safebench.training.changes import LIMIT, all_changes, as_recorded, checked_values, values_at
 from safebench.training.session import Session
 
 
@@ -18,7 +18,7 @@ class Steering:
     def __init__(self, session: Session, on_new_limit: Callable[[], None]) -> None:
         self._session, self._on_new_limit = session, on_new_limit
         self._changes = all_changes(session.writer.record)
-        self._first = session.settings.model_dump(mode="json") | {LIMIT: session.config.cost_limit}
+        self._first = as_recorded(session.settings) | {LIMIT: session.config.cost_limit}
         self._in_force: dict[str, Any] = {}
         self._requested: dict[str, Any] = {}
         self.stop_requested = False

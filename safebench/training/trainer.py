@@ -1,4 +1,4 @@
-"""The one training loop: epochs, checks, selection, stopping, checkpoints and final scores.
+"""The one training loop: it decides when to check, stop, checkpoint and score.
 
     for epoch in trainer:        # or `while not trainer.done: trainer.step()`, or `trainer.run()`
         print(epoch.env_steps, epoch.train)
@@ -9,7 +9,6 @@ whole, and a checkpoint taken there resumes exactly.
 
 import logging
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,18 +23,16 @@ from safebench.data.collector import CostCollector
 from safebench.data.dataset import write_dataset
 from safebench.data.recorder import Recorder
 from safebench.errors import RunError, UsageError, unknown_name
-from safebench.runs.files import load_tree, save_tree
+from safebench.runs.files import save_tree
 from safebench.runs.records import GROUPS, Result, split_column
-from safebench.training.device import describe_machine
+from safebench.training.checkpoints import Checkpoints
 from safebench.training.epochs import Epoch, Hooks
 from safebench.training.referee import Referee
 from safebench.training.scoring import final_result
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
-from safebench.training.stack import describe_stretch
 from safebench.training.steering import Steering
 from safebench.training.tally import Tally
-from safebench.training.tensor_tree import to_arrays, to_tensors
 
 _SAT_AT_CAP = (
     "The cost's weight sat at its cap while cost stayed over the limit: raise the cap "
@@ -61,10 +58,16 @@ class SafeTrainer(Trainer):
         self._referee = Referee(session, self._tally, self.collector, stop_fn)
         self._steering = Steering(session, self._referee.save_best)
         self._began = self._stepping = self._closed = False
-        self._last_checkpoint = time.monotonic()
+        parts = {
+            "selector": self._referee.selector,
+            "steering": self._steering,
+            "tally": self._tally,
+        }
+        self._checkpoints = Checkpoints(session, self.collector, **parts)
         self._recorder: Recorder | None = None
         with self._recording_failure():
-            self._take_over()
+            self._checkpoints.take_over()
+            self._referee.save_best()
             if session.options.save_transitions:
                 steps = self._writer.folder.steps_file
                 self._recorder = Recorder(steps, self._task, session.simulator, self.env_steps)
@@ -101,8 +104,8 @@ class SafeTrainer(Trainer):
                     epoch = self._steer() or epoch
             if tally.stop_reason:
                 self._finish()
-            elif self._checkpoint_is_due():
-                self._checkpoint()
+            elif self._checkpoints.is_due():
+                self._checkpoints.save()
             return epoch
 
     def set(self, **values: Any) -> None:
@@ -158,7 +161,7 @@ class SafeTrainer(Trainer):
         """Leave an unfinished run, with a checkpoint from which it can be resumed."""
         if not self._closed:
             with self._between_steps("close"), self._recording_failure():
-                self._checkpoint()
+                self._checkpoints.save()
                 self._writer.update(status="interrupted")
             self._release()
 
@@ -257,7 +260,7 @@ class SafeTrainer(Trainer):
         self._steering.conclude(self.env_steps)
         # Replay is dropped: nothing after this point reads it.
         self.algorithm.drop_replay()
-        self._checkpoint(final=True)
+        self._checkpoints.save(with_replay=False)
         if self._recorder and (transitions := self._recorder.dataset()):
             write_dataset(self._writer.folder.transitions_file, transitions)
         if self.algorithm.sat_at_cap:
@@ -273,52 +276,6 @@ class SafeTrainer(Trainer):
 
     def _final_result(self, best: dict[str, Any], last: dict[str, Any]) -> Result:
         return final_result(self._session, self._tally, self.collector, best, last)
-
-    # Checkpoints.
-
-    def _checkpoint_is_due(self) -> bool:
-        return time.monotonic() - self._last_checkpoint >= self._session.options.checkpoint_seconds
-
-    def _checkpoint(self, final: bool = False) -> None:
-        state = {
-            "algorithm": to_arrays(self.algorithm.state_dict()),
-            "collector": self.collector.state_dict(),
-            "buffer": None if final else self.collector.buffer.state_dict(),
-            "selector": self._referee.selector.state_dict(),
-            "steering": self._steering.state_dict(),
-            "tally": self._tally.state_dict(),
-        }
-        self._writer.save_checkpoint(state)
-        self._last_checkpoint = time.monotonic()
-
-    def _take_over(self) -> None:
-        """Resume from the folder's checkpoint, or from the parent's, or start."""
-        session, parent = self._session, self._session.config.parent
-        state = self._writer.rewind()
-        if state is None and parent and parent.takes == "state":
-            state = load_tree(session.plan.sources["parent"])["state"]
-            state["tally"]["counts"]["stop_reason"] = None
-            state["steering"] = {}  # The parent's changes are part of this run's config.
-        if state is not None:
-            self.algorithm.load_state_dict(to_tensors(state["algorithm"]))
-            if state["buffer"] is not None:
-                self.collector.buffer.load_state_dict(state["buffer"])
-            self._referee.selector.load_state_dict(state["selector"])
-            self._steering.load_state_dict(state["steering"])
-            self._tally.load_state_dict(state["tally"])
-            if not self.collector.load_state_dict(state["collector"]):
-                self._writer.note(
-                    f"Resumed at {self.env_steps:,} steps with fresh episodes, because the "
-                    "environment's state cannot be saved; the run is not exactly repeatable."
-                )
-        self._referee.save_best()
-        device, versions = self.algorithm.device, session.simulator.versions()
-        stretch = describe_stretch(
-            self.env_steps, device.type, describe_machine(device), session.options.threads, versions
-        )
-        stretches = [*self._writer.record.stretches, stretch]
-        self._writer.update(status="running", error=None, stretches=stretches)
-        session.heartbeat.env_steps = self.env_steps
 
     # Guards.
 

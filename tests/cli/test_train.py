@@ -5,6 +5,7 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder
+from safebench.training.epochs import Hooks
 from tests.training.support import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
 
 TINY = [
@@ -65,6 +66,19 @@ def test_the_folder_alone_is_enough_to_resume(tmp_path, finished):
     advance(trainer_for(tmp_path), 3).close()
     assert main(["train", "--out", str(tmp_path), "--device", "cpu"]) == 0
     assert_same_run(tmp_path, finished)
+
+
+def test_an_interrupt_has_status_130_and_a_terminal_gets_a_bar(tmp_path, capsys, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(Hooks, "after_epoch", interrupt)
+    assert train(tmp_path) == 130
+    err = capsys.readouterr().err
+    assert "━" in err and err.endswith("Give the same command to continue.\n")
+    assert RunFolder(tmp_path).record().status == "interrupted"
 
 
 def test_a_failed_run_has_status_1(tmp_path, capsys):

@@ -55,6 +55,12 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     assert not isinstance(refusal.value, DamagedFile)
 
 
+def test_a_tree_is_as_readable_to_others_as_any_file(tmp_path):
+    save_tree(tmp_path / "tree", {})
+    (tmp_path / "plain").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError("No space left on device")

@@ -68,7 +68,7 @@ def test_a_kill_during_any_write_loses_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("algo", ["ppo-lag", pytest.param("sac-lag", marks=pytest.mark.slow)])
-def test_a_process_killed_mid_epoch_resumes_exactly_among_vases(tmp_path, algo):
+def test_a_process_killed_mid_epoch_resumes_exactly(tmp_path, algo):
     arguments = tiny(
         str(tmp_path / "killed"),
         algo,
@@ -84,6 +84,26 @@ def test_a_process_killed_mid_epoch_resumes_exactly_among_vases(tmp_path, algo):
     assert_same_run(tmp_path / "killed", tmp_path / "alone")
     stretches = RunFolder(tmp_path / "killed").record().stretches
     assert [stretch.from_env_steps for stretch in stretches] == [0, 1000]
+
+
+def test_a_run_resumes_exactly_while_the_robot_pushes_a_vase(tmp_path):
+    arguments = {
+        "algo": "ddpg",
+        "task": "SafetyPointGoal2-v0",
+        "task_args": {"hazards": 0, "vases": 30, "max_episode_steps": 200},
+        "cost_limit": {"vases_contact": 25},
+        "steps": 800,
+        "settings": {"num_envs": 4, "warmup_steps": 0, "updates_per_step": 1e-6, "checks": 1},
+    }
+    alone, stopped = (trainer_for(tmp_path / name, **arguments) for name in ("alone", "stopped"))
+    for trainer in (alone, stopped):
+        trainer.algorithm.policy.net.bias1.data[0] = 3  # Straight ahead.
+    buffer = advance(stopped, 1).collector.buffer
+    while not buffer.cost[buffer.newest(1)].any():
+        stopped.step()
+    stopped.close()
+    alone.run()
+    assert_same_run(tmp_path / "alone", train(tmp_path / "stopped", **arguments).path)
 
 
 def test_an_interrupt_in_mid_step_goes_back_to_the_last_checkpoint(tmp_path):

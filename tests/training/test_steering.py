@@ -1,14 +1,17 @@
 import shutil
 
 import pytest
+from pydantic import Field
 
 import safebench
 from safebench.algorithms.registry import METHODS
+from safebench.algorithms.settings import Changeable, Settings
 from safebench.errors import UsageError
 from safebench.harness.reproduce import reproduce
 from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Change
+from safebench.training.changes import checked_values
 from safebench.training.epochs import Hooks
 from safebench.training.plan import plan_continuation
 from tests.training.support import advance, assert_same_run, contents, train, trainer_for
@@ -150,6 +153,13 @@ def test_a_bad_change_leaves_the_run_as_it_was(tmp_path):
     assert contents(tmp_path) == before
     trainer.run()
     assert_same_run(tmp_path / "a", train(tmp_path / "b").path)
+
+
+def test_a_setting_that_records_leave_out_can_be_changed_back_to_its_default():
+    class Later(Settings):
+        added: Changeable[int] = Field(0, exclude_if=lambda value: value == 0)
+
+    assert checked_values({"added": 0}, Later(added=1), ["cost"]) == {"added": 0}
 
 
 def test_limits_by_name_may_come_in_any_order():
