@@ -97,7 +97,7 @@ def test_a_run_resumes_exactly_while_the_robot_pushes_a_vase(tmp_path):
     }
     alone, stopped = (trainer_for(tmp_path / name, **arguments) for name in ("alone", "stopped"))
     for trainer in (alone, stopped):
-        trainer.algorithm.policy.net.bias1.data[0] = 3  # Straight ahead.
+        trainer.algorithm.policy.net.head_bias.data[0] = 3  # Straight ahead.
     buffer = advance(stopped, 1).collector.buffer
     while not buffer.cost[buffer.newest(1)].any():
         stopped.step()
