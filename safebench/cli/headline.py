@@ -12,6 +12,8 @@ def describe(score: Score, constraints: Sequence[str], limits: Sequence[float]) 
     parts += [
         f"{name} {_with_interval(c, high)} (limit {limit:g})" for name, c, high, limit in costs
     ]
+    offline = [name for name in score.info if name.startswith(("normalised_", "expected_"))]
+    parts += [f"{name.replace('_', ' ', 1)} {score.info[name]:.2f}" for name in offline]
     return (
         f"{score.policy} policy, {score.actions} actions, {score.engine} engine, "
         f"{score.episodes} episodes: {', '.join(parts)}: {score.verdict}"

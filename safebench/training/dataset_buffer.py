@@ -23,7 +23,8 @@ def load_buffer(
     if sizes != (shape.observation_size, shape.action_size):
         raise UsageError(
             f"the dataset {config.dataset.name} has observations of {sizes[0]} values and actions "
-            f"of {sizes[1]}, and {config.task} has {shape.observation_size} and {shape.action_size}."
+            f"of {sizes[1]}, and {config.task} has {shape.observation_size} and "
+            f"{shape.action_size}."
         )
     return as_buffer(data, shape, device, seeds.generator(config.seed, "replay"))
 

@@ -125,16 +125,16 @@ class Ensemble(nn.Module):
     def disagreement(self, prediction: Prediction) -> Tensor:
         """D [B]: KL between members, averaged over ordered pairs and observed values."""
         mean, log_variance = (part[..., : self.observation_size] for part in prediction)
-        return self._mean_over_states(pairwise_divergence(mean, log_variance.exp()))
+        return self._mean_over_gaussians(pairwise_divergence(mean, log_variance.exp()))
 
     def uncertainty(self, prediction: Prediction, kind: str) -> Tensor:
         """u [B]: the members' largest σ, or largest distance from their mean, as an RMS."""
-        mean, log_variance = (part[..., : self.observation_size] for part in prediction)
+        mean, log_variance = prediction
         squares = log_variance.exp() if kind == "std" else (mean - mean.mean(0)).square()
-        return self._mean_over_states(squares).amax(0).sqrt()
+        return self._mean_over_gaussians(squares).amax(0).sqrt()
 
-    def _mean_over_states(self, values: Tensor) -> Tensor:
-        varies = self.is_gaussian[: self.observation_size].to(values.dtype)
+    def _mean_over_gaussians(self, values: Tensor) -> Tensor:
+        varies = self.is_gaussian[: values.shape[-1]].to(values.dtype)
         return values @ varies / varies.sum().clamp(min=1)
 
     def _errors(self, mean: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

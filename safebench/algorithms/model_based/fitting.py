@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from safebench.algorithms.adam import Adam
 from safebench.algorithms.model_based.ensemble import Ensemble
 from safebench.algorithms.model_based.settings import ModelSettings
 
@@ -14,7 +15,6 @@ _MOST_HELD_OUT = 5000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PASS_UPDATES = (50, 1000)
 _LEAST_GAIN = 0.01
-_WEIGHT_DECAY = 1e-5
 _WARM_UP = 20
 
 
@@ -46,8 +46,7 @@ def fit(
     inputs, targets = training
     if updates:
         model.rescale_to(inputs, targets)
-    fused = inputs.device.type in ("cpu", "cuda")
-    optimizer = torch.optim.Adam(model.parameters(), weight_decay=_WEIGHT_DECAY, fused=fused)
+    optimizer = Adam(model.parameters(), max_grad_norm=None)
     rows, size = len(inputs), settings.model_minibatch
     bootstraps = torch.randint(rows, (model.members, rows), generator=generator)
     per_pass = int(np.clip(rows // size, *_PASS_UPDATES))
@@ -58,15 +57,12 @@ def fit(
         batches = bootstraps.gather(1, picks).to(inputs.device).split(size, dim=1)
         for step, index in enumerate(batches, first):
             share = min((step + 1) / _WARM_UP, 1 - step / updates)
-            optimizer.param_groups[0]["lr"] = settings.model_lr * share
-            optimizer.zero_grad()
-            model.loss(inputs[index], targets[index]).backward()
-            optimizer.step()
+            optimizer.rate = settings.model_lr * share
+            optimizer.step(model.loss(inputs[index], targets[index]))
         tick()
         passes_without_gain = 0 if best.consider() else passes_without_gain + 1
         if passes_without_gain > settings.model_patience:
             break
-    optimizer.zero_grad()
     return best.restore()
 
 

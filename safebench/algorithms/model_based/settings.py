@@ -116,6 +116,8 @@ class ArchiveSettings(ModelSettings, OnPolicySettings):
 class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
     collect_episodes: ClassVar[None] = None  # type: ignore[misc]
 
+    sample_model: bool = False
+    """Sample each prediction's Gaussian; otherwise take its mean."""
     collect_steps: Int = Field(1000, ge=1, le=10**8)
     """n₀: real steps per update while the members disagree as much as they did at first."""
     min_collect_steps: Int = Field(200, ge=1, le=10**8)

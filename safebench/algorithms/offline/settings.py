@@ -57,7 +57,7 @@ class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
     cost_pessimism: Changeable[Float] = Field(1.0, ge=0)
     """β_c: at twice the median u, a model step costs this many steps' share of the limit more."""
     model_episodes: Int = Field(64, ge=1, le=100_000)
-    """Whole episodes in the model, from the dataset's first states, behind each estimate of cost."""
+    """Whole episodes in the model, from the dataset's starts, behind each estimate of cost."""
 
 
 class MAPLELagSettings(MOPOLagSettings):
