@@ -59,7 +59,9 @@ def main(args: argparse.Namespace) -> int:
         return 0
     if args.ray is None:
         _require_engines(jobs.locate(suite.jobs, out))
-    with closing(_executor(args, options, out)) as executor:
+    with closing(
+        _executor(args, options, out, max(job.samplers for job in suite.jobs))
+    ) as executor:
         runs = jobs.lay_out(suite.jobs, out)
         mine = jobs.take_shard(runs, shard)
         with Display() as display:
@@ -91,15 +93,19 @@ def _require_engines(runs: Sequence["Run"]) -> None:
             return require_engine(task_of(run.job.plan))
 
 
-def _executor(args: argparse.Namespace, options: "RunOptions", out: Path) -> "Executor":
+def _executor(
+    args: argparse.Namespace, options: "RunOptions", out: Path, samplers: int
+) -> "Executor":
     from safebench.harness import machine
     from safebench.harness.local import LocalExecutor
 
     if args.ray is not None:
         from safebench.harness.cluster import RayExecutor
 
-        return RayExecutor(args.ray, out, options, jobs=args.jobs, gpus=args.gpus_per_job)
-    fitting = max(machine.usable_cores() // machine.cores_per_job(options), 1)
+        return RayExecutor(
+            args.ray, out, options, jobs=args.jobs, gpus=args.gpus_per_job, samplers=samplers
+        )
+    fitting = max(machine.usable_cores() // (machine.cores_per_job(options) + samplers), 1)
     return LocalExecutor(args.jobs or fitting, machine.gpus_to_share(options.device))
 
 

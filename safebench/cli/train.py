@@ -12,7 +12,7 @@ from safebench.runs.folder import RunFolder
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
 
-_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every")
+_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every", "ray")
 _PLAIN = (
     "algo",
     "task",
@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("NAME", "KEY=VALUE"),
         help="one of several goals that take turns: its task arguments, cost_limit and settings",
     )
+    add("--samplers", metavar="N", help="processes that play while an off-policy method trains (0)")
     add("--save-transitions", action="store_true", help="keep its episodes in RUN/transitions.hdf5")
     for name in _OPTIONS:
         field = RunOptions.model_fields[name]
@@ -56,6 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.samplers is not None:
+        args.set = [*args.set, f"samplers={args.samplers}"]
     options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
     options["save_transitions"] = args.save_transitions
     checked = RunOptions.from_user(options | {"progress_bar": True}, "option")

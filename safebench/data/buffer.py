@@ -63,6 +63,17 @@ class CostBuffer(ReplayBuffer):
             array[start : start + self.num_envs] = step[name]
         self.written += 1
 
+    def add_episode(self, **steps: np.ndarray) -> None:
+        """Add [T, ...] consecutive transitions to a buffer that is one environment wide."""
+        steps["done"] = steps["terminated"] | steps["truncated"]
+        steps["valid"] = np.ones_like(steps["done"])
+        if not self.arrays:
+            self._allocate(self.rows, steps, 0)
+        self.written += len(steps["done"])
+        places = self.newest(len(steps["done"]))
+        for name, array in self.arrays.items():
+            array[places] = steps[name][-len(places) :]
+
     def tensors(self) -> dict[str, torch.Tensor]:
         """Every field on the device, as [rows * N, ...]."""
         if not self._tensors:

@@ -4,9 +4,7 @@ Ray only places jobs. Checkpoints, results and the user's files travel through t
 which every node must share, so any node can continue what a lost one began.
 """
 
-import logging
 import math
-import signal
 import socket
 import sys
 import uuid
@@ -22,14 +20,8 @@ from safebench.harness import local
 from safebench.harness.machine import cores_per_job, thread_limits
 from safebench.harness.worker import Assignment, Outcome
 from safebench.training.options import RunOptions
+from safebench.training.ray_link import joined, last_line, ray
 
-try:
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-except ImportError:
-    raise UsageError("--ray needs Ray: in the checkout, run `pip install '.[ray]'`.") from None
-
-_CONNECT_SECONDS = 10
 _CHECK_SECONDS = 120
 _MIN_IN_FLIGHT = 8
 
@@ -69,26 +61,30 @@ class RayExecutor:
     """Connects and checks every node that could take a job. `jobs` caps how many run at a time."""
 
     def __init__(
-        self, address: str, out: Path, options: RunOptions, *, jobs: int | None, gpus: float | None
+        self,
+        address: str,
+        out: Path,
+        options: RunOptions,
+        *,
+        jobs: int | None,
+        gpus: float | None,
+        samplers: int,
     ) -> None:
         self._request = {"CPU": cores_per_job(options), "GPU": _gpu_request(options.device, gpus)}
         self._jobs = jobs
         self._pending: dict[Any, Path] = {}
         self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
         with ExitStack() as undo:
-            _connect(address)
-            undo.callback(ray.shutdown)
+            undo.enter_context(joined(address))
             try:
                 undo.enter_context(FileLock(self._probe))
             except OSError as error:
                 raise UsageError(f"cannot write to {out}: {error}") from None
             undo.callback(self._probe.unlink, missing_ok=True)
-            self._check_nodes()
+            self._check_nodes(samplers)
             self._undo = undo.pop_all()
         # Retries are the scheduler's, which counts them and writes them to the run's log.
-        self._task = ray.remote(_supervise).options(
-            num_cpus=self._request["CPU"], num_gpus=self._request["GPU"], max_retries=0
-        )
+        self._task = ray.remote(num_gpus=self._request["GPU"], max_retries=0)(_supervise)
 
     def has_room(self) -> bool:
         if self._jobs:
@@ -102,7 +98,8 @@ class RayExecutor:
         if not self._request["GPU"]:  # Else `auto` would take a GPU that Ray gave to another.
             options = assignment.options.model_copy(update={"device": "cpu"})
             assignment = assignment.model_copy(update={"options": options})
-        reference = self._task.remote(assignment, self._probe, __version__, Path.cwd())
+        task = self._task.options(num_cpus=self._request["CPU"] + assignment.samplers)
+        reference = task.remote(assignment, self._probe, __version__, Path.cwd())
         self._pending[reference] = assignment.path
 
     def collect(self, seconds: float) -> dict[Path, Outcome]:
@@ -121,22 +118,25 @@ class RayExecutor:
                     ray.cancel(reference)
                 ray.wait(pending, num_returns=len(pending), timeout=local.GRACE_SECONDS + 1)
 
-    def _check_nodes(self) -> None:
+    def _check_nodes(self, samplers: int) -> None:
         nodes = [
             node
             for node in ray.nodes()
             if node["Alive"]
             and all(node["Resources"].get(kind, 0) >= n for kind, n in self._request.items())
         ]
-        if not nodes:
-            wanted = " and ".join(f"{n:g} {kind}" for kind, n in self._request.items() if n)
+        largest = self._request | {"CPU": self._request["CPU"] + samplers}
+        if not any(node["Resources"].get("CPU", 0) >= largest["CPU"] for node in nodes):
+            wanted = " and ".join(f"{n:g} {kind}" for kind, n in largest.items() if n)
             print(f"No node has {wanted} yet; jobs will wait for one to join.", file=sys.stderr)
+        if not nodes:
             return
         check = ray.remote(node_fault)
+        on_node = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         answers = [
             check.options(
                 num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+                scheduling_strategy=on_node(node["NodeID"], soft=False),
             ).remote(self._probe, __version__)
             for node in nodes
         ]
@@ -162,29 +162,13 @@ def _gpu_request(device: str, gpus: float | None) -> float:
     return gpus
 
 
-def _connect(address: str) -> None:
-    """Join a running cluster. Ray alone would retry a wrong address for minutes."""
-    host, _, port = address.rpartition(":")
-    if address != "auto" and not (host and port.isdecimal() and "/" not in host):
-        raise UsageError(f"--ray expects the head node's HOST:PORT, or auto; got {address!r}.")
-    on_sigterm = signal.getsignal(signal.SIGTERM)
-    try:
-        if address != "auto":
-            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, OverflowError, RuntimeError, ValueError) as error:
-        raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from None
-    finally:
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs its own, which skips our stop.
-
-
 def _answer(reference: Any) -> str | None:
     try:
         return ray.get(reference, timeout=0)
     except ray.exceptions.GetTimeoutError:
         return f"did not answer within {_CHECK_SECONDS} s"
     except ray.exceptions.RayTaskError as error:
-        return f"cannot run safebench: {str(error).strip().splitlines()[-1]}"
+        return f"cannot run safebench: {last_line(error)}"
     except ray.exceptions.RayError:  # The node has just left, so it will get no job.
         return None
 
@@ -193,6 +177,6 @@ def _outcome(reference: Any) -> Outcome:
     try:
         return ray.get(reference)
     except ray.exceptions.RayTaskError as error:
-        return Outcome(kind="raised", reason=str(error).strip().splitlines()[-1])
+        return Outcome(kind="raised", reason=last_line(error))
     except ray.exceptions.RayError as error:
         return Outcome(kind="died", reason=f"Ray lost its node or worker ({type(error).__name__})")

@@ -13,6 +13,7 @@ from pathlib import Path
 from safebench.harness.machine import thread_limits
 from safebench.harness.worker import Assignment, Outcome
 from safebench.runs.folder import RunFolder
+from safebench.training.processes import Child
 
 # -P: a `random.py` in the user's folder must not stand in for the standard one.
 WORKER_COMMAND = [sys.executable, "-P", "-u", "-m", "safebench.harness.worker"]
@@ -43,17 +44,13 @@ class Worker:
     """One worker process. It takes job after job while they go well, to save on imports."""
 
     def __init__(self, environment: Mapping[str, str], cwd: Path | None = None) -> None:
-        theirs, self._lifeline = os.pipe()
-        self._process = subprocess.Popen(
-            [*WORKER_COMMAND, str(theirs)],
+        self._process = Child(
+            WORKER_COMMAND,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pass_fds=[theirs],
             env={**os.environ, **environment},
             cwd=cwd,
-            start_new_session=True,
         )
-        os.close(theirs)
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
 
@@ -81,7 +78,7 @@ class Worker:
             return outcome
         if readable or not alive:
             self.retire()
-            return Outcome(kind="died", reason=_cause_of_death(self._process.returncode))
+            return Outcome(kind="died", reason=self._process.cause_of_death())
         if self._silence.seconds() > self._assignment.silence_seconds:
             self._process.send_signal(signal.SIGUSR1)
             self.kill(after=1)
@@ -100,15 +97,8 @@ class Worker:
 
     def kill(self, after: float = 0) -> None:
         """End the worker and whatever it started, once it has had `after` seconds to exit."""
-        if self._answers.closed:
-            return
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(after)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        self._process.end(after)
         self._answers.close()
-        os.close(self._lifeline)
         with suppress(BrokenPipeError):
             self._requests.close()
 
@@ -132,13 +122,6 @@ def stop(workers: Sequence[Worker]) -> None:
     finally:
         for worker in workers:
             worker.kill()
-
-
-def _cause_of_death(status: int) -> str:
-    if status >= 0:
-        return f"its process exited with status {status}"
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return f"killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
 
 
 class LocalExecutor:

@@ -81,6 +81,7 @@ class Scheduler:
             path=run.folder.path.absolute(),
             sources=run.job.plan.sources,
             options=self._options,
+            samplers=run.job.samplers,
             silence_seconds=self._patience.silence_seconds,
             runs_user_code=own_code or config.engine == "custom",
         )

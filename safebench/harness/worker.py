@@ -4,12 +4,9 @@ It leads its own process group, which ends with the harness however the harness 
 """
 
 import faulthandler
-import fcntl
 import os
 import signal
 import socket
-import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -23,6 +20,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import Record
 from safebench.runs.writer import RunBusy, Superseded
 from safebench.training.options import RunOptions
+from safebench.training.processes import end_with_parent
 
 Train = Callable[[Path, RunOptions, Mapping[str, Path]], object]
 
@@ -31,6 +29,7 @@ class Assignment(Record):
     path: Path
     sources: dict[str, Path]
     options: RunOptions
+    samplers: int
     silence_seconds: float
     runs_user_code: bool
     """Such code may leave state behind, so its worker takes no further job."""
@@ -43,7 +42,7 @@ class Outcome(Record):
 
 
 def serve(train: Train) -> None:
-    _end_with_harness(lifeline=int(sys.argv[-1]))
+    end_with_parent()
     # Private copies, so that nothing that a job reads or prints reaches the harness.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -88,21 +87,6 @@ def _interrupt_once(*_: object) -> None:
     # A cluster's scheduler signals the worker as well as the harness, which signals it again.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise KeyboardInterrupt
-
-
-def _end_with_harness(lifeline: int) -> None:
-    """Kill this process group once the pipe closes. Only the harness holds its other end."""
-    os.set_inheritable(lifeline, False)
-    if sys.platform == "linux":  # The kernel does it, even to a worker stuck in native code.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def wait() -> None:
-        os.read(lifeline, 1)
-        os.killpg(os.getpid(), signal.SIGKILL)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def _train(path: Path, options: RunOptions, sources: Mapping[str, Path]) -> None:

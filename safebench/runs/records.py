@@ -11,7 +11,7 @@ from safebench.cost_names import TOTAL_COST
 from safebench.statistics import Verdict
 
 FORMAT = 1
-GROUPS = ("run", "train", "select", "loss", "seconds")
+GROUPS = ("run", "train", "select", "loss", "seconds", "sampling")
 """Of the columns of `progress.csv`. Those of `run` have no prefix."""
 
 PolicyName = Literal["best", "last"]

@@ -13,6 +13,7 @@ from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
 from safebench.training.cost_limit import CostLimit
+from safebench.training.decoupled.trainer import DecoupledTrainer
 from safebench.training.epochs import Hooks
 from safebench.training.offline import OfflineTrainer
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
@@ -122,6 +123,8 @@ def open_trainer(
         _require_unfinished(plan, folder)  # Its last owner may have finished it just now.
         if plan.config.dataset:
             return OfflineTrainer(session, hooks, stop_fn)
+        if session.samplers:
+            return DecoupledTrainer(session, hooks, stop_fn)
         on_policy = isinstance(session.algorithm, OnPolicyAlgorithm)
         return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(session, hooks, stop_fn)
     except BaseException:

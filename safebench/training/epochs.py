@@ -53,6 +53,8 @@ class Epoch:
     losses: dict[str, float]
     seconds: dict[str, float]
     """Since the run began: `collect`, `update`, `evaluate` and `total`."""
+    sampling: dict[str, float]
+    """Lag, throughput and losses of samplers; empty in a run without them."""
 
 
 class Hooks:
@@ -102,6 +104,7 @@ def progress_row(epoch: Epoch, task: Task) -> dict[str, Any]:
     row |= spread("total_cost", epoch.total_cost)
     row |= spread("multiplier", epoch.multiplier) if epoch.multiplier else {}
     row |= {f"seconds_{phase}": round(seconds, 3) for phase, seconds in epoch.seconds.items()}
+    row |= {f"sampling.{name}": value for name, value in epoch.sampling.items()}
     return row | {f"loss.{name}": value for name, value in epoch.losses.items()}
 
 

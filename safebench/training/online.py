@@ -18,20 +18,27 @@ from safebench.training.trainer import SafeTrainer
 _UPDATES_PER_TICK = 64
 
 
-def _params(session: Session, capacity: int, *, grows: bool) -> dict[str, Any]:
-    settings, seed = session.settings, session.config.seed
-    buffer = CostBuffer(
-        math.ceil(capacity / settings.num_envs),
-        settings.num_envs,
+def _buffer(session: Session, capacity: int, *, grows: bool) -> CostBuffer:
+    width = session.simulator.num_envs
+    return CostBuffer(
+        math.ceil(capacity / width),
+        width,
         device=session.algorithm.device,
-        random=seeds.generator(seed, "replay"),
+        random=seeds.generator(session.config.seed, "replay"),
         grows=grows,
     )
+
+
+def _collector(session: Session, buffer: CostBuffer) -> CostCollector:
     policy, constraints = session.algorithm.policy, len(session.task.constraints)
+    seed, tick = session.config.seed, session.heartbeat.tick
+    return CostCollector(policy, session.simulator, buffer, constraints, seed, tick)
+
+
+def _params(session: Session, collector: CostCollector) -> dict[str, Any]:
+    settings = session.settings
     return {
-        "training_collector": CostCollector(
-            policy, session.simulator, buffer, constraints, seed, session.heartbeat.tick
-        ),
+        "training_collector": collector,
         "max_epochs": settings.epochs,
         "epoch_num_steps": math.ceil(session.config.steps / settings.epochs),
         "collection_step_num_env_steps": settings.collect_steps,
@@ -40,7 +47,8 @@ def _params(session: Session, capacity: int, *, grows: bool) -> dict[str, Any]:
 
 class OnPolicyTrainer(SafeTrainer, tianshou.OnPolicyTrainer):
     def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
-        params = _params(session, session.settings.collect_steps, grows=True)
+        buffer = _buffer(session, session.settings.collect_steps, grows=True)
+        params = _params(session, _collector(session, buffer))
         super().__init__(session, tianshou.OnPolicyTrainerParams(**params), hooks, stop_fn)
 
     def _training_step(self) -> None:
@@ -58,29 +66,41 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
     def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
         settings = session.settings
         capacity = min(settings.replay_size, session.config.steps + settings.num_envs)
-        params = _params(session, capacity, grows=False)
+        collector = self._open_collector(session, _buffer(session, capacity, grows=False))
         if session.simulator.places() is not None:
-            params["training_collector"].visits = Visits()
+            collector.visits = Visits()
+        params = _params(session, collector)
         super().__init__(session, tianshou.OffPolicyTrainerParams(**params), hooks, stop_fn)
+
+    def _open_collector(self, session: Session, buffer: CostBuffer) -> CostCollector:
+        return _collector(session, buffer)
 
     def _training_step(self) -> None:
         settings, buffer = self.algorithm.settings, self.collector.buffer
-        rows_before = buffer.written
-        warmup_left = max(settings.warmup_steps - rows_before * buffer.num_envs, 0)
-        # A run that starts from another already has a policy worth following.
-        parent = self._session.config.parent
+        rows_before, warmup_left = buffer.written, self._warmup_left()
         steps = min(settings.collect_steps, self._steps_left())
         self._collect(
             n_step=min(steps, warmup_left or steps),
-            random=warmup_left > 0 and (parent is None or parent.takes == "model"),
+            random=warmup_left > 0 and self._warms_up_at_random(),
         )
         with self._tally.timing("update"):
             self.algorithm.observe_rows(buffer, buffer.written - rows_before)
-            due = self._updates_due(buffer.written) - self._updates_due(rows_before)
-            for first in range(0, due, _UPDATES_PER_TICK):
-                count = min(due - first, _UPDATES_PER_TICK)
-                self._count_updates(self.algorithm.update(buffer, count=count), count)
-                self._session.heartbeat.tick()
+            self._update(self._updates_due(buffer.written) - self._updates_due(rows_before))
+
+    def _update(self, updates: int) -> None:
+        for first in range(0, updates, _UPDATES_PER_TICK):
+            count = min(updates - first, _UPDATES_PER_TICK)
+            self._count_updates(self.algorithm.update(self.collector.buffer, count=count), count)
+            self._session.heartbeat.tick()
+
+    def _warmup_left(self) -> int:
+        buffer = self.collector.buffer
+        return max(self.algorithm.settings.warmup_steps - buffer.written * buffer.num_envs, 0)
+
+    def _warms_up_at_random(self) -> bool:
+        """A run that starts from another already has a policy worth following."""
+        parent = self._session.config.parent
+        return parent is None or parent.takes == "model"
 
     def _finish(self) -> None:
         if visits := self.collector.visits:

@@ -18,5 +18,7 @@ class RunOptions(Declared):
     """Keep the policy in snapshots/ every so many epochs."""
     save_transitions: bool = False
     """Write training's whole episodes to transitions.hdf5, as a dataset."""
+    ray: str | None = None
+    """Place samplers on this Ray cluster: HOST:PORT, or auto."""
     progress_bar: bool = False
     """Show progress on stderr."""

@@ -73,6 +73,7 @@ class Referee:
             multiplier=None if multiplier is None else multiplier.tolist(),
             losses=tally.mean_losses(),
             seconds=tally.seconds(),
+            sampling=tally.sampling,
         )
 
     def _run_selection(self, policy: dict[str, Any]) -> Episodes:

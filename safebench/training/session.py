@@ -46,10 +46,20 @@ class Session:
         self.settings: Any = method.settings.from_user(self.config.settings, "setting")
         if self.config.dataset and options.save_transitions:
             raise UsageError(f"{method.name} is offline, so it has no transitions to save.")
+        self.samplers: int = getattr(self.settings, "samplers", 0)
+        if self.samplers and options.save_transitions:
+            raise UsageError("transitions are saved only by a run without samplers.")
+        if options.ray is not None and not self.samplers:
+            raise UsageError("--ray places samplers, so it needs --samplers N.")
         device = choose_device(options.device)
         torch.set_num_threads(options.threads)
         with ExitStack() as resources:
-            self.simulator = open_simulator(self.task, self.settings.num_envs, options.workers)
+            if options.ray is not None:
+                from safebench.training.decoupled.on_ray import cluster_for
+
+                resources.enter_context(cluster_for(self.samplers, options.ray))
+            width = 1 if self.samplers else self.settings.num_envs  # Samplers have their own.
+            self.simulator = open_simulator(self.task, width, options.workers)
             resources.callback(self.simulator.close)
             self._require_usable_actions(method.name, method.discrete_actions)
             self.selection = None

@@ -18,6 +18,8 @@ class Tally:
         self.stop_reason: str | None = None
         self.latest: dict[str, float] = {}
         """The latest value that each column of `progress.csv` has had."""
+        self.sampling: dict[str, float] = {}
+        """The figures of a run with samplers."""
         self.excess_cost, self.selection_cost = np.zeros(constraints), np.zeros(constraints)
         self._episodes = [Episodes.zeros(0, constraints, info_keys)]
         self._loss_sums: dict[str, list[float]] = {}

@@ -21,6 +21,7 @@ from tianshou.trainer import Trainer
 from safebench.algorithms.base import UpdateStats
 from safebench.data.collector import CostCollector
 from safebench.data.dataset import write_dataset
+from safebench.data.episodes import Episodes
 from safebench.data.recorder import Recorder
 from safebench.errors import RunError, UsageError, unknown_name
 from safebench.runs.files import save_tree
@@ -184,8 +185,11 @@ class SafeTrainer(Trainer):
         if len(episodes):
             self._tally.add_episodes(episodes, self.algorithm.limits.limit)
             self._session.heartbeat.saw(episodes)
-            self.algorithm.observe_episodes(episodes)
+            self._observe(episodes)
         self._hooks.after_collection(self, episodes)
+
+    def _observe(self, episodes: Episodes) -> None:
+        self.algorithm.observe_episodes(episodes)
 
     def _count_updates(self, stats: UpdateStats, count: int) -> None:
         for name, value in stats.losses.items():

@@ -26,11 +26,11 @@ class RayCluster:
         self._nodes = []
         self._temp = tempfile.mkdtemp(prefix="ray")  # Short, since it holds Unix sockets.
 
-    def add_node(self):
+    def add_node(self, cpus=1):
         """The first is the head."""
         script = Path(__file__).with_name("ray_node.py")
         node = subprocess.Popen(
-            [sys.executable, script, self._temp, *filter(None, [self.address])],
+            [sys.executable, script, self._temp, str(cpus), *filter(None, [self.address])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self.environment,

@@ -1,4 +1,4 @@
-"""Runs one Ray node on loopback until stdin closes: `ray_node.py TEMP_DIR [HEAD_ADDRESS]`.
+"""Runs one Ray node on loopback until stdin closes: `ray_node.py TEMP_DIR CPUS [HEAD_ADDRESS]`.
 
 `ray start` will not do for a test. Even with usage statistics and the dashboard off, its API
 server asks the cloud-metadata addresses where it is and reports that statistics are off.
@@ -11,7 +11,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 
-def run_node(temp_dir, head_address=None):
+def run_node(temp_dir, cpus, head_address=None):
     assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
     assert callable(Node.start_api_server), "Ray has changed: find what now starts its API server"
     Node.start_api_server = lambda *_, **__: None
@@ -20,7 +20,7 @@ def run_node(temp_dir, head_address=None):
         gcs_address=head_address,
         node_ip_address="127.0.0.1",
         temp_dir=temp_dir,
-        num_cpus=1,
+        num_cpus=int(cpus),
         num_gpus=0,
         resources={"TPU": 0},  # Or a TPU's details would be fetched from the metadata server.
         object_store_memory=80 * 2**20,

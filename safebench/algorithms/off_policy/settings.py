@@ -42,6 +42,14 @@ class OffPolicySettings(Settings):
     """The weight of the exploration bonus from random network distillation; 0 is off."""
     rnd_lr: Changeable[Float] = Field(1e-4, gt=0)
     """The learning rate of its predictor."""
+    samplers: Int = Field(0, ge=0, le=1024, exclude_if=lambda n: n == 0)
+    """Processes that play episodes while the learner trains; with 0, the two take turns."""
+    sampler_lead: Int = Field(1000, ge=1, exclude_if=lambda n: n == 1000)
+    """Samplers pause while this many steps for each of them wait in the queue."""
+    min_new_steps: Changeable[Int] = Field(0, ge=0, exclude_if=lambda n: n == 0)
+    """With samplers: steps that must arrive between two blocks of updates."""
+    max_lag: Changeable[Int | None] = Field(None, ge=0, exclude_if=lambda n: n is None)
+    """With samplers: the multiplier ignores episodes whose policy is more updates old than this."""
 
 
 class SACSettings(OffPolicySettings):

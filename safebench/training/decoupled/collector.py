@@ -1,0 +1,89 @@
+"""Stands where the loop expects a collector, and fills the buffer from the samplers' queue."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from safebench.data.buffer import CostBuffer
+from safebench.data.collector import CostCollectStats
+from safebench.data.episodes import Episodes
+from safebench.data.visits import Visits
+from safebench.training.decoupled.gate import Gate
+from safebench.training.decoupled.messages import Layout, Trajectory
+from safebench.training.decoupled.pool import Counts, SamplerPool
+
+
+class QueueCollector:
+    """Episodes lie end to end in a buffer one environment wide, so no window crosses two."""
+
+    def __init__(
+        self,
+        pool: SamplerPool,
+        buffer: CostBuffer,
+        layout: Layout,
+        budget: int,
+        tick: Callable[[], None],
+    ) -> None:
+        self.pool, self.buffer, self.gate = pool, buffer, Gate()
+        self.collect_step = self.collect_episode = self.stale_episodes = 0
+        self.total_cost = np.zeros(layout.constraints)
+        self.visits: Visits | None = None
+        self.versions = np.zeros(0, np.int64)
+        """Of the policies that played the latest collection's episodes."""
+        self.unobserved = Episodes.zeros(0, layout.constraints, layout.info_keys)
+        """Episodes that the multiplier has yet to see."""
+        self._budget, self._tick = budget, tick
+
+    def collect(self, n_step: float) -> CostCollectStats:
+        """Whole episodes, until there are `n_step` steps. At the budget's end, all that remain."""
+        first_step, episodes, versions = self.collect_step, [self.unobserved[:0]], []
+        while self.collect_step - first_step < n_step or self.collect_step >= self._budget:
+            if (trajectory := self.pool.take(self._tick)) is None:
+                break
+            episodes.append(self._store(trajectory))
+            versions.append(trajectory.version)
+        joined, self.versions = Episodes.join(episodes), np.array(versions, np.int64)
+        return CostCollectStats(
+            n_collected_steps=self.collect_step - first_step,
+            n_collected_episodes=len(joined),
+            returns=joined.reward,
+            lens=joined.length,
+            episodes=joined,
+        )
+
+    def collect_rest(self) -> Episodes:
+        """The episodes that are queued or under way; no further one starts."""
+        self.pool.wind_down()
+        return self.collect(math.inf).episodes
+
+    def state_dict(self) -> dict[str, Any]:
+        totals = ("collect_step", "collect_episode", "stale_episodes", "total_cost")
+        return {
+            "totals": {name: getattr(self, name) for name in totals},
+            "gate": asdict(self.gate),
+            "counts": asdict(self.pool.counts),
+            "unobserved": vars(self.unobserved),
+            "visits": self.visits.state_dict() if self.visits else None,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> bool:
+        vars(self).update(state["totals"])
+        self.gate, self.pool.counts = Gate(**state["gate"]), Counts(**state["counts"])
+        self.unobserved = Episodes(**state["unobserved"])
+        if self.visits and state["visits"]:
+            self.visits.load_state_dict(state["visits"])
+        return True
+
+    def _store(self, trajectory: Trajectory) -> Episodes:
+        steps, totals = dict(trajectory.steps), trajectory.totals[[0]]
+        if (places := steps.pop("places", None)) is not None and self.visits:
+            self.visits.add(places)
+        self.buffer.add_episode(**steps, version=np.full(len(trajectory), trajectory.version))
+        self.collect_step += len(trajectory)
+        self.collect_episode += 1
+        self.total_cost = self.total_cost + totals.cost[0]
+        totals.env_steps[:] = self.collect_step
+        return totals

@@ -1,0 +1,62 @@
+"""Child processes that lead their own group, and end with their parent however it ends."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+
+class Child(subprocess.Popen[bytes]):
+    """The command's process must call `end_with_parent`, which takes its last argument."""
+
+    def __init__(self, command: Sequence[str], pass_fds: Sequence[int] = (), **popen: Any) -> None:
+        theirs, ours = os.pipe()
+        self._lifeline = os.fdopen(ours, "wb")
+        try:
+            super().__init__(
+                [*command, str(theirs)],
+                pass_fds=[*pass_fds, theirs],
+                start_new_session=True,
+                **popen,
+            )
+        finally:
+            os.close(theirs)
+
+    def end(self, after: float = 0) -> None:
+        """Kill it and whatever it started, once it has had `after` seconds to exit."""
+        if self._lifeline.closed:
+            return
+        with suppress(subprocess.TimeoutExpired):
+            self.wait(after)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+        self._lifeline.close()
+
+    def cause_of_death(self) -> str:
+        status = self.returncode
+        if status >= 0:
+            return f"its process exited with status {status}"
+        name = next((s.name for s in signal.Signals if s == -status), f"signal {-status}")
+        return f"killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
+
+
+def end_with_parent() -> None:
+    """Kill this process group once a pipe closes whose other end only the parent holds."""
+    lifeline = int(sys.argv[-1])
+    os.set_inheritable(lifeline, False)
+    if sys.platform == "linux":  # The kernel does it, even to a process stuck in native code.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
