@@ -28,15 +28,17 @@ class Search(NamedTuple):
     spread: float
     horizon: int
     budget: int
+    haste: float = 0.0
+    """Taken off each step's reward, where merely standing would win a brief search."""
 
 
 SEARCHES = {
     "Hopper": Search(5, 6, 0.08, 0.3, 600, 400_000),
     "HalfCheetah": Search(8, 9, 1.2, 0.4, 150, 600_000),
-    "Walker2d": Search(8, 9, 0.08, 0.3, 500, 400_000),
+    "Walker2d": Search(8, 9, 0.08, 0.3, 300, 80_000, haste=0.9),
     "Swimmer": Search(0, 0, 0.15, 1.0, 200, 80_000),
     "Ant": Search(0, 0, 0.8, 0.4, 60, 120_000),
-    "Humanoid": Search(22, 23, 0.2, 0.05, 200, 100_000),
+    "Humanoid": Search(0, 0, 0.05, 0.25, 200, 30_000, haste=5.5),
 }
 
 
@@ -55,7 +57,9 @@ def search(name: str, plan: Search) -> dict[str, object]:
         paces = pace * np.exp(0.15 * spread * random.standard_normal(POPULATION))
         gaits = partial(walk, pace=paces, weights=tried, scale=scale)
         totals = play(simulator, gaits, np.full(POPULATION, random.integers(10**6, 2**32)))
-        best = np.argsort(totals["reward"] + totals["cost"])[-ELITE:]
+        best = np.argsort(totals["reward"] + totals["cost"] - plan.haste * totals["length"])[
+            -ELITE:
+        ]
         weights, pace = tried[best].mean(axis=0), paces[best].mean()
         steps += totals["length"].sum()
     print(name, {key: round(float(values[best].mean())) for key, values in totals.items()})
