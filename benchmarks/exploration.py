@@ -1,6 +1,6 @@
 """Does the exploration bonus widen the area that training visits, where reward is sparse?
 
-    python benchmarks/exploration.py [--seeds 0 1 2] [--steps N] [--out DIR]
+    python -m benchmarks.exploration [--seeds 0 1 2] [--steps N] [--out DIR]
 
 docs/exploration.md states the result.
 """

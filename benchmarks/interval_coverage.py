@@ -1,6 +1,6 @@
 """How often the report's 95% intervals hold the true mean, and how often a verdict is wrong.
 
-    python benchmarks/interval_coverage.py [--trials N]
+    python -m benchmarks.interval_coverage [--trials N]
 
 Seeded: the same trials give the same table. docs/reports.md states it.
 """

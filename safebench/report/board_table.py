@@ -22,10 +22,18 @@ def board_table(board: Board, view: View) -> Table:
         (c, fill) for c, fill in _columns(board, view) if any(fill(r).text for r in board.rows)
     ]
     warnings = dict.fromkeys(text for row in board.rows for text in row_warnings(row, view))
-    letters = dict(zip(warnings, ascii_lowercase, strict=False))
+    # What holds for every row of several needs no marks.
+    shared = [text for text in warnings if all(text in row_warnings(r, view) for r in board.rows)]
+    shared = shared if len(board.rows) > 1 else []
+    letters = dict(zip((w for w in warnings if w not in shared), ascii_lowercase, strict=False))
+    notes = [f"Every row: {text[0].lower()}{text[1:]}" for text in shared]
+    if len(board.rankings) > 1:
+        notes.append("Each group is ranked apart: they were not measured in the same way.")
 
     def line(row: Row, ranking: Ranking) -> Line:
-        marks = ",".join(sorted(letters[text] for text in row_warnings(row, view)))
+        marks = ",".join(
+            letter for text, letter in letters.items() if text in row_warnings(row, view)
+        )
         name = Cell(row.name, tone="strong" if row is ranking.winner else "", marks=marks)
         return Line([_optional(row.rank, str), name, *(fill(row) for _, fill in filled)], row)
 
@@ -45,8 +53,7 @@ def board_table(board: Board, view: View) -> Table:
             )
             for ranking in board.rankings
         ],
-        notes=["Each group is ranked apart: they were not measured in the same way."]
-        * (len(board.rankings) > 1),
+        notes=notes,
         footnotes={letter: text for text, letter in letters.items()},
     )
 
@@ -114,11 +121,12 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         return lambda row: fill(row.measure, row) if row.measure else Cell()
 
     def cost(c: int) -> Callable[[Row], Cell]:
-        return measured(
-            lambda m, _: Cell(
-                cells.plus_minus(m.cost[c], cost_places[c], limits[c]), m.cost[c].mean
-            )
-        )
+        def fill(measure: Measure, _: Row) -> Cell:
+            mean = measure.cost[c].mean
+            text = cells.plus_minus(measure.cost[c], cost_places[c], limits[c])
+            return Cell(text, mean, "unsafe" if mean > limits[c] else "")
+
+        return measured(fill)
 
     def costs(values: list[float]) -> str:
         return ", ".join(map(cells.against, values, limits, cost_places))
@@ -203,7 +211,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
 def _verdict(measure: Measure, row: Row) -> Cell:
     order = ("safe", "borderline", "unsafe").index(measure.verdict)
     if row.finished == 1:
-        return Cell("one seed", order, "unsafe" if measure.violation else "")
+        return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)
 
 

@@ -104,8 +104,8 @@ def make_figure(
     titles, subtitles = _wrap(title, 62, 3), _wrap(subtitle, 76, 4)
     header = 0.22 + _LINE * (len(titles) + len(subtitles))
     legends = [_legend_layout(names) for names in panels]
-    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.16
-    height = header + sum(body + _legend_height(legend) for legend in legends)
+    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.26
+    height = header - 0.14 + sum(body + _legend_height(legend) for legend in legends)
     figure = Figure(figsize=(_WIDTH, height), dpi=_DPI)
     figure.text(0.02, 1 - 0.07 / height, "\n".join(titles), va="top", weight="bold")
     below = 1 - (0.09 + _LINE * len(titles)) / height

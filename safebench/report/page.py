@@ -43,7 +43,8 @@ def _notes(row: Row) -> list[str]:
     notes += [f"Changed during training: {change}." for change in changes_of(row.seeds.record)]
     for outcome in row.seeds.outcomes:
         totals = outcome.result.training
-        notes += [f"Training stopped on: {totals.stop_reason}."] if totals.stop_reason else []
+        if totals.stop_reason not in (None, "steps", "epochs"):
+            notes.append(f"Training ended early: {totals.stop_reason}.")
         notes += (
             [f"The best policy was chosen on {totals.selected_on}."] if totals.selected_on else []
         )
@@ -58,7 +59,8 @@ def _commands(row: Row) -> list[tuple[str, str]]:
     finished = [run.name for run in row.seeds.runs if run.outcome]
     # `./` keeps a folder whose name starts with a hyphen from being read as an option.
     again = "\n".join(shlex.join(["safebench", "reproduce", f"./{name}"]) for name in finished)
-    commands = [("Repeat these runs from their folders, and compare", again)] if again else []
+    heading = "Repeat these runs and compare, from the folder that holds all the report's runs"
+    commands = [(heading, again)] if again else []
     if config.parent is None and not changes_of(row.seeds.record):
         commands.append((f"Train seed {config.seed} without its folder", train_command(config)))
     return commands

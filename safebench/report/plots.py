@@ -23,7 +23,6 @@ Drawn = Iterator[tuple[str, str, Figure]]
 """A name for the file, a description, and the figure."""
 
 _FEASIBLE = "#009E73"
-_BANDS = "Mean over seeds, with its 95% interval."
 
 
 class Plot(NamedTuple):
@@ -81,7 +80,7 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
     engines = " and ".join(sorted({row.seeds.config.engine for row in rows.values()}))
     # An offline run has no training episodes.
     phase, episodes = ("select", "Selection") if problem.dataset else ("train", "Training")
-    subtitle = f"{episodes} episodes, {engines} engine. {_BANDS}"
+    subtitle = f"{episodes} episodes, {engines} engine."
 
     def curves(column: str) -> dict[str, Curve]:
         found = {name: learning_curve(row.seeds.outcomes, column) for name, row in rows.items()}
@@ -113,7 +112,7 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
             "Evaluation": curves(f"select_info.{key}"),
         }
         if any(sides.values()):
-            both = f"Training against selection episodes, {engines} engine. {_BANDS}"
+            both = f"Training against selection episodes, {engines} engine."
             figure = _curve_figure(problem, both, f"{key}, per episode", sides, styles)
             yield f"info-{key}", f"{key} in training and in evaluation", figure
 
@@ -126,10 +125,12 @@ def _curve_figure(
     styles: Styles,
     limit: Limit | None = None,
 ) -> Figure:
+    every = [curve for lines in sides.values() for curve in lines.values()]
+    has_bands = any(np.isfinite(curve.half_width).any() for curve in every)
+    subtitle += " Mean over seeds, with its 95% interval." if has_bands else " One seed each."
     subtitle += " Thin lines are limits that changed." if limit and limit.changed else ""
     panels = figures.in_panels(name for lines in sides.values() for name in lines)
     figure, grid = figures.make_figure(str(problem), subtitle, panels, styles, len(sides))
-    every = [curve for lines in sides.values() for curve in lines.values()]
     low, high = _span([curve.mean for curve in every], [curve.half_width for curve in every])
     first = grid[0][0]
     if limit is not None:

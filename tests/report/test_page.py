@@ -37,7 +37,7 @@ def board(page, task):
 
 def test_it_is_whole_and_labels_stay_text(page):
     assert page.title() == "Leaderboard · safebench"
-    assert board(page, GOAL).locator(".open").all_text_contents()[:4] == HOSTILE[::-1]
+    assert board(page, GOAL).locator(".open span").all_text_contents()[:4] == HOSTILE[::-1]
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) == 12
     assert all(widths)
@@ -49,7 +49,7 @@ def test_columns_sort_as_numbers_with_empty_cells_last(page):
     rising = ["ppo-lag", *HOSTILE, "ppo"]
     for order in (rising, rising[::-1]):
         table.locator("thead").get_by_text("Reward").click()
-        assert table.locator(".open").all_text_contents() == [*order, "cpo"]
+        assert table.locator(".open span").all_text_contents() == [*order, "cpo"]
 
 
 def test_the_filter_shows_one_task(page):
