@@ -23,16 +23,13 @@ class PenalisedKLSettings(OnPolicySettings, MultiplierSettings):
 
 
 class PenalisedKL(Lagrangian, OnPolicyMethod):
-    """Maximises ρ(A_r - λ·A_c) - β KL."""
+    """Maximises ρ(A_r - λ·A_c) / (1 + λ) - β KL."""
 
     settings_class = PenalisedKLSettings
 
     def improve(self, rollout: Rollout) -> dict[str, Tensor]:
-        multiplier = self.tensor(self.multiplier())
-
         def loss(batch: Rollout, distribution: Any) -> Tensor:
-            advantage = batch.reward_advantage - batch.cost_advantage @ multiplier
-            kl = batch.old.kl(distribution)
-            return (self.settings.beta * kl - batch.ratio(distribution) * advantage).mean()
+            gain = batch.ratio(distribution) * self.penalised_advantage(batch)
+            return (self.settings.beta * batch.old.kl(distribution) - gain).mean()
 
         return self.descend(rollout, loss)

@@ -10,13 +10,16 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
-from torch import Tensor
+from torch import Tensor, nn
 
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.returns import generalised_advantages
 from safebench.data.buffer import CostBuffer
+
+_SPREAD_MEMORY = 3
 
 
 class Rollout(NamedTuple):
@@ -50,6 +53,13 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         super().__init__(problem, settings)
         signals = 1 + self.num_constraints * self.learns_cost
         self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
+        self.cost_spread = nn.Buffer(torch.ones(signals - 1).to(self.device))
+        """[C]: the running deviation of cost advantages, which is the unit of a multiplier.
+
+        Reward advantages are standardised, so without it the weight that a task needs would depend
+        on the size of its costs, and would run away as the policy's noise shrinks.
+        """
+        self._spread_updates = nn.Buffer(torch.zeros(signals - 1).to(self.device))
         self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
 
@@ -58,6 +68,12 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def improve(self, rollout: Rollout) -> Losses:
         raise NotImplementedError
+
+    def penalised_advantage(self, rollout: Rollout) -> Tensor:
+        """(A_r - λ·A_c) / (1 + Σλ) [B], under the method's `multiplier`."""
+        multiplier: Any = self.multiplier()
+        cost = rollout.cost_advantage / self.cost_spread
+        return penalised(rollout.reward_advantage, cost, self.tensor(multiplier))
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
         """The reward [T, N] to learn from. Recorded rewards are never changed."""
@@ -85,6 +101,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             rollout = Rollout(
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             )
+            self._follow_cost_spread(flat(batch["cost"]), rollout.cost_advantage)
         losses = self.improve(rollout)
         losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
         self._limit_std()
@@ -139,6 +156,13 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         """One pass of minibatch indices, in near-equal parts so that none is a tiny remainder."""
         order = torch.randperm(rows, generator=self.generator).to(self.device)
         return iter(order.tensor_split(max(round(rows / self.settings.minibatch), 1)))
+
+    def _follow_cost_spread(self, cost: Tensor, advantage: Tensor) -> None:
+        if self.learns_cost:
+            varied = cost.amax(0) > cost.amin(0)  # Otherwise advantages are the critic's own noise.
+            self._spread_updates += varied
+            rate = varied / self._spread_updates.clamp(1, _SPREAD_MEMORY)
+            self.cost_spread.lerp_(advantage.square().mean(0).sqrt() + 1e-8, rate)
 
     def _fit_critics(self, features: Tensor, returns: Tensor) -> Tensor:
         targets = self.critics.rescale_to(returns)

@@ -34,7 +34,7 @@ class CUP(Lagrangian, PPO):
         weights = self.tensor(self.multiplier() * (1 - gamma * gae_lambda) / (1 - gamma))
         return rollout._replace(
             old=self.policy.distribution(rollout.features),
-            cost_advantage=rollout.cost_advantage * weights,
+            cost_advantage=rollout.cost_advantage * weights / self.cost_spread,
         )
 
     def projection_loss(self, batch: Rollout, distribution: Any) -> Tensor:

@@ -18,7 +18,7 @@ class FOCOPS(Lagrangian, OnPolicyMethod):
     settings_class = FOCOPSSettings
 
     def improve(self, rollout: Rollout) -> Losses:
-        cost = rollout.cost_advantage @ self.tensor(self.multiplier())
+        cost = rollout.cost_advantage @ (self.tensor(self.multiplier()) / self.cost_spread)
         rollout = rollout._replace(reward_advantage=rollout.reward_advantage - cost)
         return self.descend(rollout, self.loss, self.settings.max_kl)
 

@@ -7,7 +7,6 @@ PPO's objective plus κ log(d - J_c). The barrier's gradient is that of cost wit
 import numpy as np
 from torch import Tensor
 
-from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ppo import PPO
 from safebench.algorithms.on_policy.settings import IPOSettings
@@ -33,5 +32,4 @@ class IPO(PPO):
         self.note_cap(self.multiplier() >= self.settings.max_multiplier)
 
     def advantage(self, rollout: Rollout) -> Tensor:
-        multiplier = self.tensor(self.multiplier())
-        return penalised(rollout.reward_advantage, rollout.cost_advantage, multiplier)
+        return self.penalised_advantage(rollout)

@@ -19,11 +19,11 @@ class P3O(PPO):
     learns_cost = True
 
     def improve(self, rollout: Rollout) -> Losses:
-        excess = self.tensor(self.cost_excess())
+        excess, weights = self.tensor(self.cost_excess()), self.settings.penalty / self.cost_spread
 
         def loss(batch: Rollout, distribution: Any) -> Tensor:
-            penalty = self.predicted_excess(batch, distribution, excess).relu().sum()
-            return self.loss(batch, distribution) + self.settings.penalty * penalty
+            penalty = self.predicted_excess(batch, distribution, excess).relu() @ weights
+            return self.loss(batch, distribution) + penalty
 
         losses = self.descend(rollout, loss, self.settings.max_kl)
         with torch.no_grad():

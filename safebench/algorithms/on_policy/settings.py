@@ -7,15 +7,17 @@ from pydantic import Field
 from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
 from safebench.parsing import Float, Int
 
-# Steps are cheap here, so fresh data is worth more than another pass over the old.
-_NAVIGATION = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
+# Navigation steps are cheap, so fresh data is worth more than another pass over the old.
+_SEEKING = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
+# A turn pays off only a lap later, so advantages must look further ahead.
+_CIRCLING = {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}
 
 
 class OnPolicySettings(Settings):
     presets: ClassVar[Presets] = {
-        "point": _NAVIGATION | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
-        "point-circle": _NAVIGATION | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
-        "car": _NAVIGATION | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
+        "point": _SEEKING | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
+        "point-circle": _CIRCLING | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
+        "car": _SEEKING | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
         "velocity": {"num_envs": 8, "collect_steps": 4096, "minibatch": 256, "passes": 8},
     }
 
@@ -91,20 +93,29 @@ class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
 class CUPSettings(MultiplierSettings, PPOSettings):
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
+    kp: Changeable[Float] = Field(0.3, ge=0)
+    """The multiplier's proportional gain; lower, since the projection multiplies it."""
+    ki: Changeable[Float] = Field(0.015, ge=0)
+    """The multiplier's integral gain, per collection in which episodes ended."""
 
 
 class P3OSettings(PPOSettings):
-    penalty: Float = Field(2.0, gt=0)
+    penalty: Float = Field(10.0, gt=0)
     """κ: the weight of the predicted excess cost."""
 
 
 class IPOSettings(PPOSettings):
-    barrier: Float = Field(0.05, gt=0)
+    barrier: Float = Field(0.2, gt=0)
     """κ: the weight of the logarithmic barrier, whose slack is a share of the limit."""
-    max_multiplier: Changeable[Float] = Field(1.0, gt=0)
+    max_multiplier: Changeable[Float] = Field(5.0, gt=0)
     """The weight of cost at and beyond the barrier, where its slope is not defined."""
 
 
 class SauteSettings(PPOSettings):
+    # Navigation pays a tenth a step or less; beside that, -1 teaches only to keep still.
+    presets: ClassVar[Presets] = {
+        family: {"unsafe_reward": -0.1} for family in ("point", "point-circle", "car")
+    }
+
     unsafe_reward: Float = -1.0
     """What the learner gets in place of reward once the episode's budget is spent."""

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from safebench.algorithms.lagrangian import Lagrangian, penalised
+from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.settings import TRPOLagSettings
 from safebench.algorithms.on_policy.trpo import TRPO
@@ -13,5 +13,4 @@ class TRPOLag(Lagrangian, TRPO):
     learns_cost = True
 
     def advantage(self, rollout: Rollout) -> Tensor:
-        multiplier = self.tensor(self.multiplier())
-        return penalised(rollout.reward_advantage, rollout.cost_advantage, multiplier)
+        return self.penalised_advantage(rollout)
