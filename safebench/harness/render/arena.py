@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -38,8 +39,14 @@ _OUTLINES = {
     ),
     **dict.fromkeys(ROBOTS, np.array([(1.5, 0), (-1, 1), (-0.5, 0), (-1, -1)])),
 }
-_WALL = np.array([(1000, 0.015), (-1000, 0.015), (-1000, -0.015), (1000, -0.015)])
+_WALL = np.array([(1000, 0), (-1000, 0)])
 _PANEL, _HEADER = 4.0, 0.55
+
+
+class Square(NamedTuple):
+    half_side: float
+    x: float = 0.0
+    y: float = 0.0
 
 
 def patch_of(shape: Shape) -> Patch:
@@ -50,20 +57,24 @@ def patch_of(shape: Shape) -> Patch:
         cos, sin = math.cos(shape.heading), math.sin(shape.heading)
         patch = Polygon(corners @ np.array([[cos, sin], [-sin, cos]]) + (shape.x, shape.y))
     patch.set(color=colour, alpha=alpha, linewidth=0, zorder=5 if shape.kind in ROBOTS else 1)
+    if shape.kind == "walls":
+        patch.set_linewidth(1.5)
     return patch
 
 
-def reach(shapes: Iterable[Shape]) -> float:
-    """Half the side of a square about the centre that holds them all."""
-    return 0.1 + max(max(abs(s.x), abs(s.y)) + s.size * (s.kind != "walls") for s in shapes)
+def square_around(shapes: Iterable[Shape]) -> Square:
+    x, y, size = np.array([(s.x, s.y, s.size * (s.kind != "walls")) for s in shapes]).T
+    places = np.array([x, y])
+    low, high = (places - size).min(axis=1), (places + size).max(axis=1)
+    return Square(0.55 * float((high - low).max()), *((low + high) / 2).tolist())
 
 
 def make_figure(
-    title: str, subtitle: str, count: int, half_side: float, footer: float = 0.55
+    title: str, subtitle: str, count: int, square: Square, footer: float = 0.55
 ) -> Figure:
     """Square panels in metres, with room beneath for `add_legend`."""
     columns = math.ceil(math.sqrt(count))
-    rows = math.ceil(count / columns)
+    rows, (half, x, y) = math.ceil(count / columns), square
     width, height = columns * _PANEL + 0.4, rows * _PANEL + _HEADER + footer
     figure = Figure(figsize=(width, height), dpi=120)
     figure.text(0.1 / width, 1 - 0.22 / height, printable(title), weight="bold")
@@ -72,8 +83,8 @@ def make_figure(
         left, bottom = 0.55 + column * _PANEL, footer + 0.3 + (rows - 1 - row) * _PANEL
         side = _PANEL - 0.55
         axes = figure.add_axes((left / width, bottom / height, side / width, side / height))
-        axes.set(xlim=(-half_side, half_side), ylim=(-half_side, half_side))
-        axes.locator_params(integer=True, nbins=6)
+        axes.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda metres, _: f"{metres:zg} m".replace("-", "−"))
         axes.spines[:].set(visible=True, color="#BBBBBB")

@@ -32,7 +32,7 @@ def exploration_figure(folder: RunFolder) -> Figure:
     if not folder.exploration_file.is_file():
         raise UsageError(
             f"{folder.path} has no record of its exploration. Only finished off-policy runs that "
-            "trained on the fast engine, without --samplers, have one."
+            "trained on the fast engine have one."
         )
     record, task = load_tree(folder.exploration_file), drawn_task(folder, evaluation=False)
     assert isinstance(task.declaration, NavigationTask)
@@ -43,7 +43,9 @@ def exploration_figure(folder: RunFolder) -> Figure:
         f"{percent(1 - steps.sum() / max(total, 1))} of them off the map"
     )
     count = 1 if bonus is None else 2
-    figure = arena.make_figure(title_of(folder), subtitle, count, half_side, footer=0.9)
+    figure = arena.make_figure(
+        title_of(folder), subtitle, count, arena.Square(half_side), footer=0.9
+    )
     visited = percent(float((steps_by_square(record, edge) > 0).mean()))
     figure.axes[0].set_title(f"Visited {visited} of the arena (dashed)")
     norm = LogNorm(1, max(steps.max(), 10))

@@ -87,8 +87,10 @@ def animation(playback: Playback, traces: Sequence[Trace], stride: int) -> Itera
 
 
 def _make_figure(playback: Playback, traces: Sequence[Trace]) -> Figure:
-    half_side = arena.reach(shape for trace in traces for scene in trace.scenes for shape in scene)
-    figure = arena.make_figure(playback.title, playback.subtitle, len(traces), half_side)
+    square = arena.square_around(
+        shape for trace in traces for scene in trace.scenes for shape in scene
+    )
+    figure = arena.make_figure(playback.title, playback.subtitle, len(traces), square)
     looks = {"start": _START, "path": _PATH, "costly step": _COSTLY}
     lines = [Line2D([], [], label=name, **look) for name, look in looks.items()]
     arena.add_legend(figure, traces[0].scenes[0], lines)

@@ -3,6 +3,7 @@
 import io
 import tempfile
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -35,11 +36,10 @@ def _gif(frames: Iterator[Image.Image]) -> bytes:
 
 
 def _mp4(frames: Iterator[Image.Image]) -> bytes:
-    try:
-        import imageio.v2 as imageio
-        import imageio_ffmpeg  # noqa: F401
-    except ImportError:
-        raise UsageError("an .mp4 needs safebench's `video` extra; a .gif does not.") from None
+    if not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
+        raise UsageError("an .mp4 needs safebench's `video` extra; a .gif does not.")
+    import imageio.v2 as imageio
+
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "video.mp4")
         with imageio.get_writer(file, fps=_FRAMES_PER_SECOND, macro_block_size=2) as writer:

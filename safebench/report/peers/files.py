@@ -25,7 +25,9 @@ class _ConfigLoader(yaml.SafeLoader):
     """Safe YAML, and the tag with which FSRL writes tuples."""
 
 
-_ConfigLoader.add_constructor("tag:yaml.org,2002:python/tuple", yaml.SafeLoader.construct_sequence)
+_ConfigLoader.add_constructor(
+    "tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node)
+)
 
 
 def read_table(path: Path, step_columns: Iterable[str]) -> Table:
@@ -40,12 +42,12 @@ def read_table(path: Path, step_columns: Iterable[str]) -> Table:
     else:
         names = ", ".join(sorted(wanted))
         raise UsageError(f"{path.name} has no column of steps; expected one of {names}.")
-    rows = {number: _fields(line, separator) for number, line in below}
+    rows = {number: _fields(line, separator, len(header)) for number, line in below}
     if separator != ",":  # The commas that are left are decimal ones.
         rows = {number: [cell.replace(",", ".") for cell in row] for number, row in rows.items()}
     if not text.endswith(("\n", "\r")) and len(rows.get(len(lines), header)) < len(header):
         del rows[len(lines)]  # A writer was killed here, or is still at work.
-    return Table(header, {number: row for number, row in rows.items() if row})
+    return Table(header, {number: row for number, row in rows.items() if any(row)})
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -76,14 +78,14 @@ def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    """Without the empty cells that a spreadsheet pads short rows with."""
+def _fields(line: str, separator: str, width: int = 0) -> list[str]:
+    """Without the empty cells beyond `width` that a spreadsheet pads rows with."""
     try:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
         raise UsageError(f"cannot read the table: {error}.") from None
     fields = [field.strip() for field in fields]
-    while fields and not fields[-1]:
+    while len(fields) > width and not fields[-1]:
         fields.pop()
     return fields
 

@@ -80,7 +80,7 @@ def read_run(log: Path, given: Facts) -> PeerRun:
     steps, stop_reason = facts.steps, None
     if library is FSRL:
         settings.setdefault("epoch", None if left[0] is None else round(left[0]) + 1)
-        sizes = settings["epoch"], settings.get("step_per_epoch")
+        sizes: list[Any] = [settings["epoch"], settings.get("step_per_epoch")]
         steps = math.prod(sizes) if all(isinstance(size, int) for size in sizes) else 0
         threshold = as_number(settings.get("reward_threshold", _FSRL_API_REWARD_THRESHOLD))
         if not left[-1]:

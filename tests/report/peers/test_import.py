@@ -26,7 +26,7 @@ hidden_sizes: !!python/tuple [128, 128]
 """
 OMNISAFE_LOG = """\
 Metrics/EpRet,Metrics/EpCost,Train/Epoch,TotalEnvSteps,Time/Total,Metrics/LagrangeMultiplier
-nan,nan,0.0,2048.0,10.5,0.001
+nan,nan,0.0,2048.0,10.5,
 8.5,33.0,1.0,4096.0,21.5,0.036
 """
 SAFEPO_LOG = """\
