@@ -19,7 +19,7 @@ TASK = "SafetyPointCircle1-v0"
 FAMILIES = ("on_policy", "off_policy")
 TIMED_STEPS = 5
 TOLERANCE = 0.05
-"""Of the distance that the weights moved. Adam turns rounding in tiny gradients into whole steps."""
+"""Of the distance that the weights moved: Adam magnifies rounding in tiny gradients."""
 
 
 def measure(name: str, device: str) -> tuple[np.ndarray, float]:

@@ -14,6 +14,7 @@ class OffPolicySettings(Settings):
         "point": {"reward_scale": 30.0},
         "point-circle": {"reward_scale": 10.0},
         "car": {"reward_scale": 30.0},
+        "velocity": {"updates_per_step": 0.1},
     }
 
     num_envs: Int = Field(4, ge=1, le=16_384)
@@ -85,15 +86,21 @@ class TD3Settings(DDPGSettings):
     """The bound on that noise."""
 
 
-class SACLagSettings(SACSettings, MultiplierSettings):
+class ReplayMultiplierSettings(MultiplierSettings):
+    # A runner penalised from the start settles into a slow, jerky gait; a weight that only
+    # builds up lets it find a smooth one first.
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.0, "ki": 0.06, "max_error": 3.0}}
+
+
+class SACLagSettings(SACSettings, ReplayMultiplierSettings):
     pass
 
 
-class DDPGLagSettings(DDPGSettings, MultiplierSettings):
+class DDPGLagSettings(DDPGSettings, ReplayMultiplierSettings):
     pass
 
 
-class TD3LagSettings(TD3Settings, MultiplierSettings):
+class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
     pass
 
 

@@ -53,7 +53,9 @@ class PPOLagSettings(MultiplierSettings, PPOSettings):
 
 
 class TRPOSettings(OnPolicySettings):
-    max_kl: Changeable[Float] = Field(0.02, gt=0)
+    presets: ClassVar[Presets] = {"point": {"max_kl": 0.02}, "car": {"max_kl": 0.02}}
+
+    max_kl: Changeable[Float] = Field(0.01, gt=0)
     """The trust region δ, as mean KL."""
     damping: Float = Field(0.1, ge=0)
     """Added to the diagonal of the Fisher matrix."""

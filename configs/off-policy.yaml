@@ -1,0 +1,7 @@
+# The constrained off-policy methods on HalfCheetahVelocity. About 15 minutes on two cores.
+name: off-policy
+algorithms: [sac-lag, td3-lag, ddpg-lag, cvpo]
+tasks: SafetyHalfCheetahVelocity-v1
+cost_limits: 25
+seeds: 3
+steps: 300k
