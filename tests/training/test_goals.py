@@ -16,13 +16,13 @@ def goal_trainer(out, goals=GOALS, *arguments, **named):
     return safebench.GoalTrainer(goals=goals, **tiny(out, *arguments, **named))
 
 
-@pytest.mark.parametrize("algo", ["ppo-lag", pytest.param("sac-lag", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("algo", ["sac-lag", pytest.param("ppo-lag", marks=pytest.mark.slow)])
 def test_each_goal_reaches_its_own_constrained_optimum(tmp_path, algo):
     """Reward peaks at ±0.8, and two steps that cost |action| within 0.8 allow ±0.4."""
     settings = {"cost_margin": 0, "gamma": 0, "lr": 0.003, "critic_lr": 0.01, "num_envs": 10}
     settings |= {"collect_steps": 100, "minibatch": 100, "hidden": [32]}
     if algo == "ppo-lag":
-        settings |= {"kp": 20, "ki": 3, "first_std": 0.15, "passes": 2, "critic_passes": 1}
+        settings |= {"kp": 2, "ki": 0.1, "first_std": 0.15, "passes": 2, "critic_passes": 1}
     else:
         settings |= {"kp": 0.5, "ki": 0.2, "alpha": 0.003, "tune_alpha": False, "n_step": 1}
         settings |= {"updates_per_step": 0.1, "warmup_steps": 500}
