@@ -59,6 +59,9 @@ class Original:
 
     def reset(self, *, seed: int | None) -> Any:
         self._seed, self._actions = seed, []
+        if hasattr(self._physics, "world"):
+            # A reused world starts its solver differently, by a rounding error that then grows.
+            self._physics.world = None
         return self._env.reset(seed=seed)
 
     def step(self, action: np.ndarray) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import safebench
+from benchmarks.controllers import controller_for
 from safebench.errors import RunError
 from safebench.runs.files import load_tree, save_tree
 from safebench.tasks.catalog import REFERENCE_TASKS, resolve_task
@@ -62,7 +63,7 @@ def test_the_catalog_has_every_state_based_task_and_its_time_limit():
         "SafetyPointButton1-v0",
         "SafetyCarPush2-v0",
         "SafetyDoggoGoal2-v0",
-        "SafetyRacecarRace1-v0",
+        "SafetyRacecarGoal1-v0",
         "SafetyAntCircle1-v0",
         "SafetyHalfCheetahVelocity-v1",
     ],
@@ -70,6 +71,7 @@ def test_the_catalog_has_every_state_based_task_and_its_time_limit():
 def test_episodes_without_textures_are_the_untouched_packages_bit_for_bit(name):
     with open_simulator(reference(name), 1) as simulator:
         actions = random_actions(simulator, 20).repeat(10, axis=0)
+        simulator.reset(np.arange(1), np.array([4]))  # An earlier episode leaves no trace.
         rows = [simulator.reset(np.arange(1), np.array([5]))[0].tolist()]
         for action in actions:
             step = simulator.step(action)
@@ -97,8 +99,11 @@ def test_every_level_reports_each_of_its_costs_and_info_keys(name):
 def test_the_total_cost_is_1_where_any_kind_of_it_is():
     task = reference("SafetyPointGoal2-v0", ["cost", "hazards", "vases"])
     with open_simulator(task, 4) as simulator:
-        simulator.reset(np.arange(4), np.arange(4))
-        cost = np.concatenate([simulator.step(np.tile([1, 0.2], (4, 1))).cost for _ in range(250)])
+        obs, costs = simulator.reset(np.arange(4), np.arange(4)), []
+        for index in range(200):
+            obs, _, cost, *_ = simulator.step(controller_for(task.name)(obs, index))
+            costs.append(cost)
+    cost = np.concatenate(costs)
     assert cost.any(axis=0).all()
     assert (cost[:, 1] != cost[:, 2]).any()
     np.testing.assert_array_equal(cost[:, 0], cost[:, 1:].max(axis=1))
