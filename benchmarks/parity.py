@@ -91,8 +91,6 @@ def table() -> str:
     for name in FAST_TASKS:
         original, fast, steps = recorded("reference", name), recorded("fast", name), replay(name)
         count = min(len(side.get("reward", ())) for side in (original, fast))
-        if not count:
-            raise SystemExit(f"{name} has no episodes of its present controller on both engines.")
         goals = original.get("goal_met", np.zeros(1)).mean()
         cells = [
             name.removeprefix("Safety").partition("-")[0],
@@ -103,6 +101,9 @@ def table() -> str:
             f"{goals:.1f}" if goals else "",
         ]
         for measure in ("reward", "cost"):
+            if not count:
+                cells += ["not measured"] * 3
+                continue
             theirs, ours = original[measure][:count], fast[measure][:count]
             gap = mean_interval(ours - theirs)
             mark = "" if gap.low <= 0 <= gap.high else "**"

@@ -7,7 +7,7 @@ from safebench.tasks.velocity.declaration import VELOCITY_TASKS
 
 
 def register_tasks() -> None:
-    for name, declaration in {**NAVIGATION_TASKS, **VELOCITY_TASKS}.items():
+    for name, declaration in (NAVIGATION_TASKS | VELOCITY_TASKS).items():
         gymnasium.register(
             f"safebench/{name}",
             entry_point="safebench.tasks.gymnasium_api:SingleEnv",

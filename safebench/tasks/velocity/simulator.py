@@ -86,7 +86,7 @@ class VelocitySimulator(Simulator):
         self.batch.step(active, robot.substeps - robot.observes_bodies)
         if robot.observes_bodies:
             # Contact forces need a call right after the last substep, which a batch cannot make.
-            for env in range(self.num_envs) if active is None else active.nonzero()[0]:
+            for env in range(self.num_envs) if active is None else active.nonzero()[0].tolist():
                 self._run_alone(env, mujoco.mj_step, mujoco.mj_rnePostConstraint)
         require_stable(self.batch, self._name)
         self._steps += 1
