@@ -144,7 +144,7 @@ class SVGLagSettings(MultiplierSettings, ArchiveSettings):
     """Steps that a gradient flows through before the critics take over."""
     target_kl: Changeable[Float] = Field(0.01, gt=0)
     """The KL penalty doubles after an update well beyond this, and halves after one well short."""
-    first_kl_weight: Float = Field(0.2, gt=0)
+    first_kl_weight: Float = Field(3.0, gt=0)
     """β: that penalty's first weight."""
     max_grad_norm: Float | None = Field(10.0, gt=0)
     """Clip each network's gradient to this norm."""

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from safebench.algorithms.base import Losses, Problem
+from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.model_based.ensemble import Prediction
 from safebench.algorithms.model_based.fitting import split_rows
 from safebench.algorithms.model_based.mbpo import MBPOLag
@@ -24,6 +25,7 @@ from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 
 _SMALLEST_UNCERTAINTY = 1e-6
+_ESTIMATE_MINIBATCHES = 8
 _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 
@@ -40,17 +42,26 @@ class MOPOLag(MBPOLag, OfflineMethod):
         return self.updates
 
     def prepare_round(self, buffer: CostBuffer) -> Losses:
-        losses = {}
+        horizon = self.lengths.max()
+        self._step_limit = self.tensor(self.limits.unit / horizon)
         if not len(self.pool):
             losses = super().prepare_round(buffer)
             self._calibrate(buffer)
-        self._step_limit = self.tensor(self.limits.unit / self.lengths.max())
-        totals = self.model_episodes(buffer, "greedy")
-        episodes = Episodes.zeros(1, self.num_constraints, 0)
-        episodes.cost[0], episodes.length[0] = totals["cost"].cpu().numpy(), self.lengths.max()
+            return losses
+        cost, episodes = self.estimate_cost(buffer), Episodes.zeros(1, self.num_constraints, 0)
+        episodes.cost[0], episodes.length[0] = cost.cpu().numpy(), horizon
         self.observe_episodes(episodes)
-        totals["pessimistic_cost"] = totals.pop("cost")
-        return losses | {name: total.sum() for name, total in totals.items()}
+        return {"estimated_cost": cost.sum()}
+
+    @torch.no_grad()
+    def estimate_cost(self, buffer: CostBuffer) -> Tensor:
+        """The pessimistic J_c [C] that moves the multiplier."""
+        if self.settings.cost_estimate == "episodes":
+            return self.model_episodes(buffer, "greedy")["cost"]
+        batches = self.minibatches(buffer, _ESTIMATE_MINIBATCHES)
+        values = torch.cat([self.next_values(batch.next_features)[:, 1:] for batch in batches])
+        unit = discounted_limit(np.ones(1), self.lengths.max(), self.settings.gamma)
+        return values.mean(0) / float(unit[0])
 
     def adjust(self, step: Steps, prediction: Prediction) -> Steps:
         model, settings = self.model, self.settings

@@ -56,8 +56,10 @@ class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
     """β_r: a model step loses this many standard deviations of reward per unit of u."""
     cost_pessimism: Changeable[Float] = Field(1.0, ge=0)
     """β_c: at twice the median u, a model step costs this many steps' share of the limit more."""
+    cost_estimate: Literal["episodes", "critic"] = "episodes"
+    """What moves the multiplier: whole model episodes, or the cost critic, which is cheaper."""
     model_episodes: Int = Field(64, ge=1, le=100_000)
-    """Whole episodes in the model, from the dataset's starts, behind each estimate of cost."""
+    """Whole episodes in the model, from the dataset's starts, behind what the model expects."""
 
 
 class MAPLELagSettings(MOPOLagSettings):
