@@ -3,7 +3,10 @@
 import csv
 import io
 
+import pytest
+
 from safebench.cli.main import main
+from safebench.harness import local, machine
 from safebench.runs.folder import find_runs
 from tests.harness.support import quick_suite
 
@@ -58,6 +61,26 @@ def test_an_edit_to_the_users_code_neither_reuses_nor_pools_old_runs(scripted, c
     assert "left out of the report: 2" in capsys.readouterr().err
     kept = [(run.path / "source/task/sizes.py").read_text() for run in find_runs([scripted.out])]
     assert sorted(kept) == ["HAZARDS = 3", "HAZARDS = 3", "HAZARDS = 4"]
+
+
+@pytest.mark.parametrize(
+    ("algorithms", "flags", "jobs"),
+    [
+        ("ppo", [], 12),
+        ("ppo", ["--threads", "2", "--workers", "3"], 4),
+        ("[ppo, {name: sac-lag, set: {samplers: 3}}]", [], 3),
+        ("ppo", ["--threads", "20"], 1),
+    ],
+)
+def test_as_many_jobs_start_as_have_cores(scripted, monkeypatch, algorithms, flags, jobs):
+    def refuse(count, gpus):
+        raise LookupError(count)
+
+    monkeypatch.setattr(machine, "usable_cores", lambda: 12)
+    monkeypatch.setattr(local, "LocalExecutor", refuse)
+    scripted.suite = quick_suite(scripted.folder, algorithms=algorithms)
+    with pytest.raises(LookupError, match=f"^{jobs}$"):
+        scripted.run(*flags)
 
 
 def test_a_missing_engine_is_refused_before_any_job_starts(scripted, capsys, monkeypatch):

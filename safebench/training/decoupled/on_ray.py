@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from safebench.errors import UsageError
 from safebench.training.decoupled.messages import Failure, NoReplyYet, Order, Reply, SamplerLost
@@ -21,20 +22,32 @@ def cluster_for(samplers: int, address: str) -> Iterator[None]:
 
 class RayHost:
     def __init__(self, blueprint: Blueprint) -> None:
-        self._actor = ray.remote(Sampler).options(num_cpus=1).remote(blueprint)
+        self._place = partial(ray.remote(Sampler).options(num_cpus=1).remote, blueprint)
+        self._actor, self._may_move = self._place(), True
 
     def send(self, order: Order | None) -> None:
         self._reply = self._actor.advance.remote(order)
 
     def receive(self, seconds: float) -> Reply:
         try:
-            return ray.get(self._reply, timeout=seconds)
+            reply = ray.get(self._reply, timeout=seconds)
         except ray.exceptions.GetTimeoutError:
             raise NoReplyYet from None
-        except ray.exceptions.RayTaskError as error:
-            return Failure(last_line(error))
         except ray.exceptions.RayError as error:
-            raise SamplerLost(f"Ray lost it ({type(error).__name__}: {last_line(error)})") from None
+            raised = isinstance(error, ray.exceptions.RayTaskError)
+            if raised or getattr(error, "actor_init_failed", False):
+                return Failure(last_line(error))
+            if not self._may_move:
+                raise SamplerLost(
+                    f"Ray lost its node or process ({type(error).__name__})"
+                ) from None
+            # Ray places actors on a lost node until it notices the loss. That is no second death.
+            ray.kill(self._actor)
+            self._actor, self._may_move = self._place(), False
+            self.send(None)
+            raise NoReplyYet from None
+        self._may_move = False
+        return reply
 
     def close(self) -> None:
         ray.wait([self._actor.close.remote()], timeout=_SECONDS_TO_CLOSE)

@@ -4,6 +4,7 @@ A sampler pauses only while the queue holds its share, or while the episodes und
 the budget. The learner waits only on an empty queue. So the two never wait for each other.
 """
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -202,3 +203,4 @@ class SamplerPool:
                     f"last: {loss}. The same command resumes from the last checkpoint."
                 )
             self.counts.replaced += 1
+        logging.getLogger("safebench").warning("Replacing a sampler: %s", loss)

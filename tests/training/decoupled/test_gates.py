@@ -20,11 +20,11 @@ ONE_BLOCK_AN_EPISODE = {"collect_steps": 10, "updates_per_step": 0.2, "warmup_st
 
 @pytest.fixture
 def scripted(monkeypatch, tmp_path):
-    def open_trainer(make, steps, **settings):
+    def open_trainer(make, steps, algo="sac-lag", **settings):
         queue = ScriptedQueue(make)
         monkeypatch.setattr(decoupled, "open_pool", lambda *_: queue)
         settings = {"samplers": 1, "select_episodes": 0, "report_episodes": 1} | settings
-        return trainer_for(tmp_path, "sac-lag", steps=steps, settings=settings), queue
+        return trainer_for(tmp_path, algo, steps=steps, settings=settings), queue
 
     return open_trainer
 
@@ -62,6 +62,13 @@ def test_a_spent_budget_releases_a_gate_that_cannot_open(scripted, gate):
     result = scripted(of_length(7), 20, **{gate: 1000})[0].run()
     assert (result.env_steps, result.training.updates) == (21, 0)
     assert result.training.total_cost == [21]
+
+
+@pytest.mark.parametrize("algo", ["ddpg-lag", "cvpo", "mbpo-lag"])
+def test_other_off_policy_methods_learn_from_the_queue(scripted, algo):
+    model = {"model_hidden": 8, "rollouts": 8} if algo == "mbpo-lag" else {}
+    settings = ONE_BLOCK_AN_EPISODE | {"warmup_steps": 30} | model
+    assert scripted(of_length(10), 40, algo, **settings)[0].run().training.updates == 8
 
 
 def test_a_new_cap_applies_to_the_steps_after_it(scripted):

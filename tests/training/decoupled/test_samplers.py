@@ -104,6 +104,7 @@ def test_on_ray_a_lost_node_loses_only_its_unfinished_episode(tmp_path):
             cluster.add_node()
             errors = learner.communicate(timeout=300)[1]
             assert learner.returncode == 0, errors
+            assert errors.count("Replacing a sampler") == 1, errors
         assert_only_the_stalled_episode_is_lost(tmp_path)
 
 
