@@ -11,6 +11,8 @@ from safebench.parsing import Float, Int
 _SEEKING = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
 # A turn pays off only a lap later, so advantages must look further ahead.
 _CIRCLING = {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}
+# Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
+_RUNNING = {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}
 
 
 class OnPolicySettings(Settings):
@@ -18,7 +20,7 @@ class OnPolicySettings(Settings):
         "point": _SEEKING | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
         "point-circle": _CIRCLING | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
         "car": _SEEKING | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
-        "velocity": {"num_envs": 8, "collect_steps": 4096, "minibatch": 256, "passes": 8},
+        "velocity": _RUNNING | {"num_envs": 8, "collect_steps": 2048, "minibatch": 128},
     }
 
     collect_steps: Int = Field(4096, ge=1, le=10**8)
@@ -40,6 +42,8 @@ class OnPolicySettings(Settings):
 
 
 class PPOSettings(OnPolicySettings):
+    presets: ClassVar[Presets] = {"velocity": {"max_kl": 0.03}}
+
     clip: Changeable[Float] = Field(0.2, gt=0)
     """How far the probability ratio may move from 1 before it stops paying."""
     max_kl: Changeable[Float | None] = Field(None, gt=0)
@@ -48,7 +52,12 @@ class PPOSettings(OnPolicySettings):
     """The weight of the entropy bonus."""
 
 
-class PPOLagSettings(MultiplierSettings, PPOSettings):
+class RolloutMultiplierSettings(MultiplierSettings):
+    # Collections are small and many, and a runner penalised hard at first learns only to stand.
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.1, "ki": 0.01}}
+
+
+class PPOLagSettings(RolloutMultiplierSettings, PPOSettings):
     pass
 
 
@@ -67,7 +76,7 @@ class TRPOSettings(OnPolicySettings):
     """Candidates of the line search, each 0.8 times the one before."""
 
 
-class TRPOLagSettings(MultiplierSettings, TRPOSettings):
+class TRPOLagSettings(RolloutMultiplierSettings, TRPOSettings):
     pass
 
 
@@ -85,7 +94,7 @@ class CRPOSettings(TRPOSettings):
     """η: how far episode cost may be above the target before steps go to cost."""
 
 
-class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
+class FOCOPSSettings(RolloutMultiplierSettings, OnPolicySettings):
     max_kl: Changeable[Float] = Field(0.02, gt=0)
     """States beyond this KL stop contributing, and passes end when the mean is beyond it."""
     temperature: Float = Field(1.5, gt=0)
@@ -93,6 +102,8 @@ class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
 
 
 class CUPSettings(MultiplierSettings, PPOSettings):
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.03, "ki": 0.003}}
+
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
     kp: Changeable[Float] = Field(0.3, ge=0)
