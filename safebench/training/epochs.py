@@ -86,7 +86,7 @@ class Hooks:
 def progress_row(epoch: Epoch, task: Task) -> dict[str, Any]:
     def spread(prefix: str, values: list[float] | None) -> dict[str, Any]:
         columns = constraint_columns(prefix, task.constraints)
-        return dict(zip(columns, values or [None] * len(columns), strict=True))
+        return dict(zip(columns, values, strict=True)) if values else dict.fromkeys(columns)
 
     row: dict[str, Any] = {k: getattr(epoch, k) for k in ("epoch", "env_steps", "updates")}
     row["train_episodes"] = epoch.train.episodes if epoch.train else 0

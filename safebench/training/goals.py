@@ -138,7 +138,7 @@ def _plan_goals(goals: Mapping[str, Mapping[str, Any]], shared: dict[str, Any]) 
         settings = own.pop("settings", {})
         if not isinstance(settings, Mapping):
             raise UsageError(f"goal {name}: settings must be a mapping, got {settings!r}.")
-        merged = {
+        merged: dict[str, Any] = {
             "settings": {**(shared.get("settings") or {}), **settings},
             "task_args": {**(shared.get("task_args") or {}), **own},
         }

@@ -87,7 +87,7 @@ def plan_run(
         base=base,
     )
     chosen = _apply_presets(method, resolved, given, budget.steps)
-    if isinstance(chosen, OfflineSettings) and getattr(chosen, "samplers", 0):
+    if isinstance(chosen, OfflineSettings) and getattr(chosen, "samplers", False):
         raise UsageError(f"{method.name} is offline, so it has no use for 'samplers'.")
     data = _dataset_file(method, dataset, base)
     config = RunConfig(
