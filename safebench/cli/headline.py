@@ -6,7 +6,7 @@ from safebench.runs.records import Score, constraint_columns
 
 
 def describe(score: Score, constraints: Sequence[str], limits: Sequence[float]) -> str:
-    highs = score.cost_high or [None] * len(limits)
+    highs: Sequence[float | None] = score.cost_high or [None] * len(limits)
     costs = zip(constraint_columns("cost", constraints), score.cost, highs, limits, strict=True)
     parts = [f"reward {_with_interval(score.reward, score.reward_high)}"]
     parts += [
