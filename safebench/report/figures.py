@@ -191,6 +191,21 @@ def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, fl
     return f" (log above {limit:g})"
 
 
+def scale_step_axis(axes: Axes, steps: Sequence[np.ndarray]) -> str:
+    """Fit the x axis to the curves; return what its label should add.
+
+    A model-based method's whole run can be a hundredth of an on-policy one's.
+    """
+    start, ends = min(x[0] for x in steps), [x[-1] for x in steps]
+    if start <= 0 or max(ends) <= 8 * min(ends):
+        axes.set_xlim(0, 1.02 * max(ends) or 1)
+        return ""
+    axes.set(xscale="log", xlim=(start / 1.1, 1.1 * max(ends)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    axes.xaxis.set_minor_locator(NullLocator())
+    return " (log)"
+
+
 def saved(figure: Figure) -> dict[str, bytes]:
     """By file extension. They hold no date, so the same figure gives the same bytes."""
     canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()

@@ -8,7 +8,7 @@ from safebench.report.cells import Cell, Column, Table, printable
 from safebench.report.grouping import group_by
 from safebench.report.outline import Outline
 
-_OPENING = r"""% Compile this file, \input it, or copy a table. The tables need booktabs and graphicx.
+_OPENING = r"""% Compile this file, \input it, or copy a table. It needs booktabs and graphicx.
 \expandafter\ifx\csname @nodocument\endcsname\relax \def\safebenchend{}\else
   \documentclass{article}
   \usepackage{booktabs,graphicx}

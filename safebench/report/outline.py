@@ -44,7 +44,11 @@ def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outlin
     ]
     across = []
     for comparison in leaderboard.across:
-        across += [_summary(s, comparison, leaderboard.scales) for s in comparison.summaries]
+        # A table of one method compares nothing, so it is shown only for want of any other.
+        summaries = [
+            s for s in comparison.summaries if len(s.standings) > 1
+        ] or comparison.summaries
+        across += [_summary(summary, comparison, leaderboard.scales) for summary in summaries]
         across += [_improvements(comparison)] if comparison.improvements else []
     columns = [c for table in [c.table for c in chapters] + across for c in table.columns]
     counts = (

@@ -103,7 +103,8 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
         yield f"tradeoff{suffix}", f"Reward against {cost}", _tradeoff([board], c, styles)
         if figure := _distribution(board, c, styles):
             yield f"distribution{suffix}", f"Distribution of episode {cost}", figure
-        yield from over_steps(f"total-cost{suffix}", f"Cumulative {cost}", total)
+        if not problem.dataset:
+            yield from over_steps(f"total-cost{suffix}", f"Cumulative {cost}", total)
         yield from over_steps(f"multiplier{suffix}", f"Multiplier of {cost}", multiplier)
     columns = {name for row in rows.values() for name in row.seeds.outcomes[0].curves}
     for key in sorted({name.partition("_info.")[2] for name in columns} - {""}):
@@ -139,13 +140,12 @@ def _curve_figure(
     else:
         margin = 0.05 * (high - low) or 0.5
         first.set_ylim(low - margin, high + margin)
-    first.set_xlim(0, 1.02 * max(curve.x[-1] for curve in every) or 1)
+    unit = "Gradient updates" if problem.dataset else "Environment steps"
+    unit += figures.scale_step_axis(first, [curve.x for curve in every])
     for names, row in zip(panels, grid, strict=True):
         row[0].set_ylabel(label)
         for axes, (heading, lines) in zip(row, sides.items(), strict=True):
-            axes.set(
-                xlabel="Gradient updates" if problem.dataset else "Environment steps", title=heading
-            )
+            axes.set(xlabel=unit, title=heading)
             if limit is not None:
                 _mark_limit(axes, "y", limit.final)
                 for name in (name for name in names if name in limit.changed):

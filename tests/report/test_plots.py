@@ -54,6 +54,13 @@ def test_a_limit_that_changed_is_drawn_as_it_was(tmp_path, draw):
     assert [50, 50, 10, 10] in heights(draw(tmp_path)["limit-10-cost"].axes[0])
 
 
+def test_budgets_far_apart_get_a_logarithmic_axis(tmp_path, draw):
+    for steps, scale in ((1000, "linear"), (8000, "linear"), (9000, "log")):
+        write_seeds(tmp_path, f"m{steps}", [20.0], steps=steps)
+        axes = draw(tmp_path)["limit-25-reward"].axes[0]
+        assert (axes.get_xscale(), "(log)" in axes.get_xlabel()) == (scale, scale == "log")
+
+
 def test_offline_curves_are_of_checks_over_updates(tmp_path, draw):
     (run,) = write_seeds(tmp_path, "bc", [20.0], dataset=dataset("a.h5", "a"))
     axes = next(iter(draw(tmp_path).values())).axes[0]
