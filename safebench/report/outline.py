@@ -142,7 +142,8 @@ def _published(board: Board, view: View) -> Table | None:
         last = row.measure if view.policy == "last" else row.other_policy
         if last is None or row.seeds.protocol.imported:
             return []
-        pair = f"{cells.fixed(last.reward.mean, places)} / {cells.against(last.cost[0].mean, LIMIT, 1)}"
+        cost = cells.against(last.cost[0].mean, LIMIT, 1)
+        pair = f"{cells.fixed(last.reward.mean, places)} / {cost}"
         return [f"{row.name}: {pair} at {cells.compact(row.seeds.config.steps)}"]
 
     lines = []
