@@ -93,6 +93,8 @@ class CVPO(OffPolicyMethod):
             q = torch.stack([self.values(features, act) for act in torch.tanh(raw)])
         limit = discounted_limit(self.limits.target, self.episode_length, settings.gamma)
         cap = settings.max_multiplier
+        if self.progress < settings.cap_ramp:
+            cap *= self.progress / settings.cap_ramp
         weights, self._multiplier = e_step(q.cpu().numpy(), limit, settings.e_step_kl, cap)
         self.note_cap(np.isclose(self._multiplier, cap))
         return self._m_step(features, old, raw, self.tensor(weights))

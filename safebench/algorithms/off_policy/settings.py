@@ -105,17 +105,24 @@ class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
 
 
 class CVPOSettings(OffPolicySettings):
+    # The ramp is for the gait, as above. Old, slow states would dilute the mean of Q_c.
+    presets: ClassVar[Presets] = {
+        "velocity": {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}
+    }
+
     sampled_actions: Int = Field(16, ge=2)
     """K: actions drawn per state in the E-step."""
     e_step_states: Int = Field(256, ge=1)
     """States of the E-step that follows each block of critic updates."""
-    e_step_kl: Changeable[Float] = Field(0.1, gt=0)
+    e_step_kl: Changeable[Float] = Field(0.3, gt=0)
     """ε: how far the E-step's distribution may be from the policy."""
-    m_steps: Int = Field(4, ge=1)
+    m_steps: Int = Field(6, ge=1)
     """Gradient steps that fit the policy to that distribution."""
-    mean_kl: Float = Field(0.01, gt=0)
+    mean_kl: Float = Field(0.05, gt=0)
     """How far one M-step may move the policy's mean."""
-    std_kl: Float = Field(0.001, gt=0)
+    std_kl: Float = Field(0.0005, gt=0)
     """How far one M-step may change the policy's spread."""
     max_multiplier: Changeable[Float] = Field(20.0, gt=0)
     """The cap on λ, which has no finite value where the E-step cannot reach the limit."""
+    cap_ramp: Float = Field(0.0, ge=0, le=1)
+    """The share of the run over which that cap rises from 0."""
