@@ -46,8 +46,9 @@ class UpdateStats(TrainingStats):
 
     @staticmethod
     def read_back(losses: Losses) -> "UpdateStats":
-        values = torch.stack([v.detach().float() for v in losses.values()]).cpu() if losses else []
-        return UpdateStats(losses=dict(zip(losses, map(float, values), strict=True)))
+        scalars = [value.detach().float() for value in losses.values()]
+        values = torch.stack(scalars).tolist() if scalars else []
+        return UpdateStats(losses=dict(zip(losses, values, strict=True)))
 
 
 class SafeAlgorithm(Algorithm):

@@ -1,6 +1,6 @@
 """The PID-controlled Lagrange multiplier (Stooke et al. 2020), for any learner."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -29,7 +29,7 @@ def pid_step(
 class Lagrangian(SafeAlgorithm):
     """Keeps one multiplier per constraint, moved only by the cost of finished real episodes."""
 
-    saved_attributes = ("_multiplier", "_integral", "_error")
+    saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier", "_integral", "_error")
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)

@@ -157,7 +157,8 @@ class _Builder:
         return node
 
     def _collection(self, line: int, is_mapping: bool, depth: int) -> Node:
-        children, size, height = [], 1, 1
+        children: list[Node] = []
+        size = height = 1
         while depth + height <= MAX_DEPTH and size <= MAX_VALUES:
             event = next(self._events)
             if isinstance(event, yaml.CollectionEndEvent):

@@ -34,7 +34,7 @@ class Replayed(NamedTuple):
 class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     settings_class: ClassVar[Any] = OffPolicySettings
     discrete_actions = False
-    saved_attributes = ("updates",)
+    saved_attributes: ClassVar[tuple[str, ...]] = ("updates",)
     reward_critics: ClassVar[int] = 2
     """Their minimum is the reward value. A cost has one critic: a minimum would be optimistic."""
     learns_cost: ClassVar[bool] = False

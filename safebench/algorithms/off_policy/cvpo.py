@@ -5,7 +5,7 @@ cost limit and a KL bound, and the M-step fits the policy to them within a trust
 on actions before the tanh, which leaves every KL as it is.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -61,7 +61,7 @@ class CVPO(OffPolicyMethod):
     settings_class = CVPOSettings
     reward_critics = 1
     learns_cost = True
-    saved_attributes = ("_multiplier",)
+    saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier",)
     kl_weights: Tensor
 
     def __init__(self, problem: Problem, settings: Any) -> None:

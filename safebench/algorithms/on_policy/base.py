@@ -31,8 +31,8 @@ class Rollout(NamedTuple):
     old: Any  # The collecting policy's distribution.
 
     def rows(self, index: Tensor) -> "Rollout":
-        picked: Any = (part.index_select(0, index) for part in self[:-1])
-        return self._make([*picked, self.old.rows(index)])
+        picked: Any = [part.index_select(0, index) for part in self[:-1]]
+        return Rollout._make([*picked, self.old.rows(index)])
 
     def ratio(self, distribution: Any) -> Tensor:
         """ρ [B]: how much likelier each action is under `distribution` than when it was taken."""
@@ -160,7 +160,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _follow_cost_spread(self, cost: Tensor, advantage: Tensor) -> None:
         if self.learns_cost:
             varied = cost.amax(0) > cost.amin(0)  # Otherwise advantages are the critic's own noise.
-            self._spread_updates += varied
+            self._spread_updates.add_(varied)
             rate = varied / self._spread_updates.clamp(1, _SPREAD_MEMORY)
             self.cost_spread.lerp_(advantage.square().mean(0).sqrt() + 1e-8, rate)
 

@@ -43,7 +43,7 @@ class ValueCritics(nn.Module):
         variance = torch.lerp(self.scale.square(), (returns - mean).square().mean(0), rate)
         scale = variance.sqrt().clamp(min=_SMALLEST_SCALE)
         weight, bias = self.net.head_weight, self.net.head_bias
-        weight *= (self.scale / scale)[:, None, None]
+        weight.mul_((self.scale / scale)[:, None, None])
         bias.copy_(((bias[:, 0, 0] * self.scale + self.mean - mean) / scale)[:, None, None])
         self.mean.copy_(mean)
         self.scale.copy_(scale)

@@ -65,7 +65,8 @@ class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
             action_scaling=False,
         )
         # Outside our tree of modules, because it saves its optimisers in a way of its own.
-        vars(self)["_stock"] = self.build(policy, _StockCritic(self.policy).to(self.device))
+        stock = self.build(policy, _StockCritic(self.policy).to(self.device))
+        object.__setattr__(self, "_stock", stock)
 
     def build(self, policy: ProbabilisticActorPolicy, critic: nn.Module) -> OnPolicyAlgorithm:
         raise NotImplementedError
@@ -100,7 +101,7 @@ class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
             vars(statistics).update(saved)
 
     def _return_statistics(self) -> list[Any]:
-        owner = getattr(self._stock, "discounted_return_computation", self._stock)
+        owner: Any = getattr(self._stock, "discounted_return_computation", self._stock)
         return [owner.ret_rms] if hasattr(owner, "ret_rms") else []
 
     @contextmanager

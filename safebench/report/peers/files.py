@@ -25,9 +25,11 @@ class _ConfigLoader(yaml.SafeLoader):
     """Safe YAML, and the tag with which FSRL writes tuples."""
 
 
-_ConfigLoader.add_constructor(
-    "tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node)
-)
+def _as_list(loader: _ConfigLoader, node: Any) -> list[Any]:
+    return loader.construct_sequence(node)
+
+
+_ConfigLoader.add_constructor("tag:yaml.org,2002:python/tuple", _as_list)
 
 
 def read_table(path: Path, step_columns: Iterable[str]) -> Table:

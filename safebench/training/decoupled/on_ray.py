@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from safebench.errors import UsageError
 from safebench.training.decoupled.messages import Failure, NoReplyYet, Order, Reply, SamplerLost
@@ -23,7 +24,8 @@ def cluster_for(samplers: int, address: str) -> Iterator[None]:
 class RayHost:
     def __init__(self, blueprint: Blueprint) -> None:
         self._place = partial(ray.remote(Sampler).options(num_cpus=1).remote, blueprint)
-        self._actor, self._may_move = self._place(), True
+        self._actor: Any = self._place()
+        self._may_move = True
 
     def send(self, order: Order | None) -> None:
         self._reply = self._actor.advance.remote(order)

@@ -15,6 +15,7 @@ from safebench.data.episodes import LiveEpisodes
 from safebench.errors import RunError, UsageError
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
+from safebench.tasks.simulator import Simulator
 from safebench.training.decoupled.messages import Failure, Order, Reply, Trajectory
 from safebench.training.plan import Plan, task_of
 
@@ -57,6 +58,9 @@ class Blueprint:
 
 class Sampler:
     """Plays an episode over several short calls, so that each reply is also a sign of life."""
+
+    _simulator: Simulator
+    _constraints: int
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, self._resources = blueprint, ExitStack()
