@@ -97,7 +97,11 @@ class SACLagSettings(SACSettings, ReplayMultiplierSettings):
 
 
 class DDPGLagSettings(DDPGSettings, ReplayMultiplierSettings):
-    pass
+    # With one reward critic, it needs steadier targets and more updates than the others.
+    presets: ClassVar[Presets] = {
+        "velocity": {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}
+        | {"exploration_noise": 0.15, "ki": 0.08}
+    }
 
 
 class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
