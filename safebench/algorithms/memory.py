@@ -1,4 +1,4 @@
-"""A recurrent summary of an episode so far, from which a network can tell what dynamics it faces."""
+"""A recurrent summary of an episode so far, from which a network can infer its dynamics."""
 
 import torch
 from torch import Tensor, nn

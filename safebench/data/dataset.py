@@ -8,7 +8,7 @@ import hashlib
 import io
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +68,8 @@ class Dataset:
 
     @staticmethod
     def join(parts: Sequence["Dataset"]) -> "Dataset":
-        arrays = {key: np.concatenate([getattr(part, key) for part in parts]) for key in KEYS}
-        return Dataset(**arrays, task=parts[0].task, constraints=parts[0].constraints)
+        arrays: Any = {key: np.concatenate([getattr(part, key) for part in parts]) for key in KEYS}
+        return replace(parts[0], **arrays)
 
 
 def write_dataset(path: Path, dataset: Dataset) -> None:

@@ -39,7 +39,7 @@ def known_functions(task: Task) -> KnownFunctions:
 
 
 def _has_fallen(robot: Robot) -> StepFunction:
-    """Observations begin with the height and the pitch. Their speeds are clipped, so play no part."""
+    """Observations begin with the height and the pitch. The bound on speeds cannot be seen."""
 
     def terminated(obs: Any, act: Any, obs_next: Any) -> Any:
         (low, high), height = robot.height_range, obs_next[:, 0]

@@ -53,6 +53,8 @@ def _common_task(runs: Sequence[RunFolder]) -> Task:
                     f"a dataset is of one task, but {name} is {ours!r} in {runs[0].path} and "
                     f"{theirs!r} in {run.path}."
                 )
+        if plan.config.revisions["task"] != plans[0].config.revisions["task"]:
+            raise UsageError(f"the task's code differs between {runs[0].path} and {run.path}.")
     return task_of(plans[0])
 
 

@@ -188,3 +188,14 @@ def test_training_saves_its_whole_episodes_once_even_through_a_kill(tiny, tmp_pa
     assert data.costs == pytest.approx(data.actions)
     assert (data.next_observations[:, 0] == data.observations[:, 0] + 1).all()
     assert not RunFolder(tmp_path / "whole").steps_file.exists()
+
+
+@pytest.mark.parametrize(("body", "message"), [("obs", r"shape \(3, 1\)"), ("obs[:, 9]", "bounds")])
+def test_a_faulty_known_function_is_refused_before_training(tiny, tmp_path, body, message):
+    (file := tmp_path / "faulty.py").write_text(
+        "from tests.training.envs import Dial\n\n"
+        f"class Own(Dial):\n    known_cost = staticmethod(lambda obs, act, obs_next: {body})\n"
+    )
+    with pytest.raises(UsageError, match=f"(?s)known_cost.*{message}"):
+        safebench.train(**tiny("mbpo-lag", "run", task=f"{file}:Own"))
+    assert not (tmp_path / "run").exists()

@@ -1,7 +1,7 @@
 """What model-based methods share: the ensemble, fitting it to real steps, and stepping in it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,14 +12,17 @@ from safebench.algorithms.model_based.ensemble import Ensemble, Prediction
 from safebench.algorithms.model_based.fitting import fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
 from safebench.errors import UsageError
+from safebench.tasks.hosted.group import blamed_on
 from safebench.tasks.known import KnownFunctions
+
+_TRIAL_ROWS = 3
 
 
 class ModelBased(SafeAlgorithm):
     """The model sees what the policy observes, history included, but not what it remembers."""
 
     discrete_actions = False
-    saved_attributes = ("fits",)
+    saved_attributes: ClassVar[tuple[str, ...]] = ("fits",)
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
@@ -32,6 +35,23 @@ class ModelBased(SafeAlgorithm):
         self.known = problem.known if settings.known_functions else KnownFunctions()
         self.fits, self._tick = 0, problem.tick
         self._action_range = [self.tensor(np.ravel(shape.action_space[k])) for k in ("low", "high")]
+        self._try_known_functions()
+
+    def _try_known_functions(self) -> None:
+        """A user's faulty function is refused now, and not after the warm-up."""
+        obs = torch.zeros(_TRIAL_ROWS, self.model.observation_size, device=self.device)
+        act = self._action_range[0].expand(_TRIAL_ROWS, -1)
+        for name, function in vars(self.known).items():
+            shapes: list[Any] = [(_TRIAL_ROWS, self.num_constraints)] if name == "cost" else []
+            shapes += [(_TRIAL_ROWS,)] if name != "cost" or self.num_constraints == 1 else []
+            if function is not None:
+                with blamed_on(f"the task's known_{name}", UsageError):
+                    found = function(obs, act, obs)
+                if not isinstance(found, Tensor) or found.shape not in shapes:
+                    raise UsageError(
+                        f"the task's known_{name} must give a tensor of shape {shapes[0]} for "
+                        f"{_TRIAL_ROWS} rows, and gave {found!r:.80}."
+                    )
 
     def inherit_model(self, state: Mapping[str, Any]) -> None:
         """Take the fitted model from another method's `state_dict`."""
@@ -93,14 +113,15 @@ class ModelBased(SafeAlgorithm):
         size, known = self.model.observation_size, self.known
         obs = inputs[:, :size]
         reached = (obs + targets[:, :size]).clamp(*self.model.state_range)
-        arguments = (obs, torch.lerp(*self._action_range, (act.clamp(-1, 1) + 1) / 2), reached)
+        low, high = self._action_range
+        arguments = (obs, torch.lerp(low, high, (act.clamp(-1, 1) + 1) / 2), reached)
         reward = known.reward(*arguments) if known.reward else targets[:, size]
         cost = known.cost(*arguments) if known.cost else targets[:, size + 1 : -1].clamp(min=0)
         ended = known.terminated(*arguments) if known.terminated else targets[:, -1] > 0.5
         return {
             "rew": reward.to(obs.dtype),
             "cost": cost.to(obs.dtype).reshape(len(obs), self.num_constraints),
-            "terminated": ended,
+            "terminated": ended.bool(),
             "reached": reached,
         }
 
@@ -147,7 +168,7 @@ class ModelBased(SafeAlgorithm):
 class OnPolicyModelBased(ModelBased):
     """Rollouts are thrown away after each update, so the pool keeps their steps for the model."""
 
-    saved_attributes = ("_fitted_at",)
+    saved_attributes: ClassVar[tuple[str, ...]] = ("_fitted_at",)
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)

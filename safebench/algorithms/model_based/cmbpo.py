@@ -5,7 +5,7 @@ the members disagree, against how much they did after the first fit, limits the 
 the number of real steps to take next.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -53,8 +53,13 @@ def inverse_variance_advantages(deltas: Tensor, gamma: float, gae_lambda: float)
 
 
 class CMBPO(OnPolicyModelBased, CPO):
-    settings_class: Any = CMBPOSettings
-    saved_attributes = ("iteration", "calibrated", "disagreement", "cost_correction")
+    settings_class: ClassVar[Any] = CMBPOSettings
+    saved_attributes: ClassVar[tuple[str, ...]] = (
+        "iteration",
+        "calibrated",
+        "disagreement",
+        "cost_correction",
+    )
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
@@ -154,7 +159,8 @@ class CMBPO(OnPolicyModelBased, CPO):
         if not self.calibrated:
             trial = valid_rows(stack(list(self.imagine(starts(), settings.rollout_length))))
             self.calibrated = max(float(trial["disagreement"].mean()), _SMALLEST_DISAGREEMENT)
-        parts, seen = [], []
+        parts: list[Steps] = []
+        seen: list[Tensor] = []
         while not seen or (quota > 0 and len(parts[-1]["obs"])):
             paths = self.roll_out(starts())
             # The first step counts even if it is discarded, or a poor model would look good.

@@ -5,7 +5,7 @@ those steps with real ones. λ follows real episodes alone: short rollouts canno
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -21,8 +21,8 @@ from safebench.data.buffer import CostBuffer
 
 
 class MBPOLag(ModelBased, SACLag):
-    settings_class: Any = MBPOLagSettings
-    saved_attributes = ("_last_round",)
+    settings_class: ClassVar[Any] = MBPOLagSettings
+    saved_attributes: ClassVar[tuple[str, ...]] = ("_last_round",)
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
@@ -77,7 +77,8 @@ class MBPOLag(ModelBased, SACLag):
         last = (times[:, None] + (counts.sum(-1) - 1).clamp(min=0), path)
         signals = torch.cat([settings.reward_scale * steps["rew"][..., None], steps["cost"]], -1)
         parts = (signals[window].transpose(1, 2), counts, steps["terminated"][last])
-        sums, discount = n_step_sums(*(part.flatten(0, 1) for part in parts), settings.gamma)
+        windows, counted, ended = (part.flatten(0, 1) for part in parts)
+        sums, discount = n_step_sums(windows, counted, ended, settings.gamma)
         return sums.unflatten(0, (length, paths)), discount.view(length, paths), last
 
     def _replayable(self, steps: Steps) -> Steps:

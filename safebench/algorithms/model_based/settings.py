@@ -51,7 +51,7 @@ class RolloutSettings(ModelSettings):
     """Their length in steps, at first."""
     final_rollout_length: Int | None = Field(None, ge=1, le=1000)
     """The length that they reach, linearly, between the two steps of `lengthen_between`."""
-    lengthen_between: tuple[Int, Int] = (0, 100_000)
+    lengthen_between: Items[Int] = Field((0, 100_000), min_length=2, max_length=2)
     """Where the length starts to change, and where it stops."""
 
     @model_validator(mode="after")

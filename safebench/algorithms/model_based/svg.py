@@ -6,7 +6,7 @@ compound. Trajectories are cut into windows that the critics close.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -44,7 +44,7 @@ def action_gradients(
     `model(inputs, act, recorded next inputs)` gives those next inputs, pinned, and the reward.
     """
     acts = steps["act"].detach().requires_grad_()
-    inputs, discount, total = steps["obs"][0], torch.ones_like(steps["rew"][0]), 0
+    inputs, discount, total = steps["obs"][0], torch.ones_like(steps["rew"][0]), acts.new_zeros(())
     for t, recorded in enumerate(acts):
         actions = policy(inputs)
         act = pinned(recorded, actions.mean, actions.log_std.exp())
@@ -52,7 +52,7 @@ def action_gradients(
         is_last = t == len(acts) - 1
         cut = steps["done"][t] | is_last
         closing = gamma * value(reached) * (cut & ~steps["terminated"][t])
-        total += (discount * (reward + closing) * steps["valid"][t]).sum()
+        total = total + (discount * (reward + closing) * steps["valid"][t]).sum()
         if not is_last:
             inputs = torch.where(cut[:, None], steps["obs"][t + 1], reached)
             discount = torch.where(cut, 1.0, gamma * discount)
@@ -60,8 +60,8 @@ def action_gradients(
 
 
 class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
-    settings_class: Any = SVGLagSettings
-    saved_attributes = ("kl_weight",)
+    settings_class: ClassVar[Any] = SVGLagSettings
+    saved_attributes: ClassVar[tuple[str, ...]] = ("kl_weight",)
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)

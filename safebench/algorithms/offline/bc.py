@@ -1,6 +1,6 @@
 """Behaviour cloning, of all episodes or only of the safe ones (BC-Safe; Liu et al. 2023)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ _SAMPLING_NOISE = 0.1
 
 
 class BC(OfflineMethod):
-    settings_class: Any = BCSettings
+    settings_class: ClassVar[Any] = BCSettings
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)

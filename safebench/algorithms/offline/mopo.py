@@ -7,7 +7,7 @@ to learn from, so λ follows the pessimistic cost of whole episodes in the model
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 
 class MOPOLag(MBPOLag, OfflineMethod):
-    settings_class: Any = MOPOLagSettings
+    settings_class: ClassVar[Any] = MOPOLagSettings
     usual_uncertainty: Tensor
 
     def __init__(self, problem: Problem, settings: Any) -> None:
