@@ -93,7 +93,7 @@ def read_dataset(path: Path) -> Dataset:
         with h5py.File(path, "r", locking=False) as file:
             origin = _origin(file.attrs)
             _require_layout(file)
-            arrays = {key: _values(key, file[key]) for key in KEYS}
+            arrays: Any = {key: _values(key, file[key]) for key in KEYS}
     except UsageError as error:
         raise UsageError(f"the dataset {path} {error}.") from None
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
