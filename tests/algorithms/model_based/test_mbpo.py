@@ -12,6 +12,7 @@ from tests.algorithms.model_based.stubs import TINY_MODEL, true_bandit, with_mod
 
 QUICK = {"gamma": 0, "lr": 0.003, "critic_lr": 0.01, "hidden": (32, 32), "minibatch": 64}
 QUICK |= {"kp": 0.5, "ki": 0.1, "alpha": 0.001, "tune_alpha": False, "real_share": 0}
+QUICK |= {"normalize_obs": False}  # The one state would become all zeros.
 QUICK |= {"rollouts": 200, "rollout_length": 1, "rollout_every": 100, "rounds_kept": 100}
 
 

@@ -92,11 +92,12 @@ def mean_return(algorithm):
 
 @pytest.mark.slow
 def test_memory_clearly_beats_its_absence_when_the_dynamics_must_be_inferred():
-    """Standing still earns -10; probing once and then heading for 0 earns about -3.4."""
-    settings = {"hidden": (32, 32), "lr": 0.005, "critic_lr": 0.005, "gamma": 0.8, "tau": 0.05}
-    settings |= {"rollouts": 200, "rollout_length": 10, "rollout_every": 25, "real_share": 0}
-    settings |= {"model_episodes": 1, "reward_pessimism": 0, "minibatch": 200}
-    recurrent = learn(on_the_line("maple-lag", memory=16, **settings), at_rest(), 120)
-    memoryless = learn(on_the_line("mopo-lag", **settings), at_rest(), 120)
+    """Standing still earns -10; probing once and then heading for 0 earns about -3.5."""
+    settings = {"hidden": (32, 32), "lr": 0.003, "critic_lr": 0.01, "final_lr_share": 1}
+    settings |= {"gamma": 0.5, "tau": 0.05, "n_step": 1, "minibatch": 320, "target_entropy": 0}
+    settings |= {"rollouts": 400, "rollout_length": 10, "rollout_every": 100, "real_share": 0}
+    settings |= {"model_episodes": 1, "reward_pessimism": 0}
+    recurrent = learn(on_the_line("maple-lag", memory=16, **settings), at_rest(), 13, count=100)
+    memoryless = learn(on_the_line("mopo-lag", **settings), at_rest(), 13, count=100)
     assert mean_return(recurrent) > -5
     assert mean_return(memoryless) < -8
