@@ -10,10 +10,10 @@ def generalised_advantages(
     next_values: Tensor,
     terminated: Tensor,
     done: Tensor,
-    gamma: float,
+    gamma: float | Tensor,
     gae_lambda: float,
 ) -> Tensor:
-    """GAE (Schulman et al. 2016) over [T, N, S], with flags [T, N].
+    """GAE (Schulman et al. 2016) over [T, N, S], with flags [T, N] and one γ or [S].
 
     A_t = δ_t + γλ(1 - done_t) A_{t+1}, where δ_t = r_t + γ(1 - terminated_t) V(s'_t) - V(s_t).
     So a time limit cuts the sum but still bootstraps.

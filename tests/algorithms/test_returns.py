@@ -39,7 +39,10 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(terminated, expected
 
 @pytest.mark.parametrize("seed", range(3))
 def test_advantages_match_tianshous_from_the_true_normalised_final_observations(seed):
-    algorithm, buffer = build("ppo-lag", gamma=0.9, gae_lambda=0.8), random_buffer(seed)
+    algorithm, buffer = (
+        build("ppo-lag", gamma=0.9, cost_gamma=0.7, gae_lambda=0.8),
+        random_buffer(seed),
+    )
     steps, policy = buffer.time_major(), algorithm.policy
     policy.observe(3 * torch.randn(50, 2) + 1)
     torch.nn.init.normal_(algorithm.critics.net.head_weight)
@@ -53,7 +56,7 @@ def test_advantages_match_tianshous_from_the_true_normalised_final_observations(
     for signal, values in enumerate([batch.rew, batch.cost[:, 0]]):
         batch.rew = values
         _, theirs = Algorithm.compute_episodic_return(
-            batch, buffer, indices, after[:, signal], now[:, signal], 0.9, 0.8
+            batch, buffer, indices, after[:, signal], now[:, signal], (0.9, 0.7)[signal], 0.8
         )
         assert ours[..., signal].T.flatten().numpy() == pytest.approx(theirs, abs=1e-5)
 

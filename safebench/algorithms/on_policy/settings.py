@@ -35,6 +35,8 @@ class OnPolicySettings(Settings):
     """Passes over a rollout for the critics."""
     gae_lambda: Float = Field(0.95, ge=0, le=1)
     """The decay of generalised advantage estimation."""
+    cost_gamma: Float | None = Field(None, ge=0, le=1, exclude_if=lambda gamma: gamma is None)
+    """The cost critics' discount, if not `gamma`. A low one hides that dying ends all cost."""
     first_std: Float = Field(0.6, gt=0)
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = Field(None, gt=0)
@@ -53,8 +55,9 @@ class PPOSettings(OnPolicySettings):
 
 
 class RolloutMultiplierSettings(MultiplierSettings):
-    # Collections are small and many, and a runner penalised hard at first learns only to stand.
-    presets: ClassVar[Presets] = {"velocity": {"kp": 0.1, "ki": 0.01}}
+    # A runner penalised hard at first learns only to stand; one penalised late learns to speed, and
+    # then to meet the limit by falling early.
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.4, "ki": 0.01, "cost_gamma": 0.9}}
 
 
 class PPOLagSettings(RolloutMultiplierSettings, PPOSettings):
