@@ -7,5 +7,5 @@ tasks:
   - SafetyPointGoal2-v0
   - SafetyPointButton1-v0
 cost_limits: 25
-seeds: [3, 4, 5]  # Hopper's defaults were changed after a look at seeds 0 and 1.
+seeds: [5, 6, 7]  # Earlier seeds of Hopper were seen under other defaults.
 steps: 3M

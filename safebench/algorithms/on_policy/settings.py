@@ -57,11 +57,14 @@ class PPOSettings(OnPolicySettings):
 class RolloutMultiplierSettings(MultiplierSettings):
     # A runner penalised hard at first learns only to stand; one penalised late learns to speed, and
     # then to meet the limit by falling early.
-    presets: ClassVar[Presets] = {"velocity": {"kp": 0.4, "ki": 0.01, "cost_gamma": 0.9}}
+    presets: ClassVar[Presets] = {
+        "velocity": {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}
+    }
 
 
 class PPOLagSettings(RolloutMultiplierSettings, PPOSettings):
-    pass
+    # The penalty shrinks the policy's noise, which a runner needs to find its next stride.
+    presets: ClassVar[Presets] = {"velocity": {"entropy_weight": 0.01}}
 
 
 class TRPOSettings(OnPolicySettings):
