@@ -22,7 +22,7 @@ from safebench.training.evaluation import Evaluator
 TASK, WARMUP = "SafetyPointCircle1-v0", 2000
 SIZES = {
     "speed": {"engine": "reference", "steps": 24_000, "updates_per_step": 0.125, "seeds": [0]},
-    "learning": {"engine": "fast", "steps": 60_000, "updates_per_step": 0.125, "seeds": [0, 1, 2]},
+    "learning": {"engine": "fast", "steps": 40_000, "updates_per_step": 0.125, "seeds": [0, 1, 2]},
 }
 SETUPS = {
     "lock-step": {"samplers": 0, "workers": 0},
