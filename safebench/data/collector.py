@@ -21,6 +21,16 @@ class CostCollectStats(CollectStats):
     episodes: Episodes
     """Those that ended in this collection, whole, even if they began in an earlier one."""
 
+    @staticmethod
+    def of(steps: int, episodes: Episodes) -> "CostCollectStats":
+        return CostCollectStats(
+            n_collected_steps=steps,
+            n_collected_episodes=len(episodes),
+            returns=episodes.reward,
+            lens=episodes.length,
+            episodes=episodes,
+        )
+
 
 class CostCollector(BaseCollector):
     """Episodes run on across collections. `tick` is called every few steps, as a sign of life."""
@@ -116,13 +126,7 @@ class CostCollector(BaseCollector):
         episodes = Episodes.join(finished)
         self.collect_step += live.env_steps - first_step
         self.collect_episode += len(episodes)
-        return CostCollectStats(
-            n_collected_steps=live.env_steps - first_step,
-            n_collected_episodes=len(episodes),
-            returns=episodes.reward,
-            lens=episodes.length,
-            episodes=episodes,
-        )
+        return CostCollectStats.of(live.env_steps - first_step, episodes)
 
     def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
         """Store one transition per environment; return where an episode ended."""

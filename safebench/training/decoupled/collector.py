@@ -45,14 +45,8 @@ class QueueCollector:
                 break
             episodes.append(self._store(trajectory))
             versions.append(trajectory.version)
-        joined, self.versions = Episodes.join(episodes), np.array(versions, np.int64)
-        return CostCollectStats(
-            n_collected_steps=self.collect_step - first_step,
-            n_collected_episodes=len(joined),
-            returns=joined.reward,
-            lens=joined.length,
-            episodes=joined,
-        )
+        self.versions = np.array(versions, np.int64)
+        return CostCollectStats.of(self.collect_step - first_step, Episodes.join(episodes))
 
     def collect_rest(self) -> Episodes:
         """The episodes that are queued or under way; no further one starts."""
