@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_ROWS_IN_CACHE = 1024
+
 
 def _tanh(x: Tensor) -> Tensor:
     # On the CPU torch.tanh takes eight times as long as a sigmoid.
@@ -62,6 +64,9 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor, *, frozen: bool = False) -> Tensor:
         """With `frozen`, gradients reach `x` and skip the weights, which halves their cost."""
+        if x.shape[-2] > 2 * _ROWS_IN_CACHE and x.is_cpu:
+            parts = x.split(_ROWS_IN_CACHE, dim=-2)
+            return torch.cat([self.forward(part, frozen=frozen).mT for part in parts], dim=-1).mT
         weights: Any = self._parameters
         if frozen:
             weights = {name: weight.detach() for name, weight in weights.items()}

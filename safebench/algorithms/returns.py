@@ -19,10 +19,13 @@ def generalised_advantages(
     So a time limit cuts the sum but still bootstraps.
     """
     advantages = signals + gamma * ~terminated[..., None] * next_values - values
-    carry = ((gamma * gae_lambda) * ~done[..., None]).to(advantages.dtype).unbind()
-    rows = advantages.unbind()
-    for t in range(len(rows) - 2, -1, -1):
-        rows[t].addcmul_(carry[t], rows[t + 1])
+    carry = ((gamma * gae_lambda) * ~done[..., None]).to(advantages.dtype)
+    # By doubling, in log T operations: each A_t sums `span` steps, and `carry` weighs the next one.
+    span = 1
+    while span < len(advantages):
+        advantages[:-span] += carry[:-span] * advantages[span:]
+        carry[:-span] = carry[:-span] * carry[span:]
+        span *= 2
     return advantages
 
 

@@ -125,3 +125,13 @@ def test_running_statistics_equal_those_of_all_the_data(sizes, seed):
     torch.testing.assert_close(normalizer.mean.float(), data.mean(0))
     assert normalizer.variance.numpy() == pytest.approx(data.var(0, correction=0).numpy(), abs=1e-4)
     assert not normalizer(data)[:, 1].any()
+
+
+@pytest.mark.parametrize("members", [None, 2])
+def test_a_batch_too_large_for_the_cache_gives_the_same_values_and_gradients(members):
+    torch.manual_seed(0)
+    net, x = MLP(3, (5,), 2, members=members).double(), torch.randn(2500, 3).double()
+    whole, parts = net(x), torch.cat([net(part) for part in x.split(100)], dim=-2)
+    torch.testing.assert_close(whole, parts)
+    ours, plain = (torch.autograd.grad(y.sin().sum(), net.parameters()) for y in (whole, parts))
+    torch.testing.assert_close(ours, plain)

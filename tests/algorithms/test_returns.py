@@ -37,6 +37,18 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(terminated, expected
     assert advantage.item() == pytest.approx(expected)
 
 
+@given(st.integers(1, 70), st.integers(0, 1000))
+def test_advantages_match_the_step_by_step_recurrence(length, seed):
+    random = torch.Generator().manual_seed(seed)
+    signals, values, after = torch.randn(3, length, 2, 1, generator=random).double()
+    done = torch.rand(length, 2, generator=random) < 0.03
+    ours = generalised_advantages(signals, values, after, done, done, 1.0, 0.96875)
+    expected = torch.zeros(2, 1).double()
+    for t in reversed(range(length)):
+        expected = signals[t] - values[t] + ~done[t, :, None] * (after[t] + 0.96875 * expected)
+        torch.testing.assert_close(ours[t], expected)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_advantages_match_tianshous_from_the_true_normalised_final_observations(seed):
     algorithm, buffer = (

@@ -31,8 +31,7 @@ class ValueCritics(nn.Module):
 
     def values(self, features: Tensor) -> Tensor:
         """[B, S], in the units of reward and cost."""
-        parts = [self.net.forward(chunk)[..., 0].T for chunk in features.split(2048)]  # In cache.
-        return torch.cat(parts) * self.scale + self.mean
+        return self.net.forward(features)[..., 0].T.contiguous() * self.scale + self.mean
 
     @torch.no_grad()
     def rescale_to(self, returns: Tensor) -> Tensor:
