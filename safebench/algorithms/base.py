@@ -75,6 +75,9 @@ class SafeAlgorithm(Algorithm):
         super().__init__(policy=SafePolicy(shape).to(problem.device))
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
         self.num_constraints = len(problem.limits.limit)
+        gammas = [settings.gamma] + [settings.cost_discount] * self.num_constraints
+        self.discounts = self.tensor(np.array(gammas))
+        """γ [S]: for reward, then for each cost."""
         self.progress = 0.0
         """The share of the step budget that was used before the data of this update."""
         self.episode_cost: np.ndarray | None = None

@@ -30,11 +30,12 @@ def generalised_advantages(
 
 
 def n_step_sums(
-    signals: Tensor, counts: Tensor, terminated: Tensor, gamma: float
+    signals: Tensor, counts: Tensor, terminated: Tensor, gamma: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Discounted sums [B, S] of windows [B, n, S], and the weight [B] of the value after them.
+    """Discounted sums [B, S] of windows [B, n, S], and the weights [B, S] of the values after them.
 
     `counts` [B, n] marks the real steps of a window, and `terminated` [B] its last one.
     """
-    discounts = gamma ** torch.arange(counts.shape[1], device=counts.device) * counts
-    return (discounts[..., None] * signals).sum(1), gamma ** counts.sum(1) * ~terminated
+    powers = gamma ** torch.arange(counts.shape[1] + 1, device=counts.device)[:, None]
+    sums = (powers[:-1] * counts[..., None] * signals).sum(1)
+    return sums, powers[counts.sum(1)] * ~terminated[:, None]

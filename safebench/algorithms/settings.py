@@ -68,7 +68,13 @@ class Settings(Declared):
     max_grad_norm: Float | None = Field(None, gt=0)
     """Clip each network's gradient to this norm."""
     gamma: Float = Field(0.99, ge=0, le=1)
-    """The discount, for reward and cost critics alike. Limits apply to undiscounted cost."""
+    """The critics' discount. Limits apply to undiscounted cost."""
+    cost_gamma: Float | None = Field(None, ge=0, le=1, exclude_if=lambda gamma: gamma is None)
+    """The cost critics' discount, if not `gamma`. A low one suits a cost that follows at once."""
+
+    @property
+    def cost_discount(self) -> float:
+        return self.gamma if self.cost_gamma is None else self.cost_gamma
 
     @classmethod
     def changeable(cls) -> list[str]:

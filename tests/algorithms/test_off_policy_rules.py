@@ -22,7 +22,7 @@ def set_critics(network, values):
 
 def one_transition():
     features = torch.ones(1, 2)
-    sums, discount = torch.tensor([[1.0, 0.25]]), torch.tensor([0.5])
+    sums, discount = torch.tensor([[1.0, 0.25]]), torch.tensor([[0.5, 0.5]])
     return Replayed(features, torch.zeros(1, 1), sums, discount, features)
 
 

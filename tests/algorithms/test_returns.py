@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -79,15 +81,17 @@ def test_n_step_sums_match_a_walk_through_the_buffer(seed, n):
     stored = buffer.tensors()
     window, counts = map(torch.from_numpy, buffer.windows(np.arange(36), n))
     terminated = stored["terminated"][window[:, -1]]
-    sums, discounts = n_step_sums(stored["cost"][window], counts, terminated, 0.9)
-    for start in range(36):
+    signals = torch.cat([stored["rew"][:, None], stored["cost"]], dim=1)
+    sums, discounts = n_step_sums(signals[window], counts, terminated, torch.tensor([0.9, 0.5]))
+    for start, (signal, gamma) in itertools.product(range(36), enumerate([0.9, 0.5])):
         total, weight = 0.0, 1.0
         for index in range(start, 36, 3)[:n]:
-            total += weight * stored["cost"][index].item()
-            weight *= 0 if stored["terminated"][index] else 0.9
+            total += weight * signals[index, signal].item()
+            weight *= 0 if stored["terminated"][index] else gamma
             if stored["done"][index]:
                 break
-        assert (sums[start].item(), discounts[start].item()) == pytest.approx((total, weight))
+        found = (sums[start, signal].item(), discounts[start, signal].item())
+        assert found == pytest.approx((total, weight), abs=1e-6)
 
 
 def test_rescaling_the_critics_changes_no_value():

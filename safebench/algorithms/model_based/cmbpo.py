@@ -35,7 +35,7 @@ def start_weights(divergence: Tensor, iteration: Tensor, iterations: int, decay:
     return torch.exp(-decay * (mean - mean.amin())) / sizes
 
 
-def inverse_variance_advantages(deltas: Tensor, gamma: float, gae_lambda: float) -> Tensor:
+def inverse_variance_advantages(deltas: Tensor, gamma: float | Tensor, gae_lambda: float) -> Tensor:
     """From TD errors [T, E, B, S] of E elites that share their starts, advantages of that shape.
 
     The h-step estimates are weighted by λ^(h-1) / (their variance over elites + ε), where ε is
@@ -186,12 +186,12 @@ class CMBPO(OnPolicyModelBased, CPO):
             values[1:],
             paths["terminated"],
             ~valid.roll(-1, 0),
-            settings.gamma,
+            self.discounts,
             0.0 if weighted else settings.gae_lambda,
         )
         if weighted:
             deltas = (advantages * valid[..., None]).unflatten(1, (settings.elites, -1))
-            advantages = inverse_variance_advantages(deltas, settings.gamma, settings.gae_lambda)
+            advantages = inverse_variance_advantages(deltas, self.discounts, settings.gae_lambda)
             advantages = advantages.flatten(1, 2)
         return advantages, advantages + values[:-1]
 

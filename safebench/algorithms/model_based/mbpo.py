@@ -68,7 +68,7 @@ class MBPOLag(ModelBased, SACLag):
         return map(Replayed._make, zip(*parts, strict=True))
 
     def n_step_targets(self, steps: Steps) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
-        """For paths [T, B]: sums [T, B, S], discounts [T, B], and where each window ends."""
+        """For paths [T, B]: sums and discounts [T, B, S], and where each window ends."""
         settings, (length, paths) = self.settings, steps["valid"].shape
         times, path = (torch.arange(size, device=self.device) for size in (length, paths))
         window = times[:, None] + times[: settings.n_step]
@@ -78,8 +78,8 @@ class MBPOLag(ModelBased, SACLag):
         signals = torch.cat([settings.reward_scale * steps["rew"][..., None], steps["cost"]], -1)
         parts = (signals[window].transpose(1, 2), counts, steps["terminated"][last])
         windows, counted, ended = (part.flatten(0, 1) for part in parts)
-        sums, discount = n_step_sums(windows, counted, ended, settings.gamma)
-        return sums.unflatten(0, (length, paths)), discount.view(length, paths), last
+        sums, discount = n_step_sums(windows, counted, ended, self.discounts)
+        return sums.view(length, paths, -1), discount.view(length, paths, -1), last
 
     def _replayable(self, steps: Steps) -> Steps:
         sums, discount, last = self.n_step_targets(steps)

@@ -140,6 +140,9 @@ class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
 
 
 class SVGLagSettings(MultiplierSettings, ArchiveSettings):
+    # Reward and cost are combined before they are discounted.
+    cost_gamma: ClassVar[None] = None  # type: ignore[misc]
+
     window: Int = Field(20, ge=1, le=10_000)
     """Steps that a gradient flows through before the critics take over."""
     target_kl: Changeable[Float] = Field(0.01, gt=0)

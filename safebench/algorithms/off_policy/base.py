@@ -27,7 +27,7 @@ class Replayed(NamedTuple):
     features: Tensor  # [B, inputs]
     act: Tensor  # [B, A]
     sums: Tensor  # [B, S], discounted
-    discount: Tensor  # [B], 0 after a true termination
+    discount: Tensor  # [B, S], 0 after a true termination
     next_features: Tensor  # [B, inputs]
 
 
@@ -121,7 +121,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return Replayed(
             self.policy.features(stored["obs"].index_select(0, first)),
             stored["act"].index_select(0, first),
-            *n_step_sums(signals, counts, stored["terminated"][last], settings.gamma),
+            *n_step_sums(signals, counts, stored["terminated"][last], self.discounts),
             self.policy.features(stored["obs_next"].index_select(0, last)),
         )
 
@@ -129,7 +129,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     def targets(self, batch: Replayed) -> Tensor:
         """[B, S]."""
         values = self.next_values(batch.next_features)
-        return torch.addcmul(batch.sums[:, : values.shape[1]], batch.discount[:, None], values)
+        signals = values.shape[1]
+        return torch.addcmul(batch.sums[:, :signals], batch.discount[:, :signals], values)
 
     def _update_with_batch(self, batch: Replayed) -> Losses:
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)

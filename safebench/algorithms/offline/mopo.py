@@ -60,7 +60,7 @@ class MOPOLag(MBPOLag, OfflineMethod):
             return self.model_episodes(buffer, "greedy")["cost"]
         batches = self.minibatches(buffer, _ESTIMATE_MINIBATCHES)
         values = torch.cat([self.next_values(batch.next_features)[:, 1:] for batch in batches])
-        unit = discounted_limit(np.ones(1), self.lengths.max(), self.settings.gamma)
+        unit = discounted_limit(np.ones(1), self.lengths.max(), self.settings.cost_discount)
         return values.mean(0) / float(unit[0])
 
     def adjust(self, step: Steps, prediction: Prediction) -> Steps:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
@@ -127,7 +126,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             next_values,
             steps["terminated"],
             steps["done"],
-            self._discounts(values.shape[-1]),
+            self.discounts[: values.shape[-1]],
             self.settings.gae_lambda,
         )
         return advantages, advantages + values
@@ -157,12 +156,6 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         """One pass of minibatch indices, in near-equal parts so that none is a tiny remainder."""
         order = torch.randperm(rows, generator=self.generator).to(self.device)
         return iter(order.tensor_split(max(round(rows / self.settings.minibatch), 1)))
-
-    def _discounts(self, signals: int) -> float | Tensor:
-        gamma, cost_gamma = self.settings.gamma, self.settings.cost_gamma
-        if cost_gamma is None:
-            return gamma
-        return self.tensor(np.array([gamma] + [cost_gamma] * (signals - 1)))
 
     def _follow_cost_spread(self, cost: Tensor, advantage: Tensor) -> None:
         if self.learns_cost:

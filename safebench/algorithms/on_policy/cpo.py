@@ -16,7 +16,7 @@ class CPO(OnPolicyMethod):
 
     def improve(self, rollout: Rollout) -> Losses:
         model = LocalModel(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
-        (g, b), c = model.gradients, float(self.cost_excess()[0])
+        (g, b), c = model.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
 
         def accepts(new: Outcome) -> bool:
             reward_gain, cost_rise = new.gains

@@ -30,7 +30,7 @@ class CUP(Lagrangian, PPO):
     @torch.no_grad()
     def halfway(self, rollout: Rollout) -> Rollout:
         """The rollout with π½ as `old`, and each cost advantage weighted."""
-        gamma, gae_lambda = self.settings.gamma, self.settings.gae_lambda
+        gamma, gae_lambda = self.settings.cost_discount, self.settings.gae_lambda
         weights = self.tensor(self.multiplier() * (1 - gamma * gae_lambda) / (1 - gamma))
         return rollout._replace(
             old=self.policy.distribution(rollout.features),

@@ -19,7 +19,8 @@ class P3O(PPO):
     learns_cost = True
 
     def improve(self, rollout: Rollout) -> Losses:
-        excess, weights = self.tensor(self.cost_excess()), self.settings.penalty / self.cost_spread
+        excess = self.tensor(self.settings.excess_gain * self.cost_excess())
+        weights = self.settings.penalty / self.cost_spread
 
         def loss(batch: Rollout, distribution: Any) -> Tensor:
             penalty = self.predicted_excess(batch, distribution, excess).relu() @ weights

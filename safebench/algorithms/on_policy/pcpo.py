@@ -17,7 +17,7 @@ class PCPO(OnPolicyMethod):
 
     def improve(self, rollout: Rollout) -> Losses:
         model = LocalModel(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
-        (g, b), c = model.gradients, float(self.cost_excess()[0])
+        (g, b), c = model.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
         direction = model.solve(b) if self.settings.projection == "kl" else b
         step = project(natural_step(g, model.solve(g), model.delta), b, direction, c)
         # Start the search at the region's edge, however far the projection went.

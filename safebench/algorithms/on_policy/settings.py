@@ -35,8 +35,6 @@ class OnPolicySettings(Settings):
     """Passes over a rollout for the critics."""
     gae_lambda: Float = Field(0.95, ge=0, le=1)
     """The decay of generalised advantage estimation."""
-    cost_gamma: Float | None = Field(None, ge=0, le=1, exclude_if=lambda gamma: gamma is None)
-    """The cost critics' discount, if not `gamma`. A low one hides that dying ends all cost."""
     first_std: Float = Field(0.6, gt=0)
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = Field(None, gt=0)
@@ -86,11 +84,18 @@ class TRPOLagSettings(RolloutMultiplierSettings, TRPOSettings):
     pass
 
 
-class CPOSettings(TRPOSettings):
+class ExcessSettings(Settings):
+    """For methods that ask each step to remove the excess cost c, as predicted on the rollout."""
+
+    excess_gain: Changeable[Float] = Field(1.0, gt=0, exclude_if=lambda gain: gain == 1)
+    """The factor on c. Where cost is noisy, a step removes only a part of what it predicts."""
+
+
+class CPOSettings(ExcessSettings, TRPOSettings):
     pass
 
 
-class PCPOSettings(TRPOSettings):
+class PCPOSettings(ExcessSettings, TRPOSettings):
     projection: Literal["kl", "l2"] = "kl"
     """The metric in which the step is projected onto the constraint."""
 
@@ -112,13 +117,15 @@ class CUPSettings(MultiplierSettings, PPOSettings):
 
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
+    cost_gamma: Float | None = Field(None, ge=0, lt=1, exclude_if=lambda gamma: gamma is None)
+    """The cost critics' discount, if not `gamma`. Likewise below 1."""
     kp: Changeable[Float] = Field(0.3, ge=0)
     """The multiplier's proportional gain; lower, since the projection multiplies it."""
     ki: Changeable[Float] = Field(0.015, ge=0)
     """The multiplier's integral gain, per collection in which episodes ended."""
 
 
-class P3OSettings(PPOSettings):
+class P3OSettings(ExcessSettings, PPOSettings):
     penalty: Float = Field(10.0, gt=0)
     """κ: the weight of the predicted excess cost."""
 

@@ -58,18 +58,18 @@ def test_a_pool_keeps_the_newest_rows_whatever_its_capacity():
 
 
 def test_rollouts_end_at_a_termination_and_bootstrap_at_their_length():
-    algorithm = with_model("mbpo-lag", counting, n_step=2, gamma=0.5)
+    algorithm = with_model("mbpo-lag", counting, n_step=2, gamma=0.5, cost_gamma=1)
     starts = torch.tensor([[1.0, 1], [-5, -5]])
     rows = algorithm._replayable(stack(list(algorithm.imagine(starts, 3))))
     found = torch.column_stack([rows["obs"][:, 0], rows["sums"], rows["discount"]])
     assert found.numpy() == pytest.approx(
         np.array(
             [
-                [1, 1 + 0.5 * 2, 1.5, 0],
-                [-5, -5 - 0.5 * 4, 1.5, 0.25],
-                [2, 2, 1, 0],
-                [-4, -4 - 0.5 * 3, 1.5, 0.25],
-                [-3, -3, 1, 0.5],
+                [1, 1 + 0.5 * 2, 2, 0, 0],
+                [-5, -5 - 0.5 * 4, 2, 0.25, 1],
+                [2, 2, 1, 0, 0],
+                [-4, -4 - 0.5 * 3, 2, 0.25, 1],
+                [-3, -3, 1, 0.5, 1],
             ]
         )
     )
