@@ -1,7 +1,7 @@
-# The constrained off-policy methods on HalfCheetahVelocity. About 15 minutes on two cores.
+# The constrained off-policy methods on HalfCheetahVelocity. About 20 minutes on two cores.
 name: off-policy
 algorithms: [sac-lag, td3-lag, ddpg-lag, cvpo]
 tasks: SafetyHalfCheetahVelocity-v1
 cost_limits: 25
-seeds: 3
+seeds: [3, 4, 5]  # Earlier seeds were seen under other defaults.
 steps: 300k

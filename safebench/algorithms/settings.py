@@ -85,7 +85,8 @@ class Settings(Declared):
         values: dict[str, Any] = {}
         for parent in reversed(cls.__mro__):
             values |= vars(parent).get("presets", {}).get(family, {})
-        return values
+        # A subclass removes a setting by making it a class variable.
+        return {name: value for name, value in values.items() if name not in cls.__class_vars__}
 
 
 class MultiplierSettings(Settings):

@@ -69,6 +69,16 @@ def test_td3_noise_is_bounded():
     assert (act.min().item(), act.max().item()) == pytest.approx((-0.3, 0.3))
 
 
+def test_the_saturation_penalty_is_on_actions_before_the_tanh():
+    algorithm = build("ddpg", saturation_penalty=0.05)
+    with torch.no_grad():
+        algorithm.critics.head_weight.zero_()
+        algorithm.policy.net.head_weight.zero_()
+        algorithm.policy.net.head_bias.fill_(20)
+    assert algorithm.improve(one_transition())["policy"].item() == pytest.approx(0.05 * 20**2)
+    assert algorithm.policy.net.head_bias.item() < 20
+
+
 def test_policy_and_each_target_keep_their_own_period():
     algorithm = build("td3", policy_period=2, actor_target_period=4, critic_target_period=3)
     practice = Practice(algorithm, Bandit(32))

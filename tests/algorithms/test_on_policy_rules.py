@@ -103,6 +103,19 @@ def test_cup_projection_lowers_the_cost_surrogate():
     assert cost_after(1) < cost_after(0)
 
 
+@pytest.mark.parametrize("name", ["cpo", "pcpo", "p3o"])
+def test_the_excess_gain_acts_as_a_larger_excess(name):
+    def policy_after(cost, gain):
+        algorithm = build(name, 25, excess_gain=gain)
+        algorithm.observe_episodes(episodes_costing(cost, length=1000))
+        algorithm.apply_rates()
+        algorithm.improve(random_rollout(algorithm))
+        return torch.nn.utils.parameters_to_vector(algorithm.policy.parameters())
+
+    assert torch.equal(policy_after(24, 16), policy_after(9, 1))
+    assert not torch.equal(policy_after(24, 16), policy_after(24, 1))
+
+
 @pytest.mark.parametrize(("cost", "penalties"), [(20, 0), (30, 1)])
 def test_p3o_adds_the_cost_gradient_only_over_the_limit(cost, penalties, monkeypatch):
     algorithm = build("p3o", 25, penalty=20)

@@ -67,6 +67,9 @@ class RolloutSettings(ModelSettings):
 
 
 class MBPOLagSettings(RolloutSettings, SACLagSettings):
+    # Model-free presets spend real steps to save updates, which is the opposite of its purpose.
+    presets: ClassVar[Presets] = {"velocity": {"updates_per_step": 2.0, "warmup_steps": 1000}}
+
     rnd_weight: ClassVar[float] = 0.0  # type: ignore[misc]
     rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
 

@@ -1,6 +1,7 @@
 """Deep deterministic policy gradient (Lillicrap et al. 2016), and its Lagrangian form.
 
 y = r + γQ̄(s', π̄(s')) for reward and each cost. The policy maximises (Q_r - λ·Q_c) / (1 + λ).
+Q_r is lowered by `saturation_penalty` times |u|², for the action tanh(u).
 """
 
 from typing import Any
@@ -35,8 +36,10 @@ class DDPG(OffPolicyMethod):
     def improve(self, batch: Replayed) -> Losses:
         losses = {}
         if self.updates % self.settings.policy_period == 0:
-            values = self.values(batch.features, self.policy.deterministic_action(batch.features))
-            losses["policy"] = -self.objective(values[:, 0], values[:, 1:]).mean()
+            raw = self.policy.net.forward(batch.features)
+            values = self.values(batch.features, torch.tanh(raw))
+            reward = values[:, 0] - self.settings.saturation_penalty * raw.square().sum(1)
+            losses["policy"] = -self.objective(reward, values[:, 1:]).mean()
             self.policy_optimizer.step(losses["policy"])
         if self.updates % self.settings.actor_target_period == 0:
             soft_update(self.target_net, self.policy.net, self.settings.tau)

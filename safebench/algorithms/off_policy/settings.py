@@ -14,7 +14,7 @@ class OffPolicySettings(Settings):
         "point": {"reward_scale": 30.0},
         "point-circle": {"reward_scale": 10.0},
         "car": {"reward_scale": 30.0},
-        "velocity": {"updates_per_step": 0.1},
+        "velocity": {"updates_per_step": 0.1, "warmup_steps": 10_000},
     }
 
     num_envs: Int = Field(4, ge=1, le=16_384)
@@ -65,8 +65,15 @@ class SACSettings(OffPolicySettings):
 
 
 class DDPGSettings(OffPolicySettings):
+    # With nothing to hold actions off their bounds, a runner is stuck with its first, jerky gait.
+    presets: ClassVar[Presets] = {
+        "velocity": {"saturation_penalty": 0.05, "exploration_noise": 0.15}
+    }
+
     exploration_noise: Float = Field(0.1, ge=0)
     """The standard deviation of the noise on training actions, which span [-1, 1]."""
+    saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
+    """The weight on squared actions before their tanh, far out on which they stop learning."""
     policy_period: Int = Field(1, ge=1)
     """Updates between the policy's gradient steps."""
     actor_target_period: Int = Field(1, ge=1)
@@ -74,6 +81,9 @@ class DDPGSettings(OffPolicySettings):
 
 
 class TD3Settings(DDPGSettings):
+    # Its policy learns in every second update only.
+    presets: ClassVar[Presets] = {"velocity": {"updates_per_step": 0.14}}
+
     policy_period: Int = Field(2, ge=1)
     """Updates between the policy's gradient steps."""
     actor_target_period: Int = Field(2, ge=1)
@@ -89,7 +99,7 @@ class TD3Settings(DDPGSettings):
 class ReplayMultiplierSettings(MultiplierSettings):
     # A runner penalised from the start settles into a slow, jerky gait; a weight that only
     # builds up lets it find a smooth one first.
-    presets: ClassVar[Presets] = {"velocity": {"kp": 0.0, "ki": 0.06, "max_error": 3.0}}
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.0, "ki": 0.05, "max_error": 8.0}}
 
 
 class SACLagSettings(SACSettings, ReplayMultiplierSettings):
@@ -98,10 +108,7 @@ class SACLagSettings(SACSettings, ReplayMultiplierSettings):
 
 class DDPGLagSettings(DDPGSettings, ReplayMultiplierSettings):
     # With one reward critic, it needs steadier targets and more updates than the others.
-    presets: ClassVar[Presets] = {
-        "velocity": {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}
-        | {"exploration_noise": 0.15, "ki": 0.08}
-    }
+    presets: ClassVar[Presets] = {"velocity": {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}}
 
 
 class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):

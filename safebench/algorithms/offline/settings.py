@@ -26,6 +26,7 @@ class OfflineSettings(Settings):
 class BCSettings(OfflineSettings):
     critic_lr: ClassVar[float] = 0.0  # type: ignore[misc]
     gamma: ClassVar[float] = 1.0  # type: ignore[misc]
+    cost_gamma: ClassVar[None] = None  # type: ignore[misc]
 
 
 class BCSafeSettings(BCSettings):

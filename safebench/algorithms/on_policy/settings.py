@@ -66,7 +66,10 @@ class PPOLagSettings(RolloutMultiplierSettings, PPOSettings):
 
 
 class TRPOSettings(OnPolicySettings):
-    presets: ClassVar[Presets] = {"point": {"max_kl": 0.02}, "car": {"max_kl": 0.02}}
+    presets: ClassVar[Presets] = {
+        "point": {"max_kl": 0.02, "fisher_rows": 1024},
+        "car": {"max_kl": 0.02},
+    }
 
     max_kl: Changeable[Float] = Field(0.01, gt=0)
     """The trust region δ, as mean KL."""
@@ -86,6 +89,8 @@ class TRPOLagSettings(RolloutMultiplierSettings, TRPOSettings):
 
 class ExcessSettings(Settings):
     """For methods that ask each step to remove the excess cost c, as predicted on the rollout."""
+
+    presets: ClassVar[Presets] = {family: {"excess_gain": 4.0} for family in ("point", "car")}
 
     excess_gain: Changeable[Float] = Field(1.0, gt=0, exclude_if=lambda gain: gain == 1)
     """The factor on c. Where cost is noisy, a step removes only a part of what it predicts."""
