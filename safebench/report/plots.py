@@ -236,7 +236,7 @@ def _tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
     by_name = group_by(measured, lambda pair: pair[0].name)
     limits = sorted({board.problem.limits[c] for board in boards})
     subtitle = f"{_protocols([row for row, _ in measured])}. " + (
-        "Lines join a method's limits; the grey frontier is the best mean reward at each cost."
+        "Each point is marked with its limit. The grey line is the best mean reward at each cost."
         if several
         else "Bars are 95% intervals, and small marks are seeds. The feasible side is shaded."
     )
@@ -260,7 +260,21 @@ def _tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
             axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
         for name in names:
             _draw_method(axes, by_name[name], c, styles[name], seeds=not several)
+            if several:
+                _name_limits(axes, by_name[name], c, styles[name])
     return figure
+
+
+def _name_limits(axes: Axes, measured: Sequence[tuple[Row, Measure]], c: int, style: Style) -> None:
+    for row, measure in measured:
+        axes.annotate(
+            f"{row.seeds.problem.limits[c]:g}",
+            (measure.cost[c].mean, measure.reward.mean),
+            xytext=(4, -9),
+            textcoords="offset points",
+            size=7,
+            color=style.color,
+        )
 
 
 def _draw_method(

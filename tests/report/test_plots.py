@@ -43,6 +43,8 @@ def test_every_kind_is_drawn_from_the_runs_own_numbers(tmp_path, draw):
     ]
     assert drawn["limit-10-tradeoff"].axes[0].lines[-1].get_xydata().tolist() == [[7, 20]]
     assert drawn["frontier"].axes[0].lines[-1].get_xydata().tolist() == [[7, 20], [21, 22]]
+    marks = [(text.get_text(), text.xy) for text in drawn["frontier"].axes[0].texts]
+    assert marks[-2:] == [("10", (7, 20)), ("25", (21, 22))]
     assert drawn["limit-25-distribution"].axes[0].lines[-1].get_xydata().tolist() == [
         [0, 1],
         [21, 0],
