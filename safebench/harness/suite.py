@@ -62,7 +62,8 @@ def load_suite(path: Path) -> Suite:
             elif earlier_cell is not cell:
                 what = f"{cell.task.name} with cost limit {cell.limit.value()}"
                 faults.add(cell.entry.node.line, f"{what} is given twice.")
-            jobs += [Job(job.plan.with_seed(seed), job.label, job.effort) for seed in file.seeds]
+            seeds = row.entry.seeds or cell.entry.seeds
+            jobs += [Job(job.plan.with_seed(seed), job.label, job.effort) for seed in seeds]
     if faults.found:
         raise faults.error()
     return Suite(file.name, jobs)

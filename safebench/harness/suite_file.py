@@ -14,9 +14,9 @@ MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
-_TASK_KEYS = ("name", "cost_limits", "steps", "engine", "task_args", "dataset", "set")
-_ALGORITHM_KEYS = ("name", "label", "steps", "set", "grid")
-_SUITE_KEYS = ("format", "algorithms", "tasks", "seeds", *_TASK_KEYS)
+_TASK_KEYS = ("name", "cost_limits", "seeds", "steps", "engine", "task_args", "dataset", "set")
+_ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid")
+_SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS)
 
 Nodes = dict[str, Node]
 
@@ -28,6 +28,7 @@ class Entry:
     node: Node
     name: str | None
     label: str | None = None
+    seeds: Sequence[int] = ()
     steps: int | None = None
     engine: Node | None = None
     dataset: str | None = None
@@ -42,7 +43,6 @@ class SuiteFile:
     name: str
     algorithms: list[Entry]
     tasks: list[Entry]
-    seeds: Sequence[int]
 
 
 def read_suite_file(faults: Faults) -> SuiteFile:
@@ -65,14 +65,21 @@ def read_suite_file(faults: Faults) -> SuiteFile:
             for node in listed["algorithms"]
         ],
         tasks=[reader.named(node, "task", _TASK_KEYS, shared) for node in listed["tasks"]],
-        seeds=reader.seeds(top["seeds"]),
     )
-    rows = sum(math.prod(map(len, entry.grid.values())) for entry in suite.algorithms)
-    cells = sum(len(entry.cost_limits) for entry in suite.tasks)
-    # An axis that is empty through a fault must not let a huge grid be expanded.
-    if max(rows, 1) * max(cells, 1) * max(len(suite.seeds), 1) > MAX_RUNS:
+    if _count_runs(suite) > MAX_RUNS:
         raise faults.fatal(root.line, f"the suite has more runs than the limit of {MAX_RUNS:,}.")
     return suite
+
+
+def _count_runs(suite: SuiteFile) -> int:
+    """An axis that is empty through a fault counts as one, so that no huge grid is expanded."""
+    cells = sum(len(task.cost_limits) for task in suite.tasks)
+    seeded_cells = sum(len(task.cost_limits) * len(task.seeds) for task in suite.tasks)
+    return sum(
+        math.prod(map(len, entry.grid.values()))
+        * max(cells * len(entry.seeds) or seeded_cells, cells, 1)
+        for entry in suite.algorithms
+    )
 
 
 class _Reader:
@@ -97,6 +104,7 @@ class _Reader:
             node=node,
             name=self._text(keys.get("name"), "name"),
             label=self._text(keys.get("label"), "label"),
+            seeds=self.seeds(keys["seeds"]) if "seeds" in keys else inherited.seeds,
             steps=steps or inherited.steps,
             engine=keys["engine"] if self._text(keys.get("engine"), "engine") else inherited.engine,
             dataset=self._text(keys.get("dataset"), "dataset") or inherited.dataset,

@@ -66,6 +66,18 @@ def test_the_stored_sample_of_format_1_keeps_its_meaning():
     assert [suite.jobs[n].plan.config.settings["lr"] for n in (4, 6)] == [0.0003, 0.001]
 
 
+def test_an_algorithms_seeds_beat_a_tasks_which_beat_the_suites(tmp_path):
+    text = (
+        "algorithms: [ppo, {name: cpo, seeds: [9]}]\n"
+        "tasks: [SafetyPointGoal1-v0, {name: SafetyPointGoal2-v0, seeds: 1}]\nseeds: [4, 5]\n"
+    )
+    found = [(c.task[11:-3], c.algorithm, c.seed) for _, c in meaning(write_suite(tmp_path, text))]
+    assert found == [
+        *[("Goal1", "ppo", 4), ("Goal1", "ppo", 5), ("Goal1", "cpo", 9)],
+        *[("Goal2", "ppo", 0), ("Goal2", "cpo", 9)],
+    ]
+
+
 def test_a_job_is_the_run_that_train_would_make(tmp_path):
     path = write_suite(tmp_path, "algorithms: ppo\n" + TASK)
     runs = [plan_run(algo="ppo", task="SafetyPointGoal1-v0", seed=seed) for seed in range(5)]
@@ -224,6 +236,11 @@ GRID = ", ".join(f"k{n}: [1, 2, 3]" for n in range(40))
         pytest.param(PLAIN + "seeds: 1e30", "from 1 to 100,000", id="seeds"),
         pytest.param(PLAIN + "seeds: " + "9" * 500_000, "from 1 to 100,000", id="digits"),
         pytest.param(f"algorithms: {{name: ppo, grid: {{{GRID}}}}}", "limit of 100,000", id="grid"),
+        pytest.param(
+            "algorithms: [ppo, {name: cpo, seeds: 1e5}]\n" + TASK,
+            "limit of 100,000",
+            id="own seeds",
+        ),
     ],
 )
 def test_input_past_a_limit_is_refused_before_it_is_expanded(tmp_path, text, words):
