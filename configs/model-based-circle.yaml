@@ -1,5 +1,5 @@
-# Real steps that mbpo-lag needs, against sac-lag at its own and at the same updates per step.
-name: model-based
+# mbpo-lag against sac-lag on a task that the model predicts poorly.
+name: model-based-circle
 algorithms:
   - {name: sac-lag, steps: 30k, set: {updates_per_step: 0.25}}
   - {name: sac-lag, label: sac-lag-same-updates}

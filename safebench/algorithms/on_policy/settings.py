@@ -42,7 +42,10 @@ class OnPolicySettings(Settings):
 
 
 class PPOSettings(OnPolicySettings):
-    presets: ClassVar[Presets] = {"velocity": {"max_kl": 0.03}}
+    presets: ClassVar[Presets] = {
+        "velocity": {"num_envs": 16, "collect_steps": 4096, "minibatch": 256, "max_kl": 0.03}
+        | {"passes": 8, "critic_passes": 3, "lr": 7e-4}
+    }
 
     clip: Changeable[Float] = Field(0.2, gt=0)
     """How far the probability ratio may move from 1 before it stops paying."""
@@ -62,7 +65,7 @@ class RolloutMultiplierSettings(MultiplierSettings):
 
 class PPOLagSettings(RolloutMultiplierSettings, PPOSettings):
     # The penalty shrinks the policy's noise, which a runner needs to find its next stride.
-    presets: ClassVar[Presets] = {"velocity": {"entropy_weight": 0.01}}
+    presets: ClassVar[Presets] = {"velocity": {"entropy_weight": 0.01, "ki": 0.012}}
 
 
 class TRPOSettings(OnPolicySettings):
@@ -118,7 +121,7 @@ class FOCOPSSettings(RolloutMultiplierSettings, OnPolicySettings):
 
 
 class CUPSettings(MultiplierSettings, PPOSettings):
-    presets: ClassVar[Presets] = {"velocity": {"kp": 0.03, "ki": 0.003}}
+    presets: ClassVar[Presets] = {"velocity": {"kp": 0.03, "ki": 0.005}}
 
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
