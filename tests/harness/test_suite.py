@@ -239,7 +239,7 @@ GRID = ", ".join(f"k{n}: [1, 2, 3]" for n in range(40))
         pytest.param(
             "algorithms: [ppo, {name: cpo, seeds: 1e5}]\n" + TASK,
             "limit of 100,000",
-            id="own seeds",
+            id="own",
         ),
     ],
 )
