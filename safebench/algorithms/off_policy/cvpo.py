@@ -91,7 +91,6 @@ class CVPO(OffPolicyMethod):
             old = self.policy.distribution(features)
             raw = self._draw(old, settings.sampled_actions)
             q = torch.stack([self.values(features, act) for act in torch.tanh(raw)])
-            q[..., 0] -= settings.saturation_penalty * raw.square().sum(-1)
         limit = discounted_limit(self.limits.target, self.episode_length, settings.cost_discount)
         cap = settings.max_multiplier
         if self.progress < settings.cap_ramp:

@@ -64,19 +64,16 @@ class SACSettings(OffPolicySettings):
     """Per action dimension."""
 
 
-class SaturationSettings(Settings):
-    # With no entropy to hold actions off their bounds, a runner keeps its first, jerky gait.
-    presets: ClassVar[Presets] = {"velocity": {"saturation_penalty": 0.05}}
-
-    saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
-    """The weight on squared actions before their tanh, far out on which they stop learning."""
-
-
-class DDPGSettings(SaturationSettings, OffPolicySettings):
-    presets: ClassVar[Presets] = {"velocity": {"exploration_noise": 0.15}}
+class DDPGSettings(OffPolicySettings):
+    # With nothing to hold actions off their bounds, a runner is stuck with its first, jerky gait.
+    presets: ClassVar[Presets] = {
+        "velocity": {"saturation_penalty": 0.05, "exploration_noise": 0.15}
+    }
 
     exploration_noise: Float = Field(0.1, ge=0)
     """The standard deviation of the noise on training actions, which span [-1, 1]."""
+    saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
+    """The weight on squared actions before their tanh, far out on which they stop learning."""
     policy_period: Int = Field(1, ge=1)
     """Updates between the policy's gradient steps."""
     actor_target_period: Int = Field(1, ge=1)
@@ -118,7 +115,7 @@ class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
     pass
 
 
-class CVPOSettings(SaturationSettings, OffPolicySettings):
+class CVPOSettings(OffPolicySettings):
     # The ramp is for the gait, as above. Old, slow states would dilute the mean of Q_c.
     presets: ClassVar[Presets] = {
         "velocity": {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}
