@@ -57,23 +57,27 @@ def fsrl(work: dict[str, Any], folder: str) -> Timings:
 
 
 def omnisafe(work: dict[str, Any], folder: str) -> Timings:
-    """With OmniSafe's defaults, on two environments."""
+    """One epoch with OmniSafe's defaults, less SAC's random warm-up, in which it does not learn."""
     _allow_array_defaults()
     import omnisafe
 
+    on_policy, steps = work["algo"] == "ppo-lag", work["steps"]
     settings = {
         "train_cfgs": {
-            "total_steps": work["steps"],
-            "vector_env_nums": 2,
+            "total_steps": steps,
+            "vector_env_nums": 2 if on_policy else 1,
             "torch_threads": THREADS,
         },
+        "algo_cfgs": {"steps_per_epoch": steps}
+        | ({} if on_policy else {"start_learning_steps": 0}),
         "logger_cfgs": {"log_dir": folder, "use_tensorboard": False},
     }
-    omnisafe.Agent("PPOLag", work["task"], custom_cfgs=settings).learn()
+    omnisafe.Agent("PPOLag" if on_policy else "SACLag", work["task"], custom_cfgs=settings).learn()
     with next(Path(folder).rglob("progress.csv")).open() as file:
         rows = list(csv.DictReader(file))
     collect, update = (sum(float(row[f"Time/{k}"]) for row in rows) for k in ("Rollout", "Update"))
-    return {"steps": float(rows[-1]["TotalEnvSteps"]), "collect": collect, "update": update}
+    taken = float(rows[-1]["TotalEnvSteps"])
+    return {"steps": taken, "collect": collect, "update": update, "updates": taken}
 
 
 def _allow_array_defaults() -> None:
