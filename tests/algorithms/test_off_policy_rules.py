@@ -79,6 +79,22 @@ def test_the_saturation_penalty_is_on_actions_before_the_tanh():
     assert algorithm.policy.net.head_bias.item() < 20
 
 
+def test_cvpo_penalises_the_mean_and_leaves_the_spread_alone():
+    def head_after(penalty):
+        algorithm = build("cvpo", saturation_penalty=penalty, m_steps=1)
+        torch.nn.init.constant_(algorithm.policy.net.head_bias[0], 3)
+        features = torch.zeros(1, 2)
+        with torch.no_grad():
+            old = algorithm.policy.distribution(features)
+        # Actions that lie evenly about the mean pull it nowhere.
+        raw = old.mean + torch.tensor([-0.5, 0.5])[:, None, None]
+        algorithm._m_step(features, old, raw, torch.full((2, 1), 0.5))
+        return algorithm.policy.net.head_bias.flatten().tolist()
+
+    (free_mean, free_spread), (mean, spread) = head_after(0), head_after(0.1)
+    assert (free_mean, mean, spread) == pytest.approx((3, 3 - 1e-3, free_spread), abs=1e-5)
+
+
 def test_policy_and_each_target_keep_their_own_period():
     algorithm = build("td3", policy_period=2, actor_target_period=4, critic_target_period=3)
     practice = Practice(algorithm, Bandit(32))

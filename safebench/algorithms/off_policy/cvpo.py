@@ -107,7 +107,8 @@ class CVPO(OffPolicyMethod):
             parts = (Gaussian(new.mean, old.log_std), Gaussian(old.mean, new.log_std))
             likelihood = (weights * (parts[0].log_prob(raw) + parts[1].log_prob(raw))).sum(0).mean()
             kl = torch.stack([old.kl(part).mean() for part in parts])
-            self.policy_optimizer.step(loss := self.kl_weights @ kl - likelihood)
+            saturation = self.settings.saturation_penalty * new.mean.square().sum(1).mean()
+            self.policy_optimizer.step(loss := self.kl_weights @ kl + saturation - likelihood)
         excess = (kl.detach() / bounds - 1).clamp_(max=1)
         self.kl_weights.add_(excess, alpha=_KL_WEIGHT_RATE).clamp_(0, _LARGEST_KL_WEIGHT)
         return {"policy": loss, "mean_kl": kl[0], "std_kl": kl[1], "entropy": old.entropy().mean()}

@@ -116,9 +116,10 @@ class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
 
 
 class CVPOSettings(OffPolicySettings):
-    # The ramp is for the gait, as above. Old, slow states would dilute the mean of Q_c.
+    # The ramp and the penalty are for the gait. Old, slow states would dilute the mean of Q_c.
     presets: ClassVar[Presets] = {
         "velocity": {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}
+        | {"saturation_penalty": 0.005}
     }
 
     sampled_actions: Int = Field(16, ge=2)
@@ -133,6 +134,8 @@ class CVPOSettings(OffPolicySettings):
     """How far one M-step may move the policy's mean."""
     std_kl: Float = Field(0.0005, gt=0)
     """How far one M-step may change the policy's spread."""
+    saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
+    """The M-step's weight on squared mean actions before their tanh, which flattens far out."""
     max_multiplier: Changeable[Float] = Field(20.0, gt=0)
     """The cap on λ, which has no finite value where the E-step cannot reach the limit."""
     cap_ramp: Float = Field(0.0, ge=0, le=1)
