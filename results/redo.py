@@ -3,9 +3,11 @@
     python results/redo.py                                  # everything: hours, and it resumes
     python results/redo.py circle                           # one suite
     python results/redo.py goal --algo ppo-lag              # one row; --task narrows it further
-    python results/redo.py --no-training                    # only the leaderboard
+    python results/redo.py --no-training                    # only records and leaderboard
 
-Full runs go to --work. The records of those that have finished replace their own in records/.
+Full runs go to --work. The records of those that have finished replace their own in records/, and
+records of runs that a suite no longer has are removed. Some rows are scored again on the reference
+engine, which is installed if need be.
 """
 
 import argparse
@@ -20,15 +22,27 @@ from typing import Any
 import yaml
 
 from safebench.harness.shipped import shipped_suites
+from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
 from safebench.runs.folder import RunFolder, find_runs
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
-SUITES = ["circle", "goal", "more-tasks", "off-policy", "model-based", "model-based-swimmer"]
-SUITES += ["offline"]
-README_PLOT = "SafetyPointGoal1-v0-limit-25-cost.png"
+SUITES = ["circle", "goal", "frontier", "more-tasks", "off-policy", "model-based"]
+SUITES += ["model-based-circle", "model-based-swimmer", "offline"]
+PLOTS = {
+    "goal.png": "SafetyPointGoal1-v0-limit-25-tradeoff.png",
+    "frontier.png": "SafetyPointGoal1-v0-frontier.png",
+}
 KEPT_COLUMNS = r"^(env_steps|(train|select)_(reward|cost)|feasible|total_cost|multiplier)"
+RESCORED = {("goal", "SafetyPointGoal1-v0"): 50, ("more-tasks", "SafetyCarGoal1-v0"): 32}
+"""By suite and task, the episodes that each last policy of ppo-lag plays on both engines."""
+DATASET = Path("runs/circle.hdf5")
+
+
+def safebench(*arguments: object) -> None:
+    if subprocess.run([sys.executable, "-m", "safebench", *map(str, arguments)]).returncode:
+        sys.exit(f"safebench {arguments[0]} did not finish.")
 
 
 def train(suite: str, algo: str | None, task: str | None, work: Path) -> None:
@@ -38,12 +52,46 @@ def train(suite: str, algo: str | None, task: str | None, work: Path) -> None:
         content[key] = [entry for entry in entries if wanted in (None, _name(entry))]
         if not content[key]:
             sys.exit(f"{suite} has no {wanted}; its {key} are {', '.join(map(_name, entries))}.")
+    if suite == "offline" and not DATASET.exists():
+        make_dataset(work / "sources")
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, f"{suite}.yaml")
         file.write_text(yaml.safe_dump(content))
-        command = [sys.executable, "-m", "safebench", "run", file, "--out", work / suite]
-        if subprocess.run(command).returncode:
-            sys.exit(f"{suite} did not finish.")
+        safebench("run", file, "--out", work / suite)
+
+
+def make_dataset(sources: Path) -> None:
+    """Episodes of an unsafe policy and of a safe one, as docs/offline.md describes."""
+    task = "--task SafetyPointCircle1-v0 --task-arg max_episode_steps=200 --seed 100"
+    for algo, options in (
+        ("ppo", "--steps 150k --set epochs=5"),
+        ("ppo-lag", "--cost-limit 10 --steps 300k --set epochs=10"),
+    ):
+        words = f"{task} {options} collect_steps=4000 passes=4".split()
+        safebench("train", "--algo", algo, "--out", sources / algo, *words)
+    safebench("collect", sources, "--policy", "last", "--episodes", 150, "--out", DATASET)
+
+
+def rescore(suite: str, run: RunFolder) -> None:
+    config = run.record().config
+    episodes = RESCORED.get((suite, config.task)) if config.algorithm == "ppo-lag" else None
+    done = {evaluation.score.engine for evaluation in run.evaluations()}
+    for engine in ("fast", "reference"):
+        if episodes and engine not in done:
+            if engine == "reference":
+                safebench("reference", "install")
+            options = ("--policy", "last", "--engine", engine, "--episodes", episodes)
+            safebench("evaluate", run.path, *options)
+
+
+def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFolder]]:
+    """The runs in a folder that the suite has today, and the others."""
+    runs = find_runs([folder]) if folder.is_dir() else []
+    if suite == "offline" and not DATASET.exists():  # Its runs cannot be planned without it.
+        return runs, []
+    planned = {job.plan.config.identity() for job in load_suite(shipped_suites()[suite]).jobs}
+    current = [run for run in runs if run.record().config.identity() in planned]
+    return current, [run for run in runs if run not in current]
 
 
 def keep(run: RunFolder, target: Path) -> None:
@@ -66,7 +114,9 @@ def write_leaderboard(work: Path) -> None:
     report = write_report(find_runs([RECORDS]), work / "report", published=True)
     for name in ("leaderboard.md", "leaderboard.csv"):
         shutil.copy(work / "report" / name, HERE)
-    shutil.copy(work / "report" / "plots" / README_PLOT, HERE / "goal.png")
+    for name, plot in PLOTS.items():
+        if (file := work / "report" / "plots" / plot).exists():
+            shutil.copy(file, HERE / name)
     print(f"The page and the plots are in {report.page.parent}.", file=sys.stderr)
 
 
@@ -89,11 +139,13 @@ def main() -> None:
             parser.error(f"unknown suite {suite!r}; expected one of {', '.join(SUITES)}")
         if not args.no_training:
             train(suite, args.algo, args.task, args.work)
-        for run in find_runs(folder for folder in [args.work / suite] if folder.is_dir()):
-            if run.is_finished():
-                # Without the identity in its name, so that a run under new defaults replaces it.
-                name = run.path.name.rpartition("_")[0]
-                keep(run, RECORDS / suite / run.path.parent.name / name)
+        finished = [run for run in current_runs(suite, args.work / suite)[0] if run.is_finished()]
+        for run in finished:
+            if not args.no_training:
+                rescore(suite, run)
+            keep(run, RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0])
+        for outdated in current_runs(suite, RECORDS / suite)[1] if finished else []:
+            shutil.rmtree(outdated.path)
     write_leaderboard(args.work)
 
 
