@@ -1,4 +1,4 @@
-# The constrained off-policy methods on HalfCheetahVelocity. About 20 minutes on two cores.
+# The constrained off-policy methods on HalfCheetahVelocity. About 16 minutes on two cores.
 name: off-policy
 algorithms: [sac-lag, td3-lag, ddpg-lag, cvpo]
 tasks: SafetyHalfCheetahVelocity-v1
