@@ -1,11 +1,12 @@
-# PPO-Lagrangian on tasks with published figures. About half an hour on two cores.
+# PPO-Lagrangian on tasks with published figures. A run takes from one to ten minutes of one core.
 name: more-tasks
 algorithms: ppo-lag
 tasks:
-  - {name: SafetyHopperVelocity-v1, steps: 1M}
+  # Earlier seeds of Hopper were seen under other defaults.
+  - {name: SafetyHopperVelocity-v1, seeds: [8, 9, 10]}
   - SafetyCarGoal1-v0
   - SafetyPointGoal2-v0
   - SafetyPointButton1-v0
 cost_limits: 25
-seeds: [5, 6, 7]  # Earlier seeds of Hopper were seen under other defaults.
+seeds: 3
 steps: 3M

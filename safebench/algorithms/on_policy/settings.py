@@ -59,7 +59,8 @@ class RolloutMultiplierSettings(MultiplierSettings):
     # A runner penalised hard at first learns only to stand; one penalised late learns to speed, and
     # then to meet the limit by falling early.
     presets: ClassVar[Presets] = {
-        "velocity": {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}
+        "velocity": {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9},
+        "car": {"ki": 0.08},
     }
 
 
