@@ -1,5 +1,5 @@
-# Every on-policy method on PointGoal1, at the budget of the published tables. A run takes about
-# three minutes of one core. ppo-lag is the method that is held against OmniSafe's figures.
+# Every on-policy method on PointGoal1, at the budget of the published tables.
+# A run takes about three minutes of one core. ppo-lag is held against OmniSafe's figures.
 name: goal
 algorithms:
   - {name: ppo-lag, seeds: [3, 4, 5, 6, 7]}  # It was named after its earlier seeds had been seen.

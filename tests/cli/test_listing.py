@@ -52,3 +52,9 @@ def test_a_tasks_arguments_are_its_own_values(listed, task):
 def test_a_suite_is_printed_whole_to_copy(listed):
     assert "quickstart" in listed("suites")
     assert listed("suites", "quickstart") == shipped_suites()["quickstart"].read_text()
+
+
+def test_each_suite_is_described_in_whole_sentences(listed):
+    lines = listed("suites").splitlines()
+    assert len(lines) == len(shipped_suites())
+    assert [line for line in lines if not line.endswith(".")] == []
