@@ -1,5 +1,6 @@
 """The settings that every algorithm has. Nothing here imports torch."""
 
+import inspect
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field
@@ -16,6 +17,7 @@ class Settings(Declared):
     """The protocol, the networks and the discount.
 
     A subclass changes defaults for a family of tasks in `presets`, which add to its parents'.
+    A setting that it declares anew has that default on every task, unless its own presets differ.
     """
 
     presets: ClassVar[Presets] = {
@@ -77,6 +79,19 @@ class Settings(Declared):
         return self.gamma if self.cost_gamma is None else self.cost_gamma
 
     @classmethod
+    def __pydantic_on_complete__(cls) -> None:
+        """Inherit in Python's order: pydantic's first base wins even where it only inherits too."""
+        if len(cls.__bases__) < 2:
+            return
+        fields, nearest = cls.model_fields, {}
+        for parent in reversed(cls.__mro__):
+            declared = getattr(parent, "model_fields", {})
+            nearest |= {k: declared[k] for k in inspect.get_annotations(parent) if k in declared}
+        if stale := [k for k in fields if fields[k].default != nearest[k].default]:
+            fields.update({name: nearest[name] for name in stale})
+            cls.model_rebuild(force=True)
+
+    @classmethod
     def changeable(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if "changeable" in field.metadata]
 
@@ -84,6 +99,8 @@ class Settings(Declared):
     def preset(cls, family: str) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for parent in reversed(cls.__mro__):
+            for redeclared in inspect.get_annotations(parent):
+                values.pop(redeclared, None)
             values |= vars(parent).get("presets", {}).get(family, {})
         # A subclass removes a setting by making it a class variable.
         return {name: value for name, value in values.items() if name not in cls.__class_vars__}

@@ -1,6 +1,11 @@
+from typing import ClassVar
+
 import pytest
 
+from safebench.algorithms.off_policy.settings import OffPolicySettings
+from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.registry import METHODS
+from safebench.algorithms.settings import MultiplierSettings
 
 
 @pytest.mark.parametrize("family", ["point", "point-circle", "car", "velocity", "other"])
@@ -15,4 +20,29 @@ def test_every_method_accepts_its_own_presets(name, family):
 def test_mbpo_keeps_its_own_budget_of_updates_where_sac_has_a_preset():
     mbpo, sac = (METHODS[name].settings for name in ("mbpo-lag", "sac-lag"))
     for key in ("updates_per_step", "warmup_steps"):
-        assert mbpo.preset("velocity")[key] == getattr(mbpo(), key) != sac.preset("velocity")[key]
+        assert key in sac.preset("velocity")
+        assert key not in mbpo.preset("velocity")
+
+
+def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_its_own():
+    class Mine(OnPolicySettings):
+        presets: ClassVar = {"car": {"lr": 0.25}}
+        lr: float = 0.5
+
+    def resolved(family):
+        return Mine.from_user(Mine.preset(family), "setting")
+
+    assert (resolved("point").lr, resolved("car").lr) == (0.5, 0.25)
+    assert resolved("point").minibatch == OnPolicySettings.preset("point")["minibatch"]
+
+
+def test_the_order_of_unrelated_bases_changes_no_default():
+    class MultiplierFirst(MultiplierSettings, OffPolicySettings):
+        pass
+
+    class MultiplierLast(OffPolicySettings, MultiplierSettings):
+        pass
+
+    assert dict(MultiplierFirst()) == dict(MultiplierLast())
+    assert (MultiplierFirst().hidden, MultiplierFirst().num_envs) == ((128, 128), 4)
+    assert METHODS["cmbpo"].settings().num_envs == 2

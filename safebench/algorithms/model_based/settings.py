@@ -67,9 +67,6 @@ class RolloutSettings(ModelSettings):
 
 
 class MBPOLagSettings(RolloutSettings, SACLagSettings):
-    # Model-free presets spend real steps to save updates, which is the opposite of its purpose.
-    presets: ClassVar[Presets] = {"velocity": {"updates_per_step": 2.0, "warmup_steps": 1000}}
-
     rnd_weight: ClassVar[float] = 0.0  # type: ignore[misc]
     rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
 
@@ -100,9 +97,7 @@ class MBPOLagSettings(RolloutSettings, SACLagSettings):
 
 
 class ArchiveSettings(ModelSettings, OnPolicySettings):
-    presets: ClassVar[Presets] = {
-        family: {"num_envs": 2, "collect_steps": 1000, "minibatch": 256} for family in _FAMILIES
-    }
+    presets: ClassVar[Presets] = {family: {"minibatch": 256} for family in _FAMILIES}
 
     num_envs: Int = Field(2, ge=1, le=16_384)
     """Environments stepped together in training."""
@@ -117,6 +112,9 @@ class ArchiveSettings(ModelSettings, OnPolicySettings):
 
 
 class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
+    # `correction_gain` does that job here.
+    presets: ClassVar[Presets] = {family: {"excess_gain": 1.0} for family in _FAMILIES}
+
     collect_episodes: ClassVar[None] = None  # type: ignore[misc]
 
     sample_model: bool = False
