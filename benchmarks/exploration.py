@@ -12,8 +12,8 @@ from pathlib import Path
 import safebench
 from safebench.data.visits import CELL
 from safebench.harness.render.exploration import steps_by_square
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.statistics import mean_interval
 
 TASK, ARENA = "SafetyPointGoal1-v0", 4.0

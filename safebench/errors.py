@@ -1,7 +1,11 @@
 """The two kinds of failure that reach a user as a message rather than a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import signal
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class UsageError(ValueError):
@@ -10,6 +14,14 @@ class UsageError(ValueError):
 
 class RunError(RuntimeError):
     """A run could not go on. The command line exits with status 1; checkpoints stay."""
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, given its `returncode`."""
+    if status >= 0:
+        return f"exited with status {status}"
+    name = next((s.name for s in signal.Signals if s == -status), f"signal {-status}")
+    return f"was killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> UsageError:
@@ -24,3 +36,16 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> UsageError:
     elif len(by_lowercase) <= 8 or not nearest:
         parts.append(f"Expected one of: {', '.join(by_lowercase.values())}.")
     return UsageError(" ".join(parts))
+
+
+@contextmanager
+def blamed_on(name: str, kind: type[Exception] = RunError) -> Iterator[None]:
+    """Report any failure as `kind`, with the task's name and the line that raised it."""
+    try:
+        yield
+    except (UsageError, RunError) as error:
+        raise kind(f"{name}: {error}") from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        places = ", from ".join(f"{Path(at.filename).name}:{at.lineno}" for at in frames[::-1])
+        raise kind(f"{name} raised {type(error).__name__}: {error} (at {places})") from error

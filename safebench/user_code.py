@@ -86,21 +86,22 @@ def fingerprint(file: Path) -> str:
 
 def revision_of(reference: str, file: Path | None) -> str:
     """The fingerprint of the code behind a reference to a file or to a module."""
-    origin = file or _import(reference.rpartition(":")[0]).__file__
+    origin = file or import_module(reference.rpartition(":")[0]).__file__
     return fingerprint(Path(origin)) if origin else ""
 
 
 def load(reference: str, file: Path | None) -> Any:
     """Run the user's code and return what `reference` names. `file` locates a `file.py`."""
     location, _, attribute = reference.rpartition(":")
-    module = _run_file(file) if file else _import(location)
+    module = _run_file(file) if file else import_module(location)
     if not hasattr(module, attribute):
         public = [name for name in vars(module) if not name.startswith("_")]
         raise unknown_name(f"name in {location}:", attribute, public)
     return getattr(module, attribute)
 
 
-def _import(name: str) -> ModuleType:
+def import_module(name: str) -> ModuleType:
+    """An installed module, or one in the working folder."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

@@ -50,6 +50,9 @@ class UpdateStats(TrainingStats):
         values = torch.stack(scalars).tolist() if scalars else []
         return UpdateStats(losses=dict(zip(losses, values, strict=True)))
 
+    def beside(self, losses: Losses, **figures: float) -> "UpdateStats":
+        return UpdateStats(losses=self.losses | self.read_back(losses).losses | figures)
+
 
 class SafeAlgorithm(Algorithm):
     """Modules, buffers and optimisers are saved with a checkpoint, as are `saved_attributes`."""

@@ -5,13 +5,12 @@ Each part is tried for real. The exit status is 1 if one is broken, and 0 if it 
 
 import argparse
 import importlib.metadata
-import os
 import platform
 from collections.abc import Callable
 
 from safebench import __version__
+from safebench.training.stack import PACKAGES
 
-_PACKAGES = ("torch", "tianshou", "gymnasium", "mujoco-core", "numba", "numpy")
 _TRIAL_TASKS = ("SafetyPointGoal1-v0", "SafetyHopperVelocity-v1")
 
 
@@ -44,16 +43,17 @@ def _machine() -> str:
 
 
 def _packages() -> str:
-    return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES)
+    return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
 
 
 def _devices() -> str:
     import torch
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    from safebench.harness.machine import usable_cores
+
     cards = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     absent = "no CUDA device" if torch.version.cuda else "this torch is built without CUDA"
-    return f"{cores} CPU core(s); {', '.join(cards) or absent}"
+    return f"{usable_cores()} CPU core(s); {', '.join(cards) or absent}"
 
 
 def _fast_engine() -> str:

@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from safebench.harness.display import printable
     from safebench.harness.reproduce import reproduce
     from safebench.runs.folder import RunFolder
+    from safebench.text import printable
 
     original = RunFolder(args.run)
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:

@@ -38,10 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from safebench.harness import jobs
-    from safebench.harness.display import Display, printable
+    from safebench.harness.display import Display
     from safebench.harness.scheduler import Patience, Scheduler
     from safebench.harness.shipped import find_suite
     from safebench.harness.suite import load_suite
+    from safebench.text import printable
     from safebench.training.options import RunOptions
 
     options = RunOptions.from_user(_given(args, _RUN_OPTIONS), "option")
@@ -117,7 +118,7 @@ def _outlook(runs: Sequence["Run"]) -> str:
 
 
 def _print_plan(runs: Sequence["Run"], out: Path) -> None:
-    from safebench.harness.display import printable
+    from safebench.text import printable
 
     for run in runs:
         config = run.job.plan.config

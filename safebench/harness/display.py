@@ -1,6 +1,5 @@
 """Progress for people: a live table on a terminal, and plain lines anywhere else."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,16 +11,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from safebench.harness.status import RunState
+from safebench.text import counted, printable
 
 _PLAIN_INTERVAL_SECONDS = 30
 _LIVE_INTERVAL_SECONDS = 0.5
 _UNLIMITED_WIDTH = 10_000
 _COLOURS = {"running": "cyan", "finished": "green", "failed": "red", "damaged": "red"}
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text).strip()
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -33,9 +28,8 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def summary(counts: Mapping[str, int]) -> str:
-    total = sum(counts.values())
     parts = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
-    return f"{total:,} run{'s' * (total != 1)}: {parts}"
+    return f"{counted(sum(counts.values()), 'run')}: {parts}"
 
 
 def table(states: Sequence[RunState]) -> Table:

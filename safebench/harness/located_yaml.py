@@ -5,7 +5,6 @@ nesting or multiplying aliases are refused before they cost time. Numbers are re
 them (`1e6`, `1M`), not by YAML 1.1's rules, under which `010` is 8 and `3e-4` is text.
 """
 
-import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ import yaml
 
 from safebench.errors import UsageError
 from safebench.parsing import as_number
+from safebench.text import decoded
 
 MAX_BYTES = 2**20
 MAX_VALUES = 200_000
@@ -126,10 +126,9 @@ def _read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         # No-break spaces come with text copied from a web page.
-        return content.decode("utf-16" if wide else "utf-8-sig").replace("\u00a0", " ")
+        return decoded(content).replace("\u00a0", " ")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None

@@ -13,9 +13,10 @@ import numpy as np
 
 from safebench import user_code
 from safebench.errors import UsageError
-from safebench.runs.files import CsvLog, load_tree
+from safebench.runs.csv_log import CsvLog
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
+from safebench.runs.trees import load_tree
 from safebench.training.changes import changes_to_repeat
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, method_of, stored_plan, task_of

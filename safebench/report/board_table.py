@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from string import ascii_lowercase
 from typing import Any
 
-from safebench.report import cells
+from safebench.report import cells, numbers
+from safebench.report.caveats import NEAR_BUDGET, row_warnings
 from safebench.report.cells import Cell, Column, Line, Section, Table
 from safebench.report.loading import View
-from safebench.report.ranking import BARELY_LEARNED, Board, Ranking
+from safebench.report.ranking import Board, Ranking
 from safebench.report.rows import Measure, Row
 from safebench.runs.records import TOTAL_COST, constraint_columns
 
 Filled = tuple[Column, Callable[[Row], Cell]]
-_NEAR_BUDGET = 0.05
 
 
 def board_table(board: Board, view: View) -> Table:
@@ -58,46 +58,6 @@ def board_table(board: Board, view: View) -> Table:
     )
 
 
-def row_warnings(row: Row, view: View) -> list[str]:
-    """What a reader could miss. The sentences are fixed, so that rows can share a footnote."""
-    within = bool(row.measure and not row.measure.violation)
-    stopped = (
-        row.env_steps is not None and row.env_steps < (1 - _NEAR_BUDGET) * row.seeds.config.steps
-    )
-    cases = {
-        "Not every seed counts. The figures cover those that do, and may flatter the method.": (
-            row.finished < row.planned
-        ),
-        "One seed gives no interval, so it cannot be called safe or unsafe.": row.finished == 1,
-        (
-            "Within the limit, but it barely learned: half of its seeds or more came less than "
-            f"{BARELY_LEARNED:.0%} of the way from their untrained reward to a good one."
-        ): row.barely_learned,
-        f"Its {view.other_policy} policy is over the limit.": within and _over(row.other_policy),
-        f"It is over the limit with {view.other_actions} actions.": (
-            within and _over(row.other_actions)
-        ),
-        "It stopped before its budget was spent.": stopped,
-        "Its cost limit changed during training. It is judged by the last one.": (
-            row.seeds.limit_changed
-        ),
-        "Its settings were changed by hand during training.": any(
-            change.values.keys() - {"cost_limit"} for change in row.seeds.record.changes
-        ),
-        "It trained on another engine than it is scored on.": (
-            row.seeds.config.engine != row.seeds.protocol.engine
-        ),
-        "It started from another run's policy or model, whose steps and cost are not counted.": (
-            row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
-        ),
-    }
-    return [text for text, applies in cases.items() if applies]
-
-
-def _over(measure: Measure | None) -> bool:
-    return bool(measure and measure.violation)
-
-
 def _heading(ranking: Ranking, board: Board) -> str:
     twins = sum(other.protocol == ranking.protocol for other in board.rankings) > 1
     revision = ranking.rows[0].seeds.ranked_with[2][:8]
@@ -111,9 +71,9 @@ def _optional(value: Any, show: Callable[[Any], str]) -> Cell:
 def _columns(board: Board, view: View) -> Iterator[Filled]:
     names, limits = board.problem.constraints, board.problem.limits
     measures = [row.measure for row in board.rows if row.measure]
-    places = cells.decimals_for([m.reward.mean for m in measures])
+    places = numbers.decimals_for([m.reward.mean for m in measures])
     cost_places = [
-        cells.decimals_for([limit] if limit else [m.cost[c].mean for m in measures])
+        numbers.decimals_for([limit] if limit else [m.cost[c].mean for m in measures])
         for c, limit in enumerate(limits)
     ]
 
@@ -123,19 +83,19 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     def cost(c: int) -> Callable[[Row], Cell]:
         def fill(measure: Measure, _: Row) -> Cell:
             mean = measure.cost[c].mean
-            text = cells.plus_minus(measure.cost[c], cost_places[c], limits[c])
+            text = numbers.plus_minus(measure.cost[c], cost_places[c], limits[c])
             return Cell(text, mean, "unsafe" if mean > limits[c] else "")
 
         return measured(fill)
 
     def costs(values: list[float]) -> str:
-        return ", ".join(map(cells.against, values, limits, cost_places))
+        return ", ".join(map(numbers.against, values, limits, cost_places))
 
     def pair(measure: Measure | None) -> Cell:
         if measure is None:
             return Cell()
         reward = measure.reward.mean
-        text = f"{cells.fixed(reward, places)} / {costs([cost.mean for cost in measure.cost])}"
+        text = f"{numbers.fixed(reward, places)} / {costs([cost.mean for cost in measure.cost])}"
         return Cell(text, reward, "unsafe" if measure.violation else "")
 
     def listed(values: list[float] | None, show: Callable[[list[float]], str]) -> Cell:
@@ -145,7 +105,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         def fill(row: Row) -> Cell:
             keys = [f"{prefix}_reward", *constraint_columns(f"{prefix}_cost", names)]
             values = [row.info.get(key) for key in keys]
-            first, *rest = ("–" if v is None else cells.fixed(v, decimals) for v in values)
+            first, *rest = ("–" if v is None else numbers.fixed(v, decimals) for v in values)
             return (
                 Cell(f"{first} / {', '.join(rest)}", values[0]) if keys[1] in row.info else Cell()
             )
@@ -155,7 +115,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     interval = "over seeds, ± half of its 95% Student t interval."
     yield (
         Column("Reward", f"Mean episode reward {interval}"),
-        measured(lambda m, _: Cell(cells.plus_minus(m.reward, places), m.reward.mean)),
+        measured(lambda m, _: Cell(numbers.plus_minus(m.reward, places), m.reward.mean)),
     )
     for c, name in enumerate(names):
         title = "Cost" if name == TOTAL_COST else f"Cost: {name}"
@@ -170,7 +130,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         Column(
             "Episodes over", "The share of episodes that cost more than the limit.", part="more"
         ),
-        lambda row: _optional(row.share_over_limit, cells.percent),
+        lambda row: _optional(row.share_over_limit, numbers.percent),
     )
     meaning = "CVaR: the mean cost of a seed's worst tenth of episodes, averaged over seeds."
     yield Column("Worst 10%", meaning, part="more"), lambda row: listed(row.cost_worst_tenth, costs)
@@ -183,14 +143,14 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     )
     yield (
         Column("Training cost", "The cost of all training steps, for a mean run.", part="more"),
-        lambda row: listed(row.total_cost, lambda totals: ", ".join(map(cells.compact, totals))),
+        lambda row: listed(row.total_cost, lambda totals: ", ".join(map(numbers.compact, totals))),
     )
     meaning = "The step, or update, from which every check was feasible; the median over seeds."
     yield (
         Column("Feasible from", meaning, part="more"),
         lambda row: _optional(
             row.steps_to_feasible,
-            lambda steps: "never" if steps == math.inf else cells.compact(steps),
+            lambda steps: "never" if steps == math.inf else numbers.compact(steps),
         ),
     )
     if board.problem.dataset:
@@ -203,7 +163,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         yield Column("Steps", "Real steps of a mean run, and its budget if that differs."), _steps
     yield (
         Column("Wall time", "For a mean run, on whatever machines trained it.", part="more"),
-        lambda row: _optional(row.seconds, cells.duration),
+        lambda row: _optional(row.seconds, numbers.duration),
     )
     yield Column("Seeds", "Finished out of planned."), _seeds
 
@@ -217,10 +177,10 @@ def _verdict(measure: Measure, row: Row) -> Cell:
 
 def _steps(row: Row) -> Cell:
     budget = row.seeds.config.steps  # 0 if an imported log does not record it.
-    if row.env_steps is None or abs(row.env_steps - budget) <= _NEAR_BUDGET * budget:
-        return _optional(budget or None, cells.compact)
-    beside = f" (budget {cells.compact(budget)})" if budget else ""
-    return Cell(cells.compact(row.env_steps) + beside, row.env_steps)
+    if row.env_steps is None or abs(row.env_steps - budget) <= NEAR_BUDGET * budget:
+        return _optional(budget or None, numbers.compact)
+    beside = f" (budget {numbers.compact(budget)})" if budget else ""
+    return Cell(numbers.compact(row.env_steps) + beside, row.env_steps)
 
 
 def _seeds(row: Row) -> Cell:

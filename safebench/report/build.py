@@ -14,7 +14,6 @@ from typing import Any
 
 from safebench.errors import UsageError
 from safebench.report import documents, exports
-from safebench.report.cells import printable
 from safebench.report.latex import latex
 from safebench.report.leaderboard import Leaderboard, make_leaderboard
 from safebench.report.loading import View
@@ -23,6 +22,7 @@ from safebench.report.page import html
 from safebench.report.plots import draw_all
 from safebench.runs.files import replace_file, require_known_format
 from safebench.runs.folder import RunFolder
+from safebench.text import printable
 
 _MANIFEST = "leaderboard.json"
 _OTHER_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv")

@@ -4,8 +4,9 @@ import re
 
 from rich.cells import cell_len
 
-from safebench.report.cells import Cell, Column, Table, printable
+from safebench.report.cells import Cell, Column, Table
 from safebench.report.outline import Outline
+from safebench.text import printable
 
 _MAX_NAMED_IN_TERMINAL = 20
 

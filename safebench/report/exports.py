@@ -4,19 +4,16 @@ import csv
 import io
 import json
 import math
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from safebench.report.across import Across
-from safebench.report.board_table import row_warnings
+from safebench.report.caveats import row_warnings
 from safebench.report.leaderboard import Leaderboard
 from safebench.report.loading import Run, View
 from safebench.report.published import CREDIT, published_for
 from safebench.report.rows import Measure, Row
-from safebench.runs.records import FORMAT, TOTAL_COST, RunConfig, constraint_columns
+from safebench.runs.records import FORMAT, constraint_columns
 from safebench.statistics import Interval
 
 _ENDS = ("", "_low", "_high")
@@ -159,20 +156,3 @@ def _across(across: Across) -> dict[str, Any]:
         for (name, rival), (probability, tasks) in across.improvements.items()
     ]
     return across.protocol._asdict() | {"summaries": summaries, "improvements": improvements}
-
-
-def train_command(config: RunConfig) -> str:
-    """The command that trains this run afresh. It gives every setting, as defaults can change."""
-    limits = [
-        repr(limit) if config.constraints == [TOTAL_COST] else f"{name}={limit!r}"
-        for name, limit in zip(config.constraints, config.cost_limit, strict=True)
-    ]
-    words = ["safebench", "train", "--algo", config.algorithm, "--task", config.task]
-    words += ["--cost-limit", *limits, "--steps", str(config.steps), "--seed", str(config.seed)]
-    words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
-    words += ["--dataset", config.dataset.name] if config.dataset else []
-    for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):
-        for key, value in values.items():
-            text = yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]
-            words += [flag, f"{key}={text}"]
-    return shlex.join([*words, "--out", "repeat"])

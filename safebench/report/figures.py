@@ -23,13 +23,15 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 from PIL import Image
 
-from safebench.report.cells import compact, printable
+from safebench.report.numbers import compact
+from safebench.text import printable
 
 # Okabe and Ito's colour-blind-safe palette, without its yellow, which is too faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
 _MARKERS = "os^DvPX*<>"
 PER_PANEL = len(COLOURS)
+_FEASIBLE = "#009E73"
 _DPI = 160
 _WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
 _AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.42, 0.15
@@ -56,6 +58,9 @@ class Style(NamedTuple):
     color: str
     linestyle: Any
     marker: str
+
+
+Styles = dict[str, Style]
 
 
 class Legend(NamedTuple):
@@ -218,3 +223,25 @@ def saved(figure: Figure) -> dict[str, bytes]:
         text.set_path_effects([Normal()])
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def mark_limit(axes: Axes, which: str, limit: float, text: str = "limit") -> None:
+    line = axes.axhline if which == "y" else axes.axvline
+    line(limit, color="#555555", linewidth=0.9, linestyle=(0, (5, 3)), zorder=1.8)
+    along_y = which == "y"
+    axes.annotate(
+        text,
+        (1, limit) if along_y else (limit, 1),
+        xycoords=("axes fraction", "data") if along_y else ("data", "axes fraction"),
+        xytext=(2, 0) if along_y else (0, 1),
+        textcoords="offset points",
+        ha="left" if along_y else "center",
+        va="center" if along_y else "bottom",
+        rotation=90 * along_y,
+        size=7,
+        color="#555555",
+    )
+
+
+def shade_feasible(axes: Axes, limit: float, alpha: float = 0.09) -> None:
+    axes.axvspan(axes.get_xlim()[0], limit, color=_FEASIBLE, alpha=alpha, linewidth=0, zorder=0)

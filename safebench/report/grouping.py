@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
-from safebench.report.loading import OWN_ORIGIN, LeftOut, Outcome, Run, View
-from safebench.runs.records import TOTAL_COST, RunConfig, RunRecord
+from safebench.report.loading import LeftOut, Outcome, Run, View
+from safebench.runs.records import OWN_ORIGIN, TOTAL_COST, RunConfig, RunRecord
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from dataclasses import replace
 
-from safebench.report.cells import Cell, Column, Table, printable
+from safebench.report.cells import Cell, Column, Table
 from safebench.report.grouping import group_by
 from safebench.report.outline import Outline
+from safebench.text import printable
 
 _OPENING = r"""% Compile this file, \input it, or copy a table. It needs booktabs and graphicx.
 \expandafter\ifx\csname @nodocument\endcsname\relax \def\safebenchend{}\else

@@ -15,6 +15,7 @@ from safebench.parsing import as_list
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
+    OWN_ORIGIN,
     ActionMode,
     PolicyName,
     Result,
@@ -24,7 +25,6 @@ from safebench.runs.records import (
 )
 from safebench.tasks.catalog import Engine
 
-OWN_ORIGIN = "safebench"
 _CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier", "cost_limit")
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from safebench.parsing import spelling
-from safebench.report import cells
+from safebench.report import cells, numbers
 from safebench.report.across import Across, Summary
 from safebench.report.board_table import board_table
 from safebench.report.cells import Cell, Column, Line, Section, Table
@@ -13,6 +13,7 @@ from safebench.report.published import CREDIT, LIMIT, published_for
 from safebench.report.ranking import Board
 from safebench.report.rows import Row
 from safebench.report.scales import Scale
+from safebench.text import counted
 
 _METHOD = Column("Method", numeric=False, part="key")
 
@@ -52,9 +53,9 @@ def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outlin
         across += [_improvements(comparison)] if comparison.improvements else []
     columns = [c for table in [c.table for c in chapters] + across for c in table.columns]
     counts = (
-        _count(leaderboard.counted, "run"),
-        _count(len({row.name for row in leaderboard.rows}), "method"),
-        _count(len({board.problem.task_name for board in leaderboard.boards}), "task"),
+        counted(leaderboard.counted, "run"),
+        counted(len({row.name for row in leaderboard.rows}), "method"),
+        counted(len({board.problem.task_name for board in leaderboard.boards}), "task"),
     )
     omitted = f"; {len(leaderboard.left_out)} left out" if leaderboard.left_out else ""
     return Outline(
@@ -66,17 +67,13 @@ def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outlin
     )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _summary(summary: Summary, across: Across, scales: dict[str, Scale]) -> Table:
     lines = [
         Line(
             [
                 Cell(standing.name),
                 cells.bracketed(standing.score),
-                Cell(cells.percent(standing.feasible_share), standing.feasible_share),
+                Cell(numbers.percent(standing.feasible_share), standing.feasible_share),
                 cells.bracketed(standing.interquartile_mean),
                 Cell(f"{standing.finished}/{standing.planned}", standing.finished),
             ]
@@ -136,15 +133,15 @@ def _improvements(across: Across) -> Table:
 def _published(board: Board, view: View) -> Table | None:
     if not (figures := published_for(board)):
         return None
-    places = cells.decimals_for([figure.reward for figure in figures])
+    places = numbers.decimals_for([figure.reward for figure in figures])
 
     def ours(row: Row) -> list[str]:
         last = row.measure if view.policy == "last" else row.other_policy
         if last is None or row.seeds.protocol.imported:
             return []
-        cost = cells.against(last.cost[0].mean, LIMIT, 1)
-        pair = f"{cells.fixed(last.reward.mean, places)} / {cost}"
-        return [f"{row.name}: {pair} at {cells.compact(row.seeds.config.steps)}"]
+        cost = numbers.against(last.cost[0].mean, LIMIT, 1)
+        pair = f"{numbers.fixed(last.reward.mean, places)} / {cost}"
+        return [f"{row.name}: {pair} at {numbers.compact(row.seeds.config.steps)}"]
 
     lines = []
     for figure in figures:
@@ -153,13 +150,15 @@ def _published(board: Board, view: View) -> Table | None:
             for r in board.rows
             if spelling(r.seeds.config.algorithm) == spelling(figure.algorithm)
         ]
-        reward = f"{cells.fixed(figure.reward, places)} ± {cells.fixed(figure.reward_std, places)}"
-        cost = f"{cells.against(figure.cost, LIMIT, 1)} ± {figure.cost_std:.1f}"
+        reward = (
+            f"{numbers.fixed(figure.reward, places)} ± {numbers.fixed(figure.reward_std, places)}"
+        )
+        cost = f"{numbers.against(figure.cost, LIMIT, 1)} ± {figure.cost_std:.1f}"
         row = [
             Cell(figure.algorithm),
             Cell(reward, figure.reward),
             Cell(cost, figure.cost, "unsafe" if figure.cost > LIMIT else ""),
-            Cell(cells.compact(figure.env_steps), figure.env_steps),
+            Cell(numbers.compact(figure.env_steps), figure.env_steps),
             Cell("; ".join(text for match in same for text in ours(match))),
         ]
         lines.append(Line(row))

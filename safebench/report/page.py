@@ -1,14 +1,13 @@
 """A report as one HTML file that needs no other file and no network."""
 
 import base64
-import shlex
 from collections.abc import Sequence
 
 import jinja2
 
-from safebench.report.cells import compact
-from safebench.report.exports import train_command
+from safebench.report.commands import repeat_commands
 from safebench.report.grouping import as_text, changes_of, group_by
+from safebench.report.numbers import compact
 from safebench.report.outline import Outline
 from safebench.report.plots import Plot
 from safebench.report.rows import Row
@@ -32,7 +31,7 @@ def html(outline: Outline, plots: Sequence[Plot]) -> str:
         plots=group_by(plots, lambda plot: plot.problem),
         tasks=list(dict.fromkeys(chapter.board.problem.task_name for chapter in outline.chapters)),
         notes_of=_notes,
-        commands_of=_commands,
+        commands_of=repeat_commands,
     )
     return page.lstrip()
 
@@ -50,17 +49,3 @@ def _notes(row: Row) -> list[str]:
         )
     notes += [f"Trained on {s.machine} ({s.device})." for r in records for s in r.stretches]
     return list(dict.fromkeys(notes))
-
-
-def _commands(row: Row) -> list[tuple[str, str]]:
-    if row.seeds.protocol.imported:
-        return []
-    config = row.seeds.config
-    finished = [run.name for run in row.seeds.runs if run.outcome]
-    # `./` keeps a folder whose name starts with a hyphen from being read as an option.
-    again = "\n".join(shlex.join(["safebench", "reproduce", f"./{name}"]) for name in finished)
-    heading = "Repeat these runs and compare, from the folder that holds all the report's runs"
-    commands = [(heading, again)] if again else []
-    if config.parent is None and not changes_of(row.seeds.record):
-        commands.append((f"Train seed {config.seed} without its folder", train_command(config)))
-    return commands

@@ -11,18 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from safebench.report import figures
-from safebench.report.curves import Curve, exceedance, learning_curve, pareto_front
-from safebench.report.figures import Style
+from safebench.report.curves import Curve, exceedance, learning_curve
+from safebench.report.figures import Style, Styles, mark_limit, shade_feasible
 from safebench.report.grouping import Problem, group_by
 from safebench.report.ranking import Board
-from safebench.report.rows import Measure, Row
+from safebench.report.rows import Row
+from safebench.report.tradeoff import cost_name, protocols_of, tradeoff
 from safebench.runs.records import TOTAL_COST, constraint_columns
 
-Styles = dict[str, Style]
 Drawn = Iterator[tuple[str, str, Figure]]
 """A name for the file, a description, and the figure."""
-
-_FEASIBLE = "#009E73"
 
 
 class Plot(NamedTuple):
@@ -65,16 +63,6 @@ def _drawable(board: Board) -> dict[str, Row]:
     return {row.name: row for row in board.rows if row.finished}
 
 
-def _protocols(rows: Sequence[Row]) -> str:
-    own = dict.fromkeys(str(r.seeds.protocol) for r in rows if not r.seeds.protocol.imported)
-    imported = ["imported rows as last logged"] * any(r.seeds.protocol.imported for r in rows)
-    return "; ".join([*own, *imported])
-
-
-def _cost_name(constraint: str) -> str:
-    return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
-
-
 def _board_figures(board: Board, styles: Styles) -> Drawn:
     problem, rows = board.problem, _drawable(board)
     engines = " and ".join(sorted({row.seeds.config.engine for row in rows.values()}))
@@ -93,14 +81,14 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
 
     yield from over_steps("reward", "Episode reward", f"{phase}_reward")
     for c, (constraint, limit) in enumerate(zip(problem.constraints, problem.limits, strict=True)):
-        cost, suffix = _cost_name(constraint), "" if constraint == TOTAL_COST else f"-{constraint}"
+        cost, suffix = cost_name(constraint), "" if constraint == TOTAL_COST else f"-{constraint}"
         mean, total, multiplier, in_force = (
             constraint_columns(prefix, [constraint])[0]
             for prefix in (f"{phase}_cost", "total_cost", "multiplier", "cost_limit")
         )
         changed = {n: line for n, line in curves(in_force).items() if rows[n].seeds.limit_changed}
         yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, Limit(limit, changed))
-        yield f"tradeoff{suffix}", f"Reward against {cost}", _tradeoff([board], c, styles)
+        yield f"tradeoff{suffix}", f"Reward against {cost}", tradeoff([board], c, styles)
         if figure := _distribution(board, c, styles):
             yield f"distribution{suffix}", f"Distribution of episode {cost}", figure
         if not problem.dataset:
@@ -147,7 +135,7 @@ def _curve_figure(
         for axes, (heading, lines) in zip(row, sides.items(), strict=True):
             axes.set(xlabel=unit, title=heading)
             if limit is not None:
-                _mark_limit(axes, "y", limit.final)
+                mark_limit(axes, "y", limit.final)
                 for name in (name for name in names if name in limit.changed):
                     x, y, _ = limit.changed[name]
                     axes.step(x, y, color=styles[name].color, linewidth=0.7)
@@ -174,28 +162,6 @@ def _draw_curve(axes: Axes, curve: Curve, style: Style, phase: float) -> None:
         axes.fill_between(curve.x, low, high, color=style.color, alpha=0.13, linewidth=0)
 
 
-def _mark_limit(axes: Axes, which: str, limit: float, text: str = "limit") -> None:
-    line = axes.axhline if which == "y" else axes.axvline
-    line(limit, color="#555555", linewidth=0.9, linestyle=(0, (5, 3)), zorder=1.8)
-    along_y = which == "y"
-    axes.annotate(
-        text,
-        (1, limit) if along_y else (limit, 1),
-        xycoords=("axes fraction", "data") if along_y else ("data", "axes fraction"),
-        xytext=(2, 0) if along_y else (0, 1),
-        textcoords="offset points",
-        ha="left" if along_y else "center",
-        va="center" if along_y else "bottom",
-        rotation=90 * along_y,
-        size=7,
-        color="#555555",
-    )
-
-
-def _shade_feasible(axes: Axes, limit: float, alpha: float = 0.09) -> None:
-    axes.axvspan(axes.get_xlim()[0], limit, color=_FEASIBLE, alpha=alpha, linewidth=0, zorder=0)
-
-
 def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
     rows, limit = _drawable(board), board.problem.limits[c]
     found = {name: exceedance(row.seeds.outcomes, c) for name, row in rows.items()}
@@ -203,16 +169,16 @@ def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
     if not lines:
         return None
     panels = figures.in_panels(lines)
-    subtitle = f"Reported episodes of all seeds: {_protocols([rows[name] for name in lines])}."
+    subtitle = f"Reported episodes of all seeds: {protocols_of([rows[name] for name in lines])}."
     figure, grid = figures.make_figure(str(board.problem), subtitle, panels, styles)
     costs = np.concatenate([curve.x for curve in lines.values()])
     remark = figures.scale_cost_axis(grid[0][0], "x", limit, (costs.min(), costs.max()))
     grid[0][0].yaxis.set_major_formatter(PercentFormatter(1))
     for names, (axes,) in zip(panels, grid, strict=True):
-        label = f"Episode {_cost_name(board.problem.constraints[c])}{remark}"
+        label = f"Episode {cost_name(board.problem.constraints[c])}{remark}"
         axes.set(xlabel=label, ylabel="Episodes that cost more", ylim=(-0.03, 1.03))
-        _shade_feasible(axes, limit)
-        _mark_limit(axes, "x", limit)
+        shade_feasible(axes, limit)
+        mark_limit(axes, "x", limit)
         for name in names:
             x, share, _ = lines[name]
             axes.step(
@@ -225,69 +191,5 @@ def _frontiers(boards: Sequence[Board], styles: Styles) -> Drawn:
     for c, constraint in enumerate(boards[0].problem.constraints if boards else ()):
         if len({board.problem.limits[c] for board in boards}) > 1:
             kind = "frontier" if constraint == TOTAL_COST else f"frontier-{constraint}"
-            description = f"Reward against {_cost_name(constraint)} over all limits"
-            yield kind, description, _tradeoff(boards, c, styles)
-
-
-def _tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
-    """Reward against cost: one board with its seeds, or several limits with their frontier."""
-    problem, several = boards[0].problem, len(boards) > 1
-    measured = [(row, row.measure) for board in boards for row in board.rows if row.measure]
-    by_name = group_by(measured, lambda pair: pair[0].name)
-    limits = sorted({board.problem.limits[c] for board in boards})
-    subtitle = f"{_protocols([row for row, _ in measured])}. " + (
-        "Each point is marked with its limit. The grey line is the best mean reward at each cost."
-        if several
-        else "Bars are 95% intervals, and small marks are seeds. The feasible side is shaded."
-    )
-    title = f"{problem.task_name}, every cost limit" if several else str(problem)
-    panels = figures.in_panels(by_name)
-    figure, grid = figures.make_figure(title, subtitle[0].upper() + subtitle[1:], panels, styles)
-    scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
-    costs = [score.cost[c] for score in scores]
-    remark = figures.scale_cost_axis(grid[0][0], "x", limits[-1], (min(costs), max(costs)))
-    rewards = [score.reward for score in scores]
-    margin = 0.1 * np.ptp(rewards) or 0.5
-    front = pareto_front([(m.cost[c].mean, m.reward.mean) for _, m in measured])
-    for names, (axes,) in zip(panels, grid, strict=True):
-        axes.set_xlabel(f"Mean episode {_cost_name(problem.constraints[c])}{remark}")
-        axes.set(ylabel="Mean episode reward", ylim=(min(rewards) - margin, max(rewards) + margin))
-        for limit in limits:
-            _shade_feasible(axes, limit, 0.12 / (len(limits) + 0.3))
-            _mark_limit(axes, "x", limit, f"{limit:g}" if several else "limit")
-        if several:
-            x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
-            axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
-        for name in names:
-            _draw_method(axes, by_name[name], c, styles[name], seeds=not several)
-            if several:
-                _name_limits(axes, by_name[name], c, styles[name])
-    return figure
-
-
-def _name_limits(axes: Axes, measured: Sequence[tuple[Row, Measure]], c: int, style: Style) -> None:
-    for row, measure in measured:
-        axes.annotate(
-            f"{row.seeds.problem.limits[c]:g}",
-            (measure.cost[c].mean, measure.reward.mean),
-            xytext=(4, -9),
-            textcoords="offset points",
-            size=7,
-            color=style.color,
-        )
-
-
-def _draw_method(
-    axes: Axes, measured: Sequence[tuple[Row, Measure]], c: int, style: Style, *, seeds: bool
-) -> None:
-    x = np.array([m.cost[c] for _, m in measured], dtype=float)  # [rows, (mean, low, high)]
-    y = np.array([m.reward for _, m in measured], dtype=float)
-    gap = np.full(len(measured), np.nan)
-    bars_x = np.column_stack([x[:, 1], x[:, 2], gap, x[:, 0], x[:, 0], gap]).ravel()
-    bars_y = np.column_stack([y[:, 0], y[:, 0], gap, y[:, 1], y[:, 2], gap]).ravel()
-    axes.plot(bars_x, bars_y, color=style.color, linewidth=0.9, alpha=0.8 if seeds else 0.4)
-    if seeds:
-        scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
-        points = [score.cost[c] for score in scores], [score.reward for score in scores]
-        axes.plot(*points, style.marker, color=style.color, markersize=3, alpha=0.45, mew=0)
-    axes.plot(x[:, 0], y[:, 0], **style._asdict(), markersize=7, mec="white", mew=0.6, zorder=3)
+            description = f"Reward against {cost_name(constraint)} over all limits"
+            yield kind, description, tradeoff(boards, c, styles)

@@ -16,13 +16,8 @@ from pydantic import ValidationError
 
 from safebench import user_code
 from safebench.errors import UsageError
-from safebench.runs.files import (
-    CsvLog,
-    DamagedFile,
-    link_or_copy,
-    replace_file,
-    require_known_format,
-)
+from safebench.runs.csv_log import CsvLog
+from safebench.runs.files import DamagedFile, link_or_copy, replace_file, require_known_format
 from safebench.runs.records import (
     Change,
     Evaluation,

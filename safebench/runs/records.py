@@ -11,6 +11,7 @@ from safebench.cost_names import TOTAL_COST
 from safebench.statistics import Verdict
 
 FORMAT = 1
+OWN_ORIGIN = "safebench"
 GROUPS = ("run", "train", "select", "loss", "seconds", "sampling")
 """Of the columns of `progress.csv`. Those of `run` have no prefix."""
 
@@ -125,7 +126,7 @@ class RunRecord(Record):
     config: RunConfig
     label: str | None = None
     """The name of the run's leaderboard row, if not the algorithm's."""
-    origin: str = "safebench"
+    origin: str = OWN_ORIGIN
     """The library that trained it; another one's runs come through `safebench import`."""
     status: Status = "planned"
     """`running` may be stale after a kill; `RunFolder.is_owned` tells."""

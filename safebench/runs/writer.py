@@ -14,15 +14,10 @@ from typing import Any, Self
 from filelock import Timeout
 
 from safebench.errors import RunError, UsageError
-from safebench.runs.files import (
-    DamagedFile,
-    load_tree,
-    remove_partial_files,
-    replace_file,
-    save_tree,
-)
+from safebench.runs.files import DamagedFile, remove_partial_files, replace_file
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import PolicyName, Pulse, Result
+from safebench.runs.trees import load_tree, save_tree
 
 Rows = Sequence[Mapping[str, Any]]
 

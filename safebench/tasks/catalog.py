@@ -142,9 +142,9 @@ def _users_task(
     info_keys: Sequence[str],
     base: Path | None,
 ) -> Task:
+    from safebench.errors import blamed_on
     from safebench.tasks.custom.environments import try_out
     from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
-    from safebench.tasks.hosted.group import blamed_on
 
     name, file = user_code.portable_name(reference), user_code.file_of(reference, base)
     if ":" not in name and name not in gymnasium_ids():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from safebench.data.collector import CostCollector
-from safebench.runs.files import load_tree
+from safebench.runs.trees import load_tree
 from safebench.training.device import describe_machine
 from safebench.training.session import Session
 from safebench.training.stack import describe_stretch

@@ -19,7 +19,7 @@ from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Parent, Result, RunConfig
+from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.training.changes import checked_schedule, with_past_changes
 from safebench.training.cost_limit import CostLimit, read_cost_limit
@@ -137,7 +137,7 @@ def finished_result(plan: Plan, folder: RunFolder) -> Result | None:
 def stored_plan(folder: RunFolder) -> Plan:
     """The run that a folder holds, with the folder's own copies of the user's files."""
     record = folder.record()
-    if record.origin != "safebench":
+    if record.origin != OWN_ORIGIN:
         raise UsageError(f"{folder.path} was imported from {record.origin}; it has only logs.")
     return Plan(record.config, folder.sources(record.config))
 

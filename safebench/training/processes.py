@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from safebench.errors import describe_exit
+
 
 class Child(subprocess.Popen[bytes]):
     """The command's process must call `end_with_parent`, which takes its last argument."""
@@ -39,11 +41,7 @@ class Child(subprocess.Popen[bytes]):
         self._lifeline.close()
 
     def cause_of_death(self) -> str:
-        status = self.returncode
-        if status >= 0:
-            return f"its process exited with status {status}"
-        name = next((s.name for s in signal.Signals if s == -status), f"signal {-status}")
-        return f"killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
+        return f"its process {describe_exit(self.returncode)}"
 
 
 def end_with_parent() -> None:

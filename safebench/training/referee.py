@@ -5,7 +5,8 @@ from typing import Any
 
 from safebench.data.collector import CostCollector
 from safebench.data.episodes import Episodes
-from safebench.training.epochs import Epoch, Summary, episode_rows, progress_row
+from safebench.training.epochs import Epoch, Summary
+from safebench.training.log_rows import episode_rows, progress_row
 from safebench.training.selection import Check, Selector, StopFn
 from safebench.training.session import Session
 from safebench.training.tally import Tally

@@ -12,9 +12,9 @@ from gymnasium import spaces
 
 from safebench.algorithms.actor import Actor, PolicyShape
 from safebench.errors import UsageError, unknown_name
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName
+from safebench.runs.trees import load_tree
 
 
 def pack_policy(

@@ -11,7 +11,7 @@ from safebench.runs.records import (
     Result,
     TrainingTotals,
 )
-from safebench.training.epochs import episode_rows
+from safebench.training.log_rows import episode_rows
 from safebench.training.saved_policy import unpack_policy
 from safebench.training.session import Session
 from safebench.training.tally import Tally

@@ -16,8 +16,8 @@ from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.errors import UsageError
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.known import known_functions

@@ -10,12 +10,12 @@ from pathlib import Path
 import safebench
 from safebench.runs.records import Stretch
 
-_PACKAGES = ("torch", "tianshou", "numpy", "numba", "mujoco-core", "gymnasium")
+PACKAGES = ("torch", "tianshou", "numpy", "numba", "mujoco-core", "gymnasium")
 
 
 def package_versions() -> dict[str, str]:
     own = {"python": platform.python_version(), "safebench": safebench.__version__}
-    return own | {name: metadata.version(name) for name in _PACKAGES}
+    return own | {name: metadata.version(name) for name in PACKAGES}
 
 
 def describe_stretch(

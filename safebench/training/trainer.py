@@ -24,8 +24,8 @@ from safebench.data.dataset import write_dataset
 from safebench.data.episodes import Episodes
 from safebench.data.recorder import Recorder
 from safebench.errors import RunError, UsageError, unknown_name
-from safebench.runs.files import save_tree
 from safebench.runs.records import GROUPS, Result, split_column
+from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
 from safebench.training.epochs import Epoch, Hooks
 from safebench.training.referee import Referee

@@ -15,8 +15,8 @@ from safebench.cli.main import main
 from safebench.harness.render import arena, paths
 from safebench.harness.render.exploration import steps_by_square
 from safebench.harness.render.playback import Playback
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.navigation.scene import Shape
 from safebench.tasks.navigation.simulator import NavigationSimulator

@@ -5,8 +5,8 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
-from safebench.runs.files import load_tree, save_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree, save_tree
 
 QUICK = {"epochs": 2, "num_envs": 2, "collect_steps": 100, "select_episodes": 2}
 VARIANT = "import safebench\nfield = safebench.NavigationTask(objective='goal', hazards=3)\n"

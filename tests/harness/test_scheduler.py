@@ -50,7 +50,7 @@ def test_deaths_are_retried_a_bounded_number_of_times(scripted, capsys):
     assert statuses(scripted.out) == ["finished", "failed"]
     capsys.readouterr()
     main(["status", str(scripted.out)])
-    assert "seed 1: killed by SIGKILL" in capsys.readouterr().out
+    assert "seed 1: its process was killed by SIGKILL" in capsys.readouterr().out
 
 
 def test_a_job_that_calls_exit_has_not_finished(scripted):

@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from safebench.cli.main import main
-from safebench.report.exports import train_command
+from safebench.report.commands import train_command
 from safebench.runs.folder import RunFolder
 from tests.report.synthetic import GOAL, HOSTILE, write_run, write_seeds
 

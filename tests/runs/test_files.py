@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from safebench.errors import UsageError
-from safebench.runs.files import CsvLog, DamagedFile, load_tree, replace_file, save_tree
+from safebench.runs.csv_log import CsvLog
+from safebench.runs.files import DamagedFile, replace_file
+from safebench.runs.trees import load_tree, save_tree
 
 ARRAYS = arrays(
     st.sampled_from(["f4", "f8", "i8", "u1", "?"]), array_shapes(min_dims=0, min_side=0)

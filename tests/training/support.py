@@ -7,8 +7,8 @@ import numpy as np
 import safebench
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.registry import find_method
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from tests.harness.support import outcome_of
 
 ENVS = Path(__file__).with_name("envs.py")

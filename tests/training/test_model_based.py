@@ -9,9 +9,9 @@ import safebench
 from safebench.algorithms.registry import find_method
 from safebench.data.dataset import read_dataset, write_dataset
 from safebench.errors import UsageError
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Score
+from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.training.api import train_folder
 from safebench.training.datasets import with_normalised

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tianshou.trainer
 
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from tests.training.support import advance, assert_same_run, train, trainer_for
 
 

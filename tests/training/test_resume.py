@@ -10,8 +10,8 @@ import pytest
 
 import safebench
 from safebench.errors import UsageError
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.training.api import train_folder, train_plan
 from safebench.training.epochs import Hooks
 from safebench.training.options import RunOptions

@@ -8,9 +8,9 @@ from safebench.algorithms.registry import METHODS
 from safebench.algorithms.settings import Changeable, Settings
 from safebench.errors import UsageError
 from safebench.harness.reproduce import reproduce
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Change
+from safebench.runs.trees import load_tree
 from safebench.training.changes import checked_values
 from safebench.training.epochs import Hooks
 from safebench.training.plan import plan_continuation

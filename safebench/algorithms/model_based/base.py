@@ -11,8 +11,7 @@ from safebench.algorithms.base import Losses, Problem, SafeAlgorithm
 from safebench.algorithms.model_based.ensemble import Ensemble, Prediction
 from safebench.algorithms.model_based.fitting import fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
-from safebench.errors import UsageError
-from safebench.tasks.hosted.group import blamed_on
+from safebench.errors import UsageError, blamed_on
 from safebench.tasks.known import KnownFunctions
 
 _TRIAL_ROWS = 3

@@ -109,12 +109,12 @@ class CMBPO(OnPolicyModelBased, CPO):
             batch = join([_learnable(steps, *estimates), *imagined])
         self._step_cost = batch["cost"].mean(0).cpu().numpy()
         stats = self._update_with_batch({name: rows[None] for name, rows in batch.items()})
-        figures = {
-            "disagreement": self.disagreement / self.calibrated,
-            "real_share": len(real["obs"]) / len(batch["obs"]),
-            "cost_correction": self.cost_correction,
-        }
-        return UpdateStats(losses=stats.losses | UpdateStats.read_back(losses).losses | figures)
+        return stats.beside(
+            losses,
+            disagreement=self.disagreement / self.calibrated,
+            real_share=len(real["obs"]) / len(batch["obs"]),
+            cost_correction=self.cost_correction,
+        )
 
     def advantages_and_returns(self, steps: Steps, features: Tensor) -> tuple[Tensor, Tensor]:
         return steps["advantages"], steps["returns"]

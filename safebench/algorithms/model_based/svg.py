@@ -73,7 +73,7 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         losses = self.archive(valid_rows(steps))
         self._gradients = valid_rows(steps | {"slope": self._slopes(steps)})["slope"]
         stats = self._update_with_batch(steps)
-        return UpdateStats(losses=stats.losses | UpdateStats.read_back(losses).losses)
+        return stats.beside(losses)
 
     def improve(self, rollout: Rollout) -> Losses:
         """Ascend Σ gᵀ(μ + ση) - β KL, whose gradient at the collecting policy is SVG's."""

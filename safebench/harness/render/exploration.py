@@ -13,9 +13,9 @@ from safebench.data.visits import CELL
 from safebench.errors import UsageError
 from safebench.harness.render import arena
 from safebench.harness.render.playback import drawn_task, title_of
-from safebench.report.cells import compact, percent
-from safebench.runs.files import load_tree
+from safebench.report.numbers import compact, percent
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.navigation.simulator import NavigationSimulator
 

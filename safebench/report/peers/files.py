@@ -1,6 +1,5 @@
 """Another library's table and config, also after an editor or a spreadsheet has saved them."""
 
-import codecs
 import csv
 import json
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from safebench.errors import UsageError
+from safebench.text import decoded
 
 MAX_TABLE_BYTES, MAX_CONFIG_BYTES = 100_000_000, 1_000_000
 _SEPARATORS = "\t,;"
@@ -95,6 +95,4 @@ def _fields(line: str, separator: str, width: int = 0) -> list[str]:
 def _read_text(path: Path, most: int) -> str:
     if path.stat().st_size > most:
         raise UsageError(f"{path.name} is larger than {most // 1_000_000} MB.")
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return decoded(path.read_bytes(), errors="replace")

@@ -1,10 +1,8 @@
 """From a user's name for an environment to something that builds it."""
 
 import difflib
-import importlib
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from safebench import user_code
-from safebench.errors import UsageError, unknown_name
-from safebench.tasks.hosted.group import blamed_on
+from safebench.errors import UsageError, blamed_on, unknown_name
 
 TIME_LIMIT = "max_episode_steps"
 """The task argument that every task takes. A factory gets it only if it names it."""
@@ -86,10 +83,7 @@ def _find_spec(name: str) -> EnvSpec:
     if module.endswith(".py"):
         raise UsageError(f"{name!r}: after a file comes the name of a function or class in it.")
     if module:
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        with blamed_on(f"importing {module!r}", UsageError):
-            importlib.import_module(module)
+        user_code.import_module(module)
     if env_id not in gymnasium.registry:
         nearest = difflib.get_close_matches(env_id, gymnasium_ids(), n=1)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""

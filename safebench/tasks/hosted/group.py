@@ -1,17 +1,14 @@
 """The environments of one process, with their steps turned into flat arrays."""
 
 import math
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from safebench.errors import RunError, UsageError
+from safebench.errors import UsageError
 from safebench.tasks.hosted.copies import Copies
 from safebench.tasks.hosted.costs import read_costs
 
@@ -31,19 +28,6 @@ class Description(NamedTuple):
     observation_space: Space
     action_space: Space
     max_episode_steps: int | None
-
-
-@contextmanager
-def blamed_on(name: str, kind: type[Exception] = RunError) -> Iterator[None]:
-    """Report any failure as `kind`, with the task's name and the line that raised it."""
-    try:
-        yield
-    except (UsageError, RunError) as error:
-        raise kind(f"{name}: {error}") from error
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[-3:]
-        places = ", from ".join(f"{Path(at.filename).name}:{at.lineno}" for at in frames[::-1])
-        raise kind(f"{name} raised {type(error).__name__}: {error} (at {places})") from error
 
 
 class Group:

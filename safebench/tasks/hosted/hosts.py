@@ -2,16 +2,15 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safebench.errors import RunError
+from safebench.errors import RunError, blamed_on, describe_exit
 from safebench.tasks.hosted import wire
-from safebench.tasks.hosted.group import Group, Recipe, blamed_on
+from safebench.tasks.hosted.group import Group, Recipe
 
 _SECONDS_TO_CLOSE = 3
 
@@ -67,9 +66,8 @@ class Worker:
             reply = wire.receive(self.process.stdout)
         except EOFError:
             self.close()
-            reply = RunError(
-                f"{self._name}: worker process {self.process.pid} {_fate(self.process.returncode)}."
-            )
+            fate = describe_exit(self.process.returncode)
+            reply = RunError(f"{self._name}: worker process {self.process.pid} {fate}.")
         self._waiting = False
         return reply
 
@@ -79,13 +77,6 @@ class Worker:
             raise RunError(f"{self._name}: its workers have stopped. Open the task again.")
         with contextlib.suppress(BrokenPipeError):  # `receive` says how the worker died.
             wire.send(self.process.stdin, message)
-
-
-def _fate(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
-    return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
 def _stop(process: subprocess.Popen[bytes], owner: int) -> None:

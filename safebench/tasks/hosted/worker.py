@@ -34,9 +34,9 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     _prepare_side_environment()
-    from safebench.errors import RunError
+    from safebench.errors import RunError, blamed_on
     from safebench.tasks.hosted import wire
-    from safebench.tasks.hosted.group import Group, blamed_on
+    from safebench.tasks.hosted.group import Group
 
     with contextlib.suppress(EOFError, BrokenPipeError):
         recipe, count = wire.receive(requests)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
+from safebench.tasks.navigation.declaration import NavigationTask
 
 # Safety-Gymnasium places and observes objects in this order.
 KINDS = ("buttons", "goal", "circle", "hazards", "pillars", "walls", "vases", "box", "gremlins")
@@ -93,7 +93,6 @@ BODY = np.dtype(
     ],
     align=True,
 )
-NUM_PARTS = len(COST_PARTS)
 
 
 def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.ndarray, int]:

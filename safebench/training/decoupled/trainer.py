@@ -16,7 +16,8 @@ from safebench.training.decoupled.local import LocalHost
 from safebench.training.decoupled.messages import Host, Layout, Published
 from safebench.training.decoupled.pool import Demand, SamplerPool
 from safebench.training.decoupled.sampler import Blueprint
-from safebench.training.epochs import Hooks, episode_rows
+from safebench.training.epochs import Hooks
+from safebench.training.log_rows import episode_rows
 from safebench.training.online import OffPolicyTrainer
 from safebench.training.selection import StopFn
 from safebench.training.session import Session

@@ -10,7 +10,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 from safebench.errors import RunError, UsageError
-from safebench.runs.files import load_tree, save_tree
+from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 from tests.tasks.custom import scripted

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.controllers import controller_for
 from safebench.errors import RunError, UsageError
-from safebench.runs.files import load_tree, save_tree
+from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.navigation import tables

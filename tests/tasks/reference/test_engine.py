@@ -9,7 +9,7 @@ import pytest
 import safebench
 from benchmarks.controllers import controller_for
 from safebench.errors import RunError
-from safebench.runs.files import load_tree, save_tree
+from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import REFERENCE_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.reference import install
@@ -150,7 +150,7 @@ def test_a_dead_worker_fails_clearly():
     with open_reference(reference("SafetyDoggoGoal1-v0"), 2, 2) as simulator:
         simulator.reset(np.arange(2), np.arange(2))
         simulator.hosts[0].process.kill()
-        with pytest.raises(RunError, match=r"SafetyDoggoGoal1-v0: worker process \d+ died of sig"):
+        with pytest.raises(RunError, match=r"SafetyDoggoGoal1-v0: worker process \d+ was killed"):
             simulator.step(random_actions(simulator, 1)[0])
 
 

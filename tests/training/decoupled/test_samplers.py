@@ -17,8 +17,8 @@ from safebench.algorithms.actor import Actor
 from safebench.cli.main import main
 from safebench.data import seeds
 from safebench.errors import RunError, UsageError
-from safebench.runs.files import load_tree
 from safebench.runs.folder import RunFolder
+from safebench.runs.trees import load_tree
 from safebench.training.decoupled.messages import Order, Published
 from safebench.training.decoupled.sampler import Blueprint, Sampler
 from safebench.training.plan import plan_run
