@@ -83,7 +83,7 @@ class Settings(Declared):
         """Inherit in Python's order: pydantic's first base wins even where it only inherits too."""
         if len(cls.__bases__) < 2:
             return
-        fields, nearest = cls.model_fields, {}
+        fields, nearest = cls.model_fields, dict[str, Any]()
         for parent in reversed(cls.__mro__):
             declared = getattr(parent, "model_fields", {})
             nearest |= {k: declared[k] for k in inspect.get_annotations(parent) if k in declared}
