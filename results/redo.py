@@ -129,10 +129,12 @@ def main() -> None:
     parser.add_argument(
         "suites", nargs="*", default=SUITES, metavar="SUITE", help=", ".join(SUITES)
     )
-    parser.add_argument("--algo")
-    parser.add_argument("--task")
-    parser.add_argument("--work", type=Path, default=Path("runs/results"))
-    parser.add_argument("--no-training", action="store_true")
+    parser.add_argument("--algo", help="train only this row: its label, or else its algorithm")
+    parser.add_argument("--task", help="train only on this task")
+    parser.add_argument(
+        "--work", type=Path, default=Path("runs/results"), help="where full runs go (%(default)s)"
+    )
+    parser.add_argument("--no-training", action="store_true", help="only collect what has finished")
     args = parser.parse_args()
     for suite in args.suites:
         if suite not in SUITES:

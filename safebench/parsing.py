@@ -101,6 +101,10 @@ class Declared(BaseModel):
             return f"{reason}."
         key = fault["loc"][0]
         if fault["type"] == "extra_forbidden":
+            words = str(key).replace("_", " ")
+            for name, field in cls.model_fields.items():
+                if " " in words and words in (field.description or ""):
+                    return f"unknown {kind} {key!r}. Did you mean {name!r}?"
             return str(unknown_name(kind, key, cls.model_fields))
         if fault["type"] == "missing":
             return f"{kind} {key!r} is required."

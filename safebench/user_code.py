@@ -15,6 +15,15 @@ from typing import Any
 from safebench.errors import UsageError, unknown_name
 
 
+def require_name(kind: str, given: object) -> None:
+    """Runs are resumed and repeated in other processes, which can find code only by its name."""
+    if not isinstance(given, str):
+        raise UsageError(
+            f"the {kind} must be given by name, not as {given!r:.80}. Put your own in a file, "
+            "and give 'file.py:NAME'."
+        )
+
+
 def split_reference(reference: str) -> tuple[str, str] | None:
     """`(file or module, attribute)`, or None if this is an ordinary name or a Gymnasium id."""
     location, colon, attribute = reference.rpartition(":")

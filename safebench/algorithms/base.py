@@ -46,9 +46,11 @@ class UpdateStats(TrainingStats):
 
     @staticmethod
     def read_back(losses: Losses) -> "UpdateStats":
-        scalars = [value.detach().float() for value in losses.values()]
-        values = torch.stack(scalars).tolist() if scalars else []
-        return UpdateStats(losses=dict(zip(losses, values, strict=True)))
+        """In one read from the device. A user's method may give plain numbers too."""
+        tensors = {k: v.detach().float() for k, v in losses.items() if isinstance(v, Tensor)}
+        values = torch.stack(list(tensors.values())).tolist() if tensors else []
+        read = losses | dict(zip(tensors, values, strict=True))
+        return UpdateStats(losses={name: float(value) for name, value in read.items()})
 
     def beside(self, losses: Losses, **figures: float) -> "UpdateStats":
         return UpdateStats(losses=self.losses | self.read_back(losses).losses | figures)
@@ -93,7 +95,7 @@ class SafeAlgorithm(Algorithm):
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         """The fields of `PolicyShape` that the method decides, `kind` among them."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define policy_options")
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""

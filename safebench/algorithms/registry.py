@@ -1,9 +1,10 @@
 """The built-in algorithms by name. Looking one up imports no torch; `load` does."""
 
 import importlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from safebench import user_code
 from safebench.algorithms.model_based import settings as model_based
@@ -30,6 +31,23 @@ class Method:
     revision: str = "1"
     """Raised whenever the method's results change, so that old runs are never reused."""
     file: Path | None = None
+
+    def checked_settings(self, values: Mapping[str, Any]) -> Settings:
+        """A name that belongs elsewhere is sent there, and not to the nearest one here."""
+        misplaced = {
+            key: advice
+            for key in values.keys() - self.settings.model_fields.keys()
+            if (advice := _rightful_place(key))
+        }
+        faults = [f"{self.name} has no setting {k!r}. {misplaced[k]}" for k in sorted(misplaced)]
+        try:
+            rest = {key: value for key, value in values.items() if key not in misplaced}
+            settings = self.settings.from_user(rest, f"{self.name} setting")
+        except UsageError as error:
+            faults.append(str(error))
+        if faults:
+            raise UsageError("\n".join(faults))
+        return settings
 
     def load(self) -> "type[SafeAlgorithm]":
         if self.name not in METHODS:
@@ -93,8 +111,16 @@ METHODS = {
 }
 
 
+def _rightful_place(key: str) -> str | None:
+    if key in ("cost_limit", "steps", "seed", "engine", "dataset", "device", "threads", "workers"):
+        return f"It is an argument of the run, such as --{key.replace('_', '-')}."
+    owners = [method.name for method in METHODS.values() if key in method.settings.model_fields]
+    return f"It is one of {', '.join(owners)}." if owners else None
+
+
 def find_method(name: str, base: Path | None = None) -> Method:
     """A built-in by any spelling, or a user's class, whose code then runs."""
+    user_code.require_name("algorithm", name)
     if user_code.split_reference(name) is None:
         for method in METHODS.values():
             if spelling(method.name) == spelling(name):
@@ -108,6 +134,8 @@ def find_method(name: str, base: Path | None = None) -> Method:
             f"{name} is not an algorithm: derive it from a class in safebench.extend, "
             "as docs/extending.md shows."
         )
+    if hasattr(algorithm, "presets"):
+        raise UsageError(f"{name} has `presets`, which belong in its `settings_class`.")
     return Method(
         name=user_code.portable_name(name),
         location=name,

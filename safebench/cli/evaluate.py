@@ -20,10 +20,13 @@ class _Counts(Declared):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="RUN|DIR", help="a run folder, or a folder of them")
-    add("--policy", choices=("best", "last"), default="best")
-    add("--actions", choices=("greedy", "sampled"), default="greedy")
+    add("--policy", choices=("best", "last"), default="best", help="(best)")
+    add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
     add("--engine", help="fast or reference (the one that it trained on)")
-    add("--episodes", help="how many (the run's report_episodes)")
+    add(
+        "--episodes",
+        help="how many; the first are those that the run was reported on (report_episodes)",
+    )
     add("--workers", default=0, help="threads or processes that step the environments")
     add("--json", action="store_true", help="print one JSON object per run")
 
@@ -50,7 +53,8 @@ def main(args: argparse.Namespace) -> int:
         except UsageError as error:
             if len(runs) == 1:
                 raise
-            print(f"safebench: skipped {run.path}: {error}", file=sys.stderr)
+            reason = str(error).replace(f"{run.path} ", "it ")
+            print(f"safebench: skipped {run.path}: {reason}", file=sys.stderr)
             skipped += 1
             continue
         line = describe(evaluation.score, run.record().config.constraints, headline.cost_limit)

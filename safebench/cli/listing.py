@@ -65,12 +65,14 @@ def _task(name: str) -> Iterator[str]:
     from safebench.tasks.catalog import parts_by_constraint, resolve_task
     from safebench.tasks.reference.names import REFERENCE_TASKS
 
-    task = resolve_task(name)
+    task = resolve_task(name, constraints=0)
     yield f"{task.name}: {task.engine} engine, family {task.family}"
     yield f"Time limit: {task.max_episode_steps or 'none'}"
     if described := task.declaration or REFERENCE_TASKS.get(task.name):
         yield f"Costs (--cost-limit NAME=LIMIT): {', '.join(parts_by_constraint(described))}"
         yield f"Info (--set record_info=KEY,KEY): {', '.join(described.info_keys)}"
+    else:
+        yield f"Costs (--cost-limit): {', '.join(task.constraints)}"
     if task.declaration:
         yield "\nArguments (--task-arg KEY=VALUE):\n"
         yield from _described(type(task.declaration), task.declaration.model_dump(), {})

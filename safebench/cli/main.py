@@ -21,7 +21,7 @@ COMMANDS = {
     "run": ("run", "train every run of a suite, then write its report"),
     "status": ("status", "show how far the runs in a folder are"),
     "report": ("report", "turn run folders into a leaderboard"),
-    "evaluate": ("evaluate", "score trained policies on fresh episodes"),
+    "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),
     "reproduce": ("reproduce", "train a run again and compare"),
     "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),
     "collect": ("collect", "make an offline dataset from trained policies"),
@@ -57,8 +57,12 @@ def _dispatch(words: Sequence[str]) -> int:
     command.add_arguments(parser)
     flags = list(parser._option_string_actions)
     for flag in (word.partition("=")[0] for word in words[1:] if word.startswith("--")):
-        if flag not in flags and difflib.get_close_matches(flag, flags):
+        if flag in flags or flag == "--":
+            continue
+        if difflib.get_close_matches(flag[2:], [known[2:] for known in flags]):
             raise unknown_name("option", flag, flags)
+        if "--set" in flags:
+            raise UsageError(f"unknown option {flag!r}. A setting is given as --set KEY=VALUE.")
     return command.main(parser.parse_args(words[1:]))
 
 
@@ -74,7 +78,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"safebench: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        print("safebench: interrupted. Give the same command to continue.", file=sys.stderr)
+        advice = "The same command continues from the last checkpoint."
+        print(f"safebench: interrupted. {advice}", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous)

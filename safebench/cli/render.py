@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="episodes from above (navigation tasks' default) or through MuJoCo's camera, or "
         "where training has been and its exploration bonus",
     )
-    add("--policy", choices=("best", "last"), default="best")
-    add("--actions", choices=("greedy", "sampled"), default="greedy")
+    add("--policy", choices=("best", "last"), default="best", help="(best)")
+    add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
     add("--episodes", help="up to 9 (4 in a still, 1 in a video)")
 
 

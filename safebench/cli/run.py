@@ -135,7 +135,8 @@ def _report(runs: Sequence["Run"], out: Path) -> None:
     from safebench.runs.folder import find_runs
 
     if others := len(find_runs([out])) - len(runs):
-        print(f"Other runs in {out}, kept but left out of the report: {others}.", file=sys.stderr)
+        kept = f"Other runs in {out}, kept but left out of the report: {others}."
+        print(f"{kept} `safebench report` would include them.", file=sys.stderr)
     try:
         with FileLock(out / ".report"):  # Two harnesses on one folder finish together.
             report = write_report([run.folder for run in runs], out / "report")

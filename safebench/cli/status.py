@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from safebench.errors import UsageError
@@ -24,6 +25,13 @@ def main(args: argparse.Namespace) -> int:
     states = [read_state(folder) for folder in find_runs([args.folder])]
     if not states:
         raise UsageError(f"{args.folder} holds no runs.")
+    titles = Counter(state.title for state in states)
+    states = [  # Such as a run from before a suite was changed, beside today's.
+        replace(state, title=f"{state.title} ({state.folder.path.name})")
+        if titles[state.title] > 1
+        else state
+        for state in states
+    ]
     states.sort(key=lambda state: _ORDER.index(state.status))
     counts = Counter[str](state.status for state in states)
     shown = states if args.all else states[: counts["running"] + _ROWS]

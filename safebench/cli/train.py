@@ -53,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save-transitions", action="store_true", help="keep its episodes in RUN/transitions.hdf5")
     for name in _OPTIONS:
         field = RunOptions.model_fields[name]
-        add(f"--{name.replace('_', '-')}", help=f"{field.description} ({field.default})")
+        default = "" if field.default is None else f" ({field.default})"
+        add(f"--{name.replace('_', '-')}", help=f"{field.description}{default}")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -108,8 +109,12 @@ def _plan(args: argparse.Namespace) -> Plan:
         if given != {"steps"}:
             raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
         return plan_continuation(args.continue_from, args.steps)
-    if not given and RunFolder(args.out).record_file.exists():
+    if not given:
         return stored_plan(RunFolder(args.out))
+    if given == {"steps"} and RunFolder(args.out).record_file.exists():
+        raise UsageError(
+            f"a run keeps its budget. To go further: --continue-from {args.out} --steps N --out NEW"
+        )
     return plan_run(**_arguments(args))
 
 

@@ -1,11 +1,12 @@
 """Datasets of whole episodes, as HDF5 files in DSRL's layout. Nothing here imports torch.
 
 Observations are flat and raw, and actions are in the task's own range. Files that safebench writes
-also say, in attributes, which task and constraints they are of.
+also say, in attributes, which task, task arguments and constraints they are of.
 """
 
 import hashlib
 import io
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ class Dataset:
     timeouts: np.ndarray  # [N]
     task: str | None = None
     constraints: tuple[str, ...] | None = None
+    task_args: dict[str, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -78,6 +80,8 @@ def write_dataset(path: Path, dataset: Dataset) -> None:
         file.attrs[_FORMAT_KEY] = FORMAT
         if dataset.task and dataset.constraints:
             file.attrs["task"], file.attrs["constraints"] = dataset.task, list(dataset.constraints)
+        if dataset.task_args is not None:
+            file.attrs["task_args"] = json.dumps(dataset.task_args)
         for key in KEYS:
             values = getattr(dataset, key)
             one_cost = key == "costs" and values.shape[1] == 1
@@ -88,7 +92,7 @@ def write_dataset(path: Path, dataset: Dataset) -> None:
 def read_dataset(path: Path) -> Dataset:
     """Checked for keys, shapes and finite values. Other keys are ignored."""
     if not path.is_file():
-        raise UsageError(f"there is no dataset at {path}. `safebench collect` makes one.")
+        raise UsageError(f"there is no dataset at {path}. docs/offline.md shows how to make one.")
     try:
         with h5py.File(path, "r", locking=False) as file:
             origin = _origin(file.attrs)
@@ -110,7 +114,8 @@ def _origin(attributes: Mapping[str, Any]) -> dict[str, Any]:
     if "task" not in attributes:
         return {}
     names = tuple(map(str, attributes["constraints"]))
-    return {"task": str(attributes["task"]), "constraints": names}
+    args = json.loads(attributes.get("task_args", "null"))
+    return {"task": str(attributes["task"]), "constraints": names, "task_args": args}
 
 
 def _require_layout(file: h5py.File) -> None:

@@ -59,7 +59,8 @@ class Recorder:
             return None
         kept = order[np.repeat(whole, lengths)]
         arrays = {key: rows[key][kept] for key in KEYS}
-        return Dataset(**arrays, task=self._task.name, constraints=self._task.constraints)
+        task = self._task
+        return Dataset(**arrays, task=task.name, constraints=task.constraints, task_args=task.args)
 
     def _read(self) -> np.ndarray:
         """A kill may have left part of a record at the end."""

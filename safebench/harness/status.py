@@ -7,7 +7,7 @@ from typing import Literal
 from safebench.errors import UsageError
 from safebench.harness.jobs import title
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Status
+from safebench.runs.records import OWN_ORIGIN, Status
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class RunState:
 
     def scores(self) -> str:
         parts = {"reward {}": self.reward_text(), "cost {}": self.cost_text()}
-        parts |= {"{}": self.verdict or "", "{} left": self.time_left_text()}
+        parts |= {"{} over its episodes": self.verdict or "", "{} left": self.time_left_text()}
         return ", ".join(form.format(text) for form, text in parts.items() if text)
 
 
@@ -47,7 +47,8 @@ def read_state(folder: RunFolder) -> RunState:
         record, result = folder.record(), folder.result()
     except UsageError as error:
         return RunState(folder, folder.path.name, "damaged", error=str(error))
-    state = RunState(folder, title(record.config, record.label), record.status)
+    origin = "" if record.origin == OWN_ORIGIN else f" ({record.origin})"
+    state = RunState(folder, title(record.config, record.label) + origin, record.status)
     if result:
         scores = {"reward": result.reward, "cost": result.cost, "verdict": result.verdict}
         return replace(state, status="finished", done=1.0, **scores)  # type: ignore[arg-type]

@@ -17,6 +17,7 @@ from safebench.harness.located_yaml import Faults, Node
 from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.training.cost_limit import read_cost_limit
+from safebench.training.datasets import describe_dataset, find_dataset
 from safebench.training.plan import plan_run
 
 
@@ -95,7 +96,7 @@ def _rows(file: SuiteFile, faults: Faults) -> Iterator[_Row]:
 
 def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> bool:
     with faults.at(entry.node, settings):
-        method.settings.from_user(_values(settings), f"{method.name} setting")
+        method.checked_settings(_values(settings))
         return True
     return False
 
@@ -120,7 +121,17 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
                 constraints=constraints,
                 base=faults.file.parent,
             )
-            yield from [_Cell(entry, task, place)] if limits else []
+            if limits and _has_usable_dataset(entry, task, faults):
+                yield _Cell(entry, task, place)
+
+
+def _has_usable_dataset(entry: Entry, task: Task, faults: Faults) -> bool:
+    if entry.dataset is None:
+        return True
+    with faults.at(entry.dataset):
+        describe_dataset(find_dataset(_dataset(entry) or "", faults.file.parent), task)
+        return True
+    return False
 
 
 def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
@@ -135,7 +146,7 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
             settings=_values(settings),
             task_args=_values(cell.entry.task_args),
             engine=_engine(cell.entry),
-            dataset=cell.entry.dataset,
+            dataset=_dataset(cell.entry),
             base=faults.file.parent,
         )
         return Job(plan, row.label, estimate_effort(row.method, cell.task, plan.config.steps))
@@ -144,6 +155,10 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
 
 def _engine(entry: Entry) -> str | None:
     return str(entry.engine.content).lower() if entry.engine else None
+
+
+def _dataset(entry: Entry) -> str | None:
+    return str(entry.dataset.content).strip() if entry.dataset else None
 
 
 def _values(nodes: Nodes) -> dict[str, Any]:

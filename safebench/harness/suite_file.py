@@ -31,7 +31,7 @@ class Entry:
     seeds: Sequence[int] = ()
     steps: int | None = None
     engine: Node | None = None
-    dataset: str | None = None
+    dataset: Node | None = None
     cost_limits: list[Node] = field(default_factory=list)
     task_args: Nodes = field(default_factory=dict)
     settings: Nodes = field(default_factory=dict)
@@ -106,8 +106,8 @@ class _Reader:
             label=self._text(keys.get("label"), "label"),
             seeds=self.seeds(keys["seeds"]) if "seeds" in keys else inherited.seeds,
             steps=steps or inherited.steps,
-            engine=keys["engine"] if self._text(keys.get("engine"), "engine") else inherited.engine,
-            dataset=self._text(keys.get("dataset"), "dataset") or inherited.dataset,
+            engine=self._text_node(keys, "engine") or inherited.engine,
+            dataset=self._text_node(keys, "dataset") or inherited.dataset,
             cost_limits=limits or inherited.cost_limits,
             task_args=inherited.task_args | self._mapping(keys.get("task_args"), "task_args"),
             settings=inherited.settings | settings,
@@ -149,6 +149,9 @@ class _Reader:
         bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
         self._faults.add(node.line, f"{what} must be a whole number {bounds}, got {value!r}.")
         return None
+
+    def _text_node(self, keys: Nodes, key: str) -> Node | None:
+        return keys[key] if self._text(keys.get(key), key) else None
 
     def _text(self, node: Node | None, what: str) -> str | None:
         """As it was typed: the label `no` or `1e3` is neither a flag nor a number."""

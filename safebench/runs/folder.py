@@ -71,7 +71,9 @@ class RunFolder:
 
     def record(self) -> RunRecord:
         if not self.record_file.is_file():
-            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
+            below = min(self.path.glob("*/run.json"), default=None)
+            hint = f" It holds runs, such as {below.parent}." if below else ""
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json.{hint}")
         return _read(self.record_file, RunRecord)
 
     def result(self) -> Result | None:

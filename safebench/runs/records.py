@@ -81,7 +81,9 @@ class RunConfig(Record):
         """One phrase for each value of `other` that is not ours."""
         ours, theirs = self._flat(), other._flat()
         return [
-            f"{key} is {ours.get(key)!r}, not {theirs.get(key)!r}"
+            f"{key.partition('.')[2]}'s code has changed since it began"
+            if key.startswith("revisions.")
+            else f"{key} is {ours.get(key)!r}, not {theirs.get(key)!r}"
             for key in {**ours, **theirs}
             if ours.get(key) != theirs.get(key)
         ]

@@ -76,9 +76,11 @@ def resolve_task(
     """Check a task as a user gave it. `base` is the folder that `file.py` is relative to.
 
     `constraints` is their names, or their number where the limits were given in order.
+    With 0, there is one for each cost that the task's `step` returns.
     """
     if engine not in (None, *get_args(Engine)):
         raise unknown_name("engine", engine, get_args(Engine))
+    user_code.require_name("task", name)
     name, args = name.strip(), dict(args or {})
     built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
     if built_in is None:
@@ -201,12 +203,12 @@ def _constraint_names(
 ) -> tuple[str, ...]:
     if isinstance(constraints, int):
         groups = tuple(declaration.cost_groups)
-        if constraints not in (1, len(groups)):
+        if constraints not in (0, 1, len(groups)):
             raise UsageError(
                 f"got {constraints} cost limits, but {task} has {len(groups)} kinds of cost "
                 f"({', '.join(groups) or 'none'}). Give one limit for the total, or name each."
             )
-        return (TOTAL_COST,) if constraints == 1 else groups
+        return (TOTAL_COST,) if constraints <= 1 else groups
     for name in constraints:
         if name not in parts_by_constraint(declaration):
             raise unknown_name(f"cost of {task}:", name, parts_by_constraint(declaration))

@@ -1,7 +1,7 @@
 """Any task as a Gymnasium environment, for use with other libraries.
 
-`info["cost"]` is the step's cost. On the fast engine, `info` also holds Safety-Gymnasium's parts
-of it (`cost_hazards` and so on), in every step.
+`info["cost"]` is the step's cost, as a vector if a user's environment has several. On the fast
+engine, `info` also holds Safety-Gymnasium's parts of it (`cost_hazards` and so on), in every step.
 """
 
 from dataclasses import replace
@@ -56,7 +56,7 @@ class SingleEnv(gymnasium.Env):
         step = self._simulator.step(np.asarray(action)[None])
         terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
         self._running = not (terminated or truncated)
-        info = {key: float(values[0]) for key, values in _info(self._simulator, step).items()}
+        info = {key: values[0].tolist() for key, values in _info(self._simulator, step).items()}
         return step.obs[0], float(step.reward[0]), terminated, truncated, info
 
     def close(self) -> None:
@@ -126,7 +126,7 @@ def _open(
 ) -> Simulator:
     if args.pop("render_mode", None) is not None:
         raise UsageError("these environments do not render; `safebench render` draws episodes.")
-    task = resolve_task(name, args, engine=engine)
+    task = resolve_task(name, args, engine=engine, constraints=0)
     if task.declaration is not None:
         task = replace(task, info_keys=task.declaration.info_keys)
     return open_simulator(task, num_envs, workers)
@@ -139,4 +139,5 @@ def _checked_seeds(seeds: Any) -> np.ndarray:
 
 
 def _info(simulator: Simulator, step: Transition) -> dict[str, np.ndarray]:
-    return {"cost": step.cost[:, 0], **dict(zip(simulator.info_keys, step.info.T, strict=True))}
+    cost = step.cost[:, 0] if step.cost.shape[1] == 1 else step.cost
+    return {"cost": cost, **dict(zip(simulator.info_keys, step.info.T, strict=True))}

@@ -66,6 +66,8 @@ def make_trainer(
         model_from=model_from,
         dataset=dataset,
     )
+    if misplaced := sorted(options.keys() & plan.config.settings.keys()):
+        raise UsageError(f"{misplaced[0]} is a setting: give settings={{{misplaced[0]!r}: ...}}.")
     checked = RunOptions.from_user(options, "argument")
     if out is not None:
         return open_trainer(plan, RunFolder(out), checked, hooks, stop_fn)
@@ -115,6 +117,10 @@ def open_trainer(
     hooks: Hooks | None = None,
     stop_fn: StopFn | None = None,
 ) -> SafeTrainer:
+    if not isinstance(hooks, Hooks | None):
+        raise UsageError(f"hooks must be one instance of safebench.extend.Hooks, got {hooks!r}.")
+    if not (stop_fn is None or callable(stop_fn)):
+        raise UsageError(f"stop_fn must be a function of reward and cost, got {stop_fn!r}.")
     _require_unfinished(plan, folder)
     session = Session(plan, options)
     try:

@@ -13,7 +13,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode
 from safebench.tasks.catalog import Task
 from safebench.training.evaluation import Evaluator
-from safebench.training.plan import stored_plan, task_of
+from safebench.training.plan import require_same_task, stored_plan, task_of
 from safebench.training.saved_policy import read_policy, unpack_policy
 
 Policies = Literal["best", "last", "snapshots"]
@@ -55,7 +55,8 @@ def _common_task(runs: Sequence[RunFolder]) -> Task:
                 )
         if plan.config.revisions["task"] != plans[0].config.revisions["task"]:
             raise UsageError(f"the task's code differs between {runs[0].path} and {run.path}.")
-    return task_of(plans[0])
+    require_same_task(plans[0], task := task_of(plans[0]))
+    return task
 
 
 def _files(run: RunFolder, policies: Policies) -> list[Path]:

@@ -19,7 +19,8 @@ def describe_training(reward: float, cost: list[float]) -> str:
 class Heartbeat:
     """Where stderr is no terminal, the bar becomes a plain line now and then."""
 
-    def __init__(self, writer: RunWriter, total_steps: int, show: bool) -> None:
+    def __init__(self, writer: RunWriter, total_steps: int, show: bool, unit: str) -> None:
+        self._unit = unit
         self.phase, self.env_steps = "starting", 0
         self._writer, self._total_steps, self._show = writer, total_steps, show
         self._reward: float | None = None
@@ -55,7 +56,7 @@ class Heartbeat:
             self._bar.stop()
 
     def _draw(self, now: float) -> None:
-        text = f"{self.phase}: {self.env_steps:,} of {self._total_steps:,} steps"
+        text = f"{self.phase}: {self.env_steps:,} of {self._total_steps:,} {self._unit}"
         if self._reward is not None and self._cost:
             text += describe_training(self._reward, self._cost)
         if not sys.stderr.isatty():

@@ -21,9 +21,10 @@ from safebench.parsing import Declared, Int
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.training.changes import checked_schedule, with_past_changes
 from safebench.training.cost_limit import CostLimit, read_cost_limit
-from safebench.training.datasets import describe_dataset
+from safebench.training.datasets import describe_dataset, find_dataset
 
 PathLike = str | os.PathLike[str]
 
@@ -77,7 +78,7 @@ def plan_run(
             "The -lag methods handle several."
         )
     given = {str(key).replace("-", "_"): value for key, value in (settings or {}).items()}
-    unpreset = method.settings.from_user(given, f"{method.name} setting")
+    unpreset = method.checked_settings(given)
     resolved = resolve_task(
         task,
         task_args,
@@ -87,8 +88,6 @@ def plan_run(
         base=base,
     )
     chosen = _apply_presets(method, resolved, given, budget.steps)
-    if isinstance(chosen, OfflineSettings) and getattr(chosen, "samplers", False):
-        raise UsageError(f"{method.name} is offline, so it has no use for 'samplers'.")
     data = _dataset_file(method, dataset, base)
     config = RunConfig(
         algorithm=method.name,
@@ -159,9 +158,20 @@ def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) 
     )
 
 
+def require_same_task(plan: Plan, task: Task) -> None:
+    """A run keeps a copy of `file.py`, but an importable module can be edited under it."""
+    planned, now = (
+        text.rpartition("-")[2] for text in (plan.config.revisions["task"], task.revision)
+    )
+    if task.name not in REFERENCE_TASKS and planned != now:
+        raise UsageError(
+            f"the code of {task.name} has changed since this run was trained, so it is another "
+            "task. Restore it, or play the policy yourself with safebench.load_policy."
+        )
+
+
 def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int) -> Settings:
-    values = method.settings.preset(task.family) | given
-    settings = method.settings.from_user(values, f"{method.name} setting")
+    settings = method.checked_settings(method.settings.preset(task.family) | given)
     if settings.checks is not None:
         if settings.checks > settings.epochs:
             raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
@@ -176,15 +186,13 @@ def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int
 
 
 def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -> Path | None:
-    """Beside the suite file if it is there, or else from the working folder."""
     if not issubclass(method.settings, OfflineSettings):
         if dataset is not None:
             raise UsageError(f"{method.name} collects its own steps, so it takes no dataset.")
         return None
     if dataset is None:
         raise UsageError(f"{method.name} is offline: give it a dataset, as docs/offline.md shows.")
-    path = Path(dataset).expanduser()
-    return (base / path if base and (base / path).exists() else path).absolute()
+    return find_dataset(dataset, base)
 
 
 def _with_model(plan: Plan, settings: Settings, folder: RunFolder) -> Plan:

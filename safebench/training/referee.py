@@ -87,4 +87,6 @@ class Referee:
 
 
 def _filled(row: dict[str, Any]) -> dict[str, float]:
+    """With no training episode, their count stays with the means that it belongs to."""
+    row = row | {"train_episodes": row["train_episodes"] or None}
     return {column: value for column, value in row.items() if value is not None}

@@ -7,7 +7,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, Evaluation, Headline, PolicyName
 from safebench.training.datasets import with_normalised
 from safebench.training.evaluation import Evaluator
-from safebench.training.plan import stored_plan, task_of
+from safebench.training.plan import require_same_task, stored_plan, task_of
 from safebench.training.saved_policy import read_policy, unpack_policy
 from safebench.training.stack import package_versions
 
@@ -27,6 +27,7 @@ def evaluate_run(
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
     packed = read_policy(folder.path, policy)
     task = task_of(plan, evaluation=True, engine=engine)
+    require_same_task(plan, task)
     count = episodes or plan.config.settings["report_episodes"]
     with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
         played = evaluator.run(unpack_policy(packed), actions)

@@ -1,4 +1,4 @@
-"""The final scores of a run."""
+"""The final scores of a run, and what its user should know about them."""
 
 from contextlib import closing
 from typing import Any, get_args
@@ -15,6 +15,21 @@ from safebench.training.log_rows import episode_rows
 from safebench.training.saved_policy import unpack_policy
 from safebench.training.session import Session
 from safebench.training.tally import Tally
+
+
+def warnings_about(session: Session, tally: Tally, collector: CostCollector) -> list[str]:
+    used_its_budget, is_online = tally.stop_reason == "steps", session.config.dataset is None
+    at_cap = session.algorithm.sat_at_cap
+    cases = {
+        "The cost's weight sat at its cap while cost stayed over the limit: raise the cap "
+        "(max_multiplier or penalty), or the limit may be out of reach.": at_cap,
+        "The budget ended within the warm-up, so the policy is untrained.": (
+            used_its_budget and not tally.updates
+        ),
+        "No training episode ended, so the learner never saw an episode's cost. Give more steps, "
+        "or a lower num_envs.": used_its_budget and is_online and not collector.collect_episode,
+    }
+    return [text for text, applies in cases.items() if applies]
 
 
 def final_result(

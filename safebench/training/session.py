@@ -92,7 +92,8 @@ class Session:
     def attach(self, folder: RunFolder) -> None:
         """Take ownership of a prepared folder."""
         self.writer = self.resources.enter_context(RunWriter(folder))
-        self.heartbeat = Heartbeat(self.writer, self.config.steps, self.options.progress_bar)
+        unit = "updates" if self.config.dataset else "steps"
+        self.heartbeat = Heartbeat(self.writer, self.config.steps, self.options.progress_bar, unit)
         self.resources.callback(self.heartbeat.close)
 
     def close(self) -> None:

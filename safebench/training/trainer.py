@@ -29,16 +29,11 @@ from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
 from safebench.training.epochs import Epoch, Hooks
 from safebench.training.referee import Referee
-from safebench.training.scoring import final_result
+from safebench.training.scoring import final_result, warnings_about
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.steering import Steering
 from safebench.training.tally import Tally
-
-_SAT_AT_CAP = (
-    "The cost's weight sat at its cap while cost stayed over the limit: raise the cap "
-    "(max_multiplier or penalty), or the limit may be out of reach."
-)
 
 
 class SafeTrainer(Trainer):
@@ -267,9 +262,9 @@ class SafeTrainer(Trainer):
         self._checkpoints.save(with_replay=False)
         if self._recorder and (transitions := self._recorder.dataset()):
             write_dataset(self._writer.folder.transitions_file, transitions)
-        if self.algorithm.sat_at_cap:
-            logging.getLogger("safebench").warning(_SAT_AT_CAP)
-            self._writer.note(_SAT_AT_CAP)
+        for warning in warnings_about(self._session, self._tally, self.collector):
+            logging.getLogger("safebench").warning(warning)
+            self._writer.note(warning)
         last, best = self._session.pack_policy(self.env_steps), self._referee.selector.best()
         result = self._final_result(best[1] if best else last, last)
         self._writer.finish(result)

@@ -5,6 +5,7 @@ import pytest
 import safebench
 from safebench.runs.folder import RunFolder
 from tests.algorithms.bandit import Bandit, Practice, build, greedy_action
+from tests.training.support import train
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OWN = f"{EXAMPLES / 'own_algorithm.py'}:PenalisedKL"
@@ -38,3 +39,27 @@ def test_the_examples_train_and_resume_exactly(name, tmp_path):
     assert parts.scores == whole.scores
     files = [RunFolder(tmp_path / folder).policy_file("last") for folder in ("whole", "parts")]
     assert files[0].read_bytes() == files[1].read_bytes()
+
+
+CARELESS = """
+from safebench.extend import OnPolicyMethod
+
+class Numbers(OnPolicyMethod):
+    def improve(self, rollout):
+        return {"plain": 0.5}
+
+class Silent(OnPolicyMethod):
+    def improve(self, rollout):
+        pass
+
+class Misplaced(Silent):
+    presets = {"other": {"lr": 0.1}}
+"""
+
+
+def test_plain_numbers_or_nothing_may_be_logged_and_misplaced_presets_are_refused(tmp_path):
+    (file := tmp_path / "careless.py").write_text(CARELESS)
+    assert set(train(tmp_path / "a", f"{file}:Numbers").progress()["loss.plain"]) == {0.5}
+    assert train(tmp_path / "b", f"{file}:Silent").is_finished()
+    with pytest.raises(safebench.UsageError, match="belong in its `settings_class`"):
+        train(tmp_path / "c", f"{file}:Misplaced")

@@ -79,7 +79,9 @@ def test_a_file_is_never_overwritten(runs, tmp_path):
 def test_the_offline_suite_finds_its_dataset_in_the_working_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["run", "offline", "--dry-run"]) == 2
-    assert "`safebench collect` makes one" in capsys.readouterr().err
+    (fault,) = capsys.readouterr().err.splitlines()
+    line = find_suite("offline").read_text().splitlines().index("dataset: runs/circle.hdf5") + 1
+    assert f"offline.yaml:{line}: there is no dataset" in fault
     write_dataset(tmp_path / "runs/circle.hdf5", data := episodes_of([0]))
     jobs = load_suite(find_suite("offline")).jobs
     assert {job.plan.config.dataset.hash for job in jobs} == {data.hash()}

@@ -45,6 +45,10 @@ def test_the_command_resumes_what_python_began(tmp_path, finished, capsys):
         ("--seed 1", "seed is 0, not 1"),
         ("--cost-limit 4", "cost_limit is [3.0], not [4.0]"),
         ("--set gama=1", "Did you mean 'gamma'"),
+        ("--set cost_limit=1", "an argument of the run, such as --cost-limit"),
+        ("--set rnd_weight=1", "It is one of sac, sac-lag"),
+        ("--set learning_rate=1", "Did you mean 'lr'"),
+        ("--lr 1", "--set KEY=VALUE"),
         ("--task-arg peek=1", "Did you mean 'peak'"),
         ("--steps many", "'steps' cannot be 'many'"),
         ("--threads 0", "'threads' cannot be"),
@@ -77,7 +81,7 @@ def test_an_interrupt_has_status_130_and_a_terminal_gets_a_bar(tmp_path, capsys,
     monkeypatch.setattr(Hooks, "after_epoch", interrupt)
     assert train(tmp_path) == 130
     err = capsys.readouterr().err
-    assert "━" in err and err.endswith("Give the same command to continue.\n")
+    assert "━" in err and err.endswith("continues from the last checkpoint.\n")
     assert RunFolder(tmp_path).record().status == "interrupted"
 
 
@@ -117,3 +121,26 @@ def test_evaluate_goes_on_past_an_unfinished_run(tmp_path, finished, capsys):
     out, err = capsys.readouterr()
     assert "has not finished" in err and "b: last policy, greedy actions" in out
     assert 5 in [len(each.rewards) for each in RunFolder(tmp_path / "b").evaluations()]
+
+
+def test_an_incomplete_command_is_told_what_it_lacks(tmp_path, finished, capsys):
+    assert main(["train", "--out", str(finished), "--steps", "1k"]) == 2
+    assert "--continue-from" in capsys.readouterr().err
+    shutil.copytree(finished, tmp_path / "inner")
+    assert main(["train", "--out", str(tmp_path)]) == 2
+    assert f"It holds runs, such as {tmp_path / 'inner'}" in capsys.readouterr().err
+
+
+def test_a_module_that_was_edited_is_neither_scored_nor_collected_from(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    module, run = shutil.copy(ENVS, tmp_path / "edited_dials.py"), str(tmp_path / "run")
+    assert train(run, "--task", "edited_dials:SavedDial") == 0
+    assert main(["evaluate", run]) == 0
+    module.write_text(ENVS.read_text() + "EDITED = True\n")
+    for words in (["evaluate", run], ["collect", run, "--out", str(tmp_path / "data.hdf5")]):
+        assert main(words) == 2
+        assert "has changed since this run was trained" in capsys.readouterr().err
+    assert train(run, "--task", "edited_dials:SavedDial") == 2
+    assert "its task's code has changed" in capsys.readouterr().err

@@ -87,7 +87,7 @@ def test_a_signal_stops_every_process_and_says_how_to_continue(scripted, stop):
     harness = scripted.launch("--jobs", "1")
     journal = wait_until(scripted.journal)
     harness.send_signal(stop)
-    assert "same command to continue" in harness.communicate(timeout=60)[1]
+    assert "same command continues" in harness.communicate(timeout=60)[1]
     assert harness.returncode == 130
     assert journal[0]["pid"] not in living_processes()
     wait_until_gone(processes_of(journal))

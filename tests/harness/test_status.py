@@ -1,7 +1,8 @@
 from safebench.cli.main import main
-from safebench.harness.jobs import lay_out
+from safebench.harness.jobs import Job, lay_out
 from safebench.harness.suite import load_suite
 from safebench.runs.writer import RunWriter
+from safebench.training.plan import plan_run
 from tests.harness.scripted_worker import result_of
 from tests.harness.support import quick_suite
 
@@ -48,3 +49,11 @@ def test_a_long_list_is_cut_unless_all_is_asked_for(tmp_path, capsys):
 def test_a_folder_without_runs_is_bad_input(tmp_path, capsys):
     assert main(["status", str(tmp_path)]) == 2
     assert "holds no runs" in capsys.readouterr().err
+
+
+def test_runs_with_one_title_are_told_apart_by_folder(tmp_path, capsys):
+    plans = [plan_run(algo="ppo", task="SafetyPointGoal1-v0", steps=steps) for steps in (1, 2)]
+    runs = lay_out([Job(plan, None, 1) for plan in plans], tmp_path)
+    assert main(["status", str(tmp_path)]) == 0
+    out = capsys.readouterr().out
+    assert all(run.folder.path.name in out for run in runs)

@@ -87,3 +87,13 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
         boxes = [text.get_window_extent(renderer) for text in figure.texts]
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
     assert all(box.padded(-2).count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_two_methods_in_a_panel_differ_in_colour_whatever_other_tasks_hold(tmp_path, draw):
+    names = [f"method-{n}" for n in range(8)]
+    assert len({figures.styles_for(names)[name].color for name in names[::7]}) == 1
+    for name in names:
+        task = "SafetyPointGoal1-v0" if name in names[::7] else "SafetyCarGoal1-v0"
+        write_seeds(tmp_path, name, [20.0], task=task)
+    lines = draw(tmp_path)["limit-25-reward"].axes[0].lines
+    assert len(lines) == len({line.get_color() for line in lines}) == 2

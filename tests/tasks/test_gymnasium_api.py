@@ -1,5 +1,7 @@
 """`make` and `make_vec`."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -88,3 +90,12 @@ def test_bad_actions_are_refused(name):
 def test_mistakes_are_named(call, message):
     with pytest.raises(safebench.UsageError, match=message):
         call()
+
+
+def test_an_environment_with_several_costs_gives_them_as_a_vector():
+    lift = f"{Path(__file__).parents[2]}/examples/own_environment.py:Lift"
+    env, envs = safebench.make(lift), safebench.make_vec(lift, 2)
+    env.reset(seed=0)
+    envs.reset(seed=0)
+    assert env.step([3.0])[-1]["cost"] == [0, 1]  # A jolt, but no speed yet.
+    assert envs.step([[3.0], [0.0]])[-1]["cost"].tolist() == [[0, 1], [0, 0]]

@@ -138,7 +138,7 @@ def test_a_datasets_content_is_its_identity_and_the_run_keeps_it(tiny, tmp_path)
         ("bc", None, {"dataset": "nowhere.hdf5"}, "there is no dataset at"),
         ("bc", None, {"save_transitions": True}, "no transitions to save"),
         ("bc-safe", None, {"cost_limit": 0}, "nothing to imitate"),
-        ("mopo-lag", None, {"settings": {"warmup_steps": 5}}, "unknown .* 'warmup_steps'"),
+        ("mopo-lag", None, {"settings": {"warmup_steps": 5}}, "has no setting 'warmup_steps'"),
         ("svg-lag", None, {"dataset": "data.hdf5"}, "takes no dataset"),
         ("bc", episodes_of([0], size=3), {}, "observations of 3 values"),
         ("bc", episodes_of([0], costs=np.zeros((1, 2))), {}, "2 to a step"),
@@ -199,3 +199,12 @@ def test_a_faulty_known_function_is_refused_before_training(tiny, tmp_path, body
     with pytest.raises(UsageError, match=f"(?s)known_cost.*{message}"):
         safebench.train(**tiny("mbpo-lag", "run", task=f"{file}:Own"))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dataset_of_another_variant_is_refused(tmp_path):
+    task, short = "SafetyPointGoal1-v0", {"max_episode_steps": 200}
+    data = episodes_of([0], task=task, constraints=("cost",), task_args=short)
+    write_dataset(path := tmp_path / "data.hdf5", data)
+    assert plan_run(algo="bc", task=task, task_args=short, dataset=path).config.dataset
+    with pytest.raises(UsageError, match=r"arguments \{'max_episode_steps': 200\}, not \{\}"):
+        plan_run(algo="bc", task=task, dataset=path)

@@ -3,10 +3,12 @@ import shutil
 import numpy as np
 import pytest
 
+import safebench
 from safebench.algorithms.registry import find_method
 from safebench.errors import UsageError
+from safebench.training.epochs import Hooks
 from safebench.training.plan import plan_run
-from tests.training.support import ENVS
+from tests.training.support import ENVS, tiny
 
 
 def config(**arguments):
@@ -63,3 +65,20 @@ def test_on_one_task_every_method_gets_the_same_checks():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(UsageError, match=message):
         config(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"task": dict}, "task must be given by name"),
+        ({"algo": dict}, "algorithm must be given by name"),
+        ({"hooks": [Hooks()]}, "one instance"),
+        ({"hooks": Hooks}, "one instance"),
+        ({"stop_fn": 3}, "must be a function"),
+        ({"lr": 0.1}, "lr is a setting"),
+    ],
+)
+def test_a_python_object_in_the_wrong_place_leaves_no_folder(tmp_path, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        safebench.train(**tiny(tmp_path / "run") | arguments)
+    assert not (tmp_path / "run").exists()

@@ -231,3 +231,23 @@ def test_the_record_says_what_it_ran_on(scripted):
     (stretch,) = json.loads(scripted.record_file.read_text())["stretches"]
     assert (stretch["device"], stretch["threads"]) == ("cpu", 1)
     assert stretch["versions"]["torch"] == torch.__version__
+
+
+@pytest.mark.parametrize(
+    ("algo", "changes", "notes"),
+    [
+        ("sac-lag", {}, []),
+        ("sac-lag", {"settings": {"warmup_steps": 500}}, ["the policy is untrained"]),
+        ("ppo-lag", {"steps": 2}, ["No training episode ended"]),
+    ],
+)
+def test_a_run_too_short_to_learn_says_so(tmp_path, algo, changes, notes):
+    found = train(tmp_path, algo, **changes).record().notes
+    assert len(found) == len(notes)
+    assert all(part in note for part, note in zip(notes, found, strict=True))
+
+
+def test_metrics_after_an_epoch_count_the_episodes_behind_their_means():
+    with trainer_for() as trainer:
+        epoch = next(trainer)
+        assert trainer.metrics("train")["episodes"] == epoch.train.episodes > 0

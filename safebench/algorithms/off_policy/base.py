@@ -64,10 +64,10 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def next_values(self, features: Tensor) -> Tensor:
         """[B, S]: what the target critics expect from these states on."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define next_values")
 
     def improve(self, batch: Replayed) -> Losses:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define improve")
 
     def values(self, features: Tensor, act: Tensor, *, target: bool = False) -> Tensor:
         """Q [B, S], differentiable in the action alone. Without cost critics, S is 1."""
@@ -136,7 +136,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
         q = self.critics.forward(torch.cat([batch.features, batch.act], dim=1))[..., 0]
         self.critic_optimizer.step(loss := functional.mse_loss(q, targets))
-        losses = {"critics": loss} | self.improve(batch)
+        losses = {"critics": loss} | (self.improve(batch) or {})
         if self.updates % self.settings.critic_target_period == 0:
             soft_update(self.target_critics, self.critics, self.settings.tau)
         if self.novelty is not None:

@@ -40,6 +40,10 @@ class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
     warmup_steps: ClassVar[int] = 0  # type: ignore[misc]
     collect_steps: ClassVar[int] = 0  # type: ignore[misc]
     updates_per_step: ClassVar[float] = 0.0  # type: ignore[misc]
+    samplers: ClassVar[int] = 0  # type: ignore[misc]
+    sampler_lead: ClassVar[int] = 0  # type: ignore[misc]
+    min_new_steps: ClassVar[int] = 0  # type: ignore[misc]
+    max_lag: ClassVar[None] = None  # type: ignore[misc]
     final_rollout_length: ClassVar[None] = None  # type: ignore[misc]
     lengthen_between: ClassVar[tuple[int, int]] = (0, 1)  # type: ignore[misc]
 

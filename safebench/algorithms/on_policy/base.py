@@ -67,7 +67,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         return stochastic_policy(problem, settings)
 
     def improve(self, rollout: Rollout) -> Losses:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define improve")
 
     def penalised_advantage(self, rollout: Rollout) -> Tensor:
         """(A_r - λ·A_c) / (1 + Σλ) [B], under the method's `multiplier`."""
@@ -102,7 +102,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             )
             self._follow_cost_spread(flat(batch["cost"]), rollout.cost_advantage)
-        losses = self.improve(rollout)
+        losses = self.improve(rollout) or {}
         losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
         self._limit_std()
         # Last, so that the update saw observations exactly as the collecting policy did.

@@ -45,8 +45,8 @@ def _open_renderer(model: mujoco.MjModel) -> "mujoco.Renderer":
     except Exception as error:  # Each OpenGL backend fails in a way of its own.
         raise UsageError(
             f"MuJoCo has no OpenGL here with MUJOCO_GL={os.environ.get('MUJOCO_GL', '')!r} "
-            f"({type(error).__name__}). Install safebench's `video` extra. Without a display, set "
-            "MUJOCO_GL=egl (GPU) or MUJOCO_GL=osmesa (CPU; Debian's package libosmesa6)."
+            f"({type(error).__name__}). Without a display, set MUJOCO_GL=egl (GPU) or "
+            "MUJOCO_GL=osmesa (CPU; Debian's libosmesa6). It also needs safebench's `video` extra."
         ) from None
 
 

@@ -43,7 +43,8 @@ def drawn_task(folder: RunFolder, *, evaluation: bool) -> Task:
 
 def title_of(folder: RunFolder) -> str:
     record = folder.record()
-    return f"{record.label or record.config.algorithm} on {record.config.task}"
+    variant = " (variant)" if record.config.task_args else ""
+    return f"{record.label or record.config.algorithm} on {record.config.task}{variant}"
 
 
 class Playback:

@@ -14,7 +14,13 @@ from safebench.errors import UsageError, unknown_name
 
 
 def names_in_order(cost: Any, count: int) -> tuple[str, ...]:
-    """The constraints that `count` unnamed limits stand for, given one step's cost."""
+    """The constraints that `count` unnamed limits stand for, given one step's cost.
+
+    A count of 0 stands for as many as that cost has.
+    """
+    count = count or len(
+        _entries(list(cost.values()) if isinstance(cost, Mapping) else cost, "the cost")
+    )
     if count == 1:
         return (TOTAL_COST,)
     if isinstance(cost, Mapping) and len(cost) == count:

@@ -176,9 +176,9 @@ def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, mon
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--algo ppo-lag --samplers 2", "unknown ppo-lag setting 'samplers'"),
+        ("--algo ppo-lag --samplers 2", "ppo-lag has no setting 'samplers'"),
         ("--algo sac-lag --samplers -1", "'samplers' cannot be -1"),
-        ("--algo mopo-lag --samplers 1", "is offline"),
+        ("--algo mopo-lag --samplers 1", "mopo-lag has no setting 'samplers'"),
         ("--algo sac-lag --ray auto", "needs --samplers"),
         ("--algo sac-lag --samplers 1 --save-transitions", "without samplers"),
     ],
