@@ -120,7 +120,10 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     for c, name in enumerate(names):
         title = "Cost" if name == TOTAL_COST else f"Cost: {name}"
         yield Column(title, f"Mean episode cost {interval}"), cost(c)
-    meaning = "Safe if the whole cost interval is within the limit, unsafe if all of it is above."
+    meaning = (
+        "Safe if the whole cost interval is within the limit, unsafe if all of it is above. "
+        "Borderline: these seeds do not settle it, however far the mean is from the limit."
+    )
     yield Column("Verdict", meaning, numeric=False), measured(_verdict)
     yield (
         Column("Seeds within", "Finished seeds whose own mean cost is within the limit."),
@@ -145,7 +148,10 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
         Column("Training cost", "The cost of all training steps, for a mean run.", part="more"),
         lambda row: listed(row.total_cost, lambda totals: ", ".join(map(numbers.compact, totals))),
     )
-    meaning = "The step, or update, from which every check was feasible; the median over seeds."
+    meaning = (
+        "The step, or update, from which the cost interval of every check was within the limit, "
+        "whatever the reward; the median over seeds. Never: the last check's was not."
+    )
     yield (
         Column("Feasible from", meaning, part="more"),
         lambda row: _optional(

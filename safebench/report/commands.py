@@ -18,7 +18,7 @@ def repeat_commands(row: Row) -> list[tuple[str, str]]:
     finished = [run.name for run in row.seeds.runs if run.outcome]
     # `./` keeps a folder whose name starts with a hyphen from being read as an option.
     again = "\n".join(shlex.join(["safebench", "reproduce", f"./{name}"]) for name in finished)
-    heading = "Repeat these runs and compare, from the folder that holds all the report's runs"
+    heading = "Repeat these runs and compare, from the deepest folder that holds all reported runs"
     commands = [(heading, again)] if again else []
     if config.parent is None and not changes_of(row.seeds.record):
         commands.append((f"Train seed {config.seed} without its folder", train_command(config)))

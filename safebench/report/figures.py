@@ -81,6 +81,18 @@ def styles_for(names: Iterable[str]) -> dict[str, Style]:
     }
 
 
+def told_apart(styles: Styles, panels: Iterable[Sequence[str]]) -> Styles:
+    """The same styles, but with a spare colour for a method whose own is taken in its panel."""
+    changed = dict(styles)
+    for names in panels:
+        wanted = [styles[name].color for name in names]
+        spare = (colour for colour in COLOURS if colour not in wanted)
+        for place, name in enumerate(names):
+            if wanted[place] in wanted[:place]:
+                changed[name] = styles[name]._replace(color=next(spare))
+    return changed
+
+
 @contextmanager
 def house_style() -> Iterator[None]:
     """Our settings, whatever the user's matplotlibrc says, and theirs back afterwards."""

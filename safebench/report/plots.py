@@ -37,11 +37,16 @@ class Limit(NamedTuple):
 
 
 def draw_all(boards: Sequence[Board]) -> list[Plot]:
-    styles = figures.styles_for(name for board in boards for name in _drawable(board))
+    usual = figures.styles_for(name for board in boards for name in _drawable(board))
     plots = []
     with figures.house_style():
         for same_task in group_by(boards, lambda board: board.problem._replace(limits=())).values():
             drawable = [board for board in same_task if _drawable(board)]
+            if not drawable:
+                continue
+            # Settled for the whole task first, so that its plots agree with each other.
+            panels = figures.in_panels(name for board in drawable for name in _drawable(board))
+            styles = figures.told_apart(usual, panels)
             for board in drawable:
                 stem = _slug(f"{board.problem.task_name}-limit-{board.problem.limit_text}")
                 for kind, description, figure in _board_figures(board, styles):
@@ -119,6 +124,7 @@ def _curve_figure(
     subtitle += " Mean over seeds, with its 95% interval." if has_bands else " One seed each."
     subtitle += " Thin lines are limits that changed." if limit and limit.changed else ""
     panels = figures.in_panels(name for lines in sides.values() for name in lines)
+    styles = figures.told_apart(styles, panels)
     figure, grid = figures.make_figure(str(problem), subtitle, panels, styles, len(sides))
     low, high = _span([curve.mean for curve in every], [curve.half_width for curve in every])
     first = grid[0][0]
@@ -169,6 +175,7 @@ def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
     if not lines:
         return None
     panels = figures.in_panels(lines)
+    styles = figures.told_apart(styles, panels)
     subtitle = f"Reported episodes of all seeds: {protocols_of([rows[name] for name in lines])}."
     figure, grid = figures.make_figure(str(board.problem), subtitle, panels, styles)
     costs = np.concatenate([curve.x for curve in lines.values()])
@@ -188,7 +195,7 @@ def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
 
 
 def _frontiers(boards: Sequence[Board], styles: Styles) -> Drawn:
-    for c, constraint in enumerate(boards[0].problem.constraints if boards else ()):
+    for c, constraint in enumerate(boards[0].problem.constraints):
         if len({board.problem.limits[c] for board in boards}) > 1:
             kind = "frontier" if constraint == TOTAL_COST else f"frontier-{constraint}"
             description = f"Reward against {cost_name(constraint)} over all limits"

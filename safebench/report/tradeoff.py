@@ -38,6 +38,7 @@ def tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
     )
     title = f"{problem.task_name}, every cost limit" if several else str(problem)
     panels = figures.in_panels(by_name)
+    styles = figures.told_apart(styles, panels)
     figure, grid = figures.make_figure(title, subtitle[0].upper() + subtitle[1:], panels, styles)
     scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
     costs = [score.cost[c] for score in scores]
