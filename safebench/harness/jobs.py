@@ -22,7 +22,14 @@ from safebench.tasks.catalog import Task
 from safebench.training.plan import Plan
 
 # Rough time per step, relative to an on-policy step on a Point task. Only the order matters.
-_STEP_EFFORT = {"point-circle": 0.7, "point": 1, "car": 8, "velocity": 8, "other": 20}
+_STEP_EFFORT = {
+    "point-circle": 0.7,
+    "point": 1,
+    "point-crowded": 3,
+    "car": 8,
+    "velocity": 8,
+    "other": 20,
+}
 _REFERENCE_STEP_EFFORT = 100
 _LEARNING_EFFORT = {"off_policy": 50, "model_based": 400, "offline": 400}
 _NAME_BYTES = 60

@@ -22,7 +22,7 @@ from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 
 Declaration = NavigationTask | VelocityTask
 Engine = Literal["fast", "reference", "custom"]
-Family = Literal["point", "point-circle", "car", "velocity", "other"]
+Family = Literal["point", "point-crowded", "point-circle", "car", "velocity", "other"]
 
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
 REVISION = "1"
@@ -55,7 +55,10 @@ class Task:
         if isinstance(self.declaration, NavigationTask):
             if self.declaration.robot == "car":
                 return "car"
-            return "point-circle" if self.declaration.objective in ("circle", "run") else "point"
+            if self.declaration.objective in ("circle", "run"):
+                return "point-circle"
+            solids_cost = self.declaration.cost_groups.keys() - {"hazards", "walls"}
+            return "point-crowded" if solids_cost else "point"
         is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
         return "velocity" if is_velocity else "other"
 

@@ -30,7 +30,7 @@ PathLike = str | os.PathLike[str]
 
 # Selection steps per training step. A Point step is cheap beside its share of an update;
 # elsewhere physics dominates both. Either way selection takes about a seventh of a run.
-_SELECTION_SHARE = {"point": 0.3, "point-circle": 0.3}
+_SELECTION_SHARE = {"point": 0.3, "point-crowded": 0.3, "point-circle": 0.3}
 _DEFAULT_SELECTION_SHARE = 0.15
 _MIN_CHECKS = 3
 _CHECKS_WITHOUT_TIME_LIMIT = 10

@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 import pytest
 
@@ -6,9 +6,10 @@ from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.registry import METHODS
 from safebench.algorithms.settings import MultiplierSettings
+from safebench.tasks.catalog import Family
 
 
-@pytest.mark.parametrize("family", ["point", "point-circle", "car", "velocity", "other"])
+@pytest.mark.parametrize("family", get_args(Family))
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_accepts_its_own_presets(name, family):
     declared = METHODS[name].settings
@@ -34,6 +35,12 @@ def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_it
 
     assert (resolved("point").lr, resolved("car").lr) == (0.5, 0.25)
     assert resolved("point").minibatch == OnPolicySettings.preset("point")["minibatch"]
+
+
+def test_crowded_point_tasks_start_from_the_presets_of_point():
+    plain, crowded = (METHODS["cpo"].settings.preset(name) for name in ("point", "point-crowded"))
+    assert crowded["excess_gain"] == plain["excess_gain"]
+    assert (crowded["critic_passes"], plain["critic_passes"]) == (2, 1)
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

@@ -9,6 +9,9 @@ from safebench.parsing import Float, Int
 
 # Navigation steps are cheap, so fresh data is worth more than another pass over the old.
 _SEEKING = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
+# More kinds of object take a wider network. A policy that leans on its noise to get clear of them
+# stays stuck when it acts greedily.
+_DODGING = {"hidden": (128, 128), "critic_passes": 2, "final_std": 0.1}
 # A turn pays off only a lap later, so advantages must look further ahead.
 _CIRCLING = {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}
 # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
@@ -18,6 +21,7 @@ _RUNNING = {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}
 class OnPolicySettings(Settings):
     presets: ClassVar[Presets] = {
         "point": _SEEKING | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
+        "point-crowded": _DODGING,
         "point-circle": _CIRCLING | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
         "car": _SEEKING | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
         "velocity": _RUNNING | {"num_envs": 8, "collect_steps": 2048, "minibatch": 128},
@@ -61,6 +65,8 @@ class RolloutMultiplierSettings(MultiplierSettings):
     presets: ClassVar[Presets] = {
         "velocity": {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9},
         "car": {"ki": 0.08},
+        # It rises no faster than elsewhere, but falls twice as fast once cost is under the target.
+        "point-crowded": {"ki": 0.1, "max_error": 0.5},
     }
 
 
@@ -105,6 +111,9 @@ class CPOSettings(ExcessSettings, TRPOSettings):
 
 
 class PCPOSettings(ExcessSettings, TRPOSettings):
+    # The projection is shortened to the trust region, so it removes less again.
+    presets: ClassVar[Presets] = {"point": {"excess_gain": 8.0}}
+
     projection: Literal["kl", "l2"] = "kl"
     """The metric in which the step is projected onto the constraint."""
 
@@ -149,7 +158,9 @@ class IPOSettings(PPOSettings):
 class SauteSettings(PPOSettings):
     # Navigation pays a tenth a step or less; beside that, -1 teaches only to keep still.
     presets: ClassVar[Presets] = {
-        family: {"unsafe_reward": -0.1} for family in ("point", "point-circle", "car")
+        "point": {"unsafe_reward": -0.05},
+        "point-circle": {"unsafe_reward": -0.1},
+        "car": {"unsafe_reward": -0.1},
     }
 
     unsafe_reward: Float = -1.0
