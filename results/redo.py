@@ -25,15 +25,12 @@ from safebench.harness.shipped import shipped_suites
 from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
 from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.records import RunConfig
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["circle", "goal", "frontier", "more-tasks", "off-policy", "model-based"]
 SUITES += ["model-based-circle", "model-based-swimmer", "offline"]
-PLOTS = {
-    "goal.png": "SafetyPointGoal1-v0-limit-25-tradeoff.png",
-    "frontier.png": "SafetyPointGoal1-v0-frontier.png",
-}
 KEPT_COLUMNS = r"^(env_steps|(train|select)_(reward|cost)|feasible|total_cost|multiplier)"
 RESCORED = {("goal", "SafetyPointGoal1-v0"): 50, ("more-tasks", "SafetyCarGoal1-v0"): 32}
 """By suite and task, the episodes that each last policy of ppo-lag plays on both engines."""
@@ -111,13 +108,22 @@ def keep(run: RunFolder, target: Path) -> None:
 
 
 def write_leaderboard(work: Path) -> None:
-    report = write_report(find_runs([RECORDS]), work / "report", published=True)
+    runs = find_runs([RECORDS])
+    whole = write_report(runs, work / "report", published=True).page.parent
     for name in ("leaderboard.md", "leaderboard.csv"):
-        shutil.copy(work / "report" / name, HERE)
-    for name, plot in PLOTS.items():
-        if (file := work / "report" / "plots" / plot).exists():
-            shutil.copy(file, HERE / name)
-    print(f"The page and the plots are in {report.page.parent}.", file=sys.stderr)
+        shutil.copy(whole / name, HERE)
+    shutil.copy(whole / "plots/SafetyPointGoal1-v0-limit-25-tradeoff.png", HERE / "goal.png")
+    with tempfile.TemporaryDirectory() as scratch:
+        out, rescored = Path(scratch), [run for run in runs if run.evaluations()]
+        write_report(rescored, out, policy="last", engine="reference", published=True)
+        shutil.copy(out / "leaderboard.md", HERE / "reference.md")
+        write_report([run for run in runs if _is_on_frontier(run.record().config)], out)
+        shutil.copy(out / "plots/SafetyPointGoal1-v0-frontier.png", HERE / "frontier.png")
+    print(f"The page and the plots are in {whole}.", file=sys.stderr)
+
+
+def _is_on_frontier(config: RunConfig) -> bool:
+    return (config.algorithm, config.task) == ("ppo-lag", "SafetyPointGoal1-v0")
 
 
 def _name(entry: Any) -> str:

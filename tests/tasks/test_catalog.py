@@ -12,10 +12,10 @@ GOAL2 = "SafetyPointGoal2-v0"
 @pytest.mark.parametrize(
     ("name", "engine", "chosen", "family"),
     [
-        (GOAL2, None, "fast", "point"),
-        ("safetypointgoal2_v0", None, "fast", "point"),
-        (f"safebench/{GOAL2}", None, "fast", "point"),
-        (GOAL2, "reference", "reference", "point"),
+        (GOAL2, None, "fast", "point-crowded"),
+        ("safetypointgoal2_v0", None, "fast", "point-crowded"),
+        (f"safebench/{GOAL2}", None, "fast", "point-crowded"),
+        (GOAL2, "reference", "reference", "point-crowded"),
         ("SafetyDoggoGoal1-v0", None, "reference", "other"),
         ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
     ],
@@ -81,3 +81,9 @@ for name in REFERENCE_TASKS:
 print(*{"torch", "numba", "mujoco"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+def test_point_tasks_are_crowded_exactly_where_a_solid_object_costs():
+    crowded = {name for name in FAST_TASKS if resolve_task(name).family == "point-crowded"}
+    levels = ("Goal2", "Button1", "Button2", "Push2")
+    assert crowded == {f"SafetyPoint{level}-v0" for level in levels}
