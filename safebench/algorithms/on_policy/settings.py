@@ -11,7 +11,7 @@ from safebench.parsing import Float, Int
 _SEEKING = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
 # More kinds of object take a wider network. A policy that leans on its noise to get clear of them
 # stays stuck when it acts greedily.
-_DODGING = {"hidden": (128, 128), "critic_passes": 2, "final_std": 0.1}
+_DODGING = {"hidden": (128, 128), "critic_passes": 2, "final_std": 0.05}
 # A turn pays off only a lap later, so advantages must look further ahead.
 _CIRCLING = {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}
 # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
@@ -65,8 +65,9 @@ class RolloutMultiplierSettings(MultiplierSettings):
     presets: ClassVar[Presets] = {
         "velocity": {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9},
         "car": {"ki": 0.08},
-        # It rises no faster than elsewhere, but falls twice as fast once cost is under the target.
-        "point-crowded": {"ki": 0.1, "max_error": 0.5},
+        # λ rises no faster than elsewhere, but falls twice as fast. Above about 5, the noise of
+        # rare, long contacts drowns the reward, and the policy unlearns the way to the goal.
+        "point-crowded": {"ki": 0.1, "max_error": 0.5, "max_multiplier": 4.5},
     }
 
 
