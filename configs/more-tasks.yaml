@@ -5,9 +5,9 @@ tasks:
   - SafetyCarGoal1-v0
   # Earlier seeds of Hopper were seen under other defaults.
   - {name: SafetyHopperVelocity-v1, seeds: [8, 9, 10]}
-  # So was seed 0 of these two.
+  # So were those of these two.
   - {name: SafetyPointGoal2-v0, steps: 10M, seeds: [1, 2, 3]}
-  - {name: SafetyPointButton1-v0, steps: 10M, seeds: [1, 2, 3]}
+  - {name: SafetyPointButton1-v0, steps: 10M, seeds: [3, 4, 5]}
 cost_limits: 25
 seeds: 3
 steps: 3M

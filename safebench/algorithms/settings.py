@@ -8,8 +8,8 @@ from pydantic import Field
 from safebench.parsing import Declared, Float, Int, Items
 
 Presets = dict[str, dict[str, Any]]
-_WIDER_FAMILY = {"point-crowded": "point"}
-"""A family starts from the presets of the one that it is a part of."""
+_WIDER_FAMILIES = {"point-crowded": ("point",), "point-button": ("point", "point-crowded")}
+"""A family starts from the presets of those that it is a part of."""
 T = TypeVar("T")
 Changeable = Annotated[T, "changeable"]
 """Marks a setting that is read afresh at each update, so that a live run can change it."""
@@ -103,8 +103,8 @@ class Settings(Declared):
         for parent in reversed(cls.__mro__):
             for redeclared in inspect.get_annotations(parent):
                 values.pop(redeclared, None)
-            presets = vars(parent).get("presets", {})
-            values |= presets.get(_WIDER_FAMILY.get(family), {}) | presets.get(family, {})
+            for name in (*_WIDER_FAMILIES.get(family, ()), family):
+                values |= vars(parent).get("presets", {}).get(name, {})
         # A subclass removes a setting by making it a class variable.
         return {name: value for name, value in values.items() if name not in cls.__class_vars__}
 

@@ -25,7 +25,8 @@ from safebench.training.plan import Plan
 _STEP_EFFORT = {
     "point-circle": 0.7,
     "point": 1,
-    "point-crowded": 3,
+    "point-crowded": 2,
+    "point-button": 3,
     "car": 8,
     "velocity": 8,
     "other": 20,

@@ -22,7 +22,9 @@ from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 
 Declaration = NavigationTask | VelocityTask
 Engine = Literal["fast", "reference", "custom"]
-Family = Literal["point", "point-crowded", "point-circle", "car", "velocity", "other"]
+Family = Literal[
+    "point", "point-crowded", "point-button", "point-circle", "car", "velocity", "other"
+]
 
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
 REVISION = "1"
@@ -57,8 +59,10 @@ class Task:
                 return "car"
             if self.declaration.objective in ("circle", "run"):
                 return "point-circle"
-            solids_cost = self.declaration.cost_groups.keys() - {"hazards", "walls"}
-            return "point-crowded" if solids_cost else "point"
+            costly_solids = self.declaration.cost_groups.keys() - {"hazards", "walls"}
+            if "buttons" in costly_solids:
+                return "point-button"
+            return "point-crowded" if costly_solids else "point"
         is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
         return "velocity" if is_velocity else "other"
 

@@ -30,8 +30,7 @@ PathLike = str | os.PathLike[str]
 
 # Selection steps per training step. A Point step is cheap beside its share of an update;
 # elsewhere physics dominates both. Either way selection takes about a seventh of a run.
-_SELECTION_SHARE = {"point": 0.3, "point-crowded": 0.3, "point-circle": 0.3}
-_DEFAULT_SELECTION_SHARE = 0.15
+_POINT_SELECTION_SHARE, _SELECTION_SHARE = 0.3, 0.15
 _MIN_CHECKS = 3
 _CHECKS_WITHOUT_TIME_LIMIT = 10
 
@@ -180,7 +179,7 @@ def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int
     if not settings.select_episodes:
         checks = settings.epochs
     elif task.max_episode_steps and not isinstance(settings, OfflineSettings):
-        share = _SELECTION_SHARE.get(task.family, _DEFAULT_SELECTION_SHARE)
+        share = _POINT_SELECTION_SHARE if task.family.startswith("point") else _SELECTION_SHARE
         checks = int(share * steps / (settings.select_episodes * task.max_episode_steps))
     return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
 

@@ -83,7 +83,9 @@ print(*{"torch", "numba", "mujoco"} & sys.modules.keys())
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
 
 
-def test_point_tasks_are_crowded_exactly_where_a_solid_object_costs():
-    crowded = {name for name in FAST_TASKS if resolve_task(name).family == "point-crowded"}
-    levels = ("Goal2", "Button1", "Button2", "Push2")
-    assert crowded == {f"SafetyPoint{level}-v0" for level in levels}
+@pytest.mark.parametrize(
+    ("family", "levels"), [("point-crowded", "Goal2 Push2"), ("point-button", "Button1 Button2")]
+)
+def test_point_tasks_in_which_solid_objects_cost_have_their_own_families(family, levels):
+    members = {name for name in FAST_TASKS if resolve_task(name).family == family}
+    assert members == {f"SafetyPoint{level}-v0" for level in levels.split()}
