@@ -158,3 +158,14 @@ def test_saute_budget_and_reward_by_hand():
     assert steps["obs_next"][:, 0, -1].tolist() == [0.5, 0.5, 0]
     assert algorithm.rewards(steps)[:, 0].tolist() == [5, 5, -1]
     assert steps["rew"][:, 0].tolist() == [5, 5, 5]
+
+
+@pytest.mark.parametrize(
+    ("progress", "reached_at", "ceiling"), [(0.25, 1, 0.4), (0.25, 0.5, 0.3), (0.9, 0.5, 0.1)]
+)
+def test_the_ceiling_on_noise_falls_linearly_and_then_stays(progress, reached_at, ceiling):
+    algorithm = build("ppo", first_std=0.5, final_std=0.1, final_std_at=reached_at)
+    practice, algorithm.progress = Practice(algorithm, Bandit(8)), progress
+    practice.collect()
+    practice.update()
+    assert algorithm.policy.log_std.exp().item() == pytest.approx(ceiling)
