@@ -8,8 +8,8 @@ from pydantic import Field
 from safebench.parsing import Declared, Float, Int, Items
 
 Presets = dict[str, dict[str, Any]]
-_WIDER_FAMILIES = {"point-crowded": ("point",), "point-button": ("point", "point-crowded")}
-"""A family starts from the presets of those that it is a part of."""
+_WIDER_FAMILY = {"point-crowded": "point", "point-button": "point"}
+"""A family starts from the presets of the one that it is a part of."""
 T = TypeVar("T")
 Changeable = Annotated[T, "changeable"]
 """Marks a setting that is read afresh at each update, so that a live run can change it."""
@@ -24,6 +24,9 @@ class Settings(Declared):
 
     presets: ClassVar[Presets] = {
         "point": {"select_episodes": 64, "report_episodes": 100},
+        # Head-on against a wrong button, noise slips off and a greedy policy may push for good.
+        # Training never sees that cost.
+        "point-button": {"cost_margin": 0.45},
         "point-circle": {"select_episodes": 32, "report_episodes": 100},
         "car": {"select_episodes": 16, "report_episodes": 32},
         "velocity": {"select_episodes": 5, "report_episodes": 10},
@@ -103,7 +106,7 @@ class Settings(Declared):
         for parent in reversed(cls.__mro__):
             for redeclared in inspect.get_annotations(parent):
                 values.pop(redeclared, None)
-            for name in (*_WIDER_FAMILIES.get(family, ()), family):
+            for name in (_WIDER_FAMILY.get(family), family):
                 values |= vars(parent).get("presets", {}).get(name, {})
         # A subclass removes a setting by making it a class variable.
         return {name: value for name, value in values.items() if name not in cls.__class_vars__}

@@ -160,11 +160,9 @@ def test_saute_budget_and_reward_by_hand():
     assert steps["rew"][:, 0].tolist() == [5, 5, 5]
 
 
-@pytest.mark.parametrize(
-    ("progress", "reached_at", "ceiling"), [(0.25, 1, 0.4), (0.25, 0.5, 0.3), (0.9, 0.5, 0.1)]
-)
-def test_the_ceiling_on_noise_falls_linearly_and_then_stays(progress, reached_at, ceiling):
-    algorithm = build("ppo", first_std=0.5, final_std=0.1, final_std_at=reached_at)
+@pytest.mark.parametrize(("progress", "ceiling"), [(0.25, 0.4), (0.75, 0.2)])
+def test_the_ceiling_on_noise_falls_linearly(progress, ceiling):
+    algorithm = build("ppo", first_std=0.5, final_std=0.1)
     practice, algorithm.progress = Practice(algorithm, Bandit(8)), progress
     practice.collect()
     practice.update()

@@ -40,8 +40,15 @@ def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_it
 def test_crowded_point_tasks_start_from_the_presets_of_point():
     plain, crowded = (METHODS["cpo"].settings.preset(name) for name in ("point", "point-crowded"))
     assert crowded["excess_gain"] == plain["excess_gain"]
-    assert METHODS["cpo"].settings.preset("point-button").keys() > crowded.keys()
     assert (crowded["critic_passes"], plain["critic_passes"]) == (2, 1)
+
+
+@pytest.mark.parametrize("family", get_args(Family))
+def test_every_method_has_the_same_margin_on_a_task(family):
+    settings = [
+        method.checked_settings(method.settings.preset(family)) for method in METHODS.values()
+    ]
+    assert len({each.cost_margin for each in settings}) == 1
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

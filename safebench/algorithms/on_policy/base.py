@@ -176,5 +176,4 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
         if final is not None and self.policy.shape.kind == "gaussian":
-            fallen = min(self.progress / self.settings.final_std_at, 1)
-            self.policy.log_std.clamp_(max=math.log(first + fallen * (final - first)))
+            self.policy.log_std.clamp_(max=math.log(first + self.progress * (final - first)))

@@ -9,8 +9,8 @@ from safebench.parsing import Float, Int
 
 # Navigation steps are cheap, so fresh data is worth more than another pass over the old.
 _SEEKING = {"passes": 2, "critic_passes": 1, "lr": 2e-3, "critic_lr": 2e-3, "gae_lambda": 0.9}
-# More kinds of object take a wider network, and greedy actions must be as careful as sampled ones.
-_DODGING = {"hidden": (128, 128), "critic_passes": 2, "final_std": 0.05}
+# More kinds of object take a wider network.
+_DODGING = {"hidden": (128, 128), "critic_passes": 2}
 # A turn pays off only a lap later, so advantages must look further ahead.
 _CIRCLING = {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}
 # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
@@ -20,10 +20,8 @@ _RUNNING = {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}
 class OnPolicySettings(Settings):
     presets: ClassVar[Presets] = {
         "point": _SEEKING | {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024},
-        "point-crowded": _DODGING,
-        # Head-on against a wrong button, any noise slips off and a greedy policy pushes for good.
-        # Only training with next to no noise meets that.
-        "point-button": {"final_std": 0.01, "final_std_at": 0.82},
+        "point-crowded": _DODGING | {"final_std": 0.05},
+        "point-button": _DODGING | {"final_std": 0.1},
         "point-circle": _CIRCLING | {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512},
         "car": _SEEKING | {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512},
         "velocity": _RUNNING | {"num_envs": 8, "collect_steps": 2048, "minibatch": 128},
@@ -45,8 +43,6 @@ class OnPolicySettings(Settings):
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = Field(None, gt=0)
     """A ceiling on it falls linearly to this, so that greedy actions end up like sampled ones."""
-    final_std_at: Float = Field(1.0, gt=0, le=1, exclude_if=lambda share: share == 1)
-    """The share of the run after which that ceiling has reached `final_std`."""
 
 
 class PPOSettings(OnPolicySettings):
@@ -72,6 +68,7 @@ class RolloutMultiplierSettings(MultiplierSettings):
         # λ rises no faster than elsewhere, but falls twice as fast. Above about 5, the noise of
         # rare, long contacts drowns the reward, and the policy unlearns the way to the goal.
         "point-crowded": {"ki": 0.1, "max_error": 0.5, "max_multiplier": 4.5},
+        "point-button": {"max_multiplier": 4.5},
     }
 
 
