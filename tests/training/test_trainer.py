@@ -230,7 +230,8 @@ def test_what_cannot_train_creates_no_folder(tmp_path, monkeypatch, arguments, m
 def test_the_record_says_what_it_ran_on(scripted):
     (stretch,) = json.loads(scripted.record_file.read_text())["stretches"]
     assert (stretch["device"], stretch["threads"]) == ("cpu", 1)
-    assert stretch["versions"]["torch"] == torch.__version__
+    # Some builds name their CUDA version in the module, but not in the package's metadata.
+    assert stretch["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
 
 
 @pytest.mark.parametrize(
