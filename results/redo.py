@@ -32,7 +32,11 @@ RECORDS = HERE / "records"
 SUITES = ["circle", "goal", "frontier", "more-tasks", "off-policy", "model-based"]
 SUITES += ["model-based-circle", "model-based-swimmer", "offline"]
 KEPT_COLUMNS = r"^(env_steps|(train|select)_(reward|cost)|feasible|total_cost|multiplier)"
-RESCORED = {("goal", "SafetyPointGoal1-v0"): 50, ("more-tasks", "SafetyCarGoal1-v0"): 32}
+RESCORED = {
+    ("goal", "SafetyPointGoal1-v0"): 50,
+    ("more-tasks", "SafetyCarGoal1-v0"): 32,
+    ("more-tasks", "SafetyPointGoal2-v0"): 32,
+}
 """By suite and task, the episodes that each last policy of ppo-lag plays on both engines."""
 DATASET = Path("runs/circle.hdf5")
 
