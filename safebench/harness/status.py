@@ -7,7 +7,7 @@ from typing import Literal
 from safebench.errors import UsageError
 from safebench.harness.jobs import title
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import OWN_ORIGIN, Status
+from safebench.runs.records import Status
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def read_state(folder: RunFolder) -> RunState:
         record, result = folder.record(), folder.result()
     except UsageError as error:
         return RunState(folder, folder.path.name, "damaged", error=str(error))
-    origin = "" if record.origin == OWN_ORIGIN else f" ({record.origin})"
-    state = RunState(folder, title(record.config, record.label) + origin, record.status)
+    state = RunState(
+        folder, title(record.config, record.label) + record.origin_suffix, record.status
+    )
     if result:
         scores = {"reward": result.reward, "cost": result.cost, "verdict": result.verdict}
         return replace(state, status="finished", done=1.0, **scores)  # type: ignore[arg-type]

@@ -140,7 +140,7 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
         left_out += [LeftOut(run.name, run.problem) for run in kept if run.problem]
         record = members[0][1]
         name = min((r.label for _, r in members if r.label), default=record.config.algorithm)
-        name += "" if record.origin == OWN_ORIGIN else f" ({record.origin})"
+        name += record.origin_suffix
         protocol = protocol_of(record, [run.outcome for run in kept if run.outcome], view)
         rows.append(Seeds(name, record, kept, problem_of(record.config, limits, names), protocol))
     namesakes = group_by(rows, lambda row: row.name).values()

@@ -139,6 +139,11 @@ class RunRecord(Record):
     changes: list[Change] = []
     """In order of steps. `config` has the values that the run began with."""
 
+    @property
+    def origin_suffix(self) -> str:
+        """What follows an imported run's name, to tell it from one of ours."""
+        return "" if self.origin == OWN_ORIGIN else f" ({self.origin})"
+
 
 class Score(Record):
     """One policy on one list of fresh episodes. Intervals are over episodes."""

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from safebench import user_code
 from safebench.cost_names import TOTAL_COST
-from safebench.errors import UsageError, unknown_name
+from safebench.errors import UsageError, blamed_on, unknown_name
 from safebench.parsing import Declared, Int, spelling
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
@@ -151,7 +151,6 @@ def _users_task(
     info_keys: Sequence[str],
     base: Path | None,
 ) -> Task:
-    from safebench.errors import blamed_on
     from safebench.tasks.custom.environments import try_out
     from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
 

@@ -21,8 +21,8 @@ def test_every_method_accepts_its_own_presets(name, family):
 def test_mbpo_keeps_its_own_budget_of_updates_where_sac_has_a_preset():
     mbpo, sac = (METHODS[name].settings for name in ("mbpo-lag", "sac-lag"))
     for key in ("updates_per_step", "warmup_steps"):
-        assert key in sac.preset("velocity")
-        assert key not in mbpo.preset("velocity")
+        resolved = getattr(mbpo(**mbpo.preset("velocity")), key)
+        assert resolved == getattr(mbpo(), key) != sac.preset("velocity")[key]
 
 
 def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_its_own():
