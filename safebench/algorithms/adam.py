@@ -2,6 +2,9 @@
 
 On networks this small, `torch.optim` spends eight times as long around that kernel as in it, and
 its first use imports a compiler that takes seconds to load.
+
+The kernel walks plain memory. Given unequal strides, it moves the wrong entries on the CPU and
+raises on CUDA, so parameters and gradients are all made contiguous. CUDA takes one dtype per call.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,38 +18,56 @@ class Adam:
     """Tianshou's optimiser interface, with torch's default betas and epsilon."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], max_grad_norm: float | None) -> None:
-        self.rate = 0.0
         self._parameters: list[Any] = list(parameters)
+        self._by_dtype: dict[torch.dtype, list[int]] = {}
+        for place, parameter in enumerate(self._parameters):
+            parameter.data = parameter.data.contiguous()
+            self._by_dtype.setdefault(parameter.dtype, []).append(place)
         self._max_grad_norm = max_grad_norm
         self._means, self._squares = ([torch.zeros_like(p) for p in self._parameters] for _ in "12")
         self._steps = torch.zeros((), device=self._parameters[0].device)
+        # On a GPU the rate is a tensor, so that a CUDA graph reads its present value.
+        self._rate: Any = 0.0 if self._steps.is_cpu else torch.zeros_like(self._steps)
+
+    @property
+    def rate(self) -> float:
+        return float(self._rate)
+
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
 
     def step(self, loss: Tensor, retain_graph: bool = False) -> None:
         found = torch.autograd.grad(
             loss, self._parameters, retain_graph=retain_graph, materialize_grads=True
         )
-        gradients = [gradient.contiguous() for gradient in found]  # The kernel ignores strides.
+        gradients = [gradient.contiguous() for gradient in found]
         if self._max_grad_norm is not None:
             norm = torch.stack(torch._foreach_norm(gradients)).norm()
             share = (self._max_grad_norm / (norm + 1e-6)).clamp(max=1)
-            gradients = [gradient * share for gradient in gradients]
+            gradients = [gradient * share.to(gradient.dtype) for gradient in gradients]
         self._steps += 1
-        with torch.no_grad():
-            torch._fused_adam_(
-                self._parameters,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                [self._steps] * len(gradients),
-                lr=self.rate,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=0.0,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+        columns = (self._parameters, gradients, self._means, self._squares)
+        for places in self._by_dtype.values():
+            self._move(*([column[place] for place in places] for column in columns))
+
+    @torch.no_grad()
+    def _move(self, parameters: Any, gradients: Any, means: Any, squares: Any) -> None:
+        torch._fused_adam_(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            [self._steps] * len(gradients),
+            lr=self._rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"means": self._means, "squares": self._squares, "steps": self._steps}

@@ -91,6 +91,25 @@ def test_adam_matches_torchs(max_norm):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+@pytest.mark.parametrize("max_norm", [None, 0.1])
+def test_adam_moves_the_right_entries_whatever_their_layout(max_norm):
+    torch.manual_seed(0)
+    odd = [torch.randn(5, 2).T, torch.randn(8)[::2], torch.randn(1).expand(3)]
+    odd += [torch.randn(2, 3, 4).permute(2, 0, 1), torch.randn(()).double(), torch.randn(())]
+    ours = [torch.nn.Parameter(values) for values in odd]
+    theirs = [torch.nn.Parameter(values.contiguous().clone()) for values in odd]
+    slopes = [torch.randn(values.shape) for values in odd]
+    adam, plain = Adam(ours, max_norm), torch.optim.Adam(theirs, 0.01)
+    adam.rate = 0.01
+    for _ in range(3):
+        adam.step(sum((slope * p).sum() for slope, p in zip(slopes, ours, strict=True)))
+        for slope, parameter in zip(slopes, theirs, strict=True):
+            parameter.grad = slope.to(parameter.dtype, copy=True)
+        torch.nn.utils.clip_grad_norm_(theirs, max_norm or 1e9)
+        plain.step()
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_distributions_match_torchs():
     torch.manual_seed(0)
     a, b, c, d, act = torch.randn(5, 6, 3, dtype=torch.float64)

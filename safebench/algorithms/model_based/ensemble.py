@@ -15,7 +15,7 @@ from safebench.algorithms.actor import FEATURE_CLIP
 from safebench.algorithms.model_based.settings import ModelSettings
 from safebench.algorithms.networks import MLP
 
-_FIRST_LOG_VARIANCE_BOUNDS = (-10.0, 0.5)
+_FIRST_LOG_VARIANCE_BOUNDS = [[-10.0], [0.5]]
 _BOUNDS_WEIGHT = 0.01
 _SMALLEST_STD = 1e-6
 _RANGE_SLACK = 0.25
@@ -53,7 +53,7 @@ class Ensemble(nn.Module):
             members=self.members,
             output_gain=0.1,
         )
-        self.bounds = nn.Parameter(torch.tensor(_FIRST_LOG_VARIANCE_BOUNDS).repeat(targets, 1).T)
+        self.bounds = nn.Parameter(torch.tensor(_FIRST_LOG_VARIANCE_BOUNDS).repeat(1, targets))
         self.register_buffer("input_mean", torch.zeros(inputs))
         self.register_buffer("input_scale", torch.ones(inputs))
         self.register_buffer("target_mean", torch.zeros(targets))
