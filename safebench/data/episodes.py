@@ -7,12 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from safebench.errors import RunError
-from safebench.tasks.simulator import Simulator, Transition
+from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
 
 STEPS_PER_TICK = 16
 """Loops over steps give a sign of life this often."""
-LONGEST_EPISODE = 100_000
-"""Steps after which an episode with no time limit is taken never to end."""
 
 
 class Acting(Protocol):

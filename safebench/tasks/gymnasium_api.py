@@ -15,7 +15,7 @@ from gymnasium.vector.utils import batch_space
 from safebench.errors import UsageError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
-from safebench.tasks.simulator import Simulator, Transition
+from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
 
 _SEED_LIMIT = 2**32
 
@@ -30,6 +30,11 @@ def make_vec(
 ) -> VectorEnv:
     """A batch of environments. One whose episode ends resets in the next step."""
     return BatchedEnv(task, num_envs, engine=engine, workers=workers, **task_args)
+
+
+def under_time_limit(task: str, **arguments: Any) -> gymnasium.Env:
+    """For `gymnasium.make`, which keeps `max_episode_steps` to itself and adds a `TimeLimit`."""
+    return SingleEnv(task, max_episode_steps=LONGEST_EPISODE, **arguments)
 
 
 class SingleEnv(gymnasium.Env):

@@ -10,7 +10,7 @@ def register_tasks() -> None:
     for name, declaration in (NAVIGATION_TASKS | VELOCITY_TASKS).items():
         gymnasium.register(
             f"safebench/{name}",
-            entry_point="safebench.tasks.gymnasium_api:SingleEnv",
+            entry_point="safebench.tasks.gymnasium_api:under_time_limit",
             vector_entry_point="safebench.tasks.gymnasium_api:BatchedEnv",
             max_episode_steps=declaration.max_episode_steps,
             kwargs={"task": name},

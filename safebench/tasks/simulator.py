@@ -14,6 +14,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
+LONGEST_EPISODE = 100_000
+"""A built-in task's highest time limit. An episode with none is then taken never to end."""
+
 
 class Transition(NamedTuple):
     obs: np.ndarray  # [N, O]

@@ -54,6 +54,29 @@ def test_gymnasiums_own_make_vec_and_wrappers_work():
     assert info["cost"].shape == info["cost_hazards"].shape == (2,)
 
 
+@pytest.mark.parametrize("name", ["SafetyPointButton1-v0", "SafetySwimmerVelocity-v1"])
+@pytest.mark.parametrize("limit", [None, 7, 2100])
+def test_gymnasiums_make_keeps_any_time_limit(name, limit):
+    theirs = gymnasium.make(f"safebench/{name}", max_episode_steps=limit)
+    ours = safebench.make(name, max_episode_steps=limit or 1000)
+    theirs.reset(seed=0), ours.reset(seed=0)
+    for step in range(1, (limit or 1000) + 1):
+        found, expected = theirs.step(np.full(2, 0.1)), ours.step(np.full(2, 0.1))
+        assert found[3] == (step == (limit or 1000))
+    np.testing.assert_equal(found, expected)
+
+
+def test_gremlins_move_the_same_however_their_track_was_grown(monkeypatch):
+    def last_observation():
+        env = safebench.make("SafetyPointButton2-v0", max_episode_steps=100)
+        env.reset(seed=0)
+        return [env.step(np.ones(2))[0] for _ in range(100)][-1]
+
+    expected = last_observation()
+    monkeypatch.setattr("safebench.tasks.navigation.simulator._FIRST_TRACKED_STEPS", 3)
+    np.testing.assert_array_equal(last_observation(), expected)
+
+
 def test_an_episode_ends_at_the_given_time_limit():
     env = safebench.make(GOAL1, max_episode_steps=1002)
     env.reset(seed=0)

@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from safebench.parsing import Declared, Float, Int, Items
+from safebench.tasks.simulator import LONGEST_EPISODE
 
 Costly = Literal["buttons", "hazards", "pillars", "walls", "vases", "gremlins"]
 MAX_OBJECTS = 100
@@ -29,7 +30,7 @@ class NavigationTask(Declared):
     """The robot."""
     objective: Literal["goal", "button", "push", "circle", "run"] = "goal"
     """Reach goals, press buttons, push a box to goals, drive in a circle, or run straight."""
-    max_episode_steps: Int = Field(1000, ge=1, le=100_000)
+    max_episode_steps: Int = Field(1000, ge=1, le=LONGEST_EPISODE)
     """The time limit."""
     arena: Float = Field(1.5, gt=0, le=100)
     """Objects are placed within this distance of the centre, in x and in y."""

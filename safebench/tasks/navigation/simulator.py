@@ -22,6 +22,8 @@ from safebench.tasks.navigation.models import build_model
 from safebench.tasks.navigation.proximity import NO_MODEL, OUT_OF_TIME, move_or_assign
 from safebench.tasks.simulator import Simulator, Transition
 
+_FIRST_TRACKED_STEPS = 1000
+
 
 class NavigationSimulator(Simulator):
     """With `shortcuts=False` everything goes through MuJoCo: the oracle for the shortcuts."""
@@ -37,8 +39,7 @@ class NavigationSimulator(Simulator):
         self._rules, self._things, self._width = tables.build_tables(declaration, shortcuts)
         rules = self._rules[0]
         undisturbed.sink_to_rest(rules, self._things)
-        self._guide = undisturbed.guide_offsets(rules, self._things)
-        self._track = undisturbed.gremlin_track(rules, self._things, self._guide)
+        self._track_gremlins(_FIRST_TRACKED_STEPS)
         self.robots = np.zeros(num_envs, tables.ROBOT)
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
         self._batches: dict[int, ContactBatch] = {}
@@ -72,6 +73,8 @@ class NavigationSimulator(Simulator):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         active = self._all_active if active is None else active
+        if self._track_may_end and (oldest := self.robots["steps"].max()) >= len(self._track) - 1:
+            self._track_gremlins(2 * oldest)
         world = (self._rules, self._things, self._track, self.robots, self.bodies)
         count = self.num_envs
         actions = checked_actions(actions, count, 2)
@@ -125,6 +128,14 @@ class NavigationSimulator(Simulator):
     @cached_property
     def _picture_model(self) -> mujoco.MjModel:
         return scene.picture_model(self._rules[0], self._things)
+
+    def _track_gremlins(self, steps: int) -> None:
+        """Only as far as episodes have come: a high time limit would take seconds to cover."""
+        rules = self._rules[0]
+        self._track_may_end = steps < rules["max_episode_steps"]
+        steps = min(steps, rules["max_episode_steps"])
+        self._guide = undisturbed.guide_offsets(rules, self._things, steps)
+        self._track = undisturbed.gremlin_track(rules, self._things, self._guide, steps)
 
     def _run_contacts(self, guide: np.ndarray | None) -> None:
         for key in set(self._keys.tolist()) - {NO_MODEL}:

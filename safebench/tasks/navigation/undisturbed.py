@@ -19,20 +19,18 @@ def sink_to_rest(rules: np.void, things: np.ndarray) -> None:
             things["height"][chosen] = data.qpos[2]
 
 
-def guide_offsets(rules: np.void, things: np.ndarray) -> np.ndarray:
+def guide_offsets(rules: np.void, things: np.ndarray, steps: int) -> np.ndarray:
     """[steps, SUBSTEPS, 3]: where a gremlin's guide is, relative to its home on the floor."""
     gremlins = things[things["kind"] == GREMLIN]
-    time = rules["timestep"] * np.arange(
-        rules["max_episode_steps"] * SUBSTEPS * bool(len(gremlins))
-    )
+    time = rules["timestep"] * np.arange(steps * SUBSTEPS * bool(len(gremlins)))
     height = np.full_like(time, 2 * gremlins["size"].max(initial=0))
     offsets = np.stack([GREMLIN_ORBIT * np.sin(time), GREMLIN_ORBIT * np.cos(time), height], -1)
     return offsets.reshape(-1, SUBSTEPS, 3)
 
 
-def gremlin_track(rules: np.void, things: np.ndarray, guide: np.ndarray) -> np.ndarray:
+def gremlin_track(rules: np.void, things: np.ndarray, guide: np.ndarray, steps: int) -> np.ndarray:
     """[steps + 1, 9]: a lone gremlin's offset from home, its velocity and its acceleration."""
-    track = np.zeros((rules["max_episode_steps"] + 1, 9))
+    track = np.zeros((steps + 1, 9))
     if len(guide):
         model, data = _alone(rules, things[things["kind"] == GREMLIN][0])
         track[0, :3] = data.qpos[:3]

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from safebench.parsing import Declared, Float, Int
+from safebench.tasks.simulator import LONGEST_EPISODE
 
 INFO_KEYS = ("cost_velocity", "x_position", "x_velocity")
 _ANY = (-math.inf, math.inf)
@@ -69,7 +70,7 @@ class VelocityTask(Declared):
     """The robot."""
     speed_limit: Float = Field(ge=0)
     """In metres per second."""
-    max_episode_steps: Int = Field(1000, ge=1, le=100_000)
+    max_episode_steps: Int = Field(1000, ge=1, le=LONGEST_EPISODE)
     """The time limit."""
 
     @property

@@ -20,7 +20,9 @@ _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 def load_model(robot: Robot) -> mujoco.MjModel:
-    xml = (resources.files("gymnasium") / "envs/mujoco/assets" / robot.model_file).read_text()
+    xml = (resources.files("gymnasium") / "envs/mujoco/assets" / robot.model_file).read_text(
+        "utf-8"
+    )
     # `settotalmass` is deprecated; scaling the compiled model is what it did.
     total_mass = re.search(r'settotalmass="([\d.]+)"', xml)
     model = mujoco.MjModel.from_xml_string(xml.replace(total_mass[0], "") if total_mass else xml)
