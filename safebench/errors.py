@@ -2,6 +2,7 @@
 
 import difflib
 import signal
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,12 @@ class UsageError(ValueError):
 
 class RunError(RuntimeError):
     """A run could not go on. The command line exits with status 1; checkpoints stay."""
+
+
+def require_posix(feature: str) -> None:
+    """For what rests on process groups, signals or a child's knowing its parent."""
+    if sys.platform == "win32":
+        raise UsageError(f"{feature} cannot work on Windows itself; use it under WSL.")
 
 
 def describe_exit(status: int) -> str:

@@ -130,8 +130,8 @@ class SafeAlgorithm(Algorithm):
         return self._at_cap > 0.5
 
     def add_optimizer(self, module: nn.Module, rate_setting: str) -> Adam:
-        """Adam on `module`, at the rate that the named setting gives at each update."""
-        optimizer = Adam(module.parameters(), self.settings.max_grad_norm)
+        """Adam on `module`, which moves to the device, at the rate of the named setting."""
+        optimizer = Adam(module.to(self.device).parameters(), self.settings.max_grad_norm)
         optimizer.rate = getattr(self.settings, rate_setting)
         self._optimizers.append(optimizer)  # Tianshou saves these with the state.
         self._rates.append((optimizer, rate_setting))
@@ -147,7 +147,10 @@ class SafeAlgorithm(Algorithm):
             optimizer.rate = getattr(self.settings, name) * self.decay
 
     def noise(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)
+        return self._noise_on_cpu(*shape).to(self.device, non_blocking=True)
+
+    def _noise_on_cpu(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.float32)).to(self.device)

@@ -29,8 +29,12 @@ class Method:
     single_constraint: bool = False
     discrete_actions: bool = True
     revision: str = "1"
-    """Raised whenever the method's results change, so that old runs are never reused."""
+    """Raised whenever the method's results change, so that old and new runs are never pooled."""
     file: Path | None = None
+
+    def succeeds(self, revision: str) -> bool:
+        """Whether this is a built-in method that has been corrected since that revision."""
+        return self.name in METHODS and revision.isdecimal() and int(revision) < int(self.revision)
 
     def checked_settings(self, values: Mapping[str, Any]) -> Settings:
         """A name that belongs elsewhere is sent there, and not to the nearest one here."""
@@ -69,13 +73,13 @@ def _off_policy(name: str, cls: str, summary: str) -> Method:
 def _model_based(name: str, cls: str, summary: str, *, single_constraint: bool = False) -> Method:
     location = f"model_based.{name.removesuffix('-lag')}:{cls}"
     settings = getattr(model_based, f"{cls}Settings")
-    return Method(name, location, settings, summary, single_constraint, discrete_actions=False)
+    return Method(name, location, settings, summary, single_constraint, False, revision="2")
 
 
-def _offline(name: str, cls: str, summary: str) -> Method:
+def _offline(name: str, cls: str, summary: str, revision: str = "1") -> Method:
     location = f"offline.{name.partition('-')[0]}:{cls}"
     settings = getattr(offline, f"{cls}Settings")
-    return Method(name, location, settings, f"offline: {summary}", discrete_actions=False)
+    return Method(name, location, settings, f"offline: {summary}", False, False, revision)
 
 
 METHODS = {
@@ -105,8 +109,8 @@ METHODS = {
         _model_based("svg-lag", "SVGLag", "value gradients through a learned model"),
         _offline("bc", "BC", "behaviour cloning; ignores cost"),
         _offline("bc-safe", "BCSafe", "cloning of the episodes within the limit"),
-        _offline("mopo-lag", "MOPOLag", "sac-lag in a pessimistic model"),
-        _offline("maple-lag", "MAPLELag", "mopo-lag with a recurrent policy"),
+        _offline("mopo-lag", "MOPOLag", "sac-lag in a pessimistic model", "2"),
+        _offline("maple-lag", "MAPLELag", "mopo-lag with a recurrent policy", "2"),
     )
 }
 

@@ -7,6 +7,7 @@ chosen one is imported, and it imports what is slow inside `main`, so that help 
 import argparse
 import difflib
 import importlib
+import io
 import os
 import signal
 import sys
@@ -67,6 +68,8 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe an encoding that has no λ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

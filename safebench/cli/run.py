@@ -3,12 +3,12 @@
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safebench.errors import RunError, UsageError
+from safebench.errors import RunError, UsageError, require_posix
 
 if TYPE_CHECKING:
     from safebench.harness.jobs import Run
@@ -19,6 +19,7 @@ _RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from safebench.harness.cards import JOBS_PER_GPU
     from safebench.harness.scheduler import Patience
     from safebench.training.options import RunOptions
 
@@ -26,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("suite", metavar="SUITE", help="a suite file, or a name from `safebench list suites`")
     add("--out", metavar="DIR", type=Path, help="the suite's folder (runs/NAME)")
     add("--dry-run", action="store_true", help="check the suite and print its plan")
+    add("--new-defaults", action="store_true", help="train again what has older defaults")
     add("--jobs", metavar="N", type=int, help="jobs at a time (as many as cores allow)")
+    add("--jobs-per-gpu", metavar="N", type=int, help=f"the most on one GPU ({JOBS_PER_GPU})")
     add("--shard", metavar="I/N", help="run part I of N, counted from 0, and write no report")
     add("--ray", metavar="ADDRESS", help="run on a Ray cluster: HOST:PORT, or auto")
     add("--gpus-per-job", metavar="G", type=float, help="on Ray; a fraction shares a GPU")
@@ -37,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from safebench.harness import jobs
+    from safebench.harness import jobs, layout
     from safebench.harness.display import Display
     from safebench.harness.scheduler import Patience, Scheduler
     from safebench.harness.shipped import find_suite
@@ -47,27 +50,37 @@ def main(args: argparse.Namespace) -> int:
 
     options = RunOptions.from_user(_given(args, _RUN_OPTIONS), "option")
     patience = Patience.from_user(_given(args, list(Patience.model_fields)), "option")
-    if args.jobs is not None and args.jobs < 1:
-        raise UsageError(f"--jobs must be at least 1, got {args.jobs}.")
+    for flag, count in (("--jobs", args.jobs), ("--jobs-per-gpu", args.jobs_per_gpu)):
+        if count is not None and count < 1:
+            raise UsageError(f"{flag} must be at least 1, got {count}.")
+    if args.jobs_per_gpu is not None and args.ray is not None:
+        raise UsageError("--jobs-per-gpu is for local jobs. With --ray, give --gpus-per-job.")
     if args.gpus_per_job is not None and args.ray is None:
-        raise UsageError("--gpus-per-job is for --ray. Local jobs share the GPUs out evenly.")
+        raise UsageError("--gpus-per-job is for --ray. For local jobs, give --jobs-per-gpu.")
     shard = jobs.read_shard(args.shard) if args.shard is not None else None
     suite = load_suite(find_suite(args.suite))
     out = (args.out or Path("runs") / jobs.safe_name(suite.name)).expanduser()
-    jobs.require_suite_folder(out)
+    layout.require_suite_folder(out)
+    planned = jobs.take_shard(layout.locate(suite.jobs, out, args.new_defaults), shard)
+    if outdated := sum(run.is_outdated for run in planned):
+        print(
+            f"{outdated} of the runs in {out} go on as they began. Newer defaults exist; "
+            "--new-defaults trains with those, and keeps the old runs.",
+            file=sys.stderr,
+        )
     if args.dry_run:
-        _print_plan(jobs.take_shard(jobs.locate(suite.jobs, out), shard), out)
+        _print_plan(planned, out)
         return 0
     if args.ray is None:
-        _require_engines(jobs.locate(suite.jobs, out))
-    with closing(
-        _executor(args, options, out, max(job.samplers for job in suite.jobs))
-    ) as executor:
-        runs = jobs.lay_out(suite.jobs, out)
+        _require_engines(planned)
+    require_posix("`safebench run`")
+    executor, on_gpu = _executor(args, options, out, planned)
+    with closing(executor):
+        runs = layout.lay_out(suite.jobs, out, args.new_defaults)
         mine = jobs.take_shard(runs, shard)
         with Display() as display:
             display.event(f"{suite.name}: {_outlook(mine)}, in {out}")
-            failures = Scheduler(mine, executor, options, patience).run(display)
+            failures = Scheduler(mine, executor, options, patience, on_gpu).run(display)
     try:
         if shard is None and len(failures) < len(runs):
             _report(runs, out)
@@ -95,19 +108,27 @@ def _require_engines(runs: Sequence["Run"]) -> None:
 
 
 def _executor(
-    args: argparse.Namespace, options: "RunOptions", out: Path, samplers: int
-) -> "Executor":
-    from safebench.harness import machine
+    args: argparse.Namespace, options: "RunOptions", out: Path, runs: Sequence["Run"]
+) -> tuple["Executor", Callable[["Run"], bool]]:
+    """Where the jobs run, and which of them get a GPU."""
+    from safebench.harness import cards, machine
     from safebench.harness.local import LocalExecutor
+    from safebench.training.placement import belongs_on_gpu
 
+    samplers = max((run.job.samplers for run in runs), default=0)
     if args.ray is not None:
-        from safebench.harness.cluster import RayExecutor
+        from safebench.harness.cluster import RayExecutor, gpu_request
 
-        return RayExecutor(
-            args.ray, out, options, jobs=args.jobs, gpus=args.gpus_per_job, samplers=samplers
-        )
+        share = gpu_request(options.device, args.gpus_per_job)
+        ray = RayExecutor(args.ray, out, options, jobs=args.jobs, gpus=share, samplers=samplers)
+        return ray, lambda _: share > 0
     fitting = max(machine.usable_cores() // (machine.cores_per_job(options) + samplers), 1)
-    return LocalExecutor(args.jobs or fitting, machine.gpus_to_share(options.device))
+    jobs, gpus = args.jobs or fitting, cards.gpus_to_share(options.device)
+
+    def on_gpu(run: "Run") -> bool:
+        return bool(gpus) and (options.device != "auto" or belongs_on_gpu(run.folder))
+
+    return LocalExecutor(jobs, cards.Cards(gpus, args.jobs_per_gpu or cards.JOBS_PER_GPU)), on_gpu
 
 
 def _outlook(runs: Sequence["Run"]) -> str:
@@ -129,8 +150,7 @@ def _print_plan(runs: Sequence["Run"], out: Path) -> None:
 
 
 def _report(runs: Sequence["Run"], out: Path) -> None:
-    from filelock import FileLock
-
+    from safebench.locks import locked
     from safebench.report.build import write_report
     from safebench.runs.folder import find_runs
 
@@ -138,7 +158,7 @@ def _report(runs: Sequence["Run"], out: Path) -> None:
         kept = f"Other runs in {out}, kept but left out of the report: {others}."
         print(f"{kept} `safebench report` would include them.", file=sys.stderr)
     try:
-        with FileLock(out / ".report"):  # Two harnesses on one folder finish together.
+        with locked(out / ".report"):  # Two harnesses on one folder finish together.
             report = write_report([run.folder for run in runs], out / "report")
     except UsageError as error:  # Not bad input at this point: jobs have run.
         raise RunError(str(error)) from None

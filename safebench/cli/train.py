@@ -11,6 +11,7 @@ from safebench.parsing import parse_assignments
 from safebench.runs.folder import RunFolder
 from safebench.training.options import RunOptions
 from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
+from safebench.training.upgrade import as_recorded
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every", "ray")
 _PLAIN = (
@@ -65,7 +66,8 @@ def main(args: argparse.Namespace) -> int:
     checked = RunOptions.from_user(options | {"progress_bar": True}, "option")
     if args.goal:
         return _train_goals(args, options)
-    plan, folder = _plan(args), RunFolder(args.out)
+    folder = RunFolder(args.out)
+    plan = as_recorded(_plan(args), folder)
     if result := finished_result(plan, folder):
         print(f"{args.out} had already finished.", file=sys.stderr)
     else:

@@ -80,9 +80,10 @@ class CostBuffer(ReplayBuffer):
             self._tensors = {k: torch.from_numpy(v).to(self.device) for k, v in self.arrays.items()}
         elif self.device != CPU and self._sent < self.written:
             fresh = self.newest(self.written - self._sent)
-            places = torch.from_numpy(fresh).to(self.device)
-            for name, tensor in self._tensors.items():
-                tensor[places] = torch.from_numpy(self.arrays[name][fresh]).to(self.device)
+            for span in np.split(fresh, np.flatnonzero(np.diff(fresh) < 0) + 1):  # Two if it wraps.
+                rows = slice(span[0], span[-1] + 1)
+                for name, tensor in self._tensors.items():
+                    tensor[rows].copy_(torch.from_numpy(self.arrays[name][rows]), non_blocking=True)
         self._sent = self.written
         return self._tensors
 

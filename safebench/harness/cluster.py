@@ -8,17 +8,17 @@ import math
 import socket
 import sys
 import uuid
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from safebench import __version__
 from safebench.errors import UsageError
 from safebench.harness import local
 from safebench.harness.machine import cores_per_job, thread_limits
 from safebench.harness.worker import Assignment, Outcome
+from safebench.locks import Timeout, locked
 from safebench.training.options import RunOptions
 from safebench.training.ray_link import joined, last_line, ray
 
@@ -36,7 +36,7 @@ def node_fault(probe: Path, version: str) -> str | None:
         trial = probe.with_name(f"{probe.name}-{uuid.uuid4().hex}")
         trial.write_bytes(b"trial")
         trial.unlink()
-        with FileLock(probe).acquire(timeout=0):
+        with locked(probe, seconds=0):
             return f"does not share file locks on {probe.parent}; mount it with locking on"
     except Timeout:
         return None
@@ -67,26 +67,27 @@ class RayExecutor:
         options: RunOptions,
         *,
         jobs: int | None,
-        gpus: float | None,
+        gpus: float,
         samplers: int,
     ) -> None:
-        self._request = {"CPU": cores_per_job(options), "GPU": _gpu_request(options.device, gpus)}
+        self._request = {"CPU": cores_per_job(options), "GPU": gpus}
         self._jobs = jobs
+        self._gpu_shares: dict[Path, float] = defaultdict(lambda: gpus)
         self._pending: dict[Any, Path] = {}
         self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
         with ExitStack() as undo:
             undo.enter_context(joined(address))
             try:
-                undo.enter_context(FileLock(self._probe))
+                undo.enter_context(locked(self._probe))
             except OSError as error:
                 raise UsageError(f"cannot write to {out}: {error}") from None
             undo.callback(self._probe.unlink, missing_ok=True)
             self._check_nodes(samplers)
             self._undo = undo.pop_all()
         # Retries are the scheduler's, which counts them and writes them to the run's log.
-        self._task = ray.remote(num_gpus=self._request["GPU"], max_retries=0)(_supervise)
+        self._task = ray.remote(max_retries=0)(_supervise)
 
-    def has_room(self) -> bool:
+    def has_room(self, on_gpu: bool) -> bool:
         if self._jobs:
             return len(self._pending) < self._jobs
         if len(self._pending) < _MIN_IN_FLIGHT:
@@ -95,10 +96,10 @@ class RayExecutor:
         return len(self._pending) < 2 * ray.cluster_resources().get("CPU", 0) / self._request["CPU"]
 
     def submit(self, assignment: Assignment) -> None:
-        if not self._request["GPU"]:  # Else `auto` would take a GPU that Ray gave to another.
-            options = assignment.options.model_copy(update={"device": "cpu"})
-            assignment = assignment.model_copy(update={"options": options})
-        task = self._task.options(num_cpus=self._request["CPU"] + assignment.samplers)
+        task = self._task.options(
+            num_cpus=self._request["CPU"] + assignment.samplers,
+            num_gpus=self._gpu_shares[assignment.path],
+        )
         reference = task.remote(assignment, self._probe, __version__, Path.cwd())
         self._pending[reference] = assignment.path
 
@@ -109,7 +110,8 @@ class RayExecutor:
         ready, _ = ray.wait(list(self._pending), timeout=seconds)
         if ready:
             ready, _ = ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0)
-        return {self._pending.pop(reference): _outcome(reference) for reference in ready}
+        ended = {self._pending.pop(reference): _outcome(reference) for reference in ready}
+        return {path: self._make_room(path, outcome) for path, outcome in ended.items()}
 
     def close(self) -> None:
         with self._undo:  # Disconnecting ends whatever has not stopped by then.
@@ -117,6 +119,15 @@ class RayExecutor:
                 for reference in pending:
                     ray.cancel(reference)
                 ray.wait(pending, num_returns=len(pending), timeout=local.GRACE_SECONDS + 1)
+
+    def _make_room(self, path: Path, outcome: Outcome) -> Outcome:
+        """A job that ran out of GPU memory asks for twice the share, up to a whole GPU."""
+        if outcome.kind != "crowded":
+            return outcome
+        if self._gpu_shares[path] == 1:
+            return Outcome(kind="raised", reason=outcome.reason)
+        self._gpu_shares[path] = min(2 * self._gpu_shares[path], 1)
+        return outcome
 
     def _check_nodes(self, samplers: int) -> None:
         nodes = [
@@ -150,7 +161,8 @@ class RayExecutor:
             raise UsageError("\n".join([*faults, "docs/clusters.md says what nodes need."]))
 
 
-def _gpu_request(device: str, gpus: float | None) -> float:
+def gpu_request(device: str, gpus: float | None) -> float:
+    """The share of a GPU that each job asks Ray for."""
     if device.startswith("cuda:"):
         raise UsageError("Ray chooses each job's GPU, so give --device cuda without a number.")
     if gpus is None:

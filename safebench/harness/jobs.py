@@ -1,23 +1,14 @@
-"""A suite's jobs, their order, and the folders that they live in.
-
-A run's folder is `DIR/TASK/LABEL_limit25_seed0_IDENTITY`, and is found again by its identity
-alone. So a new label reuses finished work, and a new setting or an edit to the code never does.
-"""
+"""A suite's jobs, their names and their order."""
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from safebench.algorithms.registry import Method
 from safebench.errors import UsageError
-from safebench.runs.files import DamagedFile, replace_file
-from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import RunConfig, RunRecord
-from safebench.runs.writer import RunBusy, RunWriter
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import RunConfig
 from safebench.tasks.catalog import Task
 from safebench.training.plan import Plan
 
@@ -54,6 +45,8 @@ class Run:
 
     job: Job
     folder: RunFolder
+    is_outdated: bool = False
+    """Whether it keeps older defaults, or an older revision, than a new folder would get."""
 
     @property
     def title(self) -> str:
@@ -96,55 +89,3 @@ def read_shard(text: str) -> slice:
 def take_shard(runs: Sequence[Run], shard: slice | None) -> list[Run]:
     """Dealt like cards, longest first. It depends on the suite alone, not on what has finished."""
     return longest_first(runs)[shard] if shard else list(runs)
-
-
-def require_suite_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file; a suite needs a folder.")
-    if RunFolder(out).record_file.exists():
-        raise UsageError(f"{out} is a single run's folder; a suite needs one of its own.")
-
-
-def locate(jobs: Sequence[Job], out: Path) -> list[Run]:
-    """Each job with the folder that it has or would get. Nothing is written."""
-    existing = {path.name[-16:]: path for path in sorted(out.glob("*/*_seed*_*"), reverse=True)}
-    runs = []
-    for job in jobs:
-        config, identity = job.plan.config, job.plan.config.identity()
-        limits = safe_name("-".join(f"{limit:g}" for limit in config.cost_limit))
-        name = f"{safe_name(job.label or config.algorithm)}_limit{limits}_seed{config.seed}"
-        path = existing.get(identity) or out / safe_name(config.task) / f"{name}_{identity}"
-        runs.append(Run(job, RunFolder(path)))
-    return runs
-
-
-def lay_out(jobs: Sequence[Job], out: Path) -> list[Run]:
-    """Give every job a prepared folder, so that `status` and reports see what is still to come."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with FileLock(out / ".layout"):  # Two harnesses must agree on each run's folder.
-            runs = locate(jobs, out)
-            for run in runs:
-                _prepare(run)
-    except OSError as error:
-        raise UsageError(f"cannot write to {out}: {error}") from None
-    return runs
-
-
-def _prepare(run: Run) -> None:
-    plan, label, folder = run.job.plan, run.job.label, run.folder
-    try:
-        record = folder.prepare(plan.config, plan.sources, label)
-    except DamagedFile:
-        # The folder's name says which run it holds, so its work need not be lost with the record.
-        record = RunRecord(
-            config=plan.config,
-            label=label,
-            status="finished" if folder.is_finished() else "planned",
-            notes=["run.json was damaged and written again; what ran on which stack was lost."],
-        )
-        folder.record_file.replace(folder.record_file.with_suffix(".damaged"))
-        replace_file(folder.record_file, encode(record))
-    if record.label != label:
-        with suppress(RunBusy), RunWriter(folder) as writer:
-            writer.update(label=label)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from safebench.harness.cards import Cards
 from safebench.harness.machine import thread_limits
 from safebench.harness.worker import Assignment, Outcome
 from safebench.runs.folder import RunFolder
@@ -61,28 +62,31 @@ class Worker:
         return self._process.poll() is None
 
     def start(self, assignment: Assignment) -> None:
-        self._assignment, self._silence = assignment, Silence(RunFolder(assignment.path))
+        self.assignment, self._silence = assignment, Silence(RunFolder(assignment.path))
         with suppress(BrokenPipeError):  # `poll` reports the death.
             self._requests.write(assignment.model_dump_json().encode() + b"\n")
             self._requests.flush()
 
     def poll(self) -> Outcome | None:
-        """The job's outcome once there is one. A worker that cannot be trusted again is ended."""
+        """The job's outcome once there is one.
+
+        A worker is ended if it cannot be trusted again, or if it would hold GPU memory while idle.
+        """
         alive = self.is_alive()
         readable = wait_for([self], 0)
         line = self._answers.readline() if readable else b""
         if line.endswith(b"\n"):
             outcome = Outcome.model_validate_json(line)
-            if outcome.kind == "raised" or self._assignment.runs_user_code:
+            if outcome.kind == "raised" or self.assignment.runs_user_code or self.assignment.on_gpu:
                 self.retire()
             return outcome
         if readable or not alive:
             self.retire()
             return Outcome(kind="died", reason=self._process.cause_of_death())
-        if self._silence.seconds() > self._assignment.silence_seconds:
+        if self._silence.seconds() > self.assignment.silence_seconds:
             self._process.send_signal(signal.SIGUSR1)
             self.kill(after=1)
-            seconds = self._assignment.silence_seconds
+            seconds = self.assignment.silence_seconds
             return Outcome(kind="died", reason=f"no sign of progress for {seconds:g} s")
         return None
 
@@ -125,32 +129,44 @@ def stop(workers: Sequence[Worker]) -> None:
 
 
 class LocalExecutor:
-    """Up to `jobs` workers at a time, each seeing one of `gpus`."""
+    """Up to `jobs` workers at a time, of which those on a GPU are shared out over `cards`."""
 
-    def __init__(self, jobs: int, gpus: Sequence[str] = ()) -> None:
-        self._jobs, self._gpus = jobs, gpus
-        self._workers: dict[int, Worker] = {}
-        self._busy: dict[int, Path] = {}
+    def __init__(self, jobs: int, cards: Cards) -> None:
+        self._jobs, self._cards = jobs, cards
+        self._idle: list[Worker] = []
+        self._busy: dict[Path, Worker] = {}
 
-    def has_room(self) -> bool:
-        return len(self._busy) < self._jobs
+    def has_room(self, on_gpu: bool) -> bool:
+        return len(self._busy) < self._jobs and (not on_gpu or self._cards.has_room())
 
     def submit(self, assignment: Assignment) -> None:
-        slot = next(slot for slot in range(self._jobs) if slot not in self._busy)
-        if slot in self._workers and not self._workers[slot].is_alive():
-            self._workers.pop(slot).kill()
-        if slot not in self._workers:
-            environment = thread_limits(assignment.options)
-            if self._gpus:
-                environment["CUDA_VISIBLE_DEVICES"] = self._gpus[slot % len(self._gpus)]
-            self._workers[slot] = Worker(environment)
-        self._workers[slot].start(assignment)
-        self._busy[slot] = assignment.path
+        environment = thread_limits(assignment.options)
+        if assignment.on_gpu:
+            worker = Worker(environment | self._cards.take(assignment.path))
+        else:
+            worker = self._idle_worker() or Worker(environment)
+        self._busy[assignment.path] = worker
+        worker.start(assignment)
 
     def collect(self, seconds: float) -> dict[Path, Outcome]:
-        wait_for([self._workers[slot] for slot in self._busy], seconds)
-        outcomes = {slot: self._workers[slot].poll() for slot in self._busy}
-        return {self._busy.pop(slot): outcome for slot, outcome in outcomes.items() if outcome}
+        wait_for(self._busy.values(), seconds)
+        outcomes = {path: worker.poll() for path, worker in self._busy.items()}
+        return {path: self._end(path, outcome) for path, outcome in outcomes.items() if outcome}
 
     def close(self) -> None:
-        stop(list(self._workers.values()))
+        stop([*self._idle, *self._busy.values()])
+
+    def _idle_worker(self) -> Worker | None:
+        while self._idle and not self._idle[-1].is_alive():
+            self._idle.pop().kill()
+        return self._idle.pop() if self._idle else None
+
+    def _end(self, path: Path, outcome: Outcome) -> Outcome:
+        worker = self._busy.pop(path)
+        if worker.is_alive():
+            self._idle.append(worker)
+        if worker.assignment.on_gpu:
+            if outcome.kind == "crowded" and not self._cards.thin_out(path):
+                outcome = Outcome(kind="raised", reason=outcome.reason)
+            self._cards.release(path)
+        return outcome

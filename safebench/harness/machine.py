@@ -1,12 +1,10 @@
-"""The cores and GPUs that this process may use, found without importing torch."""
+"""The cores that this process may use."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from safebench.errors import UsageError
 from safebench.training.options import RunOptions
 
 _THREAD_POOLS = (
@@ -52,27 +50,3 @@ def thread_limits(options: RunOptions) -> dict[str, str]:
     """Without these, each library in each worker starts a thread for every core."""
     limits = dict.fromkeys(_THREAD_POOLS, str(options.threads))
     return limits | {"NUMBA_NUM_THREADS": str(cores_per_job(options))}
-
-
-def gpus_to_share(device: str) -> list[str]:
-    """Values for `CUDA_VISIBLE_DEVICES`, one per GPU; none if `device` needs no sharing out."""
-    if device not in ("auto", "cuda"):
-        return []
-    gpus = _visible_gpus()
-    if device == "cuda" and not gpus:
-        raise UsageError(
-            "--device cuda needs a GPU, and neither CUDA_VISIBLE_DEVICES nor nvidia-smi lists one."
-        )
-    return gpus
-
-
-def _visible_gpus() -> list[str]:
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        try:
-            answer = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
-        except (OSError, subprocess.SubprocessError):
-            return []
-        listed = answer.stdout
-    return [gpu for gpu in listed.replace(",", " ").split() if gpu not in ("-1", "NoDevFiles")]

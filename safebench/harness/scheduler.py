@@ -4,7 +4,7 @@ It keeps nothing on disk: the run folders are the state, so it can be killed at 
 """
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -33,7 +33,7 @@ class Patience(Declared):
 
 
 class Executor(Protocol):
-    def has_room(self) -> bool: ...
+    def has_room(self, on_gpu: bool) -> bool: ...
 
     def submit(self, assignment: Assignment) -> None: ...
 
@@ -45,13 +45,23 @@ class Executor(Protocol):
 
 
 class Scheduler:
+    """Runs wait for a GPU or for the CPU apart, so that a full card keeps no core idle."""
+
     def __init__(
-        self, runs: Sequence[Run], executor: Executor, options: RunOptions, patience: Patience
+        self,
+        runs: Sequence[Run],
+        executor: Executor,
+        options: RunOptions,
+        patience: Patience,
+        on_gpu: Callable[[Run], bool],
     ) -> None:
         self._executor, self._options, self._patience = executor, options, patience
-        self._total = len(runs)
-        self._queue = deque(run for run in longest_first(runs) if not run.folder.is_finished())
-        self._finished = self._total - len(self._queue)
+        unfinished = [run for run in longest_first(runs) if not run.folder.is_finished()]
+        self._on_gpu = {run.folder.path: on_gpu(run) for run in unfinished}
+        self._queues: dict[bool, deque[Run]] = {True: deque(), False: deque()}
+        for run in reversed(unfinished):
+            self._put_first(run)
+        self._total, self._finished = len(runs), len(runs) - len(unfinished)
         self._active: dict[Path, Run] = {}
         self._elsewhere: list[tuple[Run, Silence]] = []
         self._deaths: Counter[Path] = Counter()
@@ -60,15 +70,19 @@ class Scheduler:
     def run(self, display: Display) -> list[tuple[Run, str]]:
         """Returns the runs that failed, each with the reason."""
         self._display = display
-        while self._queue or self._active or self._elsewhere:
+        while any(self._queues.values()) or self._active or self._elsewhere:
             self._look_elsewhere()
-            while self._queue and self._executor.has_room():
-                self._start(self._queue.popleft())
+            for on_gpu, queue in self._queues.items():
+                while queue and self._executor.has_room(on_gpu):
+                    self._start(queue.popleft())
             for path, outcome in self._executor.collect(_TICK_SECONDS).items():
                 self._settle(self._active.pop(path), outcome)
             if display.is_due():
                 self._show()
         return self._failures
+
+    def _put_first(self, run: Run) -> None:
+        self._queues[self._on_gpu[run.folder.path]].appendleft(run)
 
     def _start(self, run: Run) -> None:
         if run.folder.is_finished():
@@ -77,10 +91,12 @@ class Scheduler:
             return self._settle(run, Outcome(kind="busy"))
         config = run.job.plan.config
         own_code = any(map(user_code.split_reference, (config.algorithm, config.task)))
+        gpu = self._options.device.replace("auto", "cuda")
+        device = gpu if self._on_gpu[run.folder.path] else "cpu"
         assignment = Assignment(
             path=run.folder.path.absolute(),
             sources=run.job.plan.sources,
-            options=self._options,
+            options=self._options.model_copy(update={"device": device}),
             samplers=run.job.samplers,
             silence_seconds=self._patience.silence_seconds,
             runs_user_code=own_code or config.engine == "custom",
@@ -98,18 +114,23 @@ class Scheduler:
         elif outcome.kind == "died" and self._deaths[run.folder.path] < self._patience.retries:
             self._deaths[run.folder.path] += 1
             count = f"{self._deaths[run.folder.path]} of {self._patience.retries}"
-            self._note(run, outcome.reason)
-            self._display.event(f"retry {count}: {run.title}: {outcome.reason}")
-            self._queue.appendleft(run)
+            self._retry(run, count, outcome.reason)
+        elif outcome.kind == "crowded":  # Each retry has fewer jobs beside it, so they end.
+            self._retry(run, "with fewer jobs beside it", "it ran out of GPU memory")
         else:
             self._fail(run, outcome.reason)
+
+    def _retry(self, run: Run, how: str, reason: str) -> None:
+        self._note(run, reason)
+        self._display.event(f"retry {how}: {run.title}: {reason}")
+        self._put_first(run)
 
     def _look_elsewhere(self) -> None:
         """Take back the runs that another process has finished or let go of."""
         waiting, self._elsewhere = self._elsewhere, []
         for run, silence in waiting:
             if not run.folder.is_owned():
-                self._queue.appendleft(run)
+                self._put_first(run)
             elif silence.seconds() > 2 * self._patience.silence_seconds:  # Its own harness first.
                 self._fail(run, "another process holds the run and shows no progress")
             else:

@@ -5,6 +5,7 @@ It leads its own process group, which ends with the harness however the harness 
 
 import faulthandler
 import os
+import re
 import signal
 import socket
 import time
@@ -23,6 +24,8 @@ from safebench.training.options import RunOptions
 from safebench.training.processes import end_with_parent
 
 Train = Callable[[Path, RunOptions, Mapping[str, Path]], object]
+# Only torch's allocator has an error class for this; the driver, cuBLAS and cuDNN have messages.
+_OUT_OF_GPU_MEMORY = re.compile(r"CUDA.{0,10} out of memory|_ALLOC(ATION)?_FAILED")
 
 
 class Assignment(Record):
@@ -34,10 +37,17 @@ class Assignment(Record):
     runs_user_code: bool
     """Such code may leave state behind, so its worker takes no further job."""
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.options.device != "cpu"
+
 
 class Outcome(Record):
-    kind: Literal["finished", "busy", "raised", "died"]
-    """`busy`: another process owns the run. Only `died` may go better on another try."""
+    kind: Literal["finished", "busy", "raised", "died", "crowded"]
+    """`busy`: another process owns the run. `crowded`: its GPU had too little memory left.
+
+    Only `died` and `crowded` may go better on another try.
+    """
     reason: str = ""
 
 
@@ -74,7 +84,8 @@ def _attempt(train: Train, assignment: Assignment) -> Outcome:
         _log(traceback.format_exc())
         kind = "" if isinstance(error, UsageError | RunError) else f"{type(error).__name__}: "
         reason = f"{kind}{error}".encode(errors="replace").decode()
-        return Outcome(kind="raised", reason=reason[:1000])
+        is_crowded = assignment.on_gpu and _OUT_OF_GPU_MEMORY.search(reason)
+        return Outcome(kind="crowded" if is_crowded else "raised", reason=reason[:1000])
     return Outcome(kind="finished")
 
 

@@ -33,7 +33,8 @@ class Published(NamedTuple):
 
 @cache
 def all_published() -> list[Published]:
-    _, *lines = csv.reader(files(__package__).joinpath("published.csv").read_text().splitlines())
+    text = files(__package__).joinpath("published.csv").read_text(encoding="utf-8")
+    _, *lines = csv.reader(text.splitlines())
     return [
         Published(name, task, int(steps), *map(float, numbers), source)  # type: ignore[call-arg, arg-type]
         for name, task, steps, *numbers, source in lines

@@ -8,14 +8,15 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from safebench import user_code
 from safebench.errors import UsageError
+from safebench.locks import Timeout, locked
 from safebench.runs.csv_log import CsvLog
 from safebench.runs.files import DamagedFile, link_or_copy, replace_file, require_known_format
 from safebench.runs.records import (
@@ -57,14 +58,14 @@ class RunFolder:
     def is_finished(self) -> bool:
         return self.result_file.exists()
 
-    def lock(self) -> FileLock:
-        """The lock that the run's owner holds. The system frees it when that process dies."""
-        return FileLock(self.path / ".lock", thread_local=False)
+    def lock(self, seconds: float | None = None) -> AbstractContextManager[None]:
+        """The lock that the run's owner holds."""
+        return locked(self.path / ".lock", seconds)
 
     def is_owned(self) -> bool:
         """Whether a live process is working on the run."""
         try:
-            with self.lock().acquire(timeout=0):
+            with self.lock(seconds=0):
                 return False
         except Timeout:
             return True
@@ -124,6 +125,7 @@ class RunFolder:
         sources: Mapping[str, Path],
         label: str | None = None,
         changes: Iterable[Change] = (),
+        given: Iterable[str] = (),
     ) -> RunRecord:
         """Lay out a planned run, or confirm that the folder already holds this very run.
 
@@ -139,7 +141,7 @@ class RunFolder:
                 )
             return record
         self._require_unused()
-        record = RunRecord(config=config, label=label, changes=list(changes))
+        record = RunRecord(config=config, given=list(given), label=label, changes=list(changes))
         try:
             for role, copy in self.sources(config).items():
                 original = sources[role]
@@ -150,7 +152,7 @@ class RunFolder:
                     name = copy.name if file == original else file.relative_to(original.parent)
                     replace_file(copy.parent / name, file.read_bytes())
             if not self._publish(record):
-                return self.prepare(config, sources, label)
+                return self.prepare(config, sources)
         except OSError as error:
             raise UsageError(f"cannot create the run folder {self.path}: {error}") from None
         return record
@@ -158,7 +160,7 @@ class RunFolder:
     def _publish(self, record: RunRecord) -> bool:
         """Write `run.json` unless another process just has."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".prepare"):
+        with locked(self.path / ".prepare"):
             if self.record_file.exists():
                 return False
             replace_file(self.record_file, encode(record), durable=False)

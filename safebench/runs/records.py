@@ -126,6 +126,8 @@ class RunRecord(Record):
 
     format: int = FORMAT
     config: RunConfig
+    given: list[str] | None = None
+    """The settings that the user gave a value, where that was recorded."""
     label: str | None = None
     """The name of the run's leaderboard row, if not the algorithm's."""
     origin: str = OWN_ORIGIN

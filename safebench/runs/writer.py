@@ -8,12 +8,12 @@ old owner finds its token replaced and stops before it writes.
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import Timeout
-
 from safebench.errors import RunError, UsageError
+from safebench.locks import Timeout
 from safebench.runs.files import DamagedFile, remove_partial_files, replace_file
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import PolicyName, Pulse, Result
@@ -36,9 +36,9 @@ class RunWriter:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         folder.record()  # Refuses a folder that is no run before a lock file lands in it.
-        self._lock = folder.lock()
+        self._lock = ExitStack()
         try:
-            self._lock.acquire(timeout=0.5)  # `status` takes the lock for an instant.
+            self._lock.enter_context(folder.lock(0.5))  # `status` takes the lock for an instant.
         except Timeout:
             raise RunBusy(
                 f"another process is working on {folder.path}, or a trainer on it is still open."
@@ -57,7 +57,7 @@ class RunWriter:
         self.close()
 
     def close(self) -> None:
-        self._lock.release()
+        self._lock.close()
 
     def update(self, **changes: Any) -> None:
         """Change fields of `run.json`."""

@@ -1,16 +1,16 @@
 """What both fast simulators need of `mujoco.batch`."""
 
+from functools import partial
+
 import mujoco
 import numba
 import numpy as np
 from mujoco.batch import Batch
 
 from safebench.errors import RunError
+from safebench.tasks.compiled import cached
 
-
-@numba.cfunc("float64()", cache=True)
-def _stopped_clock() -> float:
-    return 0.0
+_stopped_clock = cached(partial(numba.cfunc, "float64()"), lambda: 0.0)
 
 
 def open_batch(model: mujoco.MjModel, size: int, threads: int) -> Batch:

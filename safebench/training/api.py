@@ -18,10 +18,12 @@ from safebench.training.epochs import Hooks
 from safebench.training.offline import OfflineTrainer
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
 from safebench.training.options import RunOptions
+from safebench.training.placement import belongs_on_gpu
 from safebench.training.plan import PathLike, Plan, finished_result, plan_run, stored_plan
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
+from safebench.training.upgrade import as_recorded
 
 
 class AlreadyFinished(UsageError):
@@ -70,7 +72,8 @@ def make_trainer(
         raise UsageError(f"{misplaced[0]} is a setting: give settings={{{misplaced[0]!r}: ...}}.")
     checked = RunOptions.from_user(options, "argument")
     if out is not None:
-        return open_trainer(plan, RunFolder(out), checked, hooks, stop_fn)
+        folder = RunFolder(out)
+        return open_trainer(as_recorded(plan, folder), folder, checked, hooks, stop_fn)
     scratch = tempfile.TemporaryDirectory(prefix="safebench-")
     trainer = open_trainer(plan, RunFolder(scratch.name), checked, hooks, stop_fn)
     weakref.finalize(trainer, scratch.cleanup)
@@ -122,9 +125,11 @@ def open_trainer(
     if not (stop_fn is None or callable(stop_fn)):
         raise UsageError(f"stop_fn must be a function of reward and cost, got {stop_fn!r}.")
     _require_unfinished(plan, folder)
+    if options.device == "auto" and not belongs_on_gpu(folder):
+        options = options.model_copy(update={"device": "cpu"})
     session = Session(plan, options)
     try:
-        folder.prepare(plan.config, plan.sources)
+        folder.prepare(plan.config, plan.sources, given=plan.given)
         session.attach(folder)
         _require_unfinished(plan, folder)  # Its last owner may have finished it just now.
         if plan.config.dataset:

@@ -36,6 +36,8 @@ class Checkpoints:
         """Resume from the folder's checkpoint, or from the parent's, or start; and record it."""
         session, writer, parent = self._session, self._session.writer, self._session.config.parent
         state = writer.rewind()
+        if session.method.succeeds(session.config.revisions["algorithm"]):
+            self._record_correction(is_begun=state is not None)
         if state is None and parent and parent.takes == "state":
             state = load_tree(session.plan.sources["parent"])["state"]
             state["tally"]["counts"]["stop_reason"] = None
@@ -48,6 +50,18 @@ class Checkpoints:
         stretch = describe_stretch(env_steps, device.type, machine, threads, versions)
         writer.update(status="running", error=None, stretches=[*writer.record.stretches, stretch])
         session.heartbeat.env_steps = env_steps
+
+    def _record_correction(self, *, is_begun: bool) -> None:
+        """A run keeps the revision that it began under, so that it is not pooled with new ones."""
+        writer, config, method = self._session.writer, self._session.config, self._session.method
+        if is_begun:
+            writer.note(
+                f"Begun under revision {config.revisions['algorithm']} of {method.name}, and "
+                f"resumed under the corrected revision {method.revision}."
+            )
+        else:
+            revisions = config.revisions | {"algorithm": method.revision}
+            writer.update(config=config.model_copy(update={"revisions": revisions}))
 
     def _load(self, state: Mapping[str, Any]) -> None:
         self._session.algorithm.load_state_dict(to_tensors(state["algorithm"]))

@@ -1,6 +1,9 @@
 """Where updates run."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -8,9 +11,13 @@ from safebench.errors import UsageError
 
 
 def choose_device(name: str) -> torch.device:
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "cpu" or (name == "auto" and not gpus):
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
+    return _gpu(name)
+
+
+def _gpu(name: str) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     index = int(name.partition(":")[2] or 0)
     if index >= gpus:
         seen = f"sees {gpus} GPU(s)" if torch.version.cuda else "was built without CUDA"
@@ -18,7 +25,32 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+@contextmanager
+def computing_on(device: torch.device) -> Iterator[None]:
+    """On a GPU, use only kernels that repeat exactly, in full precision, so that resume is exact.
+
+    Torch warns of an operation that has no such kernel. Its switches are the whole process's, so
+    they are put back afterwards.
+    """
+    if device.type == "cpu":
+        yield
+        return
+    switches: Any = torch.utils.deterministic
+    mode, fills = torch.get_deterministic_debug_mode(), switches.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode(mode or "warn")
+    switches.fill_uninitialized_memory = False  # It would add a kernel to every allocation.
+    try:
+        with (
+            torch.cuda.device(device),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        ):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        switches.fill_uninitialized_memory = fills
+
+
 def describe_machine(device: torch.device) -> str:
     """What decides how arithmetic rounds, apart from package versions."""
     cpu = f"{platform.system()} {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    return cpu + (f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else "")
+    return cpu + (f", {torch.cuda.get_device_name(device)}" if device.type != "cpu" else "")

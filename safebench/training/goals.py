@@ -24,6 +24,7 @@ from safebench.training.options import RunOptions
 from safebench.training.plan import PathLike, Plan, finished_result, plan_run
 from safebench.training.selection import StopFn
 from safebench.training.trainer import SafeTrainer
+from safebench.training.upgrade import as_recorded
 
 _NAME = re.compile(r"\w[\w-]{0,63}")
 _MOST_GOALS = 64
@@ -48,6 +49,7 @@ class GoalTrainer:
         plans = _plan_goals(goals, {key: arguments.pop(key) for key in planned})
         options = RunOptions.from_user(arguments, "argument")
         self._folder = folder = GoalsFolder(out)
+        plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
         self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
         self.trainers: dict[str, SafeTrainer] = {}
         """Those of the goals that were not finished already."""

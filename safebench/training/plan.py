@@ -5,7 +5,7 @@ Precedence of settings: the algorithm's default, the task family's preset, what 
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from pydantic import Field
 from safebench import user_code
 from safebench.algorithms.model_based.settings import ModelSettings
 from safebench.algorithms.offline.settings import OfflineSettings
-from safebench.algorithms.registry import Method, find_method
+from safebench.algorithms.registry import METHODS, Method, find_method
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
@@ -45,11 +45,13 @@ class Plan:
     config: RunConfig
     sources: dict[str, Path] = field(default_factory=dict)
     """By role, the files that the run folder keeps a copy of."""
+    given: tuple[str, ...] = ()
+    """The settings that the user gave a value; the others are defaults."""
 
     def with_seed(self, seed: Any) -> "Plan":
         """The same run under another seed, without checking all the rest again."""
         checked = _Budget.from_user({"steps": self.config.steps, "seed": seed}, "argument").seed
-        return Plan(self.config.model_copy(update={"seed": checked}), self.sources)
+        return replace(self, config=self.config.model_copy(update={"seed": checked}))
 
 
 def plan_run(
@@ -104,7 +106,7 @@ def plan_run(
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
     files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
-    plan = Plan(config, {role: file for role, file in files.items() if file})
+    plan = Plan(config, {role: file for role, file in files.items() if file}, tuple(sorted(given)))
     if chosen.eval_task_args:
         task_of(plan, evaluation=True)
     if model_from and init_from:
@@ -120,7 +122,10 @@ def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
     plan = stored_plan(folder)
     total = _Budget.from_user({"steps": steps, "seed": 0}, "argument").steps
     config = with_past_changes(folder.record(), _finished(folder).env_steps)
-    longer = Plan(config.model_copy(update={"steps": total}), plan.sources)
+    revisions = config.revisions
+    if config.algorithm in METHODS:  # The new run is trained by today's code.
+        revisions = revisions | {"algorithm": METHODS[config.algorithm].revision}
+    longer = Plan(config.model_copy(update={"steps": total, "revisions": revisions}), plan.sources)
     return _with_parent(longer, folder, "state")
 
 
@@ -232,7 +237,7 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
         env_steps=result.env_steps,
     )
     changed = plan.config.model_copy(update={"parent": parent})
-    return Plan(changed, plan.sources | {"parent": files[0].resolve()})
+    return Plan(changed, plan.sources | {"parent": files[0].resolve()}, plan.given)
 
 
 def _located(plan: Plan, role: str, name: str) -> str:

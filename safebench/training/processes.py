@@ -1,6 +1,5 @@
 """Child processes that lead their own group, and end with their parent however it ends."""
 
-import fcntl
 import os
 import signal
 import subprocess
@@ -49,6 +48,8 @@ def end_with_parent() -> None:
     lifeline = int(sys.argv[-1])
     os.set_inheritable(lifeline, False)
     if sys.platform == "linux":  # The kernel does it, even to a process stuck in native code.
+        import fcntl
+
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

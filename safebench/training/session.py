@@ -15,7 +15,7 @@ from safebench.algorithms.limits import CostLimits
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
-from safebench.errors import UsageError
+from safebench.errors import UsageError, require_posix
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
@@ -42,11 +42,16 @@ class Session:
         method, self.task = method_of(plan), task_of(plan)
         require_engine(self.task)
         self.evaluation_task = task_of(plan, evaluation=True)
-        self._require_same_code({"algorithm": method.revision, "task": self.task.revision})
+        self.method, revisions = method, {"task": self.task.revision}
+        if not method.succeeds(self.config.revisions["algorithm"]):
+            revisions["algorithm"] = method.revision
+        self._require_same_code(revisions)
         self.settings: Any = method.settings.from_user(self.config.settings, "setting")
         if self.config.dataset and options.save_transitions:
             raise UsageError(f"{method.name} is offline, so it has no transitions to save.")
         self.samplers: int = getattr(self.settings, "samplers", 0)
+        if self.samplers:
+            require_posix("training with samplers")
         if self.samplers and options.save_transitions:
             raise UsageError("transitions are saved only by a run without samplers.")
         if options.ray is not None and not self.samplers:

@@ -27,6 +27,7 @@ from safebench.errors import RunError, UsageError, unknown_name
 from safebench.runs.records import GROUPS, Result, split_column
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
+from safebench.training.device import computing_on
 from safebench.training.epochs import Epoch, Hooks
 from safebench.training.referee import Referee
 from safebench.training.scoring import final_result, warnings_about
@@ -227,7 +228,8 @@ class SafeTrainer(Trainer):
         torch.set_num_threads(self._session.options.threads)
         self._session.heartbeat.phase = "training"
         self.algorithm.progress = self.env_steps / budget
-        self._training_step()
+        with computing_on(self.algorithm.device):
+            self._training_step()
         self._session.heartbeat.tick()
         tally.stop_reason = self._spent_budget()
 

@@ -1,75 +1,135 @@
-from contextlib import nullcontext
+"""Every method on a GPU: the real one if there is one, and otherwise the stand-in."""
 
-import numpy as np
+import json
+import subprocess
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
 import pytest
 import torch
 
-from safebench.training.tensor_tree import to_arrays, to_tensors
-from tests.algorithms.bandit import OFF_POLICY, ON_POLICY, Bandit, Practice, build
-from tests.algorithms.fake_gpu import DEVICE, WrongDevice, fake_gpu
+import safebench
+from benchmarks.gpu.methods import CASES, arguments_of, brief, check_method, require_identical
+from benchmarks.gpu.stand_in import DEVICE, RefusedByCuda, stand_in
+from safebench.algorithms import base
+from safebench.algorithms.adam import Adam
+from safebench.algorithms.off_policy.sac import SACLag
+from safebench.algorithms.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-each_device = pytest.mark.parametrize("device", [DEVICE, pytest.param("cuda", marks=needs_gpu)])
+QUICK = ("ppo-lag", "exploration", "own-module")
 
 
-def on(device):
-    return fake_gpu() if device == DEVICE else nullcontext()
+def gpu():
+    return nullcontext() if torch.cuda.is_available() else stand_in()
 
 
-def practice_on(name, device, minibatch=32):
-    settings = {"minibatch": minibatch}
-    settings |= {"rnd_weight": 1, "n_step": 2} if name in OFF_POLICY else {"passes": 1}
-    if name in ("trpo", "trpo-lag", "cpo", "pcpo", "crpo"):
-        settings["cg_iterations"] = 2
-    return Practice(build(name, device=device, **settings), Bandit(16, 2, terminates=False), 2)
-
-
-def weights(practice):
-    return np.concatenate([w.ravel() for w in practice.algorithm.policy.weights().values()])
-
-
-def test_the_fake_device_catches_stray_tensors_and_counts_read_backs():
-    with fake_gpu() as gpu:
+def test_the_stand_in_catches_stray_tensors_and_counts_read_backs():
+    with stand_in() as device:
         remote = torch.ones(2).to(DEVICE)
-        with pytest.raises(WrongDevice):
+        with pytest.raises(RefusedByCuda):
             remote + torch.ones(2)
-        assert gpu.read_backs == 0
+        assert device.read_backs == 0
         assert (remote * 3).sum().item() == 6
         assert remote.tolist() == [1, 1]
-        assert gpu.read_backs == 2
+        assert device.read_backs == 2
 
 
-@each_device
-@pytest.mark.parametrize("name", ON_POLICY + OFF_POLICY)
-def test_updates_agree_with_the_cpu(name, device):
-    expected = practice_on(name, "cpu").train(2, count=2)
-    with on(device):
-        actual = practice_on(name, device).train(2, count=2)
-        assert actual.losses == pytest.approx(expected.losses, abs=1e-3)
-        assert weights(actual) == pytest.approx(weights(expected), abs=1e-3)
+def test_a_graph_of_the_stand_in_follows_tensors_and_not_python():
+    with stand_in():
+        total, step, graph = (
+            torch.zeros(1).to(DEVICE),
+            torch.ones(1).to(DEVICE),
+            torch.cuda.CUDAGraph(),
+        )
+        with torch.cuda.graph(graph):
+            total += 2 * step
+            with pytest.raises(RefusedByCuda, match="during a capture"):
+                total.item()
+        assert total.item() == 0
+        graph.replay()
+        step.fill_(10)
+        graph.replay()
+        assert total.item() == 22
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES]
+)
+def test_a_run_agrees_with_the_cpus_resumes_exactly_and_moves_between_devices(case, tmp_path):
+    with gpu():
+        assert max(check_method(case, tmp_path).values()) < 0.05
+
+
+def test_the_checks_fail_if_adam_takes_parameters_as_they_are(tmp_path, monkeypatch):
+    class Careless(Adam):
+        def __init__(self, parameters, max_grad_norm):
+            parameters = list(parameters)
+            as_given = [parameter.data for parameter in parameters]
+            super().__init__(parameters, max_grad_norm)
+            for parameter, data in zip(parameters, as_given, strict=True):
+                parameter.data = data
+
+    monkeypatch.setattr(base, "Adam", Careless)
+    with gpu(), pytest.raises((RefusedByCuda, RuntimeError), match=r"strides|layout"):
+        check_method("own-module", tmp_path)
+
+
+def test_graphs_follow_a_change_of_settings(tmp_path):
+    arguments = brief("td3-lag", {"schedule": {128: {"tau": 0.5, "minibatch": 16}}})
+    with gpu():
+        for graphs in (True, False):
+            trainer = safebench.make_trainer(**arguments, out=tmp_path / str(graphs), device="cuda")
+            trainer.algorithm._graphed = graphs
+            trainer.run()
+            assert bool(trainer.algorithm._graphs) == graphs
+    require_identical(tmp_path / "True", tmp_path / "False")
+
+
+def test_a_subclass_is_not_graphed_unless_it_says_so():
+    class Own(SACLag):
+        pass
+
+    assert SACLag._graphed and not Own._graphed
+
+
+def test_torchs_switches_are_left_as_they_were():
+    with gpu():
+        safebench.make_trainer(**brief("ppo"), device="cuda").run()
+    assert not (torch.are_deterministic_algorithms_enabled() or torch.backends.cudnn.deterministic)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ON_POLICY + OFF_POLICY)
-def test_more_minibatches_read_no_more_back(name):
-    def read_backs(minibatches):
-        with fake_gpu() as gpu:
-            practice_on(name, DEVICE, 32 // minibatches).train(1, count=2 * minibatches)
-        return gpu.read_backs
+@pytest.mark.parametrize("name", METHODS)
+def test_more_minibatches_read_no_more_back(name, tmp_path):
+    def read_backs(scale):
+        arguments = arguments_of(name, tmp_path)
+        more = {"minibatch": 32 // scale, "updates_per_step": scale / 16}
+        more |= {"first_fit_updates": 2 * scale, "rollout_every": 1000}
+        arguments["settings"] |= {k: v for k, v in more.items() if k in arguments["settings"]}
+        arguments["steps"] *= scale if "dataset" in arguments else 1
+        with stand_in() as device, safebench.make_trainer(**arguments, device="cuda") as trainer:
+            update, counts = trainer.algorithm.update, []
 
-    assert read_backs(2) == read_backs(1)
+            def counted(*given, **named):
+                before, stats = device.read_backs, update(*given, **named)
+                counts.append(device.read_backs - before)
+                return stats
+
+            trainer.algorithm.update = counted
+            while not counts:
+                trainer.step()
+        return counts[0]
+
+    assert read_backs(2) == read_backs(1) > 0
 
 
-@each_device
-@pytest.mark.parametrize("name", ["ppo-lag", "sac-lag"])
-def test_a_checkpoint_moves_between_devices(name, device):
-    def continued(first, second):
-        start, moved = practice_on(name, first).train(1, count=2), practice_on(name, second)
-        moved.algorithm.load_state_dict(to_tensors(to_arrays(start.algorithm.state_dict())))
-        return weights(moved.train(1, count=2))
-
-    expected = continued("cpu", "cpu")
-    with on(device):
-        assert continued("cpu", device) == pytest.approx(expected, abs=1e-4)
-        assert continued(device, "cpu") == pytest.approx(expected, abs=1e-4)
+@pytest.mark.slow
+def test_the_proof_command_writes_its_record(tmp_path):
+    words = ["--out", tmp_path / "gpu.json", "--only", "kill", "suite"]
+    words += [] if torch.cuda.is_available() else ["--stand-in"]
+    root = Path(safebench.__file__).parents[1]
+    subprocess.run([sys.executable, "-m", "benchmarks.gpu", *words], cwd=root, check=True)
+    record = json.loads((tmp_path / "gpu.json").read_text())
+    assert record["suite"]["passed"] and record["kill"]["resumed_at"] and not record["failed"]

@@ -71,6 +71,8 @@ def train(path, options, sources):
 def act(action, writer, home):
     if action == "raise":
         raise ZeroDivisionError("scripted [red]\x1b[2J failure")
+    if action == "overflow":
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB.")
     if action == "exit":
         sys.exit(0)
     if action == "die":

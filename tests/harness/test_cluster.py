@@ -7,6 +7,7 @@ from filelock import FileLock
 
 from safebench import __version__
 from safebench.cli.main import main
+from safebench.harness.worker import Outcome
 
 pytest.importorskip("ray")
 from safebench.harness import cluster
@@ -23,12 +24,22 @@ def test_a_node_must_have_the_version_the_folder_and_its_locks(tmp_path):
     assert "does not share file locks" in cluster.node_fault(probe, __version__)
 
 
+def test_a_job_out_of_gpu_memory_asks_for_twice_the_share_up_to_a_whole_gpu(tmp_path):
+    executor = object.__new__(cluster.RayExecutor)
+    executor._gpu_shares, crowded = {tmp_path: 0.3}, Outcome(kind="crowded", reason="no memory")
+    tries = [
+        (executor._make_room(tmp_path, crowded).kind, *executor._gpu_shares.values()) for _ in "123"
+    ]
+    assert tries == [("crowded", 0.6), ("crowded", 1), ("raised", 1)]
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         ("--ray local", "HOST:PORT, or auto"),
         ("--ray {closed}", "cannot join the Ray cluster"),
         ("--ray {closed} --device cuda:1", "without a number"),
+        ("--ray {closed} --jobs-per-gpu 2", "is for local jobs"),
         ("--ray {closed} --gpus-per-job 1.5", "from 0.001 to 1"),
         ("--ray {closed} --gpus-per-job 0.5 --device cpu", "contradicts"),
     ],

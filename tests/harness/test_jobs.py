@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safebench.cli.main import main
-from safebench.harness.jobs import lay_out, locate, read_shard, safe_name, take_shard
+from safebench.harness.jobs import read_shard, safe_name, take_shard
+from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 from safebench.runs.writer import RunWriter

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from safebench.harness.machine import gpus_to_share, usable_cores
+from safebench.harness.machine import usable_cores
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 
@@ -27,17 +27,3 @@ def test_cores_honour_affinity_and_quotas(tmp_path, monkeypatch, membership, fil
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
-
-
-def test_gpus_come_from_the_environment_or_else_the_driver(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert gpus_to_share("auto") == []
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    assert gpus_to_share("auto") == ["GPU-a", "GPU-b"]
-    assert gpus_to_share("cpu") == gpus_to_share("cuda:1") == []
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 5")
-    assert gpus_to_share("cuda") == ["3", "5"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    assert gpus_to_share("auto") == []

@@ -16,7 +16,8 @@ from contextlib import closing, suppress
 import pytest
 
 from safebench.cli.main import main
-from safebench.harness.jobs import lay_out, log_file
+from safebench.harness.jobs import log_file
+from safebench.harness.layout import lay_out
 from safebench.harness.status import read_state
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs

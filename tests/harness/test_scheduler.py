@@ -10,7 +10,8 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.harness import local
-from safebench.harness.jobs import lay_out, log_file
+from safebench.harness.jobs import log_file
+from safebench.harness.layout import lay_out
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 from safebench.runs.writer import RunWriter

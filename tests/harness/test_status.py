@@ -1,5 +1,6 @@
 from safebench.cli.main import main
-from safebench.harness.jobs import Job, lay_out
+from safebench.harness.jobs import Job
+from safebench.harness.layout import lay_out
 from safebench.harness.suite import load_suite
 from safebench.runs.writer import RunWriter
 from safebench.training.plan import plan_run

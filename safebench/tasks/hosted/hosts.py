@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safebench.errors import RunError, blamed_on, describe_exit
+from safebench.errors import RunError, blamed_on, describe_exit, require_posix
 from safebench.tasks.hosted import wire
 from safebench.tasks.hosted.group import Group, Recipe
 
@@ -41,6 +41,7 @@ class InProcess:
 
 class Worker:
     def __init__(self, recipe: Recipe, count: int, python: Interpreter) -> None:
+        require_posix("stepping a task in worker processes (--workers)")
         self._name = recipe.name
         self._waiting = False
         self.process = subprocess.Popen(

@@ -10,11 +10,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from safebench.errors import RunError, UsageError
+from safebench.errors import RunError, UsageError, require_posix
+from safebench.locks import Timeout, locked
 
 PYTHON = "3.10"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -55,6 +55,7 @@ def installed_versions() -> dict[str, str] | None:
 
 
 def require_installed(task: str) -> dict[str, str]:
+    require_posix("the reference engine")
     versions = installed_versions()
     if versions is None:
         raise UsageError(
@@ -66,20 +67,18 @@ def require_installed(task: str) -> dict[str, str]:
 
 def install(python: str | None, say: Callable[[str], None]) -> dict[str, str]:
     """Build the side environment unless a working one is there; return its versions."""
+    require_posix("the reference engine")
     if python is not None and not _is_suitable(python):
         raise UsageError(f"{python!r} is not a Python {PYTHON} with the venv module.")
     folder().mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder() / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say("Waiting for another installation to end.")
-        lock.acquire()
-    try:
+    with ExitStack() as lock:
+        try:
+            lock.enter_context(locked(folder() / "lock", seconds=0))
+        except Timeout:
+            say("Waiting for another installation to end.")
+            lock.enter_context(locked(folder() / "lock"))
         if installed_versions() is None or _self_check().returncode != 0:
             _build(python or _find_python(say), say)
-    finally:
-        lock.release()
     return require_installed("Safety-Gymnasium")
 
 

@@ -1,0 +1,128 @@
+"""The folders that a suite's jobs live in.
+
+A run's folder is `DIR/TASK/LABEL_limit25_seed0_IDENTITY`, and is found again by its identity. So a
+new label reuses finished work, and a new setting or an edit to the user's code never does. After an
+upgrade the identity may differ, and the folder is found by what the user gave.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from safebench.errors import UsageError
+from safebench.harness.jobs import Job, Run, safe_name
+from safebench.locks import locked
+from safebench.runs.files import DamagedFile, replace_file
+from safebench.runs.folder import RunFolder, encode
+from safebench.runs.records import RunConfig, RunRecord
+from safebench.runs.writer import RunBusy, RunWriter
+from safebench.training.upgrade import changed_settings, is_same_command, without_defaults
+
+
+def require_suite_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file; a suite needs a folder.")
+    if RunFolder(out).record_file.exists():
+        raise UsageError(f"{out} is a single run's folder; a suite needs one of its own.")
+
+
+def locate(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[Run]:
+    """Each job with the folder that it has or would get. Nothing is written."""
+    existing = {path.name[-16:]: path for path in sorted(out.glob("*/*_seed*_*"), reverse=True)}
+    paths = [existing.pop(job.plan.config.identity(), None) for job in jobs]
+    runs = [
+        Run(job, RunFolder(path)) if path else None for job, path in zip(jobs, paths, strict=True)
+    ]
+    if existing and not all(runs):
+        earlier = _EarlierRuns(existing.values(), new_defaults)
+        for by_label in (True, False):
+            runs = [
+                run or earlier.claim(job, by_label) for run, job in zip(runs, jobs, strict=True)
+            ]
+    # A seed that is added to a row gets the settings of that row's other seeds.
+    kept = {_row(run.job): run.job.plan.config.settings for run in runs if run and run.is_outdated}
+    return [run or _new_run(job, out, kept) for run, job in zip(runs, jobs, strict=True)]
+
+
+def _row(job: Job) -> tuple[object, ...]:
+    unseeded = without_defaults(job.plan.config).model_copy(update={"seed": 0})
+    return job.label, job.plan.given, unseeded.identity()
+
+
+def _with_config(job: Job, config: RunConfig) -> Job:
+    return replace(job, plan=replace(job.plan, config=config))
+
+
+def _new_run(job: Job, out: Path, kept: dict[tuple[object, ...], dict]) -> Run:
+    config = job.plan.config
+    if kept and _row(job) in kept:
+        config = config.model_copy(update={"settings": kept[_row(job)]})
+    limits = safe_name("-".join(f"{limit:g}" for limit in config.cost_limit))
+    name = f"{safe_name(job.label or config.algorithm)}_limit{limits}_seed{config.seed}"
+    path = out / safe_name(config.task) / f"{name}_{config.identity()}"
+    return Run(_with_config(job, config), RunFolder(path), config != job.plan.config)
+
+
+class _EarlierRuns:
+    """The runs of a folder that no job's identity names."""
+
+    def __init__(self, paths: Iterable[Path], new_defaults: bool) -> None:
+        self._new_defaults = new_defaults
+        self._alike: dict[str, list[tuple[RunFolder, RunRecord]]] = defaultdict(list)
+        for folder in map(RunFolder, paths):
+            with suppress(UsageError):
+                record = folder.record()
+                self._alike[without_defaults(record.config).identity()].append((folder, record))
+
+    def claim(self, job: Job, by_label: bool) -> Run | None:
+        """The run that this job once made. Without a record of what was given, the label tells."""
+        plan = job.plan
+        alike = self._alike[without_defaults(plan.config).identity()]
+        fitting = [
+            (folder, record)
+            for folder, record in alike
+            if (record.label == job.label if by_label else record.given is not None)
+            and is_same_command(plan, record)
+        ]
+        if not fitting:
+            return None
+        folder, record = min(fitting, key=lambda found: len(changed_settings(plan, found[1])))
+        is_outdated = record.config.identity() != plan.config.identity()
+        if is_outdated and self._new_defaults:
+            return None
+        alike.remove((folder, record))
+        return Run(_with_config(job, record.config), folder, is_outdated)
+
+
+def lay_out(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[Run]:
+    """Give every job a prepared folder, so that `status` and reports see what is still to come."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with locked(out / ".layout"):  # Two harnesses must agree on each run's folder.
+            runs = locate(jobs, out, new_defaults)
+            for run in runs:
+                _prepare(run)
+    except OSError as error:
+        raise UsageError(f"cannot write to {out}: {error}") from None
+    return runs
+
+
+def _prepare(run: Run) -> None:
+    plan, label, folder = run.job.plan, run.job.label, run.folder
+    try:
+        record = folder.prepare(plan.config, plan.sources, label, given=plan.given)
+    except DamagedFile:
+        # The folder's name says which run it holds, so its work need not be lost with the record.
+        record = RunRecord(
+            config=plan.config,
+            label=label,
+            status="finished" if folder.is_finished() else "planned",
+            notes=["run.json was damaged and written again; what ran on which stack was lost."],
+        )
+        folder.record_file.replace(folder.record_file.with_suffix(".damaged"))
+        replace_file(folder.record_file, encode(record))
+    if (record.label, record.given) != (label, list(plan.given)):
+        with suppress(RunBusy), RunWriter(folder) as writer:
+            writer.update(label=label, given=list(plan.given))
