@@ -20,7 +20,7 @@ from safebench.algorithms.returns import n_step_sums
 from safebench.data.buffer import CostBuffer
 
 
-class MBPOLag(ModelBased, SACLag):
+class MBPOLag(ModelBased, SACLag, graphed=True):
     settings_class: ClassVar[Any] = MBPOLagSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_last_round",)
 

@@ -16,7 +16,7 @@ from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import DDPGLagSettings, DDPGSettings
 
 
-class DDPG(OffPolicyMethod):
+class DDPG(OffPolicyMethod, graphed=True):
     settings_class = DDPGSettings
     reward_critics = 1
 
@@ -26,6 +26,9 @@ class DDPG(OffPolicyMethod):
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         return {"kind": "deterministic", "std": settings.exploration_noise}
+
+    def periods(self) -> tuple[int, ...]:
+        return (*super().periods(), self.settings.policy_period, self.settings.actor_target_period)
 
     def target_action(self, features: Tensor) -> Tensor:
         return torch.tanh(self.target_net.forward(features))
@@ -46,6 +49,6 @@ class DDPG(OffPolicyMethod):
         return losses
 
 
-class DDPGLag(Lagrangian, DDPG):
+class DDPGLag(Lagrangian, DDPG, graphed=True):
     settings_class = DDPGLagSettings
     learns_cost = True

@@ -16,7 +16,7 @@ from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import SACLagSettings, SACSettings
 
 
-class SAC(OffPolicyMethod):
+class SAC(OffPolicyMethod, graphed=True):
     settings_class = SACSettings
     log_alpha: Tensor
 
@@ -50,6 +50,6 @@ class SAC(OffPolicyMethod):
         return {"policy": loss, "entropy": entropy, "alpha": alpha}
 
 
-class SACLag(Lagrangian, SAC):
+class SACLag(Lagrangian, SAC, graphed=True):
     settings_class = SACLagSettings
     learns_cost = True

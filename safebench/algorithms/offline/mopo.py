@@ -29,7 +29,7 @@ _ESTIMATE_MINIBATCHES = 8
 _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 
-class MOPOLag(MBPOLag, OfflineMethod):
+class MOPOLag(MBPOLag, OfflineMethod, graphed=True):
     settings_class: ClassVar[Any] = MOPOLagSettings
     usual_uncertainty: Tensor
 
