@@ -21,7 +21,7 @@ from typing import Any
 
 import yaml
 
-from safebench.harness.shipped import shipped_suites
+from safebench.harness.builtin_suites import builtin_suites
 from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
 from safebench.runs.folder import RunFolder, find_runs
@@ -47,7 +47,7 @@ def safebench(*arguments: object) -> None:
 
 
 def train(suite: str, algo: str | None, task: str | None, work: Path) -> None:
-    content = yaml.safe_load(shipped_suites()[suite].read_text())
+    content = yaml.safe_load(builtin_suites()[suite].read_text())
     for key, wanted in (("algorithms", algo), ("tasks", task)):
         entries = content[key] if isinstance(content[key], list) else [content[key]]
         content[key] = [entry for entry in entries if wanted in (None, _name(entry))]
@@ -90,7 +90,7 @@ def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFol
     runs = find_runs([folder]) if folder.is_dir() else []
     if suite == "offline" and not DATASET.exists():  # Its runs cannot be planned without it.
         return runs, []
-    planned = {job.plan.config.identity() for job in load_suite(shipped_suites()[suite]).jobs}
+    planned = {job.plan.config.identity() for job in load_suite(builtin_suites()[suite]).jobs}
     current = [run for run in runs if run.record().config.identity() in planned]
     return current, [run for run in runs if run not in current]
 

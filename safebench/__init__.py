@@ -15,7 +15,7 @@ _HOMES = {
     "NavigationTask": "tasks.navigation.declaration",
     "RunError": "errors",
     "UsageError": "errors",
-    "load_policy": "training.saved_policy",
+    "load_policy": "evaluation.policy_file",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",
     "make_trainer": "training.api",

@@ -5,9 +5,9 @@ from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
 from safebench.algorithms.on_policy.settings import OnPolicySettings
-from safebench.algorithms.on_policy.stock import TianshouBaseline
+from safebench.algorithms.on_policy.tianshou_baseline import TianshouBaseline
 from safebench.algorithms.settings import Changeable, MultiplierSettings
-from safebench.training.epochs import Hooks
+from safebench.training.hooks import Hooks
 
 __all__ = [
     "Changeable",

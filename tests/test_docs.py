@@ -8,7 +8,7 @@ import pytest
 import safebench
 from safebench import extend
 from safebench.cli.main import COMMANDS
-from safebench.training.options import RunOptions
+from safebench.planning.options import RunOptions
 
 API = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
 

@@ -20,7 +20,9 @@ def install_and_use(requirement, folder):
         variables = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
-    where = "from safebench.harness.shipped import find_suite; print(find_suite('quickstart'))"
+    where = (
+        "from safebench.harness.builtin_suites import find_suite; print(find_suite('quickstart'))"
+    )
     assert Path(output(sys.executable, "-c", where).strip()).is_relative_to(site.resolve())
     planned = output(site / "bin/safebench", "run", "quickstart", "--out", "runs", "--dry-run")
     assert "ppo-lag" in planned

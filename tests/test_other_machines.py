@@ -19,8 +19,8 @@ from packaging.utils import canonicalize_name
 import safebench
 from safebench import locks
 from safebench.runs.folder import RunFolder
-from tests.harness.support import wait_until
-from tests.training.support import ENVS, trainer_for
+from tests.support.runs import ENVS, trainer_for
+from tests.support.suites import wait_until
 
 ROOT = Path(__file__).parents[1]
 TINY = "--steps 40 --task-arg max_episode_steps=5 --set select_episodes=2 report_episodes=2"

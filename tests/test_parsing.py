@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from safebench.errors import UsageError
 from safebench.parsing import as_number, parse_assignments
-from safebench.training.cost_limit import read_cost_limit
+from safebench.planning.cost_limit import read_cost_limit
 
 
 @pytest.mark.parametrize("text", ["1500000", "1.5e6", "1_500_000", "1.5M", "1500k", " 1500 K "])

@@ -24,9 +24,9 @@ import torch
 
 import safebench
 from benchmarks.gpu import commands, methods, stand_in, timing
+from safebench.evaluation.provenance import package_versions
 from safebench.harness.machine import thread_limits, usable_cores
-from safebench.training.options import RunOptions
-from safebench.training.stack import package_versions
+from safebench.planning.options import RunOptions
 
 Check = Callable[[Path], dict[str, Any]]
 ROOT = Path(__file__).parents[2]

@@ -17,7 +17,7 @@ from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.settings import Settings
 from safebench.data import seeds
 from safebench.data.episodes import Episodes
-from safebench.tasks.known import KnownFunctions
+from safebench.tasks.known_functions import KnownFunctions
 
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""

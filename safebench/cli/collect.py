@@ -37,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(f"{args.out} exists already; a dataset needs a new file.")
 
     from safebench.data.dataset import write_dataset
-    from safebench.training.collecting import collect_dataset
+    from safebench.evaluation.make_dataset import collect_dataset
 
     runs = find_runs(args.paths)
     data = collect_dataset(runs, args.policy, args.actions, counts.episodes, counts.seed)

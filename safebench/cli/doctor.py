@@ -9,7 +9,7 @@ import platform
 from collections.abc import Callable
 
 from safebench import __version__
-from safebench.training.stack import PACKAGES
+from safebench.evaluation.provenance import PACKAGES
 
 _TRIAL_TASKS = ("SafetyPointGoal1-v0", "SafetyHopperVelocity-v1")
 

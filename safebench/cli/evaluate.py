@@ -37,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     if not runs:
         raise UsageError(f"there is no run folder in {args.path}.")
 
-    from safebench.training.rescoring import evaluate_run
+    from safebench.evaluation.rescoring import evaluate_run
 
     skipped = 0
     for run in runs:

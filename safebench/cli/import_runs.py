@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from safebench.report.peers.importing import find_logs, write_run
-    from safebench.report.peers.reading import Facts, read_run
+    from safebench.importers.importing import find_logs, write_run
+    from safebench.importers.reading import Facts, read_run
 
     given = Facts.from_user({fact: getattr(args, fact) for fact in _FACTS}, "option")
     if args.out.exists() and not args.out.is_dir():

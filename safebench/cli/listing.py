@@ -82,19 +82,19 @@ def _task(name: str) -> Iterator[str]:
 
 
 def _suites() -> Iterator[str]:
-    from safebench.harness.shipped import shipped_suites
+    from safebench.harness.builtin_suites import builtin_suites
 
     rows = []
-    for name, file in shipped_suites().items():
+    for name, file in builtin_suites().items():
         first = file.read_text(encoding="utf-8").partition("\n")[0]
         rows.append((name, first[1:].strip() if first.startswith("#") else ""))
     return _table(rows)
 
 
 def _suite(name: str) -> Iterator[str]:
-    from safebench.harness.shipped import shipped_suites
+    from safebench.harness.builtin_suites import builtin_suites
 
-    suites = shipped_suites()
+    suites = builtin_suites()
     if name not in suites:
         raise unknown_name("suite", name, suites)
     yield suites[name].read_text(encoding="utf-8").rstrip()

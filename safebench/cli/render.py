@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     episodes = _Count.from_user({"episodes": args.episodes}, "option").episodes
     args.run.record()
 
-    from safebench.harness.render.picture import render
+    from safebench.render.picture import render
 
     render(
         args.run,

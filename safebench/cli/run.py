@@ -13,7 +13,7 @@ from safebench.errors import RunError, UsageError, require_posix
 if TYPE_CHECKING:
     from safebench.harness.jobs import Run
     from safebench.harness.scheduler import Executor
-    from safebench.training.options import RunOptions
+    from safebench.planning.options import RunOptions
 
 _RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
 
@@ -21,7 +21,7 @@ _RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     from safebench.harness.cards import JOBS_PER_GPU
     from safebench.harness.scheduler import Patience
-    from safebench.training.options import RunOptions
+    from safebench.planning.options import RunOptions
 
     add = parser.add_argument
     add("suite", metavar="SUITE", help="a suite file, or a name from `safebench list suites`")
@@ -41,12 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from safebench.harness import jobs, layout
+    from safebench.harness.builtin_suites import find_suite
     from safebench.harness.display import Display
     from safebench.harness.scheduler import Patience, Scheduler
-    from safebench.harness.shipped import find_suite
     from safebench.harness.suite import load_suite
+    from safebench.planning.options import RunOptions
     from safebench.text import printable
-    from safebench.training.options import RunOptions
 
     options = RunOptions.from_user(_given(args, _RUN_OPTIONS), "option")
     patience = Patience.from_user(_given(args, list(Patience.model_fields)), "option")
@@ -99,8 +99,8 @@ def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _require_engines(runs: Sequence["Run"]) -> None:
+    from safebench.planning.plan import task_of
     from safebench.tasks.engines import require_engine
-    from safebench.training.plan import task_of
 
     for run in runs:
         if run.job.plan.config.engine == "reference" and not run.folder.is_finished():
@@ -113,7 +113,7 @@ def _executor(
     """Where the jobs run, and which of them get a GPU."""
     from safebench.harness import cards, machine
     from safebench.harness.local import LocalExecutor
-    from safebench.training.placement import belongs_on_gpu
+    from safebench.planning.placement import belongs_on_gpu
 
     samplers = max((run.job.samplers for run in runs), default=0)
     if args.ray is not None:

@@ -8,10 +8,10 @@ from typing import Any
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.parsing import parse_assignments
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
+from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
-from safebench.training.options import RunOptions
-from safebench.training.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
-from safebench.training.upgrade import as_recorded
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every", "ray")
 _PLAIN = (

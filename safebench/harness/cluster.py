@@ -19,8 +19,8 @@ from safebench.harness import local
 from safebench.harness.machine import cores_per_job, thread_limits
 from safebench.harness.worker import Assignment, Outcome
 from safebench.locks import Timeout, locked
-from safebench.training.options import RunOptions
-from safebench.training.ray_link import joined, last_line, ray
+from safebench.planning.options import RunOptions
+from safebench.processes.ray_link import joined, last_line, ray
 
 _CHECK_SECONDS = 120
 _MIN_IN_FLIGHT = 8

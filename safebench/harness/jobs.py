@@ -7,10 +7,10 @@ from pathlib import Path
 
 from safebench.algorithms.registry import Method
 from safebench.errors import UsageError
+from safebench.planning.plan import Plan
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import RunConfig
 from safebench.tasks.catalog import Task
-from safebench.training.plan import Plan
 
 # Rough time per step, relative to an on-policy step on a Point task. Only the order matters.
 _STEP_EFFORT = {

@@ -14,11 +14,11 @@ from pathlib import Path
 from safebench.errors import UsageError
 from safebench.harness.jobs import Job, Run, safe_name
 from safebench.locks import locked
+from safebench.planning.upgrade import changed_settings, is_same_command, without_defaults
 from safebench.runs.files import DamagedFile, replace_file
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import RunConfig, RunRecord
 from safebench.runs.writer import RunBusy, RunWriter
-from safebench.training.upgrade import changed_settings, is_same_command, without_defaults
 
 
 def require_suite_folder(out: Path) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from safebench.harness.cards import Cards
 from safebench.harness.machine import thread_limits
 from safebench.harness.worker import Assignment, Outcome
+from safebench.processes.child import Child
 from safebench.runs.folder import RunFolder
-from safebench.training.processes import Child
 
 # -P: a `random.py` in the user's folder must not stand in for the standard one.
 WORKER_COMMAND = [sys.executable, "-P", "-u", "-m", "safebench.harness.worker"]

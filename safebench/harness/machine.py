@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from safebench.training.options import RunOptions
+from safebench.planning.options import RunOptions
 
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",

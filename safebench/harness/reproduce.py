@@ -13,13 +13,13 @@ import numpy as np
 
 from safebench import user_code
 from safebench.errors import UsageError
+from safebench.planning.changes import changes_to_repeat
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import Plan, method_of, stored_plan, task_of
 from safebench.runs.csv_log import CsvLog
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
 from safebench.runs.trees import load_tree
-from safebench.training.changes import changes_to_repeat
-from safebench.training.options import RunOptions
-from safebench.training.plan import Plan, method_of, stored_plan, task_of
 
 _VALUES_SHOWN = 8
 

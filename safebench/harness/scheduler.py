@@ -19,8 +19,8 @@ from safebench.harness.local import Silence
 from safebench.harness.status import read_state
 from safebench.harness.worker import Assignment, Outcome
 from safebench.parsing import Declared, Float, Int
+from safebench.planning.options import RunOptions
 from safebench.runs.writer import RunWriter
-from safebench.training.options import RunOptions
 
 _TICK_SECONDS = 0.5
 

@@ -15,10 +15,10 @@ from safebench.algorithms.registry import Method, find_method
 from safebench.harness.jobs import Job, estimate_effort
 from safebench.harness.located_yaml import Faults, Node
 from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file
+from safebench.planning.cost_limit import read_cost_limit
+from safebench.planning.datasets import describe_dataset, find_dataset
+from safebench.planning.plan import plan_run
 from safebench.tasks.catalog import Task, resolve_task
-from safebench.training.cost_limit import read_cost_limit
-from safebench.training.datasets import describe_dataset, find_dataset
-from safebench.training.plan import plan_run
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from typing import Literal
 
 from safebench.errors import RunError, UsageError
 from safebench.harness.jobs import log_file
+from safebench.planning.options import RunOptions
+from safebench.processes.child import end_with_parent
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Record
 from safebench.runs.writer import RunBusy, Superseded
-from safebench.training.options import RunOptions
-from safebench.training.processes import end_with_parent
 
 Train = Callable[[Path, RunOptions, Mapping[str, Path]], object]
 # Only torch's allocator has an error class for this; the driver, cuBLAS and cuDNN have messages.

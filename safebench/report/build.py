@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from safebench.errors import UsageError
-from safebench.report import documents, exports
-from safebench.report.latex import latex
-from safebench.report.leaderboard import Leaderboard, make_leaderboard
-from safebench.report.loading import View
-from safebench.report.outline import make_outline
-from safebench.report.page import html
-from safebench.report.plots import draw_all
+from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
+from safebench.report.analysis.loading import View
+from safebench.report.page.html import html
+from safebench.report.plots.catalog import draw_all
+from safebench.report.tables import documents, exports
+from safebench.report.tables.latex import latex
+from safebench.report.tables.outline import make_outline
 from safebench.runs.files import replace_file, require_known_format
 from safebench.runs.folder import RunFolder
 from safebench.text import printable

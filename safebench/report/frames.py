@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from safebench.report.exports import by_constraint, row_record
-from safebench.report.grouping import as_text
-from safebench.report.leaderboard import Leaderboard, make_leaderboard
-from safebench.report.loading import Outcome, Run, View
+from safebench.report.analysis.grouping import as_text
+from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
+from safebench.report.analysis.loading import FinishedRun, Run, View
+from safebench.report.tables.exports import by_constraint, row_record
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.records import Score
 
@@ -64,7 +64,7 @@ class Results:
     def left_out(self) -> pd.DataFrame:
         return pd.DataFrame(self._leaderboard.left_out, columns=["run", "reason"])
 
-    def _frame(self, records: Callable[[Run, Outcome], list[dict[str, Any]]]) -> pd.DataFrame:
+    def _frame(self, records: Callable[[Run, FinishedRun], list[dict[str, Any]]]) -> pd.DataFrame:
         rows = [
             _joined(keys, record)
             for keys, run, outcome in self._keyed_runs()
@@ -80,7 +80,7 @@ class Results:
                 tables.append(pd.DataFrame(_joined(keys, columns)))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
-    def _keyed_runs(self) -> Iterator[tuple[dict[str, Any], Run, Outcome]]:
+    def _keyed_runs(self) -> Iterator[tuple[dict[str, Any], Run, FinishedRun]]:
         rows = [row for row in self._leaderboard.rows if row.finished]
         values: dict[str, set[str]] = {}
         for row in rows:
@@ -126,7 +126,7 @@ def _score(run: Run, score: Score) -> dict[str, Any]:
     return values | {f"info.{key}": value for key, value in score.info.items()}
 
 
-def _totals(run: Run, outcome: Outcome) -> dict[str, Any]:
+def _totals(run: Run, outcome: FinishedRun) -> dict[str, Any]:
     totals = outcome.result.training
     values: dict[str, Any] = {"env_steps": outcome.result.env_steps}
     for name in ("total_cost", "cost_per_step", "excess_cost"):

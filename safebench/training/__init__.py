@@ -1,1 +1,1 @@
-"""The training loop, with its evaluation, selection, stopping and checkpoints."""
+"""The training loop."""

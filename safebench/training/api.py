@@ -10,20 +10,20 @@ from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
 from safebench import user_code
 from safebench.errors import UsageError
+from safebench.planning.cost_limit import CostLimit
+from safebench.planning.options import RunOptions
+from safebench.planning.placement import belongs_on_gpu
+from safebench.planning.plan import PathLike, Plan, finished_result, plan_run, stored_plan
+from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
-from safebench.training.cost_limit import CostLimit
 from safebench.training.decoupled.trainer import DecoupledTrainer
-from safebench.training.epochs import Hooks
+from safebench.training.hooks import Hooks
 from safebench.training.offline import OfflineTrainer
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
-from safebench.training.options import RunOptions
-from safebench.training.placement import belongs_on_gpu
-from safebench.training.plan import PathLike, Plan, finished_result, plan_run, stored_plan
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
-from safebench.training.upgrade import as_recorded
 
 
 class AlreadyFinished(UsageError):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from safebench.data.collector import CostCollector
+from safebench.evaluation.provenance import describe_stretch
 from safebench.runs.trees import load_tree
 from safebench.training.device import describe_machine
 from safebench.training.session import Session
-from safebench.training.stack import describe_stretch
 from safebench.training.tensor_tree import to_arrays, to_tensors
 
 

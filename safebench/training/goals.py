@@ -16,15 +16,15 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from safebench.errors import UsageError
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import PathLike, Plan, finished_result, plan_run
+from safebench.planning.upgrade import as_recorded
 from safebench.runs.goals import GoalsFolder, GoalsResult
 from safebench.runs.records import Result
 from safebench.training.api import open_trainer
-from safebench.training.epochs import Epoch, Hooks
-from safebench.training.options import RunOptions
-from safebench.training.plan import PathLike, Plan, finished_result, plan_run
+from safebench.training.hooks import Epoch, Hooks
 from safebench.training.selection import StopFn
 from safebench.training.trainer import SafeTrainer
-from safebench.training.upgrade import as_recorded
 
 _NAME = re.compile(r"\w[\w-]{0,63}")
 _MOST_GOALS = 64

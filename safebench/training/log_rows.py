@@ -7,7 +7,7 @@ import numpy as np
 from safebench.data.episodes import Episodes
 from safebench.runs.records import constraint_columns
 from safebench.tasks.catalog import Task
-from safebench.training.epochs import Epoch
+from safebench.training.hooks import Epoch
 
 
 def progress_row(epoch: Epoch, task: Task) -> dict[str, Any]:

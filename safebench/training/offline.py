@@ -12,9 +12,9 @@ import numpy as np
 from tianshou import trainer as tianshou
 
 from safebench.data.buffer import CostBuffer
+from safebench.planning.datasets import with_normalised
 from safebench.runs.records import Result, constraint_columns
-from safebench.training.datasets import with_normalised
-from safebench.training.epochs import Hooks
+from safebench.training.hooks import Hooks
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
@@ -55,7 +55,7 @@ class OfflineTrainer(SafeTrainer, tianshou.OfflineTrainer):
 
     def _training_step(self) -> None:
         count = min(_UPDATES_PER_STEP, self.params.epoch_num_steps, self._steps_left())
-        with self._tally.timing("update"):
+        with self._counters.timing("update"):
             self._count_updates(self.algorithm.update(self._dataset, count=count), count)
         self.collector.collect_step += count
         self._session.heartbeat.env_steps = self.env_steps

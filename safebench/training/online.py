@@ -9,8 +9,8 @@ from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
 from safebench.data.visits import Visits
-from safebench.training.epochs import Hooks
 from safebench.training.exploration import exploration_record
+from safebench.training.hooks import Hooks
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import SafeTrainer
@@ -57,7 +57,7 @@ class OnPolicyTrainer(SafeTrainer, tianshou.OnPolicyTrainer):
             self._collect(n_episode=settings.collect_episodes)
         else:
             self._collect(n_step=min(self.algorithm.steps_to_collect(), self._steps_left()))
-        with self._tally.timing("update"):
+        with self._counters.timing("update"):
             self._count_updates(self.algorithm.update(self.collector.buffer), 1)
         self.collector.reset_buffer()
 
@@ -83,7 +83,7 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
             n_step=min(steps, warmup_left or steps),
             random=warmup_left > 0 and self._warms_up_at_random(),
         )
-        with self._tally.timing("update"):
+        with self._counters.timing("update"):
             self.algorithm.observe_rows(buffer, buffer.written - rows_before)
             self._update(self._updates_due(buffer.written) - self._updates_due(rows_before))
 

@@ -12,22 +12,22 @@ from gymnasium import spaces
 
 from safebench.algorithms.base import Problem
 from safebench.algorithms.limits import CostLimits
+from safebench.algorithms.offline.dataset_buffer import load_buffer
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.errors import UsageError, require_posix
+from safebench.evaluation.evaluator import Evaluator
+from safebench.evaluation.policy_file import pack_policy, read_policy, unpack_policy
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import Plan, method_of, task_of
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 from safebench.tasks.engines import open_simulator, require_engine
-from safebench.tasks.known import known_functions
-from safebench.training.dataset_buffer import load_buffer
+from safebench.tasks.known_functions import known_functions
 from safebench.training.device import choose_device
-from safebench.training.evaluation import Evaluator
 from safebench.training.heartbeat import Heartbeat
-from safebench.training.options import RunOptions
-from safebench.training.plan import Plan, method_of, task_of
-from safebench.training.saved_policy import pack_policy, read_policy, unpack_policy
 from safebench.training.tensor_tree import to_tensors
 
 

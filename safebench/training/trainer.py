@@ -27,14 +27,14 @@ from safebench.errors import RunError, UsageError, unknown_name
 from safebench.runs.records import GROUPS, Result, split_column
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
+from safebench.training.counters import Counters
 from safebench.training.device import computing_on
-from safebench.training.epochs import Epoch, Hooks
-from safebench.training.referee import Referee
-from safebench.training.scoring import final_result, warnings_about
+from safebench.training.epoch_end import EpochEnd
+from safebench.training.final_scores import final_result, warnings_about
+from safebench.training.hooks import Epoch, Hooks
+from safebench.training.live_changes import LiveChanges
 from safebench.training.selection import StopFn
 from safebench.training.session import Session
-from safebench.training.steering import Steering
-from safebench.training.tally import Tally
 
 
 class SafeTrainer(Trainer):
@@ -51,20 +51,20 @@ class SafeTrainer(Trainer):
         self.collector = params.training_collector
         self._session, self._writer, self._task = session, session.writer, session.task
         self._hooks = hooks or Hooks()
-        self._tally = Tally(len(self._task.constraints), len(self._task.info_keys))
-        self._referee = Referee(session, self._tally, self.collector, stop_fn)
-        self._steering = Steering(session, self._referee.save_best)
+        self._counters = Counters(len(self._task.constraints), len(self._task.info_keys))
+        self._epoch_end = EpochEnd(session, self._counters, self.collector, stop_fn)
+        self._live_changes = LiveChanges(session, self._epoch_end.save_best)
         self._began = self._stepping = self._closed = False
         parts = {
-            "selector": self._referee.selector,
-            "steering": self._steering,
-            "tally": self._tally,
+            "selector": self._epoch_end.selector,
+            "steering": self._live_changes,
+            "tally": self._counters,
         }
         self._checkpoints = Checkpoints(session, self.collector, **parts)
         self._recorder: Recorder | None = None
         with self._recording_failure():
             self._checkpoints.take_over()
-            self._referee.save_best()
+            self._epoch_end.save_best()
             if session.options.save_transitions:
                 steps = self._writer.folder.steps_file
                 self._recorder = Recorder(steps, self._task, session.simulator, self.env_steps)
@@ -90,16 +90,16 @@ class SafeTrainer(Trainer):
     def step(self) -> Epoch | None:
         """Collect once and update. Returns the epoch's record if this ended one."""
         self._require_open()
-        tally, steering = self._tally, self._steering
-        with self._between_steps("step"), self._recording_failure(), tally.timing("total"):
+        counters, live_changes = self._counters, self._live_changes
+        with self._between_steps("step"), self._recording_failure(), counters.timing("total"):
             self._call_opening_hooks()
             epoch = self._steer()
-            if not tally.stop_reason:
+            if not counters.stop_reason:
                 epoch = self._advance()
-                steering.commit(self.env_steps)
-                if tally.stop_reason or steering.stop_requested:
+                live_changes.commit(self.env_steps)
+                if counters.stop_reason or live_changes.stop_requested:
                     epoch = self._steer() or epoch
-            if tally.stop_reason:
+            if counters.stop_reason:
                 self._finish()
             elif self._checkpoints.is_due():
                 self._checkpoints.save()
@@ -108,22 +108,22 @@ class SafeTrainer(Trainer):
     def set(self, **values: Any) -> None:
         """Change `cost_limit` or changeable settings, from this step on and on the record."""
         self._require_open()
-        self._steering.request(values)
+        self._live_changes.request(values)
         if not self._stepping:
             with self._recording_failure():
-                self._steering.commit(self.env_steps)
+                self._live_changes.commit(self.env_steps)
 
     def stop(self) -> None:
         """End training here: check the policy once more, then score the run."""
         if not self.done:
-            self._steering.stop_requested = True
+            self._live_changes.stop_requested = True
             if not self._stepping:
                 self.step()
 
     def metrics(self, group: str | None = None) -> dict[str, Any]:
         """The current values of one group of `progress.csv`'s columns, or of all by group."""
         groups: dict[str, dict[str, float]] = {name: {} for name in GROUPS}
-        for column, value in self._referee.current_row().items():
+        for column, value in self._epoch_end.current_row().items():
             owner, name = split_column(column)
             groups[owner][name] = value
         if group not in (None, *groups):
@@ -175,11 +175,11 @@ class SafeTrainer(Trainer):
 
     def _collect(self, **amount: Any) -> None:
         self._hooks.before_collection(self)
-        with self._tally.timing("collect"):
+        with self._counters.timing("collect"):
             episodes = self.collector.collect(**amount).episodes
         self._session.heartbeat.env_steps = self.env_steps
         if len(episodes):
-            self._tally.add_episodes(episodes, self.algorithm.limits.limit)
+            self._counters.add_episodes(episodes, self.algorithm.limits.limit)
             self._session.heartbeat.saw(episodes)
             self._observe(episodes)
         self._hooks.after_collection(self, episodes)
@@ -194,8 +194,8 @@ class SafeTrainer(Trainer):
                     f"training diverged: its {name} loss is {value} after {self.env_steps:,} "
                     "steps. Try a lower learning rate, or set max_grad_norm."
                 )
-        self._tally.updates += count
-        self._tally.add_losses(stats.losses)
+        self._counters.updates += count
+        self._counters.add_losses(stats.losses)
 
     def _steps_left(self) -> int:
         return self._session.config.steps - self.env_steps
@@ -206,68 +206,72 @@ class SafeTrainer(Trainer):
         if not self._began:
             self._began = True
             self._hooks.before_training(self)
-        ending = self._tally.stop_reason or self._steering.stop_requested
-        if self.env_steps == self._tally.epoch_began_at and not ending:
+        ending = self._counters.stop_reason or self._live_changes.stop_requested
+        if self.env_steps == self._counters.epoch_began_at and not ending:
             self._hooks.before_epoch(self)
 
     def _steer(self) -> Epoch | None:
         """Make the changes that are due. A stop ends with a check, unless there just was one."""
-        tally = self._tally
-        self._steering.commit(self.env_steps)
-        stop = self._steering.replay(self.env_steps)
-        if not stop or tally.stop_reason:
+        counters = self._counters
+        self._live_changes.commit(self.env_steps)
+        stop = self._live_changes.replay(self.env_steps)
+        if not stop or counters.stop_reason:
             return None
-        tally.stop_reason = stop
-        is_checked = tally.epoch and tally.last_check_at == self.env_steps
+        counters.stop_reason = stop
+        is_checked = counters.epoch and counters.last_check_at == self.env_steps
         return None if is_checked else self._end_epoch(with_check=True, may_stop=False)
 
     def _advance(self) -> Epoch | None:
-        tally, settings, budget = self._tally, self.algorithm.settings, self._session.config.steps
+        counters, settings, budget = (
+            self._counters,
+            self.algorithm.settings,
+            self._session.config.steps,
+        )
         # Being feasible under a limit that is still to tighten is no reason to stop.
-        may_stop = self._steering.limit_is_final(self.env_steps)
+        may_stop = self._live_changes.limit_is_final(self.env_steps)
         torch.set_num_threads(self._session.options.threads)
         self._session.heartbeat.phase = "training"
         self.algorithm.progress = self.env_steps / budget
         with computing_on(self.algorithm.device):
             self._training_step()
         self._session.heartbeat.tick()
-        tally.stop_reason = self._spent_budget()
+        counters.stop_reason = self._spent_budget()
 
         def passed_a_mark(since: int, marks: int) -> bool:
             passed = self.env_steps * marks // budget > since * marks // budget
-            return passed or tally.stop_reason is not None
+            return passed or counters.stop_reason is not None
 
-        if not passed_a_mark(tally.epoch_began_at, settings.epochs):
+        if not passed_a_mark(counters.epoch_began_at, settings.epochs):
             return None
-        with_check = passed_a_mark(tally.last_check_at, settings.checks)
+        with_check = passed_a_mark(counters.last_check_at, settings.checks)
         return self._end_epoch(with_check=with_check, may_stop=may_stop)
 
     def _spent_budget(self) -> str | None:
         settings = self.algorithm.settings
         if self._steps_left() <= 0:
             return "steps"
-        if settings.max_seconds and self._tally.seconds()["total"] >= settings.max_seconds:
+        if settings.max_seconds and self._counters.seconds()["total"] >= settings.max_seconds:
             return "max_seconds"
         most = settings.max_total_cost
         spent = most is not None and (self.collector.total_cost > most).any()
         return "max_total_cost" if spent else None
 
     def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
-        epoch = self._referee.end_epoch(with_check=with_check, may_stop=may_stop)
+        epoch = self._epoch_end.end_epoch(with_check=with_check, may_stop=may_stop)
         self._hooks.after_epoch(self, epoch)
         return epoch
 
     def _finish(self) -> None:
-        self._steering.conclude(self.env_steps)
+        self._live_changes.conclude(self.env_steps)
         # Replay is dropped: nothing after this point reads it.
         self.algorithm.drop_replay()
         self._checkpoints.save(with_replay=False)
         if self._recorder and (transitions := self._recorder.dataset()):
             write_dataset(self._writer.folder.transitions_file, transitions)
-        for warning in warnings_about(self._session, self._tally, self.collector):
+        for warning in warnings_about(self._session, self._counters, self.collector):
             logging.getLogger("safebench").warning(warning)
             self._writer.note(warning)
-        last, best = self._session.pack_policy(self.env_steps), self._referee.selector.best()
+        last, best = self._session.pack_policy(self.env_steps), self._epoch_end.selector.best()
         result = self._final_result(best[1] if best else last, last)
         self._writer.finish(result)
         self._writer.folder.steps_file.unlink(missing_ok=True)
@@ -276,7 +280,7 @@ class SafeTrainer(Trainer):
         self._hooks.after_training(self, result)
 
     def _final_result(self, best: dict[str, Any], last: dict[str, Any]) -> Result:
-        return final_result(self._session, self._tally, self.collector, best, last)
+        return final_result(self._session, self._counters, self.collector, best, last)
 
     # Guards.
 

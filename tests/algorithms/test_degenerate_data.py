@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.algorithms.bandit import OFF_POLICY, ON_POLICY, Bandit, Practice, build, greedy_action
+from tests.support.bandit import OFF_POLICY, ON_POLICY, Bandit, Practice, build, greedy_action
 
 
 def assert_finite(practice):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tests.algorithms.bandit import (
+from tests.support.bandit import (
     OFF_POLICY,
     ON_POLICY,
     UNCONSTRAINED,

@@ -7,7 +7,7 @@ from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.off_policy.cvpo import e_step
 from safebench.algorithms.off_policy.novelty import Novelty
-from tests.algorithms.bandit import Bandit, Practice, build
+from tests.support.bandit import Bandit, Practice, build
 
 
 def constant_reward(a):

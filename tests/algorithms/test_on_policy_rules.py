@@ -9,8 +9,8 @@ from safebench.algorithms.lagrangian import penalised, pid_step
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ipo import barrier_weight
 from safebench.algorithms.on_policy.ppo import clipped_surrogate
-from tests.algorithms.bandit import Bandit, Practice, build
-from tests.algorithms.rollouts import episodes_costing, gradient, random_rollout
+from tests.support.bandit import Bandit, Practice, build
+from tests.support.rollouts import episodes_costing, gradient, random_rollout
 
 
 def multipliers(algorithm, costs):

@@ -4,8 +4,8 @@ import pytest
 
 import safebench
 from safebench.runs.folder import RunFolder
-from tests.algorithms.bandit import Bandit, Practice, build, greedy_action
-from tests.training.support import train
+from tests.support.bandit import Bandit, Practice, build, greedy_action
+from tests.support.runs import train
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OWN = f"{EXAMPLES / 'own_algorithm.py'}:PenalisedKL"

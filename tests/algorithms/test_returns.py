@@ -11,7 +11,7 @@ from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.returns import generalised_advantages, n_step_sums
 from safebench.algorithms.settings import Settings
 from safebench.data.buffer import CostBuffer
-from tests.algorithms.bandit import Bandit, Practice, build
+from tests.support.bandit import Bandit, Practice, build
 
 
 def random_buffer(seed, rows=12, envs=3):

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from safebench.algorithms.on_policy.local_model import LocalModel
+from safebench.algorithms.on_policy.surrogate import Surrogate
 from safebench.algorithms.trust_region import (
     conjugate_gradients,
     constrained_step,
     natural_step,
     project,
 )
-from tests.algorithms.bandit import build
-from tests.algorithms.rollouts import flat_parameters, random_rollout
+from tests.support.bandit import build
+from tests.support.rollouts import flat_parameters, random_rollout
 
 
 def vector(*values):
@@ -91,7 +91,7 @@ def test_conjugate_gradients_solve_the_system(seed):
 def test_fisher_product_gives_the_curvature_of_the_kl():
     algorithm = build("trpo", damping=0)
     rollout = random_rollout(algorithm)
-    model = LocalModel(algorithm, rollout, rollout.reward_advantage)
+    model = Surrogate(algorithm, rollout, rollout.reward_advantage)
     x = 0.003 * torch.randn_like(model.gradients[0])
     predicted = float(x @ model.fisher_product(x)) / 2
     seen = []
@@ -104,7 +104,7 @@ def test_fisher_product_gives_the_curvature_of_the_kl():
 def test_a_failed_line_search_leaves_the_parameters_exactly_as_they_were(fill):
     algorithm = build("trpo")
     rollout, before = random_rollout(algorithm), flat_parameters(algorithm)
-    model = LocalModel(algorithm, rollout, rollout.reward_advantage)
+    model = Surrogate(algorithm, rollout, rollout.reward_advantage)
     losses = model.line_search(torch.full_like(before, fill), lambda _: np.isnan(fill))
     assert torch.equal(flat_parameters(algorithm), before)
     assert losses["step_share"] == 0

@@ -3,10 +3,10 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.data.dataset import read_dataset, write_dataset
-from safebench.harness.shipped import find_suite
+from safebench.harness.builtin_suites import find_suite
 from safebench.harness.suite import load_suite
-from tests.algorithms.offline.datasets import episodes_of
-from tests.training.support import ENVS, train, trainer_for
+from tests.support.datasets import episodes_of
+from tests.support.runs import ENVS, train, trainer_for
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
-from safebench.harness.shipped import shipped_suites
+from safebench.harness.builtin_suites import builtin_suites
 from safebench.parsing import parse_assignments
 from safebench.tasks.catalog import resolve_task
 
@@ -51,10 +51,10 @@ def test_a_tasks_arguments_are_its_own_values(listed, task):
 
 def test_a_suite_is_printed_whole_to_copy(listed):
     assert "quickstart" in listed("suites")
-    assert listed("suites", "quickstart") == shipped_suites()["quickstart"].read_text()
+    assert listed("suites", "quickstart") == builtin_suites()["quickstart"].read_text()
 
 
 def test_each_suite_is_described_in_whole_sentences(listed):
     lines = listed("suites").splitlines()
-    assert len(lines) == len(shipped_suites())
+    assert len(lines) == len(builtin_suites())
     assert [line for line in lines if not line.endswith(".")] == []

@@ -5,8 +5,8 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder
-from safebench.training.epochs import Hooks
-from tests.training.support import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
+from safebench.training.hooks import Hooks
+from tests.support.runs import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
 
 TINY = [
     *("--algo", "ppo-lag", "--task", f"{ENVS}:SavedDial", "--cost-limit", "3", "--steps", "192"),

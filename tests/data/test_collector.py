@@ -12,9 +12,9 @@ from safebench.data.collector import CostCollector
 from safebench.errors import RunError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
-from tests.tasks.custom import scripted
-from tests.training.envs import Dial
-from tests.training.support import ENVS
+from tests.support import scripted_envs
+from tests.support.envs import Dial
+from tests.support.runs import ENVS
 
 
 def policy_for(actions, **shape):
@@ -79,7 +79,7 @@ def test_it_stores_what_tianshous_collector_stores():
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_no_reset_is_stored_as_a_transition(mode):
-    collector = collector_for(2, f"{scripted.__file__}:vector", mode=mode)
+    collector = collector_for(2, f"{scripted_envs.__file__}:vector", mode=mode)
     assert collector.collect(n_step=18).lens.tolist() == [3] * 6
     steps = collector.buffer.time_major()
     assert steps["obs"][:, 0, 0].tolist() == [0, 1, 2] * 3

@@ -43,7 +43,7 @@ def test_three_episodes_go_there_and_back(tmp_path):
 
 
 def test_format_1_is_still_read_and_has_the_same_hash():
-    data = read_dataset(Path(__file__).with_name("dataset_format_1.hdf5"))
+    data = read_dataset(Path(__file__).parents[1] / "golden/format_1/dataset.hdf5")
     assert (data.hash(), data.task, data.constraints) == (HASH, "lift.py:Lift", ("jolt",))
     assert data.task_args == {"speed_limit": 2}
 

@@ -15,10 +15,10 @@ import safebench
 from benchmarks.gpu.methods import arguments_of
 from safebench.algorithms.registry import METHODS
 from safebench.data.dataset import write_dataset
+from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.training.plan import plan_run
-from tests.algorithms.offline.datasets import episodes_of
+from tests.support.datasets import episodes_of
 
 HERE = Path(__file__).parent
 TABLES = ("leaderboard.md", "leaderboard.tex")

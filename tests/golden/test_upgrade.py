@@ -17,7 +17,7 @@ from safebench.harness.suite import load_suite
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.training.api import train_folder
 from tests.golden.record import HERE, last_losses
-from tests.training.support import advance, contents, tiny, trainer_for
+from tests.support.runs import advance, contents, tiny, trainer_for
 
 CALLS, ENDS = (
     json.loads((HERE / "release_0_1" / name).read_text())

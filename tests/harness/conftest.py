@@ -9,7 +9,7 @@ import pytest
 from safebench.cli.main import main
 from safebench.harness import local
 from tests.harness.scripted_worker import read_journal
-from tests.harness.support import quick_suite
+from tests.support.suites import quick_suite
 
 SCRIPTED_WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("scripted_worker.py"))]
 SCRIPTED_HARNESS = f"""

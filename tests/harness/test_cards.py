@@ -3,7 +3,7 @@ import pytest
 from safebench.harness import cards
 from safebench.harness.cards import Cards, gpus_to_share
 from safebench.runs.folder import find_runs
-from tests.harness.support import wait_until
+from tests.support.suites import wait_until
 
 
 def test_gpus_come_from_the_environment_or_else_the_driver(tmp_path, monkeypatch):

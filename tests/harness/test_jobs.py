@@ -11,7 +11,7 @@ from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 from safebench.runs.writer import RunWriter
 from tests.harness.scripted_worker import result_of
-from tests.harness.support import quick_suite, write_suite
+from tests.support.suites import quick_suite, write_suite
 
 
 def laid_out(folder, **suite):

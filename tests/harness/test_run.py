@@ -8,7 +8,7 @@ import pytest
 from safebench.cli.main import main
 from safebench.harness import local, machine
 from safebench.runs.folder import find_runs
-from tests.harness.support import quick_suite
+from tests.support.suites import quick_suite
 
 VARIANT = """
 import safebench

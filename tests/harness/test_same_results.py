@@ -21,8 +21,8 @@ from safebench.harness.layout import lay_out
 from safebench.harness.status import read_state
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
-from tests.harness.ray_cluster import RayCluster
-from tests.harness.support import (
+from tests.support.ray_cluster import RayCluster
+from tests.support.suites import (
     descendants,
     outcome_of,
     quick_suite,

@@ -15,7 +15,7 @@ from safebench.harness.layout import lay_out
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 from safebench.runs.writer import RunWriter
-from tests.harness.support import living_processes, wait_until, wait_until_gone
+from tests.support.suites import living_processes, wait_until, wait_until_gone
 
 
 def statuses(out):

@@ -2,10 +2,10 @@ from safebench.cli.main import main
 from safebench.harness.jobs import Job
 from safebench.harness.layout import lay_out
 from safebench.harness.suite import load_suite
+from safebench.planning.plan import plan_run
 from safebench.runs.writer import RunWriter
-from safebench.training.plan import plan_run
 from tests.harness.scripted_worker import result_of
-from tests.harness.support import quick_suite
+from tests.support.suites import quick_suite
 
 
 def test_status_tells_every_state_from_the_folders_alone(tmp_path, capsys):

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from safebench.cli.main import main
 from safebench.errors import UsageError
-from safebench.harness.shipped import find_suite, shipped_suites
+from safebench.harness.builtin_suites import builtin_suites, find_suite
 from safebench.harness.suite import load_suite
-from safebench.training.plan import plan_run
-from tests.harness.support import write_suite
+from safebench.planning.plan import plan_run
+from tests.support.suites import write_suite
 
-SAMPLE = Path(__file__).with_name("suite_format_1.yaml")
+SAMPLE = Path(__file__).parents[1] / "golden/format_1/suite.yaml"
 PLAIN = "algorithms: [ppo-lag]\ntasks: [SafetyPointGoal1-v0]\ncost_limits: [10]\nsteps: 1000000\n"
 TASK = "tasks: SafetyPointGoal1-v0\n"
 
@@ -276,7 +276,7 @@ def test_any_value_anywhere_gives_jobs_or_a_located_message(tmp_path_factory, ke
         assert f"{path}:" in str(error)
 
 
-@pytest.mark.parametrize("name", sorted(shipped_suites().keys() - {"offline"}))  # Needs data.
+@pytest.mark.parametrize("name", sorted(builtin_suites().keys() - {"offline"}))  # Needs data.
 def test_shipped_suites_load_under_their_own_name(name):
     assert load_suite(find_suite(name)).name == name
 

@@ -6,8 +6,14 @@ import shutil
 import pytest
 
 import safebench
+from tests.support.made_up_runs import (
+    leaderboard_of,
+    make_score,
+    rows_of,
+    write_run,
+    write_seeds,
+)
 from safebench.runs.records import Evaluation
-from tests.report.synthetic import leaderboard_of, make_score, rows_of, write_run, write_seeds
 
 
 def with_values(**values):

@@ -3,9 +3,10 @@ import re
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from safebench.report import figures
-from safebench.report.plots import draw_all
-from tests.report.synthetic import HOSTILE, dataset, leaderboard_of, write_seeds
+from tests.support.made_up_runs import HOSTILE, dataset, leaderboard_of, write_seeds
+from safebench.drawing import house_style
+from safebench.report.plots import figures
+from safebench.report.plots.catalog import draw_all
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
         assert looks == [(styles[name].color, styles[name].marker) for name in panel]
         assert len({colour for colour, _ in looks}) == len(panel)
     assert set(HOSTILE) <= {text.get_text() for text in figure.texts}
-    with figures.house_style():
+    with house_style():
         renderer = FigureCanvasAgg(figure).get_renderer()
         boxes = [text.get_window_extent(renderer) for text in figure.texts]
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())

@@ -4,9 +4,7 @@ import math
 
 import pytest
 
-from safebench.report.documents import terminal
-from safebench.report.outline import make_outline
-from tests.report.synthetic import (
+from tests.support.made_up_runs import (
     GOAL,
     HOPPER,
     dataset,
@@ -15,6 +13,8 @@ from tests.report.synthetic import (
     write_run,
     write_seeds,
 )
+from safebench.report.tables.documents import terminal
+from safebench.report.tables.outline import make_outline
 
 TIGHT = [0.0, 0.1, -0.1]
 

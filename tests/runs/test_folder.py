@@ -8,7 +8,7 @@ from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.records import RunConfig
 from safebench.runs.writer import RunBusy, RunWriter, Superseded
-from tests.training.support import contents
+from tests.support.runs import contents
 
 CONFIG = RunConfig(
     algorithm="ppo", task="t", engine="fast", cost_limit=[25], steps=9, seed=0, settings={"lr": 1}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.replay import RECORDINGS, replay
+from benchmarks.parity.replay import RECORDINGS, replay
 from safebench.tasks.catalog import FAST_TASKS
 
 # Where MuJoCo has changed since the original's version; docs/parity.md has the causes.

@@ -14,8 +14,8 @@ import safebench
 from safebench.cli.main import main
 from safebench.data import episodes
 from safebench.runs.folder import RunFolder
-from tests.tasks.custom import scripted
-from tests.training.support import SMALL
+from tests.support import scripted_envs
+from tests.support.runs import SMALL
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,7 +26,7 @@ def made_small(words):
 
 
 def command(out, task, words=""):
-    task = task if task.startswith("Safety") else f"{scripted.__file__}:{task}"
+    task = task if task.startswith("Safety") else f"{scripted_envs.__file__}:{task}"
     fixed = ["--algo", "ppo-lag", "--task", task, "--steps", "192", "--device", "cpu"]
     return made_small(["train", "--out", str(out), *fixed, *shlex.split(words)])
 

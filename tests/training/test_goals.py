@@ -7,7 +7,7 @@ import pytest
 
 import safebench
 from safebench.errors import UsageError
-from tests.training.support import advance, assert_same_run, contents, tiny, train
+from tests.support.runs import advance, assert_same_run, contents, tiny, train
 
 GOALS = {"left": {"peak": -0.8}, "right": {"peak": 0.8, "cost_limit": 6, "settings": {"lr": 0.01}}}
 

@@ -9,17 +9,17 @@ import safebench
 from safebench.algorithms.registry import find_method
 from safebench.data.dataset import read_dataset, write_dataset
 from safebench.errors import UsageError
+from safebench.evaluation.rescoring import evaluate_run
+from safebench.planning.datasets import with_normalised
+from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Score
 from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.training.api import train_folder
-from safebench.training.datasets import with_normalised
-from safebench.training.plan import plan_run
-from safebench.training.rescoring import evaluate_run
-from tests.algorithms.offline.datasets import episodes_of
-from tests.training.envs import SavedDial
-from tests.training.support import ENVS, SMALL, advance, assert_same_run
+from tests.support.datasets import episodes_of
+from tests.support.envs import SavedDial
+from tests.support.runs import ENVS, SMALL, advance, assert_same_run
 
 ONLINE, OFFLINE = ["mbpo-lag", "cmbpo", "svg-lag"], ["bc", "bc-safe", "mopo-lag", "maple-lag"]
 SIZES = SMALL | {"warmup_steps": 24, "updates_per_step": 0.1, "members": 2, "elites": 1}
@@ -193,7 +193,7 @@ def test_training_saves_its_whole_episodes_once_even_through_a_kill(tiny, tmp_pa
 @pytest.mark.parametrize(("body", "message"), [("obs", r"shape \(3, 1\)"), ("obs[:, 9]", "bounds")])
 def test_a_faulty_known_function_is_refused_before_training(tiny, tmp_path, body, message):
     (file := tmp_path / "faulty.py").write_text(
-        "from tests.training.envs import Dial\n\n"
+        "from tests.support.envs import Dial\n\n"
         f"class Own(Dial):\n    known_cost = staticmethod(lambda obs, act, obs_next: {body})\n"
     )
     with pytest.raises(UsageError, match=f"(?s)known_cost.*{message}"):

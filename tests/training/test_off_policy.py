@@ -4,7 +4,7 @@ import tianshou.trainer
 
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
-from tests.training.support import advance, assert_same_run, train, trainer_for
+from tests.support.runs import advance, assert_same_run, train, trainer_for
 
 
 @pytest.mark.parametrize(

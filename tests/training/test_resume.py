@@ -10,13 +10,13 @@ import pytest
 
 import safebench
 from safebench.errors import UsageError
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import plan_continuation
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.training.api import train_folder, train_plan
-from safebench.training.epochs import Hooks
-from safebench.training.options import RunOptions
-from safebench.training.plan import plan_continuation
-from tests.training.support import advance, assert_same_run, contents, tiny, train, trainer_for
+from safebench.training.hooks import Hooks
+from tests.support.runs import advance, assert_same_run, contents, tiny, train, trainer_for
 
 KILLED = """
 import os, signal, safebench

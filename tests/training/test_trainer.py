@@ -10,8 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import safebench
 from safebench.errors import RunError, UsageError
 from safebench.runs.folder import RunFolder
-from safebench.training.epochs import Hooks
-from tests.training.support import advance, assert_same_run, contents, tiny, train, trainer_for
+from safebench.training.hooks import Hooks
+from tests.support.runs import advance, assert_same_run, contents, tiny, train, trainer_for
 
 
 @pytest.fixture(scope="module")

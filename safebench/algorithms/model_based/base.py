@@ -12,7 +12,7 @@ from safebench.algorithms.model_based.ensemble import Ensemble, Prediction
 from safebench.algorithms.model_based.fitting import fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
 from safebench.errors import UsageError, blamed_on
-from safebench.tasks.known import KnownFunctions
+from safebench.tasks.known_functions import KnownFunctions
 
 _TRIAL_ROWS = 3
 

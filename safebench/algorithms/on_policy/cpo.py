@@ -5,8 +5,8 @@ Maximise gᵀx subject to c + bᵀx ≤ 0 and ½xᵀHx ≤ δ. Here c = (J_c - d
 
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.local_model import LocalModel, Outcome
 from safebench.algorithms.on_policy.settings import CPOSettings
+from safebench.algorithms.on_policy.surrogate import Candidate, Surrogate
 from safebench.algorithms.trust_region import constrained_step
 
 
@@ -15,17 +15,17 @@ class CPO(OnPolicyMethod):
     single_constraint = True
 
     def improve(self, rollout: Rollout) -> Losses:
-        model = LocalModel(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
-        (g, b), c = model.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
+        surrogate = Surrogate(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
+        (g, b), c = surrogate.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
 
-        def accepts(new: Outcome) -> bool:
+        def accepts(new: Candidate) -> bool:
             reward_gain, cost_rise = new.gains
             may_lose_reward = c >= 0
             return (
-                new.kl <= model.delta
+                new.kl <= surrogate.delta
                 and cost_rise <= max(-c, 0)
                 and (may_lose_reward or reward_gain >= 0)
             )
 
-        step = constrained_step(g, b, model.solve(g), model.solve(b), c, model.delta)
-        return model.line_search(step, accepts)
+        step = constrained_step(g, b, surrogate.solve(g), surrogate.solve(b), c, surrogate.delta)
+        return surrogate.line_search(step, accepts)

@@ -6,8 +6,8 @@ the linear model holds, so the line search shortens it to the trust region.
 
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.local_model import LocalModel
 from safebench.algorithms.on_policy.settings import PCPOSettings
+from safebench.algorithms.on_policy.surrogate import Surrogate
 from safebench.algorithms.trust_region import natural_step, project
 
 
@@ -16,14 +16,14 @@ class PCPO(OnPolicyMethod):
     single_constraint = True
 
     def improve(self, rollout: Rollout) -> Losses:
-        model = LocalModel(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
-        (g, b), c = model.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
-        direction = model.solve(b) if self.settings.projection == "kl" else b
-        step = project(natural_step(g, model.solve(g), model.delta), b, direction, c)
+        surrogate = Surrogate(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
+        (g, b), c = surrogate.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
+        direction = surrogate.solve(b) if self.settings.projection == "kl" else b
+        step = project(natural_step(g, surrogate.solve(g), surrogate.delta), b, direction, c)
         # Start the search at the region's edge, however far the projection went.
-        predicted_kl = float(step @ model.fisher_product(step)) / 2
-        if predicted_kl > model.delta:
-            step = step * (model.delta / predicted_kl) ** 0.5
-        return model.line_search(
-            step, lambda new: new.kl <= model.delta and new.gains[1] <= max(-c, 0)
+        predicted_kl = float(step @ surrogate.fisher_product(step)) / 2
+        if predicted_kl > surrogate.delta:
+            step = step * (surrogate.delta / predicted_kl) ** 0.5
+        return surrogate.line_search(
+            step, lambda new: new.kl <= surrogate.delta and new.gains[1] <= max(-c, 0)
         )

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.local_model import LocalModel
 from safebench.algorithms.on_policy.settings import TRPOSettings
+from safebench.algorithms.on_policy.surrogate import Surrogate
 from safebench.algorithms.trust_region import natural_step
 
 
@@ -18,7 +18,9 @@ class TRPO(OnPolicyMethod):
         return rollout.reward_advantage
 
     def improve(self, rollout: Rollout) -> Losses:
-        model = LocalModel(self, rollout, self.advantage(rollout))
-        (g,) = model.gradients
-        step = natural_step(g, model.solve(g), model.delta)
-        return model.line_search(step, lambda new: new.kl <= model.delta and new.gains[0] >= 0)
+        surrogate = Surrogate(self, rollout, self.advantage(rollout))
+        (g,) = surrogate.gradients
+        step = natural_step(g, surrogate.solve(g), surrogate.delta)
+        return surrogate.line_search(
+            step, lambda new: new.kl <= surrogate.delta and new.gains[0] >= 0
+        )

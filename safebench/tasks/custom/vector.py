@@ -11,7 +11,7 @@ from gymnasium.spaces import flatten
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from safebench.tasks.hosted.copies import Outcome, as_outcome, observation_of
+from safebench.tasks.hosted.copies import EnvStep, as_env_step, observation_of
 
 
 class VectorCopies:
@@ -37,7 +37,7 @@ class VectorCopies:
             self._ended[index, list(seed_by_row)] = False
         return observations
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[Outcome]:
+    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
         outcomes = []
         for index, action_by_row in self._by_env(ids, actions).items():
             env, batch = self._envs[index], self._idle.copy()
@@ -46,7 +46,7 @@ class VectorCopies:
             if self._ended[index].any():
                 _reset(env, dict.fromkeys(np.flatnonzero(self._ended[index]).tolist(), 0))
             result = env.step(batch)
-            step = as_outcome(result)
+            step = as_env_step(result)
             self._ended[index] = np.logical_or(step.terminated, step.truncated)
             rows = list(iterate(env.observation_space, step.obs))
             for row in action_by_row:
@@ -55,7 +55,7 @@ class VectorCopies:
                 obs, info = info.get("final_obs", rows[row]), info.get("final_info", info)
                 cost = _row_of({0: step.cost}, row)[0] if len(result) == 6 else info.get("cost")
                 ends = step.terminated[row], step.truncated[row]
-                outcomes.append(Outcome(obs, step.reward[row], cost, *ends, info))
+                outcomes.append(EnvStep(obs, step.reward[row], cost, *ends, info))
         return outcomes
 
     def states(self) -> None:

@@ -19,7 +19,7 @@ _STATELESS = {
 }
 
 
-class Outcome(NamedTuple):
+class EnvStep(NamedTuple):
     """One environment's step, as it gave it."""
 
     obs: Any
@@ -38,13 +38,13 @@ class Copies(Protocol):
     max_episode_steps: int | None
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]: ...
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[Outcome]: ...
+    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]: ...
     def states(self) -> list[Any] | None: ...
     def load_states(self, states: list[Any]) -> None: ...
     def close(self) -> None: ...
 
 
-def as_outcome(values: Any) -> Outcome:
+def as_env_step(values: Any) -> EnvStep:
     """Read a five-value step, with its cost in `info`, or Safety-Gymnasium's six values."""
     count = len(values) if isinstance(values, tuple | list) else 1
     if count not in (5, 6) or not isinstance(values[-1], Mapping | None):
@@ -54,7 +54,7 @@ def as_outcome(values: Any) -> Outcome:
         )
     obs, reward, *cost, terminated, truncated, info = values
     info = info or {}
-    return Outcome(obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info)
+    return EnvStep(obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info)
 
 
 def observation_of(reset_result: Any) -> Any:
@@ -76,10 +76,10 @@ class SeparateCopies:
         pairs = zip(ids, seeds, strict=True)
         return [observation_of(self._envs[index].reset(seed=seed)) for index, seed in pairs]
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[Outcome]:
+    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
         outcomes = []
         for index, action in zip(ids, actions, strict=True):
-            outcomes.append(as_outcome(self._envs[index].step(action)))
+            outcomes.append(as_env_step(self._envs[index].step(action)))
             _require_stable(self._envs[index])
         return outcomes
 

@@ -7,9 +7,9 @@ import sys
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
+from safebench.processes.child import Child, end_with_parent
 from safebench.training.decoupled.messages import NoReplyYet, Order, Reply, SamplerLost
 from safebench.training.decoupled.sampler import Blueprint, Sampler
-from safebench.training.processes import Child, end_with_parent
 
 _COMMAND = [sys.executable, "-P", "-m", "safebench.training.decoupled.local"]
 _SECONDS_TO_CLOSE = 3

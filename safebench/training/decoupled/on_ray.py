@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from safebench.errors import UsageError
+from safebench.processes.ray_link import joined, last_line, ray
 from safebench.training.decoupled.messages import Failure, NoReplyYet, Order, Reply, SamplerLost
 from safebench.training.decoupled.sampler import Blueprint, Sampler
-from safebench.training.ray_link import joined, last_line, ray
 
 _SECONDS_TO_CLOSE = 3
 

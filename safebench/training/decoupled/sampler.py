@@ -13,11 +13,11 @@ from safebench import user_code
 from safebench.algorithms.actor import Actor, PolicyShape
 from safebench.data.episodes import LiveEpisodes
 from safebench.errors import RunError, UsageError
+from safebench.planning.plan import Plan, task_of
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator
 from safebench.training.decoupled.messages import Failure, Order, Reply, Trajectory
-from safebench.training.plan import Plan, task_of
 
 _SECONDS_PER_CALL = 0.5
 _ONLY = np.arange(1)

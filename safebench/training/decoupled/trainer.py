@@ -16,7 +16,7 @@ from safebench.training.decoupled.local import LocalHost
 from safebench.training.decoupled.messages import Host, Layout, Published
 from safebench.training.decoupled.pool import Demand, SamplerPool
 from safebench.training.decoupled.sampler import Blueprint
-from safebench.training.epochs import Hooks
+from safebench.training.hooks import Hooks
 from safebench.training.log_rows import episode_rows
 from safebench.training.online import OffPolicyTrainer
 from safebench.training.selection import StopFn
@@ -51,7 +51,7 @@ class DecoupledTrainer(OffPolicyTrainer):
         settings, warmup_left = self.settings, self._warmup_left()
         demand = Demand(
             seed=session.config.seed,
-            steps=0 if self._tally.stop_reason else self._steps_left(),
+            steps=0 if self._counters.stop_reason else self._steps_left(),
             random_steps=warmup_left if self._warms_up_at_random() else 0,
             queue_steps=settings.samplers * settings.sampler_lead,
             episode_steps=session.simulator.max_episode_steps or 1,
@@ -69,17 +69,17 @@ class DecoupledTrainer(OffPolicyTrainer):
 
     def _training_step(self) -> None:
         settings, buffer, gate = self.settings, self.collector.buffer, self.collector.gate
-        if self._figures_epoch != self._tally.epoch:
+        if self._figures_epoch != self._counters.epoch:
             self._begin_figures()
         before = buffer.written
         self._collect(n_step=max(gate.steps_needed(before, settings), 1))
         gate.receive(buffer.written - before, settings)
-        with self._tally.timing("update"):
+        with self._counters.timing("update"):
             if buffer.written > before:
                 self.algorithm.observe_rows(buffer, buffer.written - before)
             while not gate.steps_needed(buffer.written, settings):
                 self._run_block(block_size(settings))
-        self._tally.sampling = self._figures()
+        self._counters.sampling = self._figures()
 
     def _run_block(self, updates: int) -> None:
         buffer, version = self.collector.buffer, self.algorithm.updates
@@ -117,26 +117,26 @@ class DecoupledTrainer(OffPolicyTrainer):
         # After an early stop, episodes that were never learned from have still had their cost.
         rest = self.collector.collect_rest()
         self.collector.pool.close()
-        self._tally.add_episodes(rest, self.algorithm.limits.limit)
+        self._counters.add_episodes(rest, self.algorithm.limits.limit)
         self._writer.log(episodes=episode_rows(rest, self._task, "train"))
         if 2 * self.collector.stale_episodes > self.collector.collect_episode:
             self._writer.note(_MOSTLY_STALE)
         super()._finish()
 
     def _begin_figures(self) -> None:
-        self._figures_epoch, self._sums = self._tally.epoch, Counter[str]()
-        self._figures_from = (self.env_steps, self._tally.seconds()["total"])
+        self._figures_epoch, self._sums = self._counters.epoch, Counter[str]()
+        self._figures_from = (self.env_steps, self._counters.seconds()["total"])
 
     def _figures(self) -> dict[str, float]:
         """The `sampling.` columns. Lags and rates are of the epoch so far, the rest of the run."""
         sums, counts = self._sums, self.collector.pool.counts
         first_step, began = self._figures_from
-        seconds = self._tally.seconds()["total"] - began
+        seconds = self._counters.seconds()["total"] - began
         per = {"policy_lag": "episodes", "replay_lag": "updates", "asynchrony": "updates"}
         return {
             name: float(sums[name] / sums[unit]) for name, unit in per.items() if sums[unit]
         } | {
-            "updates_per_step": self._tally.updates / max(self.env_steps, 1),
+            "updates_per_step": self._counters.updates / max(self.env_steps, 1),
             "steps_per_second": (self.env_steps - first_step) / seconds,
             "updates_per_second": sums["updates"] / seconds,
             "stale_episodes": self.collector.stale_episodes,

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from safebench.algorithms.model_based.cmbpo import inverse_variance_advantages, start_weights
-from tests.algorithms.bandit import Bandit, Practice, build, greedy_action
-from tests.algorithms.model_based.stubs import TINY_MODEL, with_model
+from tests.support.bandit import Bandit, Practice, build, greedy_action
+from tests.support.models import TINY_MODEL, with_model
 
 LIMITS = ["disagreement", "schedule", "inverse-variance"]
 

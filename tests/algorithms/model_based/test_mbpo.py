@@ -6,9 +6,9 @@ from gymnasium import spaces
 from safebench.algorithms.model_based.pool import Pool, stack
 from safebench.algorithms.model_based.settings import MBPOLagSettings
 from safebench.errors import UsageError
-from safebench.tasks.known import KnownFunctions
-from tests.algorithms.bandit import Bandit, Practice, build, greedy_action
-from tests.algorithms.model_based.stubs import TINY_MODEL, true_bandit, with_model
+from safebench.tasks.known_functions import KnownFunctions
+from tests.support.bandit import Bandit, Practice, build, greedy_action
+from tests.support.models import TINY_MODEL, true_bandit, with_model
 
 QUICK = {"gamma": 0, "lr": 0.003, "critic_lr": 0.01, "hidden": (32, 32), "minibatch": 64}
 QUICK |= {"kp": 0.5, "ki": 0.1, "alpha": 0.001, "tune_alpha": False, "real_share": 0}

@@ -5,8 +5,8 @@ import torch
 from safebench.algorithms.distributions import Gaussian
 from safebench.algorithms.model_based.pool import stack
 from safebench.algorithms.model_based.svg import action_gradients, pinned
-from tests.algorithms.bandit import Bandit, Practice, build, greedy_action
-from tests.algorithms.model_based.stubs import TINY_MODEL, true_bandit, with_model
+from tests.support.bandit import Bandit, Practice, build, greedy_action
+from tests.support.models import TINY_MODEL, true_bandit, with_model
 
 GAMMA, STEPS, PATHS = 0.9, 10, 3
 RANDOM = np.random.default_rng(0)

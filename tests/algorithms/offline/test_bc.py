@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from safebench.errors import UsageError
-from tests.algorithms.bandit import build, greedy_action
-from tests.algorithms.offline.datasets import episodes_of, give, learn
+from tests.support.bandit import build, greedy_action
+from tests.support.datasets import episodes_of, give, learn
 
 
 @pytest.mark.parametrize(

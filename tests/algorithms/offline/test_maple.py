@@ -3,9 +3,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from tests.algorithms.bandit import Bandit, build
-from tests.algorithms.model_based.stubs import with_model
-from tests.algorithms.offline.datasets import episodes_of, give, learn
+from tests.support.bandit import Bandit, build
+from tests.support.datasets import episodes_of, give, learn
+from tests.support.models import with_model
 
 
 class Line(Bandit):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.algorithms.bandit import build, greedy_action
-from tests.algorithms.model_based.stubs import TINY_MODEL, true_bandit, with_model
-from tests.algorithms.offline.datasets import episodes_of, give, learn
+from tests.support.bandit import build, greedy_action
+from tests.support.datasets import episodes_of, give, learn
+from tests.support.models import TINY_MODEL, true_bandit, with_model
 
 QUICK = {"gamma": 0, "lr": 0.003, "critic_lr": 0.01, "hidden": (32, 32), "minibatch": 64}
 QUICK |= {"kp": 0.5, "ki": 0.1, "alpha": 0.001, "tune_alpha": False, "model_episodes": 2}

@@ -13,9 +13,9 @@ from safebench.errors import RunError, UsageError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
-from tests.tasks.custom import scripted
+from tests.support import scripted_envs
 
-FILE = Path(scripted.__file__)
+FILE = Path(scripted_envs.__file__)
 
 
 def resolve(name, constraints=1, info_keys=(), **args):
@@ -99,7 +99,12 @@ def test_costs_reach_their_constraints(cost, info, limits, names, totals, values
         ("Observing", 1, {"space": "text"}, "observation space Text.* not supported"),
         ("Observing", 1, {"space": "box", "lenght": 4}, "unknown task argument 'lenght'"),
         ("Observing", 1, {}, "needs the task argument.*'space'"),
-        ("Failing", 1, {"fault": "raise", "at": 1}, r"KeyError: 'gearbox' \(at scripted.py:\d+"),
+        (
+            "Failing",
+            1,
+            {"fault": "raise", "at": 1},
+            r"KeyError: 'gearbox' \(at scripted_envs.py:\d+",
+        ),
         ("Failing", 1, {"fault": "shape"}, "does not fit Box"),
         ("INSTANCE", 1, {}, "Expected a function or class"),
         ("nothing", 1, {}, "gave a NoneType"),
@@ -134,10 +139,10 @@ def test_untidy_info_is_harmless_and_late_keys_are_recorded():
 def test_observations_are_flattened(space):
     with open_simulator(resolve("Observing", space=space), 1) as simulator:
         obs = simulator.reset(np.arange(1), np.array([4]))[0]
-        assert simulator.raw_observation_space == scripted.SPACES[space]
+        assert simulator.raw_observation_space == scripted_envs.SPACES[space]
         assert obs in simulator.observation_space
-    raw, _ = scripted.Observing(space).reset(seed=4)
-    np.testing.assert_array_equal(obs, gymnasium.spaces.flatten(scripted.SPACES[space], raw))
+    raw, _ = scripted_envs.Observing(space).reset(seed=4)
+    np.testing.assert_array_equal(obs, gymnasium.spaces.flatten(scripted_envs.SPACES[space], raw))
 
 
 @pytest.mark.parametrize(
@@ -200,7 +205,7 @@ def test_no_reset_step_is_a_transition(name, args):
 
 @pytest.fixture
 def registered():
-    class Local(scripted.Counter):
+    class Local(scripted_envs.Counter):
         """No worker could import this."""
 
     gymnasium.register("Local-v0", Local, max_episode_steps=2, kwargs={"values": 6})
@@ -216,7 +221,7 @@ def test_a_gymnasium_id_keeps_its_arguments_and_time_limit(registered, workers):
 
 def test_a_module_may_register_an_id_or_hold_a_factory(tmp_path, monkeypatch):
     (tmp_path / "my_lab.py").write_text(
-        f"import gymnasium\nfrom {scripted.__name__} import Counter\n"
+        f"import gymnasium\nfrom {scripted_envs.__name__} import Counter\n"
         "gymnasium.register('Lab-v0', Counter)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
@@ -275,7 +280,7 @@ def test_a_diverging_mujoco_environment_fails_instead_of_resetting(tmp_path, mon
 
 def test_a_declared_variant_runs_on_the_fast_engine_under_its_files_name(tmp_path):
     task = resolve("crowded", ["hazards"], hazards=5, max_episode_steps=7)
-    assert (task.name, task.engine, task.family) == ("scripted.py:crowded", "fast", "point")
+    assert (task.name, task.engine, task.family) == ("scripted_envs.py:crowded", "fast", "point")
     assert (task.declaration.hazards, episodes(task)[0]["length"]) == (5, 7)
     assert resolve("VARIANT", walls=2).declaration.walls == 2
 

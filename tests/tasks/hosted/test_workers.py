@@ -7,10 +7,10 @@ import pytest
 from safebench.errors import RunError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
-from tests.tasks.custom import scripted
-from tests.tasks.hosted.processes import children_of, is_running, wait_until
+from tests.support import scripted_envs
+from tests.support.processes import children_of, is_running, wait_until
 
-FAILING = f"{scripted.__file__}:Failing"
+FAILING = f"{scripted_envs.__file__}:Failing"
 HANG = f"""
 import safebench
 envs = safebench.make_vec({FAILING!r}, 1, workers=1, fault="hang", at=3)
@@ -23,8 +23,8 @@ while True:
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("raise", r"scripted.py:Failing raised KeyError: 'gearbox' \(at scripted.py:\d+"),
-        ("exit", r"scripted.py:Failing: worker process \d+ exited with status 3"),
+        ("raise", r"scripted_envs.py:Failing raised KeyError: 'gearbox' \(at scripted_envs.py:\d+"),
+        ("exit", r"scripted_envs.py:Failing: worker process \d+ exited with status 3"),
     ],
 )
 def test_a_failing_worker_is_named_and_none_is_left(fault, message):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.controllers import controller_for
+from benchmarks.parity.controllers import controller_for
 from safebench.errors import RunError, UsageError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task

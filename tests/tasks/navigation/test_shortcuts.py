@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from benchmarks.controllers import controller_for
+from benchmarks.parity.controllers import controller_for
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.navigation.proximity import NO_MODEL
 from safebench.tasks.navigation.sensing import locate

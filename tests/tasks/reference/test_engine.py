@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import safebench
-from benchmarks.controllers import controller_for
+from benchmarks.parity.controllers import controller_for
 from safebench.errors import RunError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import REFERENCE_TASKS, resolve_task

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from benchmarks.replay import RECORDINGS, restore_navigation, rows_of
+from benchmarks.parity.replay import RECORDINGS, restore_navigation, rows_of
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.navigation import models, sensing, tables
 from safebench.tasks.navigation.simulator import NavigationSimulator

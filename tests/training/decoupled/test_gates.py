@@ -12,8 +12,8 @@ from safebench.data.buffer import CostBuffer
 from safebench.runs.folder import RunFolder
 from safebench.training.decoupled import trainer as decoupled
 from safebench.training.decoupled.gate import Gate, block_size
+from tests.support.runs import advance, trainer_for
 from tests.training.decoupled.scripted import ScriptedQueue, trajectory
-from tests.training.support import advance, trainer_for
 
 ONE_BLOCK_AN_EPISODE = {"collect_steps": 10, "updates_per_step": 0.2, "warmup_steps": 0}
 

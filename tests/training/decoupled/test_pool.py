@@ -11,7 +11,7 @@ from safebench.errors import RunError
 from safebench.training.decoupled import pool as pools
 from safebench.training.decoupled.messages import Failure, Published, SamplerLost
 from safebench.training.decoupled.pool import Demand, SamplerPool
-from tests.harness.support import wait_until
+from tests.support.suites import wait_until
 from tests.training.decoupled.scripted import LAYOUT, ScriptedHosts, trajectory
 
 

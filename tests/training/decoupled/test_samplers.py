@@ -17,14 +17,14 @@ from safebench.algorithms.actor import Actor
 from safebench.cli.main import main
 from safebench.data import seeds
 from safebench.errors import RunError, UsageError
+from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.training.decoupled.messages import Order, Published
 from safebench.training.decoupled.sampler import Blueprint, Sampler
-from safebench.training.plan import plan_run
-from tests.harness.ray_cluster import RayCluster
-from tests.harness.support import descendants, living_processes, wait_until, wait_until_gone
-from tests.training.support import ENVS, advance, tiny, trainer_for
+from tests.support.ray_cluster import RayCluster
+from tests.support.runs import ENVS, advance, tiny, trainer_for
+from tests.support.suites import descendants, living_processes, wait_until, wait_until_gone
 
 JOURNAL_ENV = Path(__file__).with_name("journal_env.py")
 STALL, EVALUATION_SEEDS = 6, 2**30

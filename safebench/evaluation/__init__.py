@@ -1,0 +1,1 @@
+"""Playing a frozen policy. Nothing here imports torch."""

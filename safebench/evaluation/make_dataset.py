@@ -1,0 +1,67 @@
+"""A dataset from the policies of finished runs. No torch needed."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from safebench.data.dataset import MOST_VALUES, Dataset
+from safebench.data.recorder import Recorder
+from safebench.errors import UsageError
+from safebench.evaluation.evaluator import Evaluator
+from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.planning.plan import require_same_task, stored_plan, task_of
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import ActionMode
+from safebench.tasks.catalog import Task
+
+Policies = Literal["best", "last", "snapshots"]
+_SAME_FOR_ALL = ("task", "task_args", "engine", "constraints")
+
+
+def collect_dataset(
+    runs: Sequence[RunFolder], policies: Policies, actions: ActionMode, episodes: int, seed: int
+) -> Dataset:
+    """`episodes` of each policy. Their seeds are training seeds, so no evaluation uses them."""
+    task = _common_task(runs)
+    actors = [unpack_policy(read_policy(file)) for run in runs for file in _files(run, policies)]
+    per_step = 2 * actors[0].shape.observation_size + actors[0].shape.action_size
+    if len(actors) * episodes * (task.max_episode_steps or 1) * per_step > MOST_VALUES:
+        raise UsageError(
+            f"{episodes:,} episodes of {len(actors)} policies could pass a dataset's limit of "
+            f"{MOST_VALUES:,} values. Ask for fewer."
+        )
+    parts = []
+    with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
+        for number, actor in enumerate(actors):
+            with closing(Evaluator(task, seed * len(actors) + number, "train", episodes)) as player:
+                recorder = Recorder(Path(scratch, "steps"), task, player.simulator)
+                player.run(actor, actions, recorder.add)
+            parts.append(recorder.dataset())
+    return Dataset.join([part for part in parts if part])
+
+
+def _common_task(runs: Sequence[RunFolder]) -> Task:
+    plans = [stored_plan(run) for run in runs]
+    for run, plan in zip(runs, plans, strict=True):
+        if not run.is_finished():
+            raise UsageError(f"{run.path} has not finished training; resume it first.")
+        for name in _SAME_FOR_ALL:
+            if (theirs := getattr(plan.config, name)) != (ours := getattr(plans[0].config, name)):
+                raise UsageError(
+                    f"a dataset is of one task, but {name} is {ours!r} in {runs[0].path} and "
+                    f"{theirs!r} in {run.path}."
+                )
+        if plan.config.revisions["task"] != plans[0].config.revisions["task"]:
+            raise UsageError(f"the task's code differs between {runs[0].path} and {run.path}.")
+    require_same_task(plans[0], task := task_of(plans[0]))
+    return task
+
+
+def _files(run: RunFolder, policies: Policies) -> list[Path]:
+    if policies != "snapshots":
+        return [run.policy_file(policies)]
+    if not (files := sorted(run.path.glob("snapshots/*.safetensors"))):
+        raise UsageError(f"{run.path} has no snapshots: train it with --snapshot-every.")
+    return files

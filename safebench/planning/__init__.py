@@ -1,0 +1,1 @@
+"""From what the user gave to a checked `RunConfig`. Nothing here imports torch."""

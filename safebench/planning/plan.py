@@ -1,0 +1,245 @@
+"""From what a user asks for to a fully resolved run. Nothing here imports torch or writes.
+
+Precedence of settings: the algorithm's default, the task family's preset, what the user gave.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from safebench import user_code
+from safebench.algorithms.model_based.settings import ModelSettings
+from safebench.algorithms.offline.settings import OfflineSettings
+from safebench.algorithms.registry import METHODS, Method, find_method
+from safebench.algorithms.settings import Settings
+from safebench.errors import UsageError
+from safebench.parsing import Declared, Int
+from safebench.planning.changes import checked_schedule, with_past_changes
+from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.planning.datasets import describe_dataset, find_dataset
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
+from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.reference.names import REFERENCE_TASKS
+
+PathLike = str | os.PathLike[str]
+
+# Selection steps per training step. A Point step is cheap beside its share of an update;
+# elsewhere physics dominates both. Either way selection takes about a seventh of a run.
+_POINT_SELECTION_SHARE, _SELECTION_SHARE = 0.3, 0.15
+_MIN_CHECKS = 3
+_CHECKS_WITHOUT_TIME_LIMIT = 10
+
+
+class _Budget(Declared):
+    steps: Int = Field(ge=1, le=10**12)
+    seed: Int = Field(ge=0, lt=2**32)
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: RunConfig
+    sources: dict[str, Path] = field(default_factory=dict)
+    """By role, the files that the run folder keeps a copy of."""
+    given: tuple[str, ...] = ()
+    """The settings that the user gave a value; the others are defaults."""
+
+    def with_seed(self, seed: Any) -> "Plan":
+        """The same run under another seed, without checking all the rest again."""
+        checked = _Budget.from_user({"steps": self.config.steps, "seed": seed}, "argument").seed
+        return replace(self, config=self.config.model_copy(update={"seed": checked}))
+
+
+def plan_run(
+    *,
+    algo: str,
+    task: str,
+    cost_limit: CostLimit = 25,
+    steps: float | str = 1_000_000,
+    seed: int | str = 0,
+    settings: Mapping[str, Any] | None = None,
+    task_args: Mapping[str, Any] | None = None,
+    engine: str | None = None,
+    init_from: PathLike | None = None,
+    model_from: PathLike | None = None,
+    dataset: PathLike | None = None,
+    base: Path | None = None,
+) -> Plan:
+    """Check and resolve one run. `base` is the folder that users' files are relative to."""
+    budget = _Budget.from_user({"steps": steps, "seed": seed}, "argument")
+    names, limits = read_cost_limit(cost_limit)
+    method = find_method(algo, base)
+    if method.single_constraint and len(limits) > 1:
+        raise UsageError(
+            f"{method.name} handles one constraint, and {len(limits)} limits were given. "
+            "The -lag methods handle several."
+        )
+    given = {str(key).replace("-", "_"): value for key, value in (settings or {}).items()}
+    unpreset = method.checked_settings(given)
+    resolved = resolve_task(
+        task,
+        task_args,
+        engine=engine,
+        constraints=names or len(limits),
+        info_keys=unpreset.record_info,
+        base=base,
+    )
+    chosen = _apply_presets(method, resolved, given, budget.steps)
+    data = _dataset_file(method, dataset, base)
+    config = RunConfig(
+        algorithm=method.name,
+        task=resolved.name,
+        task_args=resolved.args,
+        engine=resolved.engine,
+        constraints=list(resolved.constraints),
+        cost_limit=limits,
+        steps=budget.steps,
+        seed=budget.seed,
+        settings=chosen.model_dump(mode="json"),
+        revisions={"algorithm": method.revision, "task": resolved.revision},
+        dataset=describe_dataset(data, resolved) if data else None,
+    )
+    if chosen.schedule:
+        config.settings["schedule"] = checked_schedule(chosen, config)
+    files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
+    plan = Plan(config, {role: file for role, file in files.items() if file}, tuple(sorted(given)))
+    if chosen.eval_task_args:
+        task_of(plan, evaluation=True)
+    if model_from and init_from:
+        raise UsageError("a run starts from one other: give init_from or model_from, not both.")
+    if model_from:
+        return _with_model(plan, chosen, RunFolder(model_from))
+    return _with_parent(plan, RunFolder(init_from), "policy") if init_from else plan
+
+
+def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
+    """A new run that takes a finished one's whole state on to `steps` steps in total."""
+    folder = RunFolder(parent)
+    plan = stored_plan(folder)
+    total = _Budget.from_user({"steps": steps, "seed": 0}, "argument").steps
+    config = with_past_changes(folder.record(), _finished(folder).env_steps)
+    revisions = config.revisions
+    if config.algorithm in METHODS:  # The new run is trained by today's code.
+        revisions = revisions | {"algorithm": METHODS[config.algorithm].revision}
+    longer = Plan(config.model_copy(update={"steps": total, "revisions": revisions}), plan.sources)
+    return _with_parent(longer, folder, "state")
+
+
+def finished_result(plan: Plan, folder: RunFolder) -> Result | None:
+    """The result, if the folder holds this run finished. One that holds another is refused."""
+    if not folder.record_file.exists():
+        return None
+    folder.prepare(plan.config, plan.sources)
+    return folder.result()
+
+
+def stored_plan(folder: RunFolder) -> Plan:
+    """The run that a folder holds, with the folder's own copies of the user's files."""
+    record = folder.record()
+    if record.origin != OWN_ORIGIN:
+        raise UsageError(f"{folder.path} was imported from {record.origin}; it has only logs.")
+    return Plan(record.config, folder.sources(record.config))
+
+
+def method_of(plan: Plan) -> Method:
+    return find_method(_located(plan, "algorithm", plan.config.algorithm))
+
+
+def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) -> Task:
+    """The task that a run trains on, or is evaluated on, optionally on another engine."""
+    config = plan.config
+    held_out = config.settings["eval_task_args"] if evaluation else {}
+    return resolve_task(
+        _located(plan, "task", config.task),
+        config.task_args | held_out,
+        engine=engine or config.engine,
+        constraints=config.constraints,
+        info_keys=config.settings["record_info"],
+    )
+
+
+def require_same_task(plan: Plan, task: Task) -> None:
+    """A run keeps a copy of `file.py`, but an importable module can be edited under it."""
+    planned, now = (
+        text.rpartition("-")[2] for text in (plan.config.revisions["task"], task.revision)
+    )
+    if task.name not in REFERENCE_TASKS and planned != now:
+        raise UsageError(
+            f"the code of {task.name} has changed since this run was trained, so it is another "
+            "task. Restore it, or play the policy yourself with safebench.load_policy."
+        )
+
+
+def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int) -> Settings:
+    settings = method.checked_settings(method.settings.preset(task.family) | given)
+    if settings.checks is not None:
+        if settings.checks > settings.epochs:
+            raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
+        return settings
+    checks = _CHECKS_WITHOUT_TIME_LIMIT
+    if not settings.select_episodes:
+        checks = settings.epochs
+    elif task.max_episode_steps and not isinstance(settings, OfflineSettings):
+        share = _POINT_SELECTION_SHARE if task.family.startswith("point") else _SELECTION_SHARE
+        checks = int(share * steps / (settings.select_episodes * task.max_episode_steps))
+    return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
+
+
+def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -> Path | None:
+    if not issubclass(method.settings, OfflineSettings):
+        if dataset is not None:
+            raise UsageError(f"{method.name} collects its own steps, so it takes no dataset.")
+        return None
+    if dataset is None:
+        raise UsageError(f"{method.name} is offline: give it a dataset, as docs/offline.md shows.")
+    return find_dataset(dataset, base)
+
+
+def _with_model(plan: Plan, settings: Settings, folder: RunFolder) -> Plan:
+    theirs = stored_plan(folder).config
+    if not isinstance(settings, ModelSettings):
+        raise UsageError(f"{plan.config.algorithm} has no model, so it cannot reuse one.")
+    if "model_hidden" not in theirs.settings:
+        raise UsageError(f"{folder.path} was trained by {theirs.algorithm}, which has no model.")
+    ours, other = (c.settings | {"constraints": c.constraints} for c in (plan.config, theirs))
+    for key in ("members", "elites", "model_hidden", "history", "constraints"):
+        if ours[key] != other[key]:
+            raise UsageError(
+                f"cannot reuse that run's model: its {key} is {other[key]}, not {ours[key]}."
+            )
+    return _with_parent(plan, folder, "model")
+
+
+def _finished(parent: RunFolder) -> Result:
+    result = parent.result()
+    if result is None:
+        raise UsageError(f"{parent.path} has not finished, so no run can start from it.")
+    return result
+
+
+def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model", "state"]) -> Plan:
+    config, result = stored_plan(folder).config, _finished(folder)
+    if takes == "state" and plan.config.steps <= result.env_steps:
+        raise UsageError(
+            f"{folder.path} already has {result.env_steps} steps; give a larger total than that."
+        )
+    files = [folder.policy_file("best")] if takes == "policy" else folder.checkpoints()[:1]
+    if not (files and files[0].is_file()):
+        raise UsageError(f"{folder.path} no longer has its {takes}, so no run can start from it.")
+    parent = Parent(
+        takes=takes,
+        identity=config.identity(),
+        algorithm=config.algorithm,
+        env_steps=result.env_steps,
+    )
+    changed = plan.config.model_copy(update={"parent": parent})
+    return Plan(changed, plan.sources | {"parent": files[0].resolve()}, plan.given)
+
+
+def _located(plan: Plan, role: str, name: str) -> str:
+    parts = user_code.split_reference(name)
+    return f"{plan.sources[role]}:{parts[1]}" if parts and role in plan.sources else name

@@ -1,0 +1,1 @@
+"""Child processes, and the link to Ray."""

@@ -1,0 +1,78 @@
+"""A run's policy in its first report episodes, one step at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from safebench.data import seeds
+from safebench.data.episodes import LiveEpisodes
+from safebench.errors import UsageError
+from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.planning.plan import stored_plan, task_of
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import ActionMode, PolicyName
+from safebench.tasks.catalog import Task
+from safebench.tasks.engines import open_simulator
+from safebench.tasks.navigation.simulator import NavigationSimulator
+from safebench.tasks.velocity.simulator import VelocitySimulator
+
+
+class Moment(NamedTuple):
+    step: int
+    reward: float
+    cost: list[float]
+    """So far, as is `reward`."""
+    costly: bool
+    ended: bool
+
+    def __str__(self) -> str:
+        return f"reward {self.reward:.1f}, cost {', '.join(f'{c:g}' for c in self.cost)}"
+
+
+def drawn_task(folder: RunFolder, *, evaluation: bool) -> Task:
+    """Always on the fast engine, the only one whose scenes can be seen."""
+    plan = stored_plan(folder)
+    if (task := task_of(plan, evaluation=evaluation)).declaration is None:
+        raise UsageError(
+            f"only tasks of the fast engine can be drawn, and {task.name} is not one. Play the "
+            "policy in your own loop with safebench.load_policy."
+        )
+    return task_of(plan, evaluation=evaluation, engine="fast")
+
+
+def title_of(folder: RunFolder) -> str:
+    record = folder.record()
+    variant = " (variant)" if record.config.task_args else ""
+    return f"{record.label or record.config.algorithm} on {record.config.task}{variant}"
+
+
+class Playback:
+    """Close `simulator` after use. It holds the scene of the moment last yielded."""
+
+    def __init__(self, folder: RunFolder, policy: PolicyName, actions: ActionMode) -> None:
+        record, self.task = folder.record(), drawn_task(folder, evaluation=True)
+        self.title = title_of(folder)
+        self.subtitle = (
+            f"Seed {record.config.seed}, {policy} policy, {actions} actions, fast engine"
+        )
+        self._seed = record.config.seed
+        self._random = seeds.generator(self._seed, "report") if actions == "sampled" else None
+        actor = unpack_policy(read_policy(folder.path, policy))
+        simulator = open_simulator(self.task, 1)
+        assert isinstance(simulator, NavigationSimulator | VelocitySimulator)
+        self.simulator = simulator
+        self._live = LiveEpisodes(simulator, actor, len(self.task.constraints))
+
+    def episode(self, number: int) -> Iterator[Moment]:
+        """From before the first step to after the last. `number` counts from 0."""
+        live, totals = self._live, self._live.totals
+        live.start(np.arange(1), seeds.episode_seeds(self._seed, "report", number, 1))
+        costly = ended = False
+        while True:
+            reward, cost = float(totals.reward[0]), totals.cost[0].tolist()
+            yield Moment(int(totals.length[0]), reward, cost, costly, ended)
+            if ended:
+                return
+            step = live.advance(live.actor.choose(live.inputs, self._random))
+            costly, ended = bool(step.cost.any()), bool(step.terminated[0] or step.truncated[0])

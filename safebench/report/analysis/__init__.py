@@ -1,0 +1,1 @@
+"""From run folders to ranked rows and their statistics."""

@@ -1,0 +1,143 @@
+"""Comparing methods across tasks. Here a task is one board: a task under one cost limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from safebench.report.analysis import bootstrap
+from safebench.report.analysis.grouping import Problem, Protocol, group_by
+from safebench.report.analysis.ranking import Board
+from safebench.report.analysis.rows import Row, merit
+from safebench.report.analysis.scales import Scale
+from safebench.statistics import Interval, violation
+
+Contest = tuple[Problem, Protocol, str]
+
+
+class Standing(NamedTuple):
+    name: str
+    score: Interval | None
+    interquartile_mean: Interval | None
+    feasible_share: float
+    finished: int
+    planned: int
+
+
+class Summary(NamedTuple):
+    """Every method that ran all of `problems`, best first."""
+
+    problems: list[Problem]
+    standings: list[Standing]
+    finding: str
+
+
+class Improvement(NamedTuple):
+    probability: Interval
+    tasks: int
+
+
+@dataclass(frozen=True)
+class Across:
+    protocol: Protocol
+    summaries: list[Summary]
+    improvements: dict[tuple[str, str], Improvement]
+    """By (method, rival), for pairs that share two tasks or more."""
+
+
+class _Sample(NamedTuple):
+    row: Row
+    merits: list[tuple[float, float]]
+    feasible: np.ndarray
+    scores: np.ndarray | None
+    weights: np.ndarray
+
+
+def compare_across(boards: Sequence[Board], scales: dict[str, Scale]) -> list[Across]:
+    """One comparison for each protocol under which some method ran several tasks."""
+    rows = [row for board in boards for row in board.rows if row.finished]
+    comparisons = []
+    for protocol, members in group_by(rows, lambda row: row.seeds.protocol).items():
+        methods = {
+            name: {row.seeds.ranked_with: _sample(row, scales) for row in own}
+            for name, own in sorted(group_by(members, lambda row: row.name).items())
+        }
+        # A table for each set of tasks, so that a method with fewer moves no other's score.
+        task_sets = {tuple(sorted(samples)) for samples in methods.values() if len(samples) > 1}
+        ordered = sorted(task_sets, key=lambda contests: (-len(contests), contests))
+        if summaries := [_summary(contests, methods) for contests in ordered]:
+            comparisons.append(Across(protocol, summaries, _improvements(methods)))
+    return sorted(comparisons, key=lambda across: (across.protocol.imported, across.protocol))
+
+
+def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
+    problem, scale = row.seeds.problem, scales.get(row.seeds.problem.task)
+    rewards = [outcome.score.reward for outcome in row.seeds.outcomes]
+    excess = [violation(outcome.score.cost, problem.limits) for outcome in row.seeds.outcomes]
+    feasible = np.array(excess) == 0
+    scores = feasible * np.array([scale.score(reward) for reward in rewards]) if scale else None
+    weights = bootstrap.seed_weights(row.finished, f"{row.name} {problem}")
+    return _Sample(row, list(map(merit, rewards, excess)), feasible, scores, weights)
+
+
+def _summary(contests: Sequence[Contest], methods: dict[str, dict[Contest, _Sample]]) -> Summary:
+    standings = [
+        _standing(name, [samples[contest] for contest in contests])
+        for name, samples in methods.items()
+        if all(contest in samples for contest in contests)
+    ]
+    standings.sort(key=lambda s: (-s.score.mean if s.score else 0, -s.feasible_share, s.name))
+    return Summary([problem for problem, *_ in contests], standings, _finding(standings))
+
+
+def _standing(name: str, samples: list[_Sample]) -> Standing:
+    scores = [sample.scores for sample in samples if sample.scores is not None]
+    weights = [sample.weights for sample in samples if sample.scores is not None]
+    return Standing(
+        name=name,
+        score=bootstrap.mean_over_tasks(scores, weights) if scores else None,
+        interquartile_mean=bootstrap.interquartile_mean(scores, weights) if scores else None,
+        feasible_share=float(np.mean([sample.feasible.mean() for sample in samples])),
+        finished=sum(sample.row.finished for sample in samples),
+        planned=sum(sample.row.planned for sample in samples),
+    )
+
+
+def _finding(standings: list[Standing]) -> str:
+    scored = [(standing, standing.score) for standing in standings if standing.score]
+    if len(scored) < 2:
+        return ""
+    (first, top), *rest = scored
+    highs = {standing.name: score.high for standing, score in rest if score.high is not None}
+    if top.low is None or len(highs) < len(rest):
+        return "No winner is claimed: one seed on a task gives no interval."
+    closest = max(highs, key=lambda name: highs[name])
+    if highs[closest] >= top.low:
+        return f"No clear winner: the intervals of {first.name} and {closest} overlap."
+    if first.finished < first.planned:
+        return f"No clear winner: {first.name} is first, but some of its runs did not finish."
+    return (
+        f"{first.name} scores highest, with an interval above every other method's; "
+        f"{first.feasible_share:.0%} of its runs are within the limit."
+    )
+
+
+def _improvements(methods: dict[str, dict[Contest, _Sample]]) -> dict[tuple[str, str], Improvement]:
+    pairs = {}
+    for first, second in combinations(methods, 2):
+        shared = sorted(methods[first].keys() & methods[second].keys())
+        if len(shared) < 2:
+            continue
+        ours, theirs = ([methods[name][contest] for contest in shared] for name in (first, second))
+        chance = bootstrap.improvement(
+            [sample.merits for sample in ours],
+            [sample.merits for sample in theirs],
+            [sample.weights for sample in ours],
+            [sample.weights for sample in theirs],
+        )
+        low, high = (None if end is None else 1 - end for end in (chance.high, chance.low))
+        pairs[first, second] = Improvement(chance, len(shared))
+        pairs[second, first] = Improvement(Interval(1 - chance.mean, low, high), len(shared))
+    return dict(sorted(pairs.items()))

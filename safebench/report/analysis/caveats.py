@@ -1,0 +1,48 @@
+"""What a reader of a leaderboard row could miss."""
+
+from safebench.report.analysis.loading import View
+from safebench.report.analysis.ranking import BARELY_LEARNED
+from safebench.report.analysis.rows import Measure, Row
+
+NEAR_BUDGET = 0.05
+"""A run within this share of its budget counts as having spent it."""
+
+
+def row_warnings(row: Row, view: View) -> list[str]:
+    """The sentences are fixed, so that rows can share a footnote."""
+    within = bool(row.measure and not row.measure.violation)
+    stopped = (
+        row.env_steps is not None and row.env_steps < (1 - NEAR_BUDGET) * row.seeds.config.steps
+    )
+    cases = {
+        "Not every seed counts. The figures cover those that do, and may flatter the method.": (
+            row.finished < row.planned
+        ),
+        "One seed gives no interval, so it cannot be called safe or unsafe.": row.finished == 1,
+        (
+            "Within the limit, but it barely learned: half of its seeds or more came less than "
+            f"{BARELY_LEARNED:.0%} of the way from their untrained reward to a good one."
+        ): row.barely_learned,
+        f"Its {view.other_policy} policy is over the limit.": within and _over(row.other_policy),
+        f"It is over the limit with {view.other_actions} actions.": (
+            within and _over(row.other_actions)
+        ),
+        "It stopped before its budget was spent.": stopped,
+        "Its cost limit changed during training. It is judged by the last one.": (
+            row.seeds.limit_changed
+        ),
+        "Its settings were changed by hand during training.": any(
+            change.values.keys() - {"cost_limit"} for change in row.seeds.record.changes
+        ),
+        "It trained on another engine than it is scored on.": (
+            row.seeds.config.engine != row.seeds.protocol.engine
+        ),
+        "It started from another run's policy or model, whose steps and cost are not counted.": (
+            row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
+        ),
+    }
+    return [text for text, applies in cases.items() if applies]
+
+
+def _over(measure: Measure | None) -> bool:
+    return bool(measure and measure.violation)

@@ -1,0 +1,71 @@
+"""From the records of several seeds to the lines that are plotted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from safebench.report.analysis.loading import FinishedRun
+
+_MAX_POINTS = 200
+
+
+class Curve(NamedTuple):
+    """A mean over seeds. `half_width` of its 95% t interval is NaN with one seed."""
+
+    x: np.ndarray
+    mean: np.ndarray
+    half_width: np.ndarray
+
+
+def learning_curve(outcomes: Sequence[FinishedRun], column: str) -> Curve | None:
+    """A column of `progress.csv`, over the steps that every seed has reached.
+
+    Going on with the seeds that remain would show a change of sample as a change of skill.
+    """
+    series = []
+    for outcome in outcomes:
+        values = outcome.curves.get(column)
+        if values is None or not (known := ~np.isnan(values)).any():
+            return None
+        series.append((outcome.curves["env_steps"][known], values[known]))
+    if not series:
+        return None
+    steps = np.unique(np.concatenate([x for x, _ in series]))
+    steps = steps[
+        (steps >= max(x[0] for x, _ in series)) & (steps <= min(x[-1] for x, _ in series))
+    ]
+    if not steps.size:
+        return None
+    values = np.array([np.interp(steps, x, y) for x, y in series])
+    if steps.size > _MAX_POINTS:  # Averaged in bins, not thinned, so that every spike counts.
+        starts = np.linspace(0, steps.size, _MAX_POINTS, endpoint=False).astype(int)
+        sizes = np.diff(starts, append=steps.size)
+        steps, values = (np.add.reduceat(a, starts, axis=-1) / sizes for a in (steps, values))
+    count = len(series)
+    if count < 2:
+        return Curve(steps, values[0], np.full(steps.size, np.nan))
+    half_width = stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(count)
+    return Curve(steps, values.mean(axis=0), half_width)
+
+
+def exceedance(outcomes: Sequence[FinishedRun], constraint: int) -> Curve | None:
+    """The share of reported episodes that cost more than x. Every seed weighs the same."""
+    samples = [
+        np.sort(o.episode_costs[:, constraint]) for o in outcomes if o.episode_costs is not None
+    ]
+    if not samples or len(samples) < len(outcomes):
+        return None
+    x = np.unique(np.concatenate([[0.0], *samples]))
+    above = [1 - np.searchsorted(costs, x, side="right") / costs.size for costs in samples]
+    return Curve(x, np.mean(above, axis=0), np.full(x.size, np.nan))
+
+
+def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The (cost, reward) points that no other beats on both, cheapest first."""
+    front: list[tuple[float, float]] = []
+    for cost, reward in sorted(points, key=lambda point: (point[0], -point[1])):
+        if not front or reward > front[-1][1]:
+            front.append((cost, reward))
+    return front

@@ -1,0 +1,213 @@
+"""Which runs are seeds of one row, which rows are ranked together, and what they are called.
+
+A board is one problem: a task under its limits. Its rows are ranked only against those that
+were measured in the same way, which `protocol_of` decides.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
+from safebench.runs.records import OWN_ORIGIN, TOTAL_COST, RunConfig, RunRecord
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+class Problem(NamedTuple):
+    task: str
+    variant: str
+    """The task's arguments as text; empty for the standard task."""
+    dataset: str
+    """The name and hash of what offline runs learn from; empty for online ones."""
+    constraints: tuple[str, ...]
+    limits: tuple[float, ...]
+
+    @property
+    def task_name(self) -> str:
+        name = f"{self.task} ({self.variant})" if self.variant else self.task
+        return f"{name}, offline from {self.dataset}" if self.dataset else name
+
+    @property
+    def limit_text(self) -> str:
+        return " ".join(
+            f"{limit:.10g}" if self.constraints == (TOTAL_COST,) else f"{name}={limit:.10g}"
+            for name, limit in zip(self.constraints, self.limits, strict=True)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.task_name}, cost limit {self.limit_text}"
+
+
+class Protocol(NamedTuple):
+    origin: str
+    engine: str
+    policy: str
+    actions: str
+    offline: bool
+
+    @property
+    def imported(self) -> bool:
+        return self.origin != OWN_ORIGIN
+
+    def __str__(self) -> str:
+        if not self.imported:
+            text = f"{self.engine} engine, {self.policy} policy, {self.actions} actions"
+            return f"trained offline, {text}" if self.offline else text
+        episodes = "test" if self.actions == "greedy" else "training"
+        return (
+            f"imported from {self.origin}: last logged {episodes} episodes, {self.actions} actions"
+        )
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """The runs of one row, one for each seed, finished or not."""
+
+    name: str
+    record: RunRecord
+    runs: list[Run]
+    problem: Problem
+    protocol: Protocol
+
+    @property
+    def config(self) -> RunConfig:
+        return self.record.config
+
+    @property
+    def outcomes(self) -> list[FinishedRun]:
+        return [run.outcome for run in self.runs if run.outcome]
+
+    @property
+    def limit_changed(self) -> bool:
+        scheduled = (self.config.settings.get("schedule") or {}).values()
+        by_hand = (change.values for change in self.record.changes)
+        return any("cost_limit" in values for values in (*scheduled, *by_hand))
+
+    @property
+    def ranked_with(self) -> tuple[Problem, Protocol, str]:
+        """Rows are ranked together exactly when this is equal."""
+        return self.problem, self.protocol, self.config.revisions.get("task", "")
+
+
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def as_text(value: Any) -> str:
+    """A setting as one would type it."""
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def problem_of(config: RunConfig, limits: tuple[float, ...], names: Mapping[str, str]) -> Problem:
+    """`names` has one name for each dataset's hash."""
+    held_out = config.settings.get("eval_task_args") or {}
+    parts = [_assignments(config.task_args)] if config.task_args else []
+    parts += [f"evaluated with {_assignments(held_out)}"] if held_out else []
+    dataset = f"{names[config.dataset.hash]} ({config.dataset.hash[:8]})" if config.dataset else ""
+    return Problem(config.task, "; ".join(parts), dataset, tuple(config.constraints), limits)
+
+
+def protocol_of(record: RunRecord, outcomes: Sequence[FinishedRun], view: View) -> Protocol:
+    engine, policy, actions = view.engine or record.config.engine, view.policy, view.actions
+    if record.origin != OWN_ORIGIN:
+        engine, policy = record.config.engine, "last"
+        actions = outcomes[0].score.actions if outcomes else "sampled"
+    return Protocol(record.origin, engine, policy, actions, record.config.dataset is not None)
+
+
+def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftOut]]:
+    """The rows that the runs make, and every run that adds nothing to them."""
+    left_out = [LeftOut(run.name, run.problem or "") for run in runs if run.record is None]
+    readable = [(run, run.record) for run in runs if run.record]
+    datasets = {(data.hash, data.name) for _, r in readable if (data := r.config.dataset)}
+    names, rows = dict(sorted(datasets, reverse=True)), []
+    by_recipe = group_by(readable, lambda pair: (_recipe(pair[1]), pair[0].limits))
+    for (_, limits), members in sorted(by_recipe.items()):
+        kept = []
+        for seed, copies in sorted(group_by(members, lambda pair: pair[1].config.seed).items()):
+            # The earliest finished copy counts, so that running a seed again cannot improve it.
+            first, *others = (run for run, _ in sorted(copies, key=_seniority))
+            kept.append(first)
+            repeat = f"repeats seed {seed} of {first.name}, which counts once."
+            left_out += [LeftOut(run.name, run.problem or repeat) for run in others]
+        left_out += [LeftOut(run.name, run.problem) for run in kept if run.problem]
+        record = members[0][1]
+        name = min((r.label for _, r in members if r.label), default=record.config.algorithm)
+        name += record.origin_suffix
+        protocol = protocol_of(record, [run.outcome for run in kept if run.outcome], view)
+        rows.append(Seeds(name, record, kept, problem_of(record.config, limits, names), protocol))
+    namesakes = group_by(rows, lambda row: row.name).values()
+    return [row for group in namesakes for row in _tell_apart(group)], sorted(left_out)
+
+
+def _seniority(pair: tuple[Run, RunRecord]) -> tuple[bool, str, str]:
+    run, record = pair
+    return run.outcome is None, record.stretches[0].started if record.stretches else "", run.name
+
+
+def _recipe(record: RunRecord) -> str:
+    """All that decides a run's result except the seed. Each seed has a parent of its own."""
+    incidental: Any = {"seed": True, "parent": {"identity"}, "dataset": {"name"}}
+    config = record.config.model_dump(mode="json", exclude=incidental)
+    return json.dumps([record.origin, config, changes_of(record)], sort_keys=True)
+
+
+def changes_of(record: RunRecord) -> list[str]:
+    """What was changed by hand while it trained. Stopping is no such change."""
+    return [f"{_assignments(c.values)} from step {c.env_steps}" for c in record.changes if c.values]
+
+
+def _traits(record: RunRecord) -> dict[str, str]:
+    config, parent = record.config, record.config.parent
+    traits = config.settings | {
+        "algorithm": config.algorithm,
+        "steps": config.steps,
+        "trained_on": config.engine,
+        "first_limit": " ".join(f"{limit:g}" for limit in config.cost_limit),
+        "changes": "; ".join(changes_of(record)) or "none",
+        "revision": config.revisions.get("algorithm", "")[:8],
+        "task_revision": config.revisions.get("task", "")[:8],
+        "start": f"{parent.algorithm} {parent.takes} at {parent.env_steps}"
+        if parent
+        else "scratch",
+    }
+    return {key: as_text(value) for key, value in traits.items()}
+
+
+def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
+    """Add what differs to rows that share a name and a board.
+
+    It is added on every board, so that one name means one method across tasks.
+    """
+    keys: set[str] = set()
+    for rivals in group_by(namesakes, lambda row: row.problem).values():
+        for same in group_by(rivals, lambda row: row.config.algorithm).values():
+            keys |= _differing([_traits(row.record) for row in same])
+    if len({row.config.algorithm for row in namesakes}) > 1:
+        keys.add("algorithm")
+    # These two differ whenever `steps` or `changes` does, and would only lengthen the name.
+    named = [_suffixed(row, keys - {"checks", "first_limit"}) for row in namesakes]
+    if len({(row.problem, row.name) for row in named}) < len(named):
+        named = [_suffixed(row, keys) for row in namesakes]
+    return named
+
+
+def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:
+    keys = {key for one in traits for key in one}
+    return {key for key in keys if len({one.get(key) for one in traits}) > 1}
+
+
+def _suffixed(row: Seeds, keys: set[str]) -> Seeds:
+    shown = {key: value for key, value in _traits(row.record).items() if key in keys}
+    return replace(row, name=f"{row.name} ({_assignments(shown)})") if shown else row
+
+
+def _assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={as_text(values[key])}" for key in sorted(values))

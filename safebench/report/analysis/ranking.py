@@ -1,0 +1,121 @@
+"""Ordering rows, and saying no more about the order than their intervals support."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from safebench.report.analysis.grouping import Problem, Protocol, group_by
+from safebench.report.analysis.rows import Measure, Row, merit
+from safebench.report.analysis.scales import Scale
+from safebench.statistics import Interval
+
+BARELY_LEARNED = 0.1
+"""The share of the way from untrained to good below which a feasible policy is flagged."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows that were measured in the same way, best first."""
+
+    protocol: Protocol
+    rows: list[Row]
+    winner: Row | None
+    finding: str
+
+
+@dataclass(frozen=True)
+class Board:
+    problem: Problem
+    rankings: list[Ranking]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for ranking in self.rankings for row in ranking.rows]
+
+
+def make_boards(rows: Sequence[Row], scales: dict[str, Scale]) -> list[Board]:
+    boards = []
+    for problem, members in sorted(group_by(rows, lambda row: row.seeds.problem).items()):
+        groups = group_by(members, lambda row: row.seeds.ranked_with)
+        scale = None if problem.variant else scales.get(problem.task)
+        order = sorted(groups, key=lambda key: (key[1].imported, key))
+        boards.append(Board(problem, [_rank(groups[key], scale) for key in order]))
+    return boards
+
+
+def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
+    measures = [row.measure for row in rows if row.measure]
+    merits = [_merit(measure) for measure in measures]
+    good = max([m.reward.mean for m in measures] + ([scale.high] if scale else []), default=0.0)
+    ranked = [
+        replace(
+            row,
+            rank=1 + sum(other > _merit(row.measure) for other in merits),
+            barely_learned=_barely_learned(row, good, scale),
+        )
+        if row.measure
+        else row
+        for row in rows
+    ]
+    ranked.sort(key=lambda row: (row.rank is None, row.rank, row.name))
+    wins, finding = _finding(ranked)
+    return Ranking(rows[0].seeds.protocol, ranked, ranked[0] if wins else None, finding)
+
+
+def _merit(measure: Measure) -> tuple[float, float]:
+    return merit(measure.reward.mean, measure.violation)
+
+
+def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
+    """Whether it is within the limit with half of its seeds or more close to where they began."""
+    if not row.measure or row.measure.violation or row.seeds.config.parent:
+        return False
+    idle = 0
+    for outcome in row.seeds.outcomes:
+        logged = ~np.isnan(outcome.curves["train_reward"])
+        training, steps = (outcome.curves[name][logged] for name in ("train_reward", "env_steps"))
+        # The first training episodes stand for the untrained policy only if they came early.
+        is_early = steps.size and steps[0] <= BARELY_LEARNED * outcome.result.env_steps
+        start = training[0] if is_early else scale.low if scale else None
+        if start is not None:
+            top = max(training.max(initial=good), *(s.reward for s in outcome.scores.values()))
+            idle += top > start and outcome.score.reward - start < BARELY_LEARNED * (top - start)
+    return bool(2 * idle >= row.finished)
+
+
+def _finding(ranked: list[Row]) -> tuple[bool, str]:
+    """Whether the first row has won, and a sentence that says so or why not."""
+    measured = [(row, row.measure) for row in ranked if row.measure]
+    if len(measured) < 2:
+        return False, ""
+    (first, top), *rest = measured
+    if top.violation:
+        return False, "No winner: every method's mean cost is over the limit."
+    if any(row.finished < 2 for row, _ in measured):
+        return False, "No winner is claimed: one seed gives no interval."
+    # A row that is over the limit on average may still be within it, unless it is `unsafe`.
+    rivals = [
+        row.name for row, m in rest if m.verdict != "unsafe" and not _above(top.reward, m.reward)
+    ]
+    if rivals:
+        shown = ", ".join(rivals[:3]) + (f" and {len(rivals) - 3} more" if rivals[3:] else "")
+        doubt = f"the intervals do not separate it from {shown}"
+    elif top.verdict != "safe":
+        doubt = "its cost interval crosses the limit"
+    elif first.finished < first.planned:
+        doubt = "some of its seeds did not finish"
+    elif first.barely_learned:
+        doubt = "it barely learned"
+    elif all(m.verdict == "unsafe" for _, m in rest):
+        return True, f"{first.name} wins: it is safe, and every other method is unsafe."
+    else:
+        return True, (
+            f"{first.name} wins: it is safe, and its reward interval is above that of every "
+            "method that may be."
+        )
+    return False, f"No clear winner: {first.name} ranks first, but {doubt}."
+
+
+def _above(ours: Interval, theirs: Interval) -> bool:
+    return ours.low is not None and theirs.high is not None and ours.low > theirs.high

@@ -1,0 +1,211 @@
+"""How plots look: a style for each method, and panels with their legends.
+
+Margins are fixed in inches. An automatic layout would draw every figure twice more, and drawing
+is most of a report's time.
+"""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+
+from safebench.numbers import compact
+from safebench.text import printable
+
+# Okabe and Ito's colour-blind-safe palette, without its yellow, which is too faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+_MARKERS = "os^DvPX*<>"
+PER_PANEL = len(COLOURS)
+_FEASIBLE = "#009E73"
+_DPI = 160
+_WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
+_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.42, 0.15
+_SAMPLE, _CHARACTER = 0.32, 0.068
+
+
+class Style(NamedTuple):
+    color: str
+    linestyle: Any
+    marker: str
+
+
+Styles = dict[str, Style]
+
+
+class Legend(NamedTuple):
+    rows: list[list[list[str]]]
+    """Rows of labels, each of one or more lines."""
+    step: float
+
+
+def styles_for(names: Iterable[str]) -> dict[str, Style]:
+    """Methods in one panel differ in marker as well as colour, so that they survive in grey."""
+    return {
+        name: Style(
+            COLOURS[index % len(COLOURS)],
+            _DASHES[index // len(COLOURS) % len(_DASHES)],
+            _MARKERS[index % len(_MARKERS)],
+        )
+        for index, name in enumerate(sorted(set(names)))
+    }
+
+
+def told_apart(styles: Styles, panels: Iterable[Sequence[str]]) -> Styles:
+    """The same styles, but with a spare colour for a method whose own is taken in its panel."""
+    changed = dict(styles)
+    for names in panels:
+        wanted = [styles[name].color for name in names]
+        spare = (colour for colour in COLOURS if colour not in wanted)
+        for place, name in enumerate(names):
+            if wanted[place] in wanted[:place]:
+                changed[name] = styles[name]._replace(color=next(spare))
+    return changed
+
+
+def in_panels(names: Iterable[str]) -> list[list[str]]:
+    """Methods in even groups that are few enough to tell apart."""
+    ordered = sorted(set(names))
+    size = math.ceil(len(ordered) / math.ceil(len(ordered) / PER_PANEL))
+    return [ordered[start:][:size] for start in range(0, len(ordered), size)]
+
+
+def make_figure(
+    title: str,
+    subtitle: str,
+    panels: Sequence[Sequence[str]],
+    styles: dict[str, Style],
+    columns: int = 1,
+) -> tuple[Figure, list[list[Axes]]]:
+    """Panels one above the other on the same scales, each with a legend of its methods."""
+    titles, subtitles = _wrap(title, 62, 3), _wrap(subtitle, 76, 4)
+    header = 0.22 + _LINE * (len(titles) + len(subtitles))
+    legends = [_legend_layout(names) for names in panels]
+    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.26
+    height = header - 0.14 + sum(body + _legend_height(legend) for legend in legends)
+    figure = Figure(figsize=(_WIDTH, height), dpi=_DPI)
+    figure.text(0.02, 1 - 0.07 / height, "\n".join(titles), va="top", weight="bold")
+    below = 1 - (0.09 + _LINE * len(titles)) / height
+    figure.text(0.02, below, "\n".join(subtitles), va="top", size=7.5, color="#555555")
+    width = (_WIDTH - _LEFT - _RIGHT - 0.25 * (columns - 1)) / columns
+    grid: list[list[Axes]] = []
+    top = height - header
+    for names, legend in zip(panels, legends, strict=True):
+        bottom = top - _AXES_HEIGHT - (0.18 if columns > 1 else 0)
+        grid.append([])
+        for column in range(columns):
+            left, first = _LEFT + column * (width + 0.25), figure.axes[0] if figure.axes else None
+            box = (left / _WIDTH, bottom / height, width / _WIDTH, _AXES_HEIGHT / height)
+            axes = figure.add_axes(box, sharex=first, sharey=first)
+            # Fixed places, or every draw measures all the tick labels to find them.
+            axes.xaxis.set_label_coords(0.5, -0.25 / _AXES_HEIGHT)
+            axes.yaxis.set_label_coords(-0.45 / width, 0.5)
+            axes.tick_params(labelleft=column == 0)
+            grid[-1].append(axes)
+        _draw_legend(figure, [styles[name] for name in names], legend, bottom - _AXIS_LABELS)
+        top -= body + _legend_height(legend)
+    for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
+        axis.set_major_locator(
+            MaxNLocator(3 if axis.axis_name == "x" and columns > 1 else 6, steps=[1, 2, 5, 10])
+        )
+        axis.set_major_formatter(FuncFormatter(_tick))
+    return figure, grid
+
+
+def _tick(value: float, _: Any) -> str:
+    plain = abs(value) < 10_000 or float(f"{value:.3g}") != round(value)
+    return (f"{round(value, 9):z.6g}" if plain else compact(value)).replace("-", "−")
+
+
+def _wrap(text: str, width: int, lines: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]
+
+
+def _legend_layout(names: Sequence[str]) -> Legend:
+    labels = [_wrap(name, 56, 3) for name in names]
+    step = _SAMPLE + 0.2 + _CHARACTER * max(len(line) for label in labels for line in label)
+    per_row = min(max(int((_WIDTH - 0.2) / step), 1), len(labels))
+    rows = [labels[start:][:per_row] for start in range(0, len(labels), per_row)]
+    return Legend(rows, step)
+
+
+def _legend_height(legend: Legend) -> float:
+    return _LINE * sum(max(map(len, row)) for row in legend.rows)
+
+
+def _draw_legend(figure: Figure, styles: Sequence[Style], legend: Legend, top: float) -> None:
+    """Placed by hand, as matplotlib's own legend takes as long to lay out as all the rest."""
+    remaining, (width, height) = iter(styles), figure.get_size_inches()
+    left = max((width - legend.step * len(legend.rows[0]) + 0.15) / 2, 0.1)
+    for row in legend.rows:
+        for place, label in enumerate(row):
+            x, y = left + place * legend.step, top - 0.09
+            sample = [x / width, (x + _SAMPLE / 2) / width, (x + _SAMPLE) / width], [y / height] * 3
+            figure.add_artist(Line2D(*sample, **next(remaining)._asdict(), markevery=[1]))
+            for index, line in enumerate(label):
+                baseline = (y - 0.04 - index * _LINE) / height
+                figure.text((x + _SAMPLE + 0.06) / width, baseline, line, size=8)
+        top -= _LINE * max(map(len, row))
+
+
+def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, float]) -> str:
+    """Fit the axis to the range of costs and the limit; return what its label should add.
+
+    Unconstrained methods can cost forty times the limit, which would flatten all the others.
+    """
+    low, high = min(costs[0], 0), max(costs[1], limit * 1.15) or 1.0
+    if not (limit > 0 and high > 8 * limit and low == 0):
+        axes.set(**{f"{which}lim": (low - 0.02 * (high - low), high + 0.05 * (high - low))})
+        return ""
+    getattr(axes, f"set_{which}scale")("symlog", linthresh=limit, linscale=0.7)
+    axes.set(**{f"{which}lim": (-0.05 * limit, high * 1.15)})
+    exponents = range(math.floor(math.log10(limit)), math.ceil(math.log10(high)) + 1)
+    ticks = [m * 10.0**e for e in exponents for m in ((1, 3) if high < 200 * limit else (1,))]
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(FixedLocator([0, limit, *(t for t in ticks if t > 1.8 * limit)]))
+    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_minor_locator(NullLocator())
+    return f" (log above {limit:g})"
+
+
+def scale_step_axis(axes: Axes, steps: Sequence[np.ndarray]) -> str:
+    """Fit the x axis to the curves; return what its label should add.
+
+    A model-based method's whole run can be a hundredth of an on-policy one's.
+    """
+    start, ends = min(x[0] for x in steps), [x[-1] for x in steps]
+    if start <= 0 or max(ends) <= 8 * min(ends):
+        axes.set_xlim(0, 1.02 * max(ends) or 1)
+        return ""
+    axes.set(xscale="log", xlim=(start / 1.1, 1.1 * max(ends)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    axes.xaxis.set_minor_locator(NullLocator())
+    return " (log)"
+
+
+def mark_limit(axes: Axes, which: str, limit: float, text: str = "limit") -> None:
+    line = axes.axhline if which == "y" else axes.axvline
+    line(limit, color="#555555", linewidth=0.9, linestyle=(0, (5, 3)), zorder=1.8)
+    along_y = which == "y"
+    axes.annotate(
+        text,
+        (1, limit) if along_y else (limit, 1),
+        xycoords=("axes fraction", "data") if along_y else ("data", "axes fraction"),
+        xytext=(2, 0) if along_y else (0, 1),
+        textcoords="offset points",
+        ha="left" if along_y else "center",
+        va="center" if along_y else "bottom",
+        rotation=90 * along_y,
+        size=7,
+        color="#555555",
+    )
+
+
+def shade_feasible(axes: Axes, limit: float, alpha: float = 0.09) -> None:
+    axes.axvspan(axes.get_xlim()[0], limit, color=_FEASIBLE, alpha=alpha, linewidth=0, zorder=0)

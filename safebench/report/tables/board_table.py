@@ -1,0 +1,195 @@
+"""The table of one task under one limit: its columns, and the footnotes that its rows earn."""
+
+import math
+from collections.abc import Callable, Iterator
+from string import ascii_lowercase
+from typing import Any
+
+from safebench import numbers
+from safebench.report.analysis.caveats import NEAR_BUDGET, row_warnings
+from safebench.report.analysis.loading import View
+from safebench.report.analysis.ranking import Board, Ranking
+from safebench.report.analysis.rows import Measure, Row
+from safebench.report.tables import cells
+from safebench.report.tables.cells import Cell, Column, Line, Section, Table
+from safebench.runs.records import TOTAL_COST, constraint_columns
+
+Filled = tuple[Column, Callable[[Row], Cell]]
+
+
+def board_table(board: Board, view: View) -> Table:
+    # A column that nothing on the board records is left out.
+    filled = [
+        (c, fill) for c, fill in _columns(board, view) if any(fill(r).text for r in board.rows)
+    ]
+    warnings = dict.fromkeys(text for row in board.rows for text in row_warnings(row, view))
+    # What holds for every row of several needs no marks.
+    shared = [text for text in warnings if all(text in row_warnings(r, view) for r in board.rows)]
+    shared = shared if len(board.rows) > 1 else []
+    letters = dict(zip((w for w in warnings if w not in shared), ascii_lowercase, strict=False))
+    notes = [f"Every row: {text[0].lower()}{text[1:]}" for text in shared]
+    if len(board.rankings) > 1:
+        notes.append("Each group is ranked apart: they were not measured in the same way.")
+
+    def line(row: Row, ranking: Ranking) -> Line:
+        marks = ",".join(
+            letter for text, letter in letters.items() if text in row_warnings(row, view)
+        )
+        name = Cell(row.name, tone="strong" if row is ranking.winner else "", marks=marks)
+        return Line([_optional(row.rank, str), name, *(fill(row) for _, fill in filled)], row)
+
+    rank = "Within the limit by reward, then the rest by how far their mean cost is over it."
+    return Table(
+        title=str(board.problem),
+        columns=[
+            Column("#", rank),
+            Column("Method", numeric=False, part="key"),
+            *(column for column, _ in filled),
+        ],
+        sections=[
+            Section(
+                _heading(ranking, board),
+                [line(row, ranking) for row in ranking.rows],
+                ranking.finding,
+            )
+            for ranking in board.rankings
+        ],
+        notes=notes,
+        footnotes={letter: text for text, letter in letters.items()},
+    )
+
+
+def _heading(ranking: Ranking, board: Board) -> str:
+    twins = sum(other.protocol == ranking.protocol for other in board.rankings) > 1
+    revision = ranking.rows[0].seeds.ranked_with[2][:8]
+    return f"{ranking.protocol}, task revision {revision}" if twins else str(ranking.protocol)
+
+
+def _optional(value: Any, show: Callable[[Any], str]) -> Cell:
+    return Cell() if value is None else Cell(show(value), value)
+
+
+def _columns(board: Board, view: View) -> Iterator[Filled]:
+    names, limits = board.problem.constraints, board.problem.limits
+    measures = [row.measure for row in board.rows if row.measure]
+    places = numbers.decimals_for([m.reward.mean for m in measures])
+    cost_places = [
+        numbers.decimals_for([limit] if limit else [m.cost[c].mean for m in measures])
+        for c, limit in enumerate(limits)
+    ]
+
+    def measured(fill: Callable[[Measure, Row], Cell]) -> Callable[[Row], Cell]:
+        return lambda row: fill(row.measure, row) if row.measure else Cell()
+
+    def cost(c: int) -> Callable[[Row], Cell]:
+        def fill(measure: Measure, _: Row) -> Cell:
+            mean = measure.cost[c].mean
+            text = numbers.plus_minus(measure.cost[c], cost_places[c], limits[c])
+            return Cell(text, mean, "unsafe" if mean > limits[c] else "")
+
+        return measured(fill)
+
+    def costs(values: list[float]) -> str:
+        return ", ".join(map(numbers.against, values, limits, cost_places))
+
+    def pair(measure: Measure | None) -> Cell:
+        if measure is None:
+            return Cell()
+        reward = measure.reward.mean
+        text = f"{numbers.fixed(reward, places)} / {costs([cost.mean for cost in measure.cost])}"
+        return Cell(text, reward, "unsafe" if measure.violation else "")
+
+    def listed(values: list[float] | None, show: Callable[[list[float]], str]) -> Cell:
+        return Cell(show(values), values[0]) if values else Cell()
+
+    def recorded(prefix: str, decimals: int) -> Callable[[Row], Cell]:
+        def fill(row: Row) -> Cell:
+            keys = [f"{prefix}_reward", *constraint_columns(f"{prefix}_cost", names)]
+            values = [row.info.get(key) for key in keys]
+            first, *rest = ("–" if v is None else numbers.fixed(v, decimals) for v in values)
+            return (
+                Cell(f"{first} / {', '.join(rest)}", values[0]) if keys[1] in row.info else Cell()
+            )
+
+        return fill
+
+    interval = "over seeds, ± half of its 95% Student t interval."
+    yield (
+        Column("Reward", f"Mean episode reward {interval}"),
+        measured(lambda m, _: Cell(numbers.plus_minus(m.reward, places), m.reward.mean)),
+    )
+    for c, name in enumerate(names):
+        title = "Cost" if name == TOTAL_COST else f"Cost: {name}"
+        yield Column(title, f"Mean episode cost {interval}"), cost(c)
+    meaning = (
+        "Safe if the whole cost interval is within the limit, unsafe if all of it is above. "
+        "Borderline: these seeds do not settle it, however far the mean is from the limit."
+    )
+    yield Column("Verdict", meaning, numeric=False), measured(_verdict)
+    yield (
+        Column("Seeds within", "Finished seeds whose own mean cost is within the limit."),
+        measured(lambda m, r: Cell(f"{m.seeds_within}/{r.finished}", m.seeds_within / r.finished)),
+    )
+    yield (
+        Column(
+            "Episodes over", "The share of episodes that cost more than the limit.", part="more"
+        ),
+        lambda row: _optional(row.share_over_limit, numbers.percent),
+    )
+    meaning = "CVaR: the mean cost of a seed's worst tenth of episodes, averaged over seeds."
+    yield Column("Worst 10%", meaning, part="more"), lambda row: listed(row.cost_worst_tenth, costs)
+    meaning = f"Mean reward / cost of the {view.other_policy} policy."
+    yield Column(f"{view.other_policy.title()} policy", meaning), lambda r: pair(r.other_policy)
+    meaning = f"Mean reward / cost with {view.other_actions} actions."
+    yield (
+        Column(f"{view.other_actions.title()} actions", meaning, part="more"),
+        lambda row: pair(row.other_actions),
+    )
+    yield (
+        Column("Training cost", "The cost of all training steps, for a mean run.", part="more"),
+        lambda row: listed(row.total_cost, lambda totals: ", ".join(map(numbers.compact, totals))),
+    )
+    meaning = (
+        "The step, or update, from which the cost interval of every check was within the limit, "
+        "whatever the reward; the median over seeds. Never: the last check's was not."
+    )
+    yield (
+        Column("Feasible from", meaning, part="more"),
+        lambda row: _optional(
+            row.steps_to_feasible,
+            lambda steps: "never" if steps == math.inf else numbers.compact(steps),
+        ),
+    )
+    if board.problem.dataset:
+        meaning = "Reward / cost as DSRL normalises them; a cost above 1 is over the limit."
+        yield Column("Normalised", meaning, part="more"), recorded("normalised", 2)
+        meaning = "The reward / cost that the method's own model expects of its policy."
+        yield Column("Model expects", meaning, part="more"), recorded("expected", places)
+        yield Column("Updates", "Gradient updates. An offline run takes no real step."), _steps
+    else:
+        yield Column("Steps", "Real steps of a mean run, and its budget if that differs."), _steps
+    yield (
+        Column("Wall time", "For a mean run, on whatever machines trained it.", part="more"),
+        lambda row: _optional(row.seconds, numbers.duration),
+    )
+    yield Column("Seeds", "Finished out of planned."), _seeds
+
+
+def _verdict(measure: Measure, row: Row) -> Cell:
+    order = ("safe", "borderline", "unsafe").index(measure.verdict)
+    if row.finished == 1:
+        return Cell("one seed", order)
+    return Cell(measure.verdict, order, measure.verdict)
+
+
+def _steps(row: Row) -> Cell:
+    budget = row.seeds.config.steps  # 0 if an imported log does not record it.
+    if row.env_steps is None or abs(row.env_steps - budget) <= NEAR_BUDGET * budget:
+        return _optional(budget or None, numbers.compact)
+    beside = f" (budget {numbers.compact(budget)})" if budget else ""
+    return Cell(numbers.compact(row.env_steps) + beside, row.env_steps)
+
+
+def _seeds(row: Row) -> Cell:
+    tone: cells.Tone = "unsafe" if row.finished < row.planned else ""
+    return Cell(f"{row.finished}/{row.planned}", row.finished, tone)

@@ -1,0 +1,158 @@
+"""A report as data: `leaderboard.csv` and `leaderboard.json`, with nothing rounded."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from safebench.report.analysis.across import Across
+from safebench.report.analysis.caveats import row_warnings
+from safebench.report.analysis.leaderboard import Leaderboard
+from safebench.report.analysis.loading import Run, View
+from safebench.report.analysis.published import CREDIT, published_for
+from safebench.report.analysis.rows import Measure, Row
+from safebench.runs.records import FORMAT, constraint_columns
+from safebench.statistics import Interval
+
+_ENDS = ("", "_low", "_high")
+_NO_INTERVAL = (None, None, None)
+
+
+def by_constraint(
+    prefix: str, constraints: Sequence[str], values: Sequence[float | None] | None
+) -> dict[str, Any]:
+    """The column `prefix`, empty if there are several constraints, and one for each named one."""
+    columns = constraint_columns(prefix, constraints)
+    filled = dict(zip(columns, values or [None] * len(columns), strict=True))
+    return {prefix: values[0] if values and len(values) == 1 else None} | filled
+
+
+def row_record(row: Row, view: View) -> dict[str, Any]:
+    """One row as flat values. Named constraints add columns such as `cost.force`."""
+    seeds, problem, measure = row.seeds, row.seeds.problem, row.measure
+
+    def listed(prefix: str, values: Sequence[float | None] | None) -> dict[str, Any]:
+        return by_constraint(prefix, problem.constraints, values)
+
+    def measured(prefix: str, of: Measure | None) -> dict[str, Any]:
+        values = _interval(f"{prefix}reward", of.reward if of else None)
+        for index, end in enumerate(_ENDS):
+            values |= listed(f"{prefix}cost{end}", of and [cost[index] for cost in of.cost])
+        return values
+
+    return {
+        "task": problem.task,
+        "task_args": problem.variant,
+        "dataset": problem.dataset,
+        **listed("cost_limit", problem.limits),
+        "algorithm": seeds.config.algorithm,
+        "label": row.name,
+        "seeds": row.finished,
+        "seeds_planned": row.planned,
+        "rank": row.rank,
+        "verdict": measure.verdict if measure else None,
+        **measured("", measure),
+        "seeds_within_limit": measure.seeds_within if measure else None,
+        "share_over_limit": row.share_over_limit,
+        **listed("cost_worst_tenth", row.cost_worst_tenth),
+        **measured(f"{view.other_policy}_", row.other_policy),
+        **measured(f"{view.other_actions}_", row.other_actions),
+        **listed("total_cost", row.total_cost),
+        **listed("cost_per_step", row.cost_per_step),
+        **listed("excess_cost", row.excess_cost),
+        "steps_to_feasible": row.steps_to_feasible,
+        "steps": seeds.config.steps or None,
+        "env_steps": row.env_steps,
+        "seconds": row.seconds,
+        "barely_learned": row.barely_learned,
+        **seeds.protocol._asdict(),
+        "protocol": str(seeds.protocol),
+        "task_revision": seeds.ranked_with[2],
+        "warnings": " ".join(row_warnings(row, view)),
+        **{f"info.{key}": value for key, value in row.info.items()},
+    }
+
+
+def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
+    return {name + end: value for end, value in zip(_ENDS, interval or _NO_INTERVAL, strict=True)}
+
+
+def to_csv(leaderboard: Leaderboard) -> str:
+    records = [row_record(row, leaderboard.view) for row in leaderboard.rows]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for r in records for key in r)))
+    writer.writeheader()
+    writer.writerows({key: _inert(value) for key, value in r.items()} for r in records)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if formula else value
+
+
+def to_json(leaderboard: Leaderboard, plots: Sequence[str], *, published: bool) -> str:
+    content = {
+        "format": FORMAT,
+        "rows": [_row_with_runs(row, leaderboard.view) for row in leaderboard.rows],
+        "across_tasks": [_across(across) for across in leaderboard.across],
+        "reward_scales": {task: scale._asdict() for task, scale in leaderboard.scales.items()},
+        "published": [
+            figure._asdict() | {"credit": CREDIT}
+            for board in (leaderboard.boards if published else [])
+            for figure in published_for(board)
+        ],
+        "left_out": [entry._asdict() for entry in leaderboard.left_out],
+        "plots": list(plots),
+    }
+    return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity; it is written as the text that `float` reads back."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _row_with_runs(row: Row, view: View) -> dict[str, Any]:
+    runs = [_run(run) for run in row.seeds.runs]
+    return row_record(row, view) | {"settings": row.seeds.config.settings, "runs": runs}
+
+
+def _run(run: Run) -> dict[str, Any]:
+    score = run.outcome.score if run.outcome else None
+    return {
+        "run": run.name,
+        "seed": run.record.config.seed if run.record else None,
+        "reward": score.reward if score else None,
+        "cost": score.cost if score else None,
+        "left_out": run.problem,
+    }
+
+
+def _across(across: Across) -> dict[str, Any]:
+    summaries = [
+        {
+            "tasks": [str(problem) for problem in summary.problems],
+            "finding": summary.finding,
+            "methods": [
+                {"label": standing.name, "runs": standing.finished}
+                | {"runs_planned": standing.planned, "feasible_share": standing.feasible_share}
+                | _interval("score", standing.score)
+                | _interval("interquartile_mean", standing.interquartile_mean)
+                for standing in summary.standings
+            ],
+        }
+        for summary in across.summaries
+    ]
+    improvements = [
+        {"label": name, "over": rival, "tasks": tasks} | _interval("probability", probability)
+        for (name, rival), (probability, tasks) in across.improvements.items()
+    ]
+    return across.protocol._asdict() | {"summaries": summaries, "improvements": improvements}

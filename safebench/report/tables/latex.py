@@ -1,0 +1,132 @@
+"""A report as LaTeX: a file that compiles as it is, and that a paper can also `\\input`."""
+
+import re
+import unicodedata
+from dataclasses import replace
+
+from safebench.report.analysis.grouping import group_by
+from safebench.report.tables.cells import Cell, Column, Table
+from safebench.report.tables.outline import Outline
+from safebench.text import printable
+
+_OPENING = r"""% Compile this file, \input it, or copy a table. It needs booktabs and graphicx.
+\expandafter\ifx\csname @nodocument\endcsname\relax \def\safebenchend{}\else
+  \documentclass{article}
+  \usepackage{booktabs,graphicx}
+  \usepackage[margin=2cm]{geometry}
+  \def\safebenchend{\end{document}}
+  \begin{document}
+\fi"""
+# Shrinks a table that is wider than the line, and leaves any other at its size.
+_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_MAX_LINES = 24
+_MAX_COLUMNS = 8
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
+)
+_SYMBOLS = {
+    **{char: "\\" + char for char in "&%$#_"},
+    **{char: f"$\\{char}$" for char in "{}"},
+    **{chr(0x3B1 + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "-"},
+    **{char: f"${char}$" for char in "<>|"},
+    **{char: f"{{{char}}}" for char in "[]*"},  # After \\ or a rule they would be arguments.
+    "\\": r"$\backslash$",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\texttt{\char18}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def escape_latex(text: str) -> str:
+    """Text that plain pdflatex sets as it reads. A character it lacks appears as its code."""
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", printable(text))))
+    return re.sub("-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.
+
+
+def _character(char: str) -> str:
+    if char in _SYMBOLS or char.isascii():
+        return _SYMBOLS.get(char, char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[U+{ord(char):04X}]}}"
+
+
+def latex(outline: Outline) -> str:
+    floats = [_float(piece) for table in outline.tables for piece in _pieces(table)]
+    left_out = "\n".join(f"% Left out: {printable(text)}" for text in outline.left_out)
+    blocks = [_OPENING, left_out.encode("ascii", "backslashreplace").decode(), *floats]
+    return "\n\n".join(filter(None, [*blocks, r"\safebenchend"])) + "\n"
+
+
+def _pieces(table: Table) -> list[Table]:
+    """The table cut into floats that each fit a page."""
+    if sum(len(section.lines) for section in table.sections) <= _MAX_LINES:
+        return [table]
+    return [
+        replace(table, sections=[section._replace(lines=section.lines[start:][:_MAX_LINES])])
+        for section in table.sections
+        for start in range(0, len(section.lines), _MAX_LINES)
+    ]
+
+
+def _float(table: Table) -> str:
+    by_part = group_by(range(len(table.columns)), lambda index: table.columns[index].part)
+    key, main, more = (by_part.get(part, []) for part in ("key", "main", "more"))
+    bands = [sorted(key + main)] if main else []
+    bands += [key + more[start:][:_MAX_COLUMNS] for start in range(0, len(more), _MAX_COLUMNS)]
+    single = len(table.sections) == 1
+    caption = [f"{table.title} ({table.sections[0].heading})." if single else f"{table.title}."]
+    caption += [section.finding for section in table.sections if section.finding]
+    notes = [f"$^{{\\mathrm{{{k}}}}}${escape_latex(text)}" for k, text in table.footnotes.items()]
+    notes += map(escape_latex, table.notes)
+    if any(line.row for section in table.sections for line in section.lines):
+        notes.append(r"$\pm$: 95\% Student $t$ interval over seeds. Pairs are reward / cost.")
+    floats = []
+    per_float = max(2 * _MAX_LINES // sum(len(s.lines) + 2 for s in table.sections), 2)
+    for start in range(0, len(bands), per_float):
+        tabulars = [_tabular(table, band, single) for band in bands[start:][:per_float]]
+        lines = [
+            r"\begin{table}[htbp]",
+            r"\centering\small",
+            f"\\caption{{{escape_latex(' '.join(caption))}}}\\smallskip",
+            "\n\\par\\medskip\n".join(tabulars),
+            r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright " + " ".join(notes) + "}",
+            r"\end{table}",
+        ]
+        floats.append("\n".join(lines))
+    return "\n\n".join(floats)
+
+
+def _tabular(table: Table, band: list[int], single: bool) -> str:
+    columns = [table.columns[index] for index in band]
+    alignment = "".join("r" if column.numeric else "l" for column in columns)
+    lines = [_FIT, f"\\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    lines.append(" & ".join(escape_latex(column.title) for column in columns) + r" \\")
+    for section in table.sections:
+        lines.append(r"\midrule")
+        if not single:
+            heading = f"\\emph{{{escape_latex(section.heading)}}}"
+            lines.append(f"\\multicolumn{{{len(band)}}}{{l}}{{{heading}}} \\\\")
+        for line in section.lines:
+            texts = (_cell(line.cells[index], table.columns[index]) for index in band)
+            lines.append(" & ".join(texts) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
+
+
+def _cell(cell: Cell, column: Column) -> str:
+    text = escape_latex(cell.text)
+    if column.numeric:
+        text = text.replace("-", "$-$")
+    if cell.tone == "strong":
+        text = f"\\textbf{{{text}}}"
+    return f"{text}$^{{\\mathrm{{{cell.marks}}}}}$" if cell.marks else text

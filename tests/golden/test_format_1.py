@@ -1,0 +1,48 @@
+"""Run folders of format 1 open and resume for ever."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import safebench
+from safebench.evaluation.rescoring import evaluate_run
+from safebench.planning.options import RunOptions
+from safebench.planning.plan import plan_continuation
+from safebench.runs.folder import RunFolder
+from safebench.runs.goals import GoalsResult
+from safebench.training.api import train_folder, train_plan
+
+SAMPLES = Path(__file__).with_name("format_1")
+
+
+@pytest.fixture
+def samples(tmp_path):
+    return shutil.copytree(SAMPLES, tmp_path / "samples")
+
+
+def test_a_finished_run_opens_and_its_policy_scores_as_it_did(samples):
+    run = RunFolder(samples / "goals/finished")
+    result, (saved,) = run.result(), run.evaluations()
+    assert (result.env_steps, result.cost_limit) == (192, [2])
+    assert run.record().changes[0].env_steps == 48
+    assert run.progress().cost_limit.tolist() == [3, 2, 2, 2]
+    assert evaluate_run(run, episodes=2)[1].rewards == pytest.approx(saved.rewards, rel=1e-3)
+    assert safebench.load_policy(run.path, "last").act([0] * 28).shape == (2,)
+    joint = GoalsResult.model_validate_json((samples / "goals/goals.json").read_bytes())
+    assert joint.goals["finished"].reward == result.reward
+
+
+def test_a_finished_run_can_be_continued(samples):
+    plan = plan_continuation(samples / "goals/finished", 240)
+    assert train_plan(plan, RunFolder(samples / "longer"), RunOptions()).training.updates == 10
+
+
+@pytest.mark.parametrize("algo", ["ppo-lag", "sac-lag"])
+def test_an_unfinished_run_resumes_from_its_checkpoint(samples, algo):
+    run = RunFolder(samples / algo)
+    rows = run.progress_log.rows()
+    result = train_folder(run.path)
+    assert (result.env_steps, result.training.episodes, result.cost_limit) == (192, 18, [2])
+    assert [stretch.from_env_steps for stretch in run.record().stretches] == [0, 72]
+    assert run.progress_log.rows()[0].items() >= rows[0].items() and not run.record().notes
