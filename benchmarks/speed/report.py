@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed.report [--methods 20] [--tasks 10] [--seeds 5]
 
-The runs are made up, and as large as real ones of 10M steps: 100 epochs of about 25 columns, and
-11,000 episodes. They need about 750 MB of temporary disk.
+Each run is a copy of one published record under another name, task, seed and score. Its logs are
+filled up to the size of a run of 10M steps: about 25 columns, and 11,000 episodes.
 """
 
 import argparse
@@ -17,42 +17,36 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.made_up_runs import write_run
-from safebench.algorithms.registry import find_method
+from safebench.runs.folder import RunFolder, encode, find_runs
 from safebench.tasks.catalog import FAST_TASKS
 
-STEPS, EPOCHS, EARLIER_EPISODES, REPORT_EPISODES, OTHER_COLUMNS = 10_000_000, 100, 10_600, 100, 16
+RECORDS = Path(__file__).parents[2] / "results/records/goal"
+TRAINING_EPISODES, LOSSES = 10_600, 16
 REPORT = "import sys, safebench.cli.main as m; sys.exit(m.main() or 'torch' in sys.modules)"
 
 
 def write_runs(root: Path, methods: int, tasks: int, seeds: int) -> None:
-    random = np.random.default_rng(0)
-    settings = find_method("ppo-lag").settings().model_dump(mode="json")
-    # Every run gets the same training episodes and losses: formatting them anew would take minutes.
-    episodes = [
-        f"train,{1000 * n},,sampled,{random.integers(2**30)},{random.normal(20)},{n % 50}.0,1000"
-        for n in range(EARLIER_EPISODES)
-    ]
-    losses = [[f"loss.{n}" for n in range(OTHER_COLUMNS)], *random.random((EPOCHS, OTHER_COLUMNS))]
-    losses = [",".join(map(str, row)) for row in losses]
+    random, source = np.random.default_rng(0), find_runs([RECORDS])[0]
+    record, result, progress = source.record(), source.result(), source.progress()
+    losses = {f"loss.{n}": random.random(len(progress)) for n in range(LOSSES)}
+    # Every run gets the same logs: formatting them anew would take minutes.
+    episodes = source.episodes().assign(env_steps=10**7, seed=2**30, reward=np.pi, length=1000)
+    training = episodes.sample(TRAINING_EPISODES, replace=True).assign(phase="train", policy="")
+    logs = {
+        "progress.csv": progress.assign(**losses).to_csv(index=False),
+        "episodes.csv": training.to_csv(index=False) + episodes.to_csv(index=False, header=False),
+    }
     for method, task, seed in product(range(methods), list(FAST_TASKS)[:tasks], range(seeds)):
-        run = write_run(
-            root / task / str(method) / str(seed),
-            random.normal(10 + method, 2),
-            random.gamma(8, 2 + method / 10),
-            algorithm=f"method{method}-lag",
-            task=task,
-            seed=seed,
-            steps=STEPS,
-            settings=settings,
-            feasible=random.integers(2, size=EPOCHS),
-            episodes=REPORT_EPISODES,
-            noise=0.5,
-        )
-        header, *rows = run.episode_log.path.read_text().splitlines()
-        run.episode_log.path.write_text("\n".join([header, *episodes, *rows, ""]))
-        rows = zip(run.progress_log.path.read_text().splitlines(), losses, strict=True)
-        run.progress_log.path.write_text("".join(f"{row},{more}\n" for row, more in rows))
+        run = RunFolder(root / task / str(method) / str(seed))
+        run.path.mkdir(parents=True)
+        names = {"algorithm": f"method{method}-lag", "task": task, "seed": seed}
+        config = record.config.model_copy(update=names)
+        drawn = {"reward": random.normal(10 + method, 2), "cost": [random.gamma(8, 2 + method / 10)]}
+        scores = [score.model_copy(update=drawn) for score in result.scores]
+        run.record_file.write_bytes(encode(record.model_copy(update={"config": config})))
+        run.result_file.write_bytes(encode(result.model_copy(update=drawn | {"scores": scores})))
+        for name, text in logs.items():
+            (run.path / name).write_text(text)
 
 
 def main() -> None:

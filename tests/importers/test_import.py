@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.support.made_up_runs import GOAL, leaderboard_of, rows_of, write_seeds
 from safebench.cli.main import main
 from safebench.runs.folder import find_runs
+from tests.support.made_up_runs import GOAL, leaderboard_of, rows_of, write_seeds
 
 # From the second row on, the cost limit follows the steps, and has no header.
 FSRL_LOG = """\

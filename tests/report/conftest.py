@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, write_run, write_seeds
 from safebench.report.build import write_report
 from safebench.runs.folder import find_runs
+from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, write_run, write_seeds
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, write_seeds
 from safebench.errors import UsageError
+from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, write_seeds
 
 SCALES = {GOAL: 10, HOPPER: [100, 1100]}
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import safebench
+from safebench.runs.records import Evaluation
 from tests.support.made_up_runs import (
     leaderboard_of,
     make_score,
@@ -13,7 +14,6 @@ from tests.support.made_up_runs import (
     write_run,
     write_seeds,
 )
-from safebench.runs.records import Evaluation
 
 
 def with_values(**values):

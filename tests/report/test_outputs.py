@@ -11,10 +11,10 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.made_up_runs import GOAL, HOSTILE, write_run, write_seeds
 from safebench.cli.main import main
 from safebench.report.page.commands import train_command
 from safebench.runs.folder import RunFolder
+from tests.support.made_up_runs import GOAL, HOSTILE, write_run, write_seeds
 
 needs_latex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex, pdftotext"

@@ -3,10 +3,10 @@ import re
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from tests.support.made_up_runs import HOSTILE, dataset, leaderboard_of, write_seeds
 from safebench.drawing import house_style
 from safebench.report.plots import figures
 from safebench.report.plots.catalog import draw_all
+from tests.support.made_up_runs import HOSTILE, dataset, leaderboard_of, write_seeds
 
 
 @pytest.fixture

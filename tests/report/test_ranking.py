@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from safebench.report.tables.documents import terminal
+from safebench.report.tables.outline import make_outline
 from tests.support.made_up_runs import (
     GOAL,
     HOPPER,
@@ -13,8 +15,6 @@ from tests.support.made_up_runs import (
     write_run,
     write_seeds,
 )
-from safebench.report.tables.documents import terminal
-from safebench.report.tables.outline import make_outline
 
 TIGHT = [0.0, 0.1, -0.1]
 

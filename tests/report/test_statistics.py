@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.support.made_up_runs import leaderboard_of, rows_of, write_run, write_seeds
 from benchmarks.studies.interval_coverage import COSTS, across_rates, cost_rates
 from safebench.report.analysis import bootstrap
 from safebench.report.analysis.curves import exceedance, learning_curve, pareto_front
+from tests.support.made_up_runs import leaderboard_of, rows_of, write_run, write_seeds
 
 scores = st.lists(st.integers(0, 8).map(lambda n: n / 8), min_size=2, max_size=5)
 by_task = st.lists(scores, min_size=1, max_size=3)
