@@ -41,7 +41,8 @@ def write_runs(root: Path, methods: int, tasks: int, seeds: int) -> None:
         run.path.mkdir(parents=True)
         names = {"algorithm": f"method{method}-lag", "task": task, "seed": seed}
         config = record.config.model_copy(update=names)
-        drawn = {"reward": random.normal(10 + method, 2), "cost": [random.gamma(8, 2 + method / 10)]}
+        reward, cost = random.normal(10 + method, 2), random.gamma(8, 2 + method / 10)
+        drawn = {"reward": reward, "cost": [cost]}
         scores = [score.model_copy(update=drawn) for score in result.scores]
         run.record_file.write_bytes(encode(record.model_copy(update={"config": config})))
         run.result_file.write_bytes(encode(result.model_copy(update=drawn | {"scores": scores})))

@@ -115,7 +115,7 @@ def _executor(
     from safebench.harness.local import LocalExecutor
     from safebench.planning.placement import belongs_on_gpu
 
-    samplers = max((run.job.samplers for run in runs), default=0)
+    samplers = max((run.job.plan.samplers for run in runs), default=0)
     if args.ray is not None:
         from safebench.harness.cluster import RayExecutor, gpu_request
 

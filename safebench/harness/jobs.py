@@ -33,11 +33,6 @@ class Job:
     label: str | None
     effort: float
 
-    @property
-    def samplers(self) -> int:
-        """Processes beside the job's own, each of which needs a core."""
-        return self.plan.config.settings.get("samplers", 0)
-
 
 @dataclass(frozen=True)
 class Run:

@@ -97,7 +97,7 @@ class Scheduler:
             path=run.folder.path.absolute(),
             sources=run.job.plan.sources,
             options=self._options.model_copy(update={"device": device}),
-            samplers=run.job.samplers,
+            samplers=run.job.plan.samplers,
             silence_seconds=self._patience.silence_seconds,
             runs_user_code=own_code or config.engine == "custom",
         )

@@ -48,6 +48,11 @@ class Plan:
     given: tuple[str, ...] = ()
     """The settings that the user gave a value; the others are defaults."""
 
+    @property
+    def samplers(self) -> int:
+        """Processes beside the run's own, each of which needs a core."""
+        return self.config.settings.get("samplers", 0)
+
     def with_seed(self, seed: Any) -> "Plan":
         """The same run under another seed, without checking all the rest again."""
         checked = _Budget.from_user({"steps": self.config.steps, "seed": seed}, "argument").seed

@@ -125,6 +125,7 @@ class RunWriter:
         self.update(status="finished", error=None)
         self.folder.pulse_file.unlink(missing_ok=True)
         replace_file(self.folder.result_file, encode(result))
+        self.folder.steps_file.unlink(missing_ok=True)
         for stale in self.folder.checkpoints()[1:]:  # The last one stays, to continue from.
             stale.unlink()
 

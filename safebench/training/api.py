@@ -21,8 +21,8 @@ from safebench.training.decoupled.trainer import DecoupledTrainer
 from safebench.training.hooks import Hooks
 from safebench.training.offline import OfflineTrainer
 from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
-from safebench.training.selection import StopFn
 from safebench.training.session import Session
+from safebench.training.stopping import StopFn
 from safebench.training.trainer import SafeTrainer
 
 
@@ -127,19 +127,17 @@ def open_trainer(
     _require_unfinished(plan, folder)
     if options.device == "auto" and not belongs_on_gpu(folder):
         options = options.model_copy(update={"device": "cpu"})
-    session = Session(plan, options)
+    session = Session(plan, options, folder)
     try:
-        folder.prepare(plan.config, plan.sources, given=plan.given)
-        session.attach(folder)
         _require_unfinished(plan, folder)  # Its last owner may have finished it just now.
         if plan.config.dataset:
             return OfflineTrainer(session, hooks, stop_fn)
-        if session.samplers:
+        if plan.samplers:
             return DecoupledTrainer(session, hooks, stop_fn)
         on_policy = isinstance(session.algorithm, OnPolicyAlgorithm)
         return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(session, hooks, stop_fn)
     except BaseException:
-        session.close()
+        session.resources.close()
         raise
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from safebench.data.episodes import Episodes
+from safebench.runs.records import TrainingTotals
+from safebench.training.sources import DatasetSource, DataSource
 
 
 class Counters:
@@ -15,7 +17,6 @@ class Counters:
         self.epoch = self.updates = self.selection_steps = 0
         self.epoch_began_at = self.last_check_at = 0
         """In environment steps."""
-        self.stop_reason: str | None = None
         self.latest: dict[str, float] = {}
         """The latest value that each column of `progress.csv` has had."""
         self.sampling: dict[str, float] = {}
@@ -30,7 +31,12 @@ class Counters:
         self._episodes.append(episodes)
         self.excess_cost = self.excess_cost + np.maximum(episodes.cost - limit, 0).sum(axis=0)
 
-    def add_losses(self, losses: Mapping[str, float]) -> None:
+    def add_selection(self, episodes: Episodes) -> None:
+        self.selection_steps += int(episodes.length.sum())
+        self.selection_cost = self.selection_cost + episodes.cost.sum(axis=0)
+
+    def add_updates(self, updates: int, losses: Mapping[str, float]) -> None:
+        self.updates += updates
         for name, value in losses.items():
             total, count = self._loss_sums.get(name, (0.0, 0))
             self._loss_sums[name] = [total + value, count + 1]
@@ -58,6 +64,24 @@ class Counters:
     def seconds(self) -> dict[str, float]:
         now = time.perf_counter()
         return {k: v + now - self._running_since.get(k, now) for k, v in self._seconds.items()}
+
+    def totals(self, source: DataSource, stop_reason: str | None, selects: bool) -> TrainingTotals:
+        collected = {
+            "episodes": source.collect_episode,
+            "total_cost": source.total_cost.tolist(),
+            "cost_per_step": (source.total_cost / max(source.collect_step, 1)).tolist(),
+            "excess_cost": self.excess_cost.tolist(),
+            "selected_on": "training episodes",
+        }
+        known: dict[str, Any] = {} if isinstance(source, DatasetSource) else collected
+        return TrainingTotals(
+            **known | ({"selected_on": "selection episodes"} if selects else {}),
+            updates=self.updates,
+            selection_steps=self.selection_steps,
+            selection_cost=self.selection_cost.tolist(),
+            stop_reason=stop_reason,
+            seconds=self.seconds(),
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -23,7 +23,7 @@ from safebench.runs.goals import GoalsFolder, GoalsResult
 from safebench.runs.records import Result
 from safebench.training.api import open_trainer
 from safebench.training.hooks import Epoch, Hooks
-from safebench.training.selection import StopFn
+from safebench.training.stopping import StopFn
 from safebench.training.trainer import SafeTrainer
 
 _NAME = re.compile(r"\w[\w-]{0,63}")

@@ -19,10 +19,11 @@ def describe_training(reward: float, cost: list[float]) -> str:
 class Heartbeat:
     """Where stderr is no terminal, the bar becomes a plain line now and then."""
 
-    def __init__(self, writer: RunWriter, total_steps: int, show: bool, unit: str) -> None:
-        self._unit = unit
+    writer: RunWriter
+
+    def __init__(self, total_steps: int, show: bool, unit: str) -> None:
         self.phase, self.env_steps = "starting", 0
-        self._writer, self._total_steps, self._show = writer, total_steps, show
+        self._total_steps, self._show, self._unit = total_steps, show, unit
         self._reward: float | None = None
         self._cost: list[float] | None = None
         self._first: tuple[float, int] | None = None
@@ -41,7 +42,7 @@ class Heartbeat:
         self._first = self._first or (now, self.env_steps)
         done, left = self.env_steps - self._first[1], max(self._total_steps - self.env_steps, 0)
         seconds_left = (now - self._first[0]) * left / done if done else None
-        self._writer.beat(
+        self.writer.beat(
             self.phase,
             self.env_steps,
             reward=self._reward,

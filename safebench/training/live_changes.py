@@ -9,23 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from safebench.algorithms.base import SafeAlgorithm
 from safebench.planning.changes import LIMIT, all_changes, as_recorded, checked_values, values_at
 from safebench.runs.records import Change
-from safebench.training.session import Session
+from safebench.runs.writer import RunWriter
 
 
 class LiveChanges:
-    def __init__(self, session: Session, on_new_limit: Callable[[], None]) -> None:
-        self._session, self._on_new_limit = session, on_new_limit
-        self._changes = all_changes(session.writer.record)
-        self._first = as_recorded(session.settings) | {LIMIT: session.config.cost_limit}
+    def __init__(
+        self, algorithm: SafeAlgorithm, writer: RunWriter, on_new_limit: Callable[[], None]
+    ) -> None:
+        self._algorithm, self._writer, self._on_new_limit = algorithm, writer, on_new_limit
+        self._changes = all_changes(writer.record)
+        self._first = as_recorded(algorithm.settings) | {LIMIT: writer.record.config.cost_limit}
         self._in_force: dict[str, Any] = {}
         self._requested: dict[str, Any] = {}
         self.stop_requested = False
 
     def request(self, given: Mapping[str, Any]) -> None:
-        session = self._session
-        settings, constraints = session.algorithm.settings, session.config.constraints
+        settings, constraints = self._algorithm.settings, self._writer.record.config.constraints
         self._requested |= checked_values(given, settings, constraints)
 
     def commit(self, env_steps: int) -> None:
@@ -49,14 +51,14 @@ class LiveChanges:
 
     def limit_is_final(self, env_steps: int) -> bool:
         """Whether the schedule has made its last change of limit by this step."""
-        schedule = self._session.settings.schedule
+        schedule = self._algorithm.settings.schedule
         last = max((step for step, values in schedule.items() if LIMIT in values), default=-1)
         return last <= env_steps
 
     def conclude(self, env_steps: int) -> None:
         """A run that ends before its schedule does is still judged by its own limit."""
         if not self.limit_is_final(env_steps):
-            self._apply({LIMIT: self._session.config.cost_limit})
+            self._apply({LIMIT: self._first[LIMIT]})
 
     def state_dict(self) -> dict[str, Any]:
         return self._in_force
@@ -65,7 +67,7 @@ class LiveChanges:
         self._apply(state)
 
     def _record(self, env_steps: int, values: dict[str, Any]) -> None:
-        writer = self._session.writer
+        writer = self._writer
         by_step = {change.env_steps: change for change in writer.record.changes}
         earlier = by_step.get(env_steps, Change(env_steps=env_steps))
         by_step[env_steps] = Change(
@@ -80,7 +82,7 @@ class LiveChanges:
         if values.items() <= self._in_force.items():
             return
         self._in_force = self._in_force | dict(values)
-        algorithm, current = self._session.algorithm, self._first | self._in_force
+        algorithm, current = self._algorithm, self._first | self._in_force
         limit = current.pop(LIMIT)
         algorithm.settings = algorithm.settings.from_user(current, "setting")
         algorithm.limits.margin = algorithm.settings.cost_margin

@@ -8,77 +8,99 @@ from tianshou import trainer as tianshou
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
+from safebench.data.dataset import write_dataset
+from safebench.data.episodes import Episodes
+from safebench.data.recorder import Recorder
 from safebench.data.visits import Visits
 from safebench.training.exploration import exploration_record
 from safebench.training.hooks import Hooks
-from safebench.training.selection import StopFn
 from safebench.training.session import Session
+from safebench.training.sources import LiveSource
+from safebench.training.stopping import StopFn
 from safebench.training.trainer import SafeTrainer
 
 _UPDATES_PER_TICK = 64
 
 
-def _buffer(session: Session, capacity: int, *, grows: bool) -> CostBuffer:
-    width = session.simulator.num_envs
-    return CostBuffer(
-        math.ceil(capacity / width),
-        width,
-        device=session.algorithm.device,
-        random=seeds.generator(session.config.seed, "replay"),
-        grows=grows,
-    )
+class OnlineTrainer(SafeTrainer):
+    """With `replays`, the buffer is a ring. Otherwise it grows to hold any one collection."""
 
+    collector: LiveSource
+    replays: bool
 
-def _collector(session: Session, buffer: CostBuffer) -> CostCollector:
-    policy, constraints = session.algorithm.policy, len(session.task.constraints)
-    seed, tick = session.config.seed, session.heartbeat.tick
-    return CostCollector(policy, session.simulator, buffer, constraints, seed, tick)
-
-
-def _params(session: Session, collector: CostCollector) -> dict[str, Any]:
-    settings = session.settings
-    return {
-        "training_collector": collector,
-        "max_epochs": settings.epochs,
-        "epoch_num_steps": math.ceil(session.config.steps / settings.epochs),
-        "collection_step_num_env_steps": settings.collect_steps,
-    }
-
-
-class OnPolicyTrainer(SafeTrainer, tianshou.OnPolicyTrainer):
     def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
-        buffer = _buffer(session, session.settings.collect_steps, grows=True)
-        params = _params(session, _collector(session, buffer))
-        super().__init__(session, tianshou.OnPolicyTrainerParams(**params), hooks, stop_fn)
+        self._task, self._config = session.task, session.plan.config
+        settings: Any = session.algorithm.settings
+        width, steps = session.simulator.num_envs, settings.collect_steps
+        if self.replays:
+            steps = min(settings.replay_size, self._config.steps + settings.num_envs)
+        device, random = session.algorithm.device, seeds.generator(self._config.seed, "replay")
+        rows = math.ceil(steps / width)
+        buffer = CostBuffer(rows, width, device=device, random=random, grows=not self.replays)
+        source = self._open_source(session, buffer)
+        if self.replays and session.simulator.places() is not None:
+            source.visits = Visits()
+        kind = tianshou.OffPolicyTrainerParams if self.replays else tianshou.OnPolicyTrainerParams
+        params = kind(
+            training_collector=source, collection_step_num_env_steps=settings.collect_steps
+        )
+        super().__init__(session, source, params, hooks, stop_fn)
+        self._recorder: Recorder | None = None
+        if session.options.save_transitions and isinstance(source, CostCollector):
+            file = session.writer.folder.steps_file
+            self._recorder = Recorder(file, session.task, session.simulator, self.env_steps)
+            source.live.on_step = self._recorder.add
+
+    def _open_source(self, session: Session, buffer: CostBuffer) -> LiveSource:
+        policy, constraints = session.algorithm.policy, len(session.task.constraints)
+        seed, tick = self._config.seed, session.heartbeat.tick
+        return CostCollector(policy, session.simulator, buffer, constraints, seed, tick)
+
+    def _collect(self, **amount: Any) -> None:
+        self._hooks.before_collection(self)
+        with self._counters.timing("collect"):
+            episodes = self.collector.collect(**amount).episodes
+        self._heartbeat.env_steps = self.env_steps
+        if len(episodes):
+            self._counters.add_episodes(episodes, self.algorithm.limits.limit)
+            self._heartbeat.saw(episodes)
+            self._observe(episodes)
+        self._hooks.after_collection(self, episodes)
+
+    def _observe(self, episodes: Episodes) -> None:
+        self.algorithm.observe_episodes(episodes)
+
+    def _finish(self) -> None:
+        if self._recorder and (transitions := self._recorder.dataset()):
+            write_dataset(self._writer.folder.transitions_file, transitions)
+        if visits := self.collector.visits:
+            record = exploration_record(self._task, self._config.seed, visits, self.algorithm)
+            self._writer.save_exploration(record)
+        super()._finish()
+
+
+class OnPolicyTrainer(OnlineTrainer, tianshou.OnPolicyTrainer):
+    replays = False
 
     def _training_step(self) -> None:
-        settings = self.algorithm.settings
-        if settings.collect_episodes:
-            self._collect(n_episode=settings.collect_episodes)
+        if episodes := self.settings.collect_episodes:
+            self._collect(n_episode=episodes)
         else:
-            self._collect(n_step=min(self.algorithm.steps_to_collect(), self._steps_left()))
+            self._collect(
+                n_step=min(self.algorithm.steps_to_collect(), self._budget - self.env_steps)
+            )
         with self._counters.timing("update"):
             self._count_updates(self.algorithm.update(self.collector.buffer), 1)
-        self.collector.reset_buffer()
+        self.collector.buffer.reset()
 
 
-class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
-    def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
-        settings = session.settings
-        capacity = min(settings.replay_size, session.config.steps + settings.num_envs)
-        collector = self._open_collector(session, _buffer(session, capacity, grows=False))
-        if session.simulator.places() is not None:
-            collector.visits = Visits()
-        params = _params(session, collector)
-        super().__init__(session, tianshou.OffPolicyTrainerParams(**params), hooks, stop_fn)
-
-    def _open_collector(self, session: Session, buffer: CostBuffer) -> CostCollector:
-        return _collector(session, buffer)
+class OffPolicyTrainer(OnlineTrainer, tianshou.OffPolicyTrainer):
+    replays = True
 
     def _training_step(self) -> None:
-        settings, buffer = self.algorithm.settings, self.collector.buffer
+        buffer = self.collector.buffer
         rows_before, warmup_left = buffer.written, self._warmup_left()
-        steps = min(settings.collect_steps, self._steps_left())
+        steps = min(self.settings.collect_steps, self._budget - self.env_steps)
         self._collect(
             n_step=min(steps, warmup_left or steps),
             random=warmup_left > 0 and self._warms_up_at_random(),
@@ -91,27 +113,19 @@ class OffPolicyTrainer(SafeTrainer, tianshou.OffPolicyTrainer):
         for first in range(0, updates, _UPDATES_PER_TICK):
             count = min(updates - first, _UPDATES_PER_TICK)
             self._count_updates(self.algorithm.update(self.collector.buffer, count=count), count)
-            self._session.heartbeat.tick()
+            self._heartbeat.tick()
 
     def _warmup_left(self) -> int:
         buffer = self.collector.buffer
-        return max(self.algorithm.settings.warmup_steps - buffer.written * buffer.num_envs, 0)
+        return max(self.settings.warmup_steps - buffer.written * buffer.num_envs, 0)
 
     def _warms_up_at_random(self) -> bool:
         """A run that starts from another already has a policy worth following."""
-        parent = self._session.config.parent
+        parent = self._config.parent
         return parent is None or parent.takes == "model"
-
-    def _finish(self) -> None:
-        if visits := self.collector.visits:
-            seed = self._session.config.seed
-            self._writer.save_exploration(
-                exploration_record(self._task, seed, visits, self.algorithm)
-            )
-        super()._finish()
 
     def _updates_due(self, rows: int) -> int:
         """In all, by now. Fractions carry over, so any ratio is met exactly in the long run."""
-        settings = self.algorithm.settings
+        settings = self.settings
         steps = max(rows * settings.num_envs - settings.warmup_steps, 0)
         return math.floor(round(steps * settings.updates_per_step, 6))

@@ -1,15 +1,12 @@
-"""Which checkpoint is best, and when to stop early."""
+"""Which checkpoint is best."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from safebench.algorithms.limits import CostLimits
-from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.statistics import mean_interval, violation
-
-StopFn = Callable[[float, list[float]], bool]
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,8 @@ class Selector:
     def __init__(self, limits: CostLimits) -> None:
         self._limits = limits
         self._front: list[tuple[Check, dict[str, Any]]] = []
-        self._feasible_checks_without_gain = 0
+        self.checks_without_gain = 0
+        """Feasible ones, since the best."""
         self._counted_under = limits.limit.tolist()
 
     def best(self) -> tuple[Check, dict[str, Any]] | None:
@@ -65,34 +63,22 @@ class Selector:
         best = self.best()
         is_best = best is not None and best[0] is check
         if (limit := self._limits.limit.tolist()) != self._counted_under:
-            self._counted_under, self._feasible_checks_without_gain = limit, 0
+            self._counted_under, self.checks_without_gain = limit, 0
         if check.is_feasible(limit):
-            self._feasible_checks_without_gain += 1
+            self.checks_without_gain += 1
         if is_best:
-            self._feasible_checks_without_gain = 0
+            self.checks_without_gain = 0
         return is_best
-
-    def reason_to_stop(
-        self, check: Check, settings: Settings, stop_fn: StopFn | None
-    ) -> str | None:
-        """Only a feasible check can end a run early."""
-        if not check.is_feasible(self._limits.limit.tolist()):
-            return None
-        if settings.target_reward is not None and check.reward >= settings.target_reward:
-            return "target_reward"
-        if settings.patience and self._feasible_checks_without_gain >= settings.patience:
-            return "patience"
-        return "stop_fn" if stop_fn and stop_fn(check.reward, check.cost) else None
 
     def state_dict(self) -> dict[str, Any]:
         front = [{"check": vars(check), "policy": policy} for check, policy in self._front]
         return {
             "front": front,
-            "without_gain": self._feasible_checks_without_gain,
+            "without_gain": self.checks_without_gain,
             "counted_under": self._counted_under,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._front = [(Check(**entry["check"]), entry["policy"]) for entry in state["front"]]
-        self._feasible_checks_without_gain = state["without_gain"]
+        self.checks_without_gain = state["without_gain"]
         self._counted_under = state["counted_under"]

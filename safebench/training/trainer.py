@@ -1,74 +1,151 @@
-"""The one training loop: it decides when to check, stop, checkpoint and score.
+"""The one training loop: collect, update, check, select and stop.
 
     for epoch in trainer:        # or `while not trainer.done: trainer.step()`, or `trainer.run()`
         print(epoch.env_steps, epoch.train)
 
-Subclasses supply only `_training_step`: one collection and its updates. Between steps all state is
-whole, and a checkpoint taken there resumes exactly.
+A subclass supplies the source of data, and `_training_step`: one collection and its updates.
+Between steps all state is whole, and a checkpoint taken there resumes exactly.
 """
 
 import logging
+import math
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from tianshou.trainer import Trainer
+from tianshou.trainer import Trainer, TrainerParams
 
-from safebench.algorithms.base import UpdateStats
-from safebench.data.collector import CostCollector
-from safebench.data.dataset import write_dataset
+from safebench.algorithms.base import SafeAlgorithm, UpdateStats
 from safebench.data.episodes import Episodes
-from safebench.data.recorder import Recorder
 from safebench.errors import RunError, UsageError, unknown_name
-from safebench.runs.records import GROUPS, Result, split_column
+from safebench.evaluation.policy_file import pack_policy, unpack_policy
+from safebench.evaluation.provenance import describe_stretch
+from safebench.runs.records import GROUPS, Headline, PolicyName, Result, Score, split_column
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
 from safebench.training.counters import Counters
-from safebench.training.device import computing_on
-from safebench.training.epoch_end import EpochEnd
-from safebench.training.final_scores import final_result, warnings_about
+from safebench.training.device import computing_on, describe_machine
+from safebench.training.epoch_end import EpochLog
+from safebench.training.final_scores import final_scores, warnings_about
 from safebench.training.hooks import Epoch, Hooks
 from safebench.training.live_changes import LiveChanges
-from safebench.training.selection import StopFn
+from safebench.training.selection import Check, Selector
 from safebench.training.session import Session
+from safebench.training.sources import DataSource
+from safebench.training.stopping import StopFn, Stopping
 
 
 class SafeTrainer(Trainer):
     """Owns its run folder until it finishes, fails or is closed."""
 
-    collector: CostCollector
+    algorithm: SafeAlgorithm
 
     def __init__(
-        self, session: Session, params: Any, hooks: Hooks | None, stop_fn: StopFn | None
+        self,
+        session: Session,
+        source: DataSource,
+        params: TrainerParams,
+        hooks: Hooks | None,
+        stop_fn: StopFn | None,
     ) -> None:
         super().__init__(session.algorithm, params)
+        algorithm, writer, task = session.algorithm, session.writer, session.task
         self.result: Result | None = None
         """Set once the run has finished."""
-        self.collector = params.training_collector
-        self._session, self._writer, self._task = session, session.writer, session.task
-        self._hooks = hooks or Hooks()
-        self._counters = Counters(len(self._task.constraints), len(self._task.info_keys))
-        self._epoch_end = EpochEnd(session, self._counters, self.collector, stop_fn)
-        self._live_changes = LiveChanges(session, self._epoch_end.save_best)
+        self.collector, self._hooks, self._options = source, hooks or Hooks(), session.options
+        self._writer, self._heartbeat, self._resources = (
+            writer,
+            session.heartbeat,
+            session.resources,
+        )
+        self._selection, self._open_evaluator = session.selection, session.open_evaluator
+        self._observation_space = session.simulator.raw_observation_space
+        self._budget, params.max_epochs = session.plan.config.steps, self.settings.epochs
+        params.epoch_num_steps = math.ceil(self._budget / params.max_epochs)
+        self._counters = counters = Counters(len(task.constraints), len(task.info_keys))
+        self._selector = Selector(algorithm.limits)
+        self._stopping = Stopping(algorithm, self._budget, stop_fn)
+        self._changes = LiveChanges(algorithm, writer, self._save_best)
+        self._log = EpochLog(
+            writer, task, algorithm, source, counters, self._options.snapshot_every
+        )
+        parts = {"selector": self._selector, "steering": self._changes, "tally": counters}
+        self._checkpoints = Checkpoints(writer, algorithm, source, self._stopping, parts)
         self._began = self._stepping = self._closed = False
-        parts = {
-            "selector": self._epoch_end.selector,
-            "steering": self._live_changes,
-            "tally": self._counters,
-        }
-        self._checkpoints = Checkpoints(session, self.collector, **parts)
-        self._recorder: Recorder | None = None
         with self._recording_failure():
-            self._checkpoints.take_over()
-            self._epoch_end.save_best()
-            if session.options.save_transitions:
-                steps = self._writer.folder.steps_file
-                self._recorder = Recorder(steps, self._task, session.simulator, self.env_steps)
-                self.collector.live.on_step = self._recorder.add
+            self._checkpoints.take_over(session.plan, session.method)
+            self._record_start(session.simulator.versions())
+            self._save_best()
+
+    # The loop.
+
+    def step(self) -> Epoch | None:
+        """Collect once and update. Returns the epoch's record if this ended one."""
+        self._require_open()
+        with self._between_steps("step"), self._recording_failure(), self._counters.timing("total"):
+            self._call_opening_hooks()
+            epoch = self._make_changes()
+            if not self._stopping.reason:
+                epoch = self._advance()
+                self._changes.commit(self.env_steps)
+                if self._stopping.reason or self._changes.stop_requested:
+                    epoch = self._make_changes() or epoch
+            if self._stopping.reason:
+                self._finish()
+            elif time.monotonic() - self._checkpoints.saved_at >= self._options.checkpoint_seconds:
+                self._checkpoints.save()
+            return epoch
+
+    def _advance(self) -> Epoch | None:
+        # Being feasible under a limit that is still to tighten is no reason to stop.
+        counters, may_stop = self._counters, self._changes.limit_is_final(self.env_steps)
+        self._heartbeat.phase, self.algorithm.progress = "training", self.env_steps / self._budget
+        torch.set_num_threads(self._options.threads)
+        with computing_on(self.algorithm.device):
+            self._training_step()
+        self._heartbeat.tick()
+        self._stopping.consider_budgets(self.collector, counters.seconds()["total"])
+        if not self._is_due(self.settings.epochs, since=counters.epoch_began_at):
+            return None
+        with_check = self._is_due(self.settings.checks, since=counters.last_check_at)
+        return self._end_epoch(with_check=with_check, may_stop=may_stop)
+
+    def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
+        policy, trained = self._packed_policy(), self._counters.pending_episodes()
+        judged = self._episodes_to_judge(policy) if with_check else trained[:0]
+        check, is_best = Check.of(judged, self.env_steps) if len(judged) else None, False
+        if check:
+            is_best = self._selector.consider(check, policy)
+            if may_stop:
+                self._stopping.consider_check(check, self._selector.checks_without_gain)
+        epoch = self._log.end_epoch(policy, judged, check, is_best)
+        self._hooks.after_epoch(self, epoch)
+        return epoch
+
+    def _finish(self) -> None:
+        self._changes.conclude(self.env_steps)
+        self.algorithm.drop_replay()  # Nothing after this point reads it.
+        self._checkpoints.save(with_replay=False)
+        last, best = self._packed_policy(), self._selector.best()
+        scores = self._score({"best": best[1] if best else last, "last": last})
+        training = self._counters.totals(
+            self.collector, self._stopping.reason, bool(self._selection)
+        )
+        for warning in warnings_about(self.algorithm, training):
+            logging.getLogger("safebench").warning(warning)
+            self._writer.note(warning)
+        headline = Headline.of(scores[0], self.env_steps, self.cost_limit)
+        self._writer.finish(result := Result(**dict(headline), scores=scores, training=training))
+        self.result = result
+        self._release()
+        self._hooks.after_training(self, result)
+
+    # The public interface.
 
     @property
     def env_steps(self) -> int:
@@ -87,43 +164,25 @@ class SafeTrainer(Trainer):
     def cost_limit(self) -> list[float]:
         return self.algorithm.limits.limit.tolist()
 
-    def step(self) -> Epoch | None:
-        """Collect once and update. Returns the epoch's record if this ended one."""
-        self._require_open()
-        counters, live_changes = self._counters, self._live_changes
-        with self._between_steps("step"), self._recording_failure(), counters.timing("total"):
-            self._call_opening_hooks()
-            epoch = self._steer()
-            if not counters.stop_reason:
-                epoch = self._advance()
-                live_changes.commit(self.env_steps)
-                if counters.stop_reason or live_changes.stop_requested:
-                    epoch = self._steer() or epoch
-            if counters.stop_reason:
-                self._finish()
-            elif self._checkpoints.is_due():
-                self._checkpoints.save()
-            return epoch
-
     def set(self, **values: Any) -> None:
         """Change `cost_limit` or changeable settings, from this step on and on the record."""
         self._require_open()
-        self._live_changes.request(values)
+        self._changes.request(values)
         if not self._stepping:
             with self._recording_failure():
-                self._live_changes.commit(self.env_steps)
+                self._changes.commit(self.env_steps)
 
     def stop(self) -> None:
         """End training here: check the policy once more, then score the run."""
         if not self.done:
-            self._live_changes.stop_requested = True
+            self._changes.stop_requested = True
             if not self._stepping:
                 self.step()
 
     def metrics(self, group: str | None = None) -> dict[str, Any]:
         """The current values of one group of `progress.csv`'s columns, or of all by group."""
         groups: dict[str, dict[str, float]] = {name: {} for name in GROUPS}
-        for column, value in self._epoch_end.current_row().items():
+        for column, value in self._log.current_row().items():
             owner, name = split_column(column)
             groups[owner][name] = value
         if group not in (None, *groups):
@@ -132,7 +191,7 @@ class SafeTrainer(Trainer):
 
     def save_policy(self, path: str | os.PathLike[str]) -> None:
         """Write the policy as it is now to a file that `load_policy` reads."""
-        save_tree(Path(path), self._session.pack_policy(self.env_steps))
+        save_tree(Path(path), self._packed_policy())
 
     def run(self, *_: Any, **__: Any) -> Result:
         while self.result is None:
@@ -148,8 +207,7 @@ class SafeTrainer(Trainer):
                 return epoch
         raise StopIteration
 
-    def execute_epoch(self) -> Epoch:
-        return next(self)
+    execute_epoch = __next__
 
     def reset(self, *_: Any, **__: Any) -> None:
         """Tianshou's trainers need this before their first epoch. Here it would lose a resume."""
@@ -168,24 +226,10 @@ class SafeTrainer(Trainer):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # For subclasses.
+    # The loop's details.
 
     def _training_step(self) -> None:
         raise NotImplementedError
-
-    def _collect(self, **amount: Any) -> None:
-        self._hooks.before_collection(self)
-        with self._counters.timing("collect"):
-            episodes = self.collector.collect(**amount).episodes
-        self._session.heartbeat.env_steps = self.env_steps
-        if len(episodes):
-            self._counters.add_episodes(episodes, self.algorithm.limits.limit)
-            self._session.heartbeat.saw(episodes)
-            self._observe(episodes)
-        self._hooks.after_collection(self, episodes)
-
-    def _observe(self, episodes: Episodes) -> None:
-        self.algorithm.observe_episodes(episodes)
 
     def _count_updates(self, stats: UpdateStats, count: int) -> None:
         for name, value in stats.losses.items():
@@ -194,93 +238,63 @@ class SafeTrainer(Trainer):
                     f"training diverged: its {name} loss is {value} after {self.env_steps:,} "
                     "steps. Try a lower learning rate, or set max_grad_norm."
                 )
-        self._counters.updates += count
-        self._counters.add_losses(stats.losses)
+        self._counters.add_updates(count, stats.losses)
 
-    def _steps_left(self) -> int:
-        return self._session.config.steps - self.env_steps
-
-    # The loop.
+    def _is_due(self, marks: int, since: int) -> bool:
+        """Whether the run has ended, or passed one of so many evenly spread marks."""
+        passed = self.env_steps * marks // self._budget > since * marks // self._budget
+        return passed or self._stopping.reason is not None
 
     def _call_opening_hooks(self) -> None:
         if not self._began:
             self._began = True
             self._hooks.before_training(self)
-        ending = self._counters.stop_reason or self._live_changes.stop_requested
+        ending = self._stopping.reason or self._changes.stop_requested
         if self.env_steps == self._counters.epoch_began_at and not ending:
             self._hooks.before_epoch(self)
 
-    def _steer(self) -> Epoch | None:
-        """Make the changes that are due. A stop ends with a check, unless there just was one."""
-        counters = self._counters
-        self._live_changes.commit(self.env_steps)
-        stop = self._live_changes.replay(self.env_steps)
-        if not stop or counters.stop_reason:
+    def _make_changes(self) -> Epoch | None:
+        """Make those that are due. A stop ends with a check, unless there just was one."""
+        self._changes.commit(self.env_steps)
+        stop = self._changes.replay(self.env_steps)
+        if not stop or self._stopping.reason:
             return None
-        counters.stop_reason = stop
-        is_checked = counters.epoch and counters.last_check_at == self.env_steps
+        self._stopping.stop(stop)
+        is_checked = self._counters.epoch and self._counters.last_check_at == self.env_steps
         return None if is_checked else self._end_epoch(with_check=True, may_stop=False)
 
-    def _advance(self) -> Epoch | None:
-        counters, settings, budget = (
-            self._counters,
-            self.algorithm.settings,
-            self._session.config.steps,
+    def _episodes_to_judge(self, policy: dict[str, Any]) -> Episodes:
+        if self._selection is None:
+            return self._counters.pending_episodes()
+        self._heartbeat.phase = "selecting"
+        with self._counters.timing("evaluate"):
+            episodes = self._selection.run(unpack_policy(policy), "greedy")
+        self._counters.add_selection(episodes)
+        return episodes
+
+    def _score(self, policies: dict[PolicyName, dict[str, Any]]) -> list[Score]:
+        self._heartbeat.phase, episodes = "scoring", self.settings.report_episodes
+        with (
+            self._counters.timing("evaluate"),
+            closing(self._open_evaluator("report", episodes)) as player,
+        ):
+            return final_scores(policies, player, self.cost_limit, self._writer)
+
+    def _packed_policy(self) -> dict[str, Any]:
+        policy = self.algorithm.policy
+        return pack_policy(policy.shape, policy.weights(), self._observation_space, self.env_steps)
+
+    def _save_best(self) -> None:
+        if best := self._selector.best():
+            self._writer.save_policy("best", best[1])
+
+    def _record_start(self, versions: dict[str, str]) -> None:
+        device, threads, earlier = self.algorithm.device, self._options.threads, self._writer.record
+        now = describe_stretch(
+            self.env_steps, device.type, describe_machine(device), threads, versions
         )
-        # Being feasible under a limit that is still to tighten is no reason to stop.
-        may_stop = self._live_changes.limit_is_final(self.env_steps)
-        torch.set_num_threads(self._session.options.threads)
-        self._session.heartbeat.phase = "training"
-        self.algorithm.progress = self.env_steps / budget
-        with computing_on(self.algorithm.device):
-            self._training_step()
-        self._session.heartbeat.tick()
-        counters.stop_reason = self._spent_budget()
-
-        def passed_a_mark(since: int, marks: int) -> bool:
-            passed = self.env_steps * marks // budget > since * marks // budget
-            return passed or counters.stop_reason is not None
-
-        if not passed_a_mark(counters.epoch_began_at, settings.epochs):
-            return None
-        with_check = passed_a_mark(counters.last_check_at, settings.checks)
-        return self._end_epoch(with_check=with_check, may_stop=may_stop)
-
-    def _spent_budget(self) -> str | None:
-        settings = self.algorithm.settings
-        if self._steps_left() <= 0:
-            return "steps"
-        if settings.max_seconds and self._counters.seconds()["total"] >= settings.max_seconds:
-            return "max_seconds"
-        most = settings.max_total_cost
-        spent = most is not None and (self.collector.total_cost > most).any()
-        return "max_total_cost" if spent else None
-
-    def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
-        epoch = self._epoch_end.end_epoch(with_check=with_check, may_stop=may_stop)
-        self._hooks.after_epoch(self, epoch)
-        return epoch
-
-    def _finish(self) -> None:
-        self._live_changes.conclude(self.env_steps)
-        # Replay is dropped: nothing after this point reads it.
-        self.algorithm.drop_replay()
-        self._checkpoints.save(with_replay=False)
-        if self._recorder and (transitions := self._recorder.dataset()):
-            write_dataset(self._writer.folder.transitions_file, transitions)
-        for warning in warnings_about(self._session, self._counters, self.collector):
-            logging.getLogger("safebench").warning(warning)
-            self._writer.note(warning)
-        last, best = self._session.pack_policy(self.env_steps), self._epoch_end.selector.best()
-        result = self._final_result(best[1] if best else last, last)
-        self._writer.finish(result)
-        self._writer.folder.steps_file.unlink(missing_ok=True)
-        self.result = result
-        self._release()
-        self._hooks.after_training(self, result)
-
-    def _final_result(self, best: dict[str, Any], last: dict[str, Any]) -> Result:
-        return final_result(self._session, self._counters, self.collector, best, last)
+        self._writer.update(status="running", error=None, stretches=[*earlier.stretches, now])
+        self._heartbeat.env_steps = self.env_steps
 
     # Guards.
 
@@ -317,7 +331,7 @@ class SafeTrainer(Trainer):
 
     def _release(self) -> None:
         self._closed = True
-        self._session.close()
+        self._resources.close()
 
     def _create_epoch_pbar_data_dict(self, training_step_result: Any) -> dict[str, str]:
         return {}  # Tianshou's bar is not used.

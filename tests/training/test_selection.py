@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.training.selection import Check, Selector
+from safebench.training.stopping import Stopping
 
 
 def check(reward, *cost):
@@ -13,10 +16,12 @@ def check(reward, *cost):
 
 
 def stops(showings, stop_fn=None, **settings):
-    selector, reasons = Selector(CostLimits(np.array([25.0]))), []
+    algorithm = SimpleNamespace(limits=CostLimits(np.array([25.0])), settings=Settings(**settings))
+    selector, stopping, reasons = Selector(algorithm.limits), Stopping(algorithm, 1, stop_fn), []
     for showing in showings:
         selector.consider(latest := check(*showing), {})
-        reasons.append(selector.reason_to_stop(latest, Settings(**settings), stop_fn))
+        stopping.consider_check(latest, selector.checks_without_gain)
+        reasons.append(stopping.reason)
     return reasons
 
 

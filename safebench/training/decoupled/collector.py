@@ -1,4 +1,4 @@
-"""Stands where the loop expects a collector, and fills the buffer from the samplers' queue."""
+"""A source of data that fills the buffer from the samplers' queue."""
 
 import math
 from collections.abc import Callable, Mapping

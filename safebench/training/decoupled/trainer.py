@@ -4,7 +4,6 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from safebench.training.decoupled.sampler import Blueprint
 from safebench.training.hooks import Hooks
 from safebench.training.log_rows import episode_rows
 from safebench.training.online import OffPolicyTrainer
-from safebench.training.selection import StopFn
 from safebench.training.session import Session
+from safebench.training.stopping import StopFn
 
 _NOT_REPEATABLE = (
     "Samplers played while the learner trained, so the run depends on their timing and is not "
@@ -37,11 +36,11 @@ def open_pool(session: Session, layout: Layout) -> SamplerPool:
 
         host = RayHost
     blueprint = Blueprint.of(session.plan, session.algorithm.policy.shape)
-    return SamplerPool(partial(host, blueprint), session.settings.samplers, layout)
+    return SamplerPool(partial(host, blueprint), session.plan.samplers, layout)
 
 
 class DecoupledTrainer(OffPolicyTrainer):
-    collector: Any  # A `QueueCollector`, which has all that the loop uses of a `CostCollector`.
+    collector: QueueCollector
 
     def __init__(self, session: Session, hooks: Hooks | None, stop_fn: StopFn | None) -> None:
         super().__init__(session, hooks, stop_fn)
@@ -50,22 +49,22 @@ class DecoupledTrainer(OffPolicyTrainer):
         self._publish()
         settings, warmup_left = self.settings, self._warmup_left()
         demand = Demand(
-            seed=session.config.seed,
-            steps=0 if self._counters.stop_reason else self._steps_left(),
+            seed=self._config.seed,
+            steps=0 if self._stopping.reason else self._budget - self.env_steps,
             random_steps=warmup_left if self._warms_up_at_random() else 0,
             queue_steps=settings.samplers * settings.sampler_lead,
             episode_steps=session.simulator.max_episode_steps or 1,
         )
         self.collector.pool.begin(demand)
 
-    def _open_collector(self, session: Session, buffer: CostBuffer) -> Any:
+    def _open_source(self, session: Session, buffer: CostBuffer) -> QueueCollector:
         task, policy = session.task, session.algorithm.policy
         inputs = policy.actor().first_input(np.zeros((1, policy.shape.observation_size))).shape[1]
         layout = Layout(inputs, policy.action_size, len(task.constraints), len(task.info_keys))
         pool = open_pool(session, layout)
         session.resources.callback(pool.close)
         weakref.finalize(self, pool.abandon)  # For a trainer that is dropped without being closed.
-        return QueueCollector(pool, buffer, layout, session.config.steps, session.heartbeat.tick)
+        return QueueCollector(pool, buffer, layout, self._config.steps, session.heartbeat.tick)
 
     def _training_step(self) -> None:
         settings, buffer, gate = self.settings, self.collector.buffer, self.collector.gate
