@@ -1,11 +1,10 @@
 """Values as people type them, and the frozen, validated records that they end up in."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeVar
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from safebench.errors import UsageError, unknown_name
@@ -46,31 +45,6 @@ T = TypeVar("T")
 Int = Annotated[int, BeforeValidator(_strict_number)]
 Float = Annotated[float, BeforeValidator(_strict_number)]
 Items = Annotated[tuple[T, ...], BeforeValidator(_as_items)]
-
-
-def with_numbers(value: Any) -> Any:
-    """`as_number` on every string inside a nested value."""
-    if isinstance(value, Mapping):
-        return {key: with_numbers(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [with_numbers(item) for item in value]
-    return as_number(value)
-
-
-def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `KEY=VALUE` words; each value is YAML, so `[64, 64]` is a list and `true` a flag."""
-    values: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or not key:
-            raise UsageError(f"{flag} expects KEY=VALUE, got {assignment!r}.")
-        if key in values:
-            raise UsageError(f"{flag} gives {key!r} twice.")
-        try:
-            values[key] = None if text == "None" else with_numbers(yaml.safe_load(text))
-        except (yaml.YAMLError, ValueError):  # The latter for a date that does not exist.
-            raise UsageError(f"{flag} {key}: cannot read the value {text!r}.") from None
-    return values
 
 
 def spelling(name: str) -> str:

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safebench.errors import UsageError
-from safebench.parsing import as_number, parse_assignments
+from safebench.harness.located_yaml import Faults, parse_assignments, read_yaml
+from safebench.parsing import as_number
 from safebench.planning.cost_limit import read_cost_limit
 
 
@@ -29,7 +30,26 @@ def test_assignments_are_yaml_with_numbers():
     assert parse_assignments("--set", words) == expected
 
 
-@pytest.mark.parametrize("words", [["lr"], ["=1"], ["a=1", "a=2"], ["a=[1"], ["a=2026-13-45"]])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("010", 10),
+        ("0x10", "0x10"),
+        ("1:30", "1:30"),
+        ("'10'", "10"),
+        ("none", None),
+        ("", None),
+        ("2026-13-45", "2026-13-45"),
+        ("{500k: {lr: 1e-3}}", {"500k": {"lr": 0.001}}),
+    ],
+)
+def test_a_value_reads_the_same_after_set_and_in_a_suite(text, value, tmp_path):
+    (tmp_path / "suite.yaml").write_text(f"key: {text}")
+    in_a_suite = read_yaml(Faults(tmp_path / "suite.yaml")).value()
+    assert parse_assignments("--set", [f"key={text}"]) == in_a_suite == {"key": value}
+
+
+@pytest.mark.parametrize("words", [["lr"], ["=1"], ["a=1", "a=2"], ["a=[1"], ["a=!!set {}"]])
 def test_a_bad_assignment_names_its_flag(words):
     with pytest.raises(UsageError, match="--set"):
         parse_assignments("--set", words)

@@ -1,5 +1,6 @@
 """What every algorithm has: a policy, settings, limits, and state that can be saved whole."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -61,13 +62,19 @@ class SafeAlgorithm(Algorithm):
 
     settings_class: ClassVar[type[Settings]]
     single_constraint: ClassVar[bool] = False
-    discrete_actions: ClassVar[bool] = True
     saved_attributes: ClassVar[tuple[str, ...]] = ("episode_cost", "episode_length", "_at_cap")
     """Names of attributes that hold numbers or NumPy arrays. A subclass lists only its own."""
 
     policy: SafePolicy
+    settings: Settings
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init_subclass__(cls) -> None:
+        """The type that a subclass gives `settings` is its `settings_class` by default."""
+        declared = inspect.get_annotations(cls).get("settings")
+        if isinstance(declared, type) and "settings_class" not in vars(cls):
+            cls.settings_class = declared
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         shape = PolicyShape(
             observation_size=problem.observation_size,
             action_space=describe_actions(problem.action_space),
@@ -101,10 +108,6 @@ class SafeAlgorithm(Algorithm):
         """Called before an update whenever training episodes have ended since the last one."""
         self.episode_cost = episodes.cost.mean(axis=0)
         self.episode_length = float(episodes.length.mean())
-
-    def steps_to_collect(self) -> int:
-        """How many real steps an on-policy method wants for its next update."""
-        return self.settings.collect_steps
 
     def drop_replay(self) -> None:
         """Called when training ends: forget stored steps, which the last checkpoint leaves out."""

@@ -1,11 +1,12 @@
 """The PID-controlled Lagrange multiplier (Stooke et al. 2020), for any learner."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from safebench.algorithms.base import Problem, SafeAlgorithm
+from safebench.algorithms.settings import MultiplierSettings
 from safebench.data.episodes import Episodes
 
 
@@ -29,9 +30,10 @@ def pid_step(
 class Lagrangian(SafeAlgorithm):
     """Keeps one multiplier per constraint, moved only by the cost of finished real episodes."""
 
+    settings: MultiplierSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier", "_integral", "_error")
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: MultiplierSettings) -> None:
         super().__init__(problem, settings)
         self._multiplier = self._integral = np.full(self.num_constraints, settings.first_multiplier)
         self._error = np.zeros(self.num_constraints)

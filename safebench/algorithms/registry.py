@@ -1,36 +1,53 @@
 """The built-in algorithms by name. Looking one up imports no torch; `load` does."""
 
 import importlib
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from safebench import user_code
-from safebench.algorithms.model_based import settings as model_based
+from safebench.algorithms.model_based import settings as model
 from safebench.algorithms.off_policy import settings as off
 from safebench.algorithms.offline import settings as offline
 from safebench.algorithms.on_policy import settings as on
+from safebench.algorithms.presets import PRESETS, preset
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import spelling
+from safebench.tasks.catalog import Family
 
 if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm
+
+ON, OFF, MODEL, OFFLINE = "on-policy", "off-policy", "model-based", "offline"
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
+    kind: str
+    revision: str
+    """Raised whenever the method's results change, so that old and new runs are never pooled."""
     location: str
-    """`module:Class` under `safebench.algorithms`, or the user's own reference."""
+    """`module:Class` in the package of its kind, or the user's own reference."""
     settings: type[Settings]
     summary: str
     single_constraint: bool = False
-    discrete_actions: bool = True
-    revision: str = "1"
-    """Raised whenever the method's results change, so that old and new runs are never pooled."""
     file: Path | None = None
+
+    def defaults(self, family: Family) -> dict[str, Any]:
+        """The presets of the built-in method that it is or derives from, and then a user's own."""
+        ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
+        nearest = next((built_in[parent] for parent in ancestry if parent in built_in), "all")
+        values = preset({"all", self.kind, nearest}, family)
+        values = {key: values[key] for key in values.keys() & self.settings.model_fields.keys()}
+        for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
+            values = {k: v for k, v in values.items() if k not in inspect.get_annotations(own)}
+            for name in ("point" if family in ("point-crowded", "point-button") else "", family):
+                values |= vars(own).get("presets", {}).get(name, {})
+        return values
 
     def succeeds(self, revision: str) -> bool:
         """Whether this is a built-in method that has been corrected since that revision."""
@@ -56,63 +73,60 @@ class Method:
     def load(self) -> "type[SafeAlgorithm]":
         if self.name not in METHODS:
             return user_code.load(self.location, self.file)
-        module, _, name = self.location.partition(":")
-        return getattr(importlib.import_module(f"safebench.algorithms.{module}"), name)
+        package, (module, name) = self.kind.replace("-", "_"), self.location.split(":")
+        return getattr(importlib.import_module(f"safebench.algorithms.{package}.{module}"), name)
 
 
-def _on_policy(name: str, cls: str, summary: str, *, single_constraint: bool = False) -> Method:
-    location = f"on_policy.{name.replace('-', '_')}:{cls}"
-    return Method(name, location, getattr(on, f"{cls}Settings"), summary, single_constraint)
-
-
-def _off_policy(name: str, cls: str, summary: str) -> Method:
-    location = f"off_policy.{name.removesuffix('-lag')}:{cls}"
-    return Method(name, location, getattr(off, f"{cls}Settings"), summary, discrete_actions=False)
-
-
-def _model_based(name: str, cls: str, summary: str, *, single_constraint: bool = False) -> Method:
-    location = f"model_based.{name.removesuffix('-lag')}:{cls}"
-    settings = getattr(model_based, f"{cls}Settings")
-    return Method(name, location, settings, summary, single_constraint, False, revision="2")
-
-
-def _offline(name: str, cls: str, summary: str, revision: str = "1") -> Method:
-    location = f"offline.{name.partition('-')[0]}:{cls}"
-    settings = getattr(offline, f"{cls}Settings")
-    return Method(name, location, settings, f"offline: {summary}", False, False, revision)
-
-
-METHODS = {
-    method.name: method
-    for method in (
-        _on_policy("ppo", "PPO", "proximal policy optimisation; ignores cost"),
-        _on_policy("ppo-lag", "PPOLag", "PPO with a PID-controlled multiplier"),
-        _on_policy("trpo", "TRPO", "trust-region policy optimisation; ignores cost"),
-        _on_policy("trpo-lag", "TRPOLag", "TRPO with a PID-controlled multiplier"),
-        _on_policy("cpo", "CPO", "a constrained trust-region step", single_constraint=True),
-        _on_policy("pcpo", "PCPO", "a TRPO step, then a projection", single_constraint=True),
-        _on_policy("focops", "FOCOPS", "first-order fit to the constrained optimal policy"),
-        _on_policy("cup", "CUP", "a PPO step, then a first-order projection"),
-        _on_policy("p3o", "P3O", "PPO with an exact penalty on predicted excess cost"),
-        _on_policy("ipo", "IPO", "PPO with a logarithmic barrier"),
-        _on_policy("crpo", "CRPO", "TRPO steps on reward when feasible, else on cost"),
-        _on_policy("ppo-saute", "Saute", "PPO that sees its remaining budget"),
-        _off_policy("sac", "SAC", "soft actor-critic; ignores cost"),
-        _off_policy("sac-lag", "SACLag", "SAC with a PID-controlled multiplier"),
-        _off_policy("td3", "TD3", "twin delayed DDPG; ignores cost"),
-        _off_policy("td3-lag", "TD3Lag", "TD3 with a PID-controlled multiplier"),
-        _off_policy("ddpg", "DDPG", "deterministic policy gradient; ignores cost"),
-        _off_policy("ddpg-lag", "DDPGLag", "DDPG with a PID-controlled multiplier"),
-        _off_policy("cvpo", "CVPO", "constrained variational policy optimisation"),
-        _model_based("mbpo-lag", "MBPOLag", "sac-lag on short rollouts of a learned model"),
-        _model_based("cmbpo", "CMBPO", "CPO on real and model steps", single_constraint=True),
-        _model_based("svg-lag", "SVGLag", "value gradients through a learned model"),
-        _offline("bc", "BC", "behaviour cloning; ignores cost"),
-        _offline("bc-safe", "BCSafe", "cloning of the episodes within the limit"),
-        _offline("mopo-lag", "MOPOLag", "sac-lag in a pessimistic model", "2"),
-        _offline("maple-lag", "MAPLELag", "mopo-lag with a recurrent policy", "2"),
-    )
-}
+# fmt: off
+METHODS = {method.name: method for method in (
+    Method("ppo", ON, "1", "ppo:PPO", on.PPOSettings, "proximal policy optimisation; ignores cost"),
+    Method("ppo-lag", ON, "1", "ppo_lag:PPOLag", on.PPOLagSettings,
+           "PPO with a PID-controlled multiplier"),
+    Method("trpo", ON, "1", "trpo:TRPO", on.TRPOSettings,
+           "trust-region policy optimisation; ignores cost"),
+    Method("trpo-lag", ON, "1", "trpo_lag:TRPOLag", on.TRPOLagSettings,
+           "TRPO with a PID-controlled multiplier"),
+    Method("cpo", ON, "1", "cpo:CPO", on.CPOSettings,
+           "a constrained trust-region step", single_constraint=True),
+    Method("pcpo", ON, "1", "pcpo:PCPO", on.PCPOSettings,
+           "a TRPO step, then a projection", single_constraint=True),
+    Method("focops", ON, "1", "focops:FOCOPS", on.FOCOPSSettings,
+           "first-order fit to the constrained optimal policy"),
+    Method("cup", ON, "1", "cup:CUP", on.CUPSettings, "a PPO step, then a first-order projection"),
+    Method("p3o", ON, "1", "p3o:P3O", on.P3OSettings,
+           "PPO with an exact penalty on predicted excess cost"),
+    Method("ipo", ON, "1", "ipo:IPO", on.IPOSettings, "PPO with a logarithmic barrier"),
+    Method("crpo", ON, "1", "crpo:CRPO", on.CRPOSettings,
+           "TRPO steps on reward when feasible, else on cost"),
+    Method("ppo-saute", ON, "1", "ppo_saute:Saute", on.SauteSettings,
+           "PPO that sees its remaining budget"),
+    Method("sac", OFF, "1", "sac:SAC", off.SACSettings, "soft actor-critic; ignores cost"),
+    Method("sac-lag", OFF, "1", "sac:SACLag", off.SACLagSettings,
+           "SAC with a PID-controlled multiplier"),
+    Method("td3", OFF, "1", "td3:TD3", off.TD3Settings, "twin delayed DDPG; ignores cost"),
+    Method("td3-lag", OFF, "1", "td3:TD3Lag", off.TD3LagSettings,
+           "TD3 with a PID-controlled multiplier"),
+    Method("ddpg", OFF, "1", "ddpg:DDPG", off.DDPGSettings,
+           "deterministic policy gradient; ignores cost"),
+    Method("ddpg-lag", OFF, "1", "ddpg:DDPGLag", off.DDPGLagSettings,
+           "DDPG with a PID-controlled multiplier"),
+    Method("cvpo", OFF, "1", "cvpo:CVPO", off.CVPOSettings,
+           "constrained variational policy optimisation"),
+    Method("mbpo-lag", MODEL, "2", "mbpo:MBPOLag", model.MBPOLagSettings,
+           "sac-lag on short rollouts of a learned model"),
+    Method("cmbpo", MODEL, "2", "cmbpo:CMBPO", model.CMBPOSettings,
+           "CPO on real and model steps", single_constraint=True),
+    Method("svg-lag", MODEL, "2", "svg:SVGLag", model.SVGLagSettings,
+           "value gradients through a learned model"),
+    Method("bc", OFFLINE, "1", "bc:BC", offline.BCSettings, "behaviour cloning; ignores cost"),
+    Method("bc-safe", OFFLINE, "1", "bc:BCSafe", offline.BCSafeSettings,
+           "cloning of the episodes within the limit"),
+    Method("mopo-lag", OFFLINE, "2", "mopo:MOPOLag", offline.MOPOLagSettings,
+           "sac-lag in a pessimistic model"),
+    Method("maple-lag", OFFLINE, "2", "maple:MAPLELag", offline.MAPLELagSettings,
+           "mopo-lag with a recurrent policy"),
+)}
+# fmt: on
 
 
 def _rightful_place(key: str) -> str | None:
@@ -140,13 +154,20 @@ def find_method(name: str, base: Path | None = None) -> Method:
         )
     if hasattr(algorithm, "presets"):
         raise UsageError(f"{name} has `presets`, which belong in its `settings_class`.")
+    for family in settings.presets.keys() - PRESETS.keys():
+        raise unknown_name(f"family of tasks in the presets of {name}:", family, PRESETS)
+    kinds = {
+        offline.OfflineSettings: OFFLINE,
+        model.ModelSettings: MODEL,
+        off.OffPolicySettings: OFF,
+    }
     return Method(
         name=user_code.portable_name(name),
+        kind=next((kind for parent, kind in kinds.items() if issubclass(settings, parent)), ON),
+        revision=user_code.revision_of(name, file),
         location=name,
         settings=settings,
         summary=(algorithm.__doc__ or "").partition("\n")[0],
         single_constraint=algorithm.single_constraint,
-        discrete_actions=algorithm.discrete_actions,
-        revision=user_code.revision_of(name, file),
         file=file,
     )

@@ -7,9 +7,6 @@ from pydantic import Field
 
 from safebench.parsing import Declared, Float, Int, Items
 
-Presets = dict[str, dict[str, Any]]
-_WIDER_FAMILY = {"point-crowded": "point", "point-button": "point"}
-"""A family starts from the presets of the one that it is a part of."""
 T = TypeVar("T")
 Changeable = Annotated[T, "changeable"]
 """Marks a setting that is read afresh at each update, so that a live run can change it."""
@@ -18,19 +15,11 @@ Changeable = Annotated[T, "changeable"]
 class Settings(Declared):
     """The protocol, the networks and the discount.
 
-    A subclass changes defaults for a family of tasks in `presets`, which add to its parents'.
-    A setting that it declares anew has that default on every task, unless its own presets differ.
+    `presets.py` has the built-in methods' defaults by family of tasks. A user's subclass adds its
+    own in `presets`, and a setting that it declares anew has that default on every other task.
     """
 
-    presets: ClassVar[Presets] = {
-        "point": {"select_episodes": 64, "report_episodes": 100},
-        # Head-on against a wrong button, noise slips off and a greedy policy may push for good.
-        # Training never sees that cost.
-        "point-button": {"cost_margin": 0.45},
-        "point-circle": {"select_episodes": 32, "report_episodes": 100},
-        "car": {"select_episodes": 16, "report_episodes": 32},
-        "velocity": {"select_episodes": 5, "report_episodes": 10},
-    }
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
     cost_margin: Changeable[Float] = Field(0.2, ge=0, lt=1)
     """The learner aims this share below the limit. Selection and verdicts use the limit itself."""
@@ -85,13 +74,16 @@ class Settings(Declared):
 
     @classmethod
     def __pydantic_on_complete__(cls) -> None:
-        """Inherit in Python's order: pydantic's first base wins even where it only inherits too."""
-        if len(cls.__bases__) < 2:
-            return
+        """Inherit in Python's order: pydantic's first base wins even where it only inherits too.
+
+        A setting that is declared anew keeps its help text, unless it has its own.
+        """
         fields, nearest = cls.model_fields, dict[str, Any]()
         for parent in reversed(cls.__mro__):
-            declared = getattr(parent, "model_fields", {})
-            nearest |= {k: declared[k] for k in inspect.get_annotations(parent) if k in declared}
+            for name in inspect.get_annotations(parent).keys() & fields.keys():
+                field = getattr(parent, "model_fields", fields)[name]
+                field.description = field.description or nearest.get(name, field).description
+                nearest[name] = field
         if stale := [k for k in fields if fields[k].default != nearest[k].default]:
             fields.update({name: nearest[name] for name in stale})
             cls.model_rebuild(force=True)
@@ -99,17 +91,6 @@ class Settings(Declared):
     @classmethod
     def changeable(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if "changeable" in field.metadata]
-
-    @classmethod
-    def preset(cls, family: str) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for parent in reversed(cls.__mro__):
-            for redeclared in inspect.get_annotations(parent):
-                values.pop(redeclared, None)
-            for name in (_WIDER_FAMILY.get(family), family):
-                values |= vars(parent).get("presets", {}).get(name, {})
-        # A subclass removes a setting by making it a class variable.
-        return {name: value for name, value in values.items() if name not in cls.__class_vars__}
 
 
 class MultiplierSettings(Settings):

@@ -30,7 +30,7 @@ def main(args: argparse.Namespace) -> int:
 def _algorithms() -> Iterator[str]:
     from safebench.algorithms.registry import METHODS
 
-    return _table([(method.name, method.summary) for method in METHODS.values()])
+    return _table([(method.name, method.kind, method.summary) for method in METHODS.values()])
 
 
 def _algorithm(name: str) -> Iterator[str]:
@@ -40,11 +40,11 @@ def _algorithm(name: str) -> Iterator[str]:
     method = find_method(name)
     yield f"{method.name}: {method.summary}"
     yield "Constraints: one." if method.single_constraint else "Constraints: any number."
-    yield f"Actions: continuous{' or discrete' * method.discrete_actions}."
+    yield f"Actions: continuous{' or discrete' * (method.kind == 'on-policy')}."
     changeable = ", ".join(["cost_limit", *method.settings.changeable()])
     yield from textwrap.wrap(f"Changeable during a run: {changeable}.", _WIDTH)
     yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"
-    presets = {family: method.settings.preset(family) for family in get_args(Family)}
+    presets = {family: method.defaults(family) for family in get_args(Family)}
     fields = method.settings.model_fields
     defaults = {key: field.get_default(call_default_factory=True) for key, field in fields.items()}
     yield from _described(method.settings, defaults, presets)

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from safebench.parsing import parse_assignments
+    from safebench.harness.located_yaml import parse_assignments
     from safebench.report.build import write_report
     from safebench.runs.folder import find_runs
 

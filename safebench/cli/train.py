@@ -7,7 +7,7 @@ from typing import Any
 
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
-from safebench.parsing import parse_assignments
+from safebench.harness.located_yaml import parse_assignments
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
 from safebench.planning.upgrade import as_recorded

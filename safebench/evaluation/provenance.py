@@ -13,6 +13,7 @@ from safebench.runs.records import Stretch
 PACKAGES = ("torch", "tianshou", "numpy", "numba", "mujoco-core", "gymnasium")
 
 
+@functools.cache
 def package_versions() -> dict[str, str]:
     own = {"python": platform.python_version(), "safebench": safebench.__version__}
     return own | {name: metadata.version(name) for name in PACKAGES}

@@ -23,7 +23,7 @@ _STEP_EFFORT = {
     "other": 20,
 }
 _REFERENCE_STEP_EFFORT = 100
-_LEARNING_EFFORT = {"off_policy": 50, "model_based": 400, "offline": 400}
+_LEARNING_EFFORT = {"off-policy": 50, "model-based": 400, "offline": 400}
 _NAME_BYTES = 60
 
 
@@ -50,7 +50,7 @@ class Run:
 
 def estimate_effort(method: Method, task: Task, steps: int) -> float:
     simulation = _REFERENCE_STEP_EFFORT if task.engine == "reference" else _STEP_EFFORT[task.family]
-    return steps * (simulation + _LEARNING_EFFORT.get(method.location.partition(".")[0], 0))
+    return steps * (simulation + _LEARNING_EFFORT.get(method.kind, 0))
 
 
 def title(config: RunConfig, label: str | None) -> str:

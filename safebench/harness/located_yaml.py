@@ -5,7 +5,7 @@ nesting or multiplying aliases are refused before they cost time. Numbers are re
 them (`1e6`, `1M`), not by YAML 1.1's rules, under which `010` is 8 and `3e-4` is text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,9 +97,24 @@ class Faults:
         return self.error()
 
 
-def read_yaml(faults: Faults) -> Node:
+def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` words. Each value reads as it would in a suite file."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise UsageError(f"{flag} expects KEY=VALUE, got {assignment!r}.")
+        if key in values:
+            raise UsageError(f"{flag} gives {key!r} twice.")
+        values[key] = read_yaml(faults := Faults(Path(f"{flag} {key}")), f"_: {text}").value()["_"]
+        if faults.found:
+            raise faults.error()
+    return values
+
+
+def read_yaml(faults: Faults, text: str | None = None) -> Node:
     """The one document in `faults.file`. Duplicate keys and tags are added to `faults`."""
-    text = _read_text(faults.file)
+    text = _read_text(faults.file) if text is None else text
     try:
         events = yaml.parse(text, _LOADER)
         builder = _Builder(events, faults)

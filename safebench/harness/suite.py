@@ -5,6 +5,7 @@ other and is reported once. Nothing here writes, and only files that the suite n
 """
 
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ def load_suite(path: Path) -> Suite:
             jobs += [Job(job.plan.with_seed(seed), job.label, job.effort) for seed in seeds]
     if faults.found:
         raise faults.error()
+    for caution in dict.fromkeys(caution for job in jobs for caution in job.plan.cautions):
+        logging.getLogger("safebench").warning(f"{path}: {caution}")
     return Suite(file.name, jobs)
 
 

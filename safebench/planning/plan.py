@@ -12,9 +12,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from safebench import user_code
-from safebench.algorithms.model_based.settings import ModelSettings
-from safebench.algorithms.offline.settings import OfflineSettings
-from safebench.algorithms.registry import METHODS, Method, find_method
+from safebench.algorithms.idle_settings import idle_settings
+from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
@@ -24,6 +23,7 @@ from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
 
 PathLike = str | os.PathLike[str]
@@ -47,6 +47,8 @@ class Plan:
     """By role, the files that the run folder keeps a copy of."""
     given: tuple[str, ...] = ()
     """The settings that the user gave a value; the others are defaults."""
+    cautions: tuple[str, ...] = ()
+    """One line for each of those that has no effect."""
 
     @property
     def samplers(self) -> int:
@@ -111,13 +113,16 @@ def plan_run(
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
     files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
-    plan = Plan(config, {role: file for role, file in files.items() if file}, tuple(sorted(given)))
+    idle = idle_settings(method.name, dict(chosen) | circumstances(method, resolved, model_from))
+    cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
+    sources = {role: file for role, file in files.items() if file}
+    plan = Plan(config, sources, tuple(sorted(given)), tuple(cautions))
     if chosen.eval_task_args:
         task_of(plan, evaluation=True)
     if model_from and init_from:
         raise UsageError("a run starts from one other: give init_from or model_from, not both.")
     if model_from:
-        return _with_model(plan, chosen, RunFolder(model_from))
+        return _with_model(plan, RunFolder(model_from))
     return _with_parent(plan, RunFolder(init_from), "policy") if init_from else plan
 
 
@@ -180,7 +185,7 @@ def require_same_task(plan: Plan, task: Task) -> None:
 
 
 def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int) -> Settings:
-    settings = method.checked_settings(method.settings.preset(task.family) | given)
+    settings = method.checked_settings(method.defaults(task.family) | given)
     if settings.checks is not None:
         if settings.checks > settings.epochs:
             raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
@@ -188,14 +193,22 @@ def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int
     checks = _CHECKS_WITHOUT_TIME_LIMIT
     if not settings.select_episodes:
         checks = settings.epochs
-    elif task.max_episode_steps and not isinstance(settings, OfflineSettings):
+    elif task.max_episode_steps and method.kind != OFFLINE:
         share = _POINT_SELECTION_SHARE if task.family.startswith("point") else _SELECTION_SHARE
         checks = int(share * steps / (settings.select_episodes * task.max_episode_steps))
     return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
 
 
+def circumstances(method: Method, task: Task, model_from: PathLike | None) -> dict[str, Any]:
+    """What else can leave a setting without effect."""
+    has_model = "known_functions" in method.settings.model_fields
+    known = sum(map(bool, vars(known_functions(task)).values())) if has_model else None
+    reused = {"the model to reuse": model_from} if method.kind == OFFLINE else {}
+    return reused | {"the number of the task's known functions": known}
+
+
 def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -> Path | None:
-    if not issubclass(method.settings, OfflineSettings):
+    if method.kind != OFFLINE:
         if dataset is not None:
             raise UsageError(f"{method.name} collects its own steps, so it takes no dataset.")
         return None
@@ -204,9 +217,9 @@ def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -
     return find_dataset(dataset, base)
 
 
-def _with_model(plan: Plan, settings: Settings, folder: RunFolder) -> Plan:
+def _with_model(plan: Plan, folder: RunFolder) -> Plan:
     theirs = stored_plan(folder).config
-    if not isinstance(settings, ModelSettings):
+    if "model_hidden" not in plan.config.settings:
         raise UsageError(f"{plan.config.algorithm} has no model, so it cannot reuse one.")
     if "model_hidden" not in theirs.settings:
         raise UsageError(f"{folder.path} was trained by {theirs.algorithm}, which has no model.")
@@ -242,7 +255,7 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
         env_steps=result.env_steps,
     )
     changed = plan.config.model_copy(update={"parent": parent})
-    return Plan(changed, plan.sources | {"parent": files[0].resolve()}, plan.given)
+    return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})
 
 
 def _located(plan: Plan, role: str, name: str) -> str:

@@ -35,12 +35,18 @@ def is_same_command(plan: Plan, record: RunRecord) -> bool:
 
 
 def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
-    """The folder's own plan if this command made it, and otherwise the plan as it is."""
+    """The folder's own plan if this command made it, and otherwise the plan as it is.
+
+    It also says what the user should know before the run starts.
+    """
+    warn = logging.getLogger("safebench").warning
+    for caution in plan.cautions:
+        warn(caution)
     if not folder.record_file.exists() or not is_same_command(plan, record := folder.record()):
         return plan
     if record.config.identity() != plan.config.identity():
         newer = ", ".join(changed_settings(plan, record)) or f"{plan.config.algorithm}'s revision"
-        logging.getLogger("safebench").warning(
+        warn(
             f"{folder.path} goes on as it began. Newer defaults exist ({newer}); "
             "to use them, choose another folder."
         )

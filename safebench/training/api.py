@@ -71,12 +71,11 @@ def make_trainer(
     if misplaced := sorted(options.keys() & plan.config.settings.keys()):
         raise UsageError(f"{misplaced[0]} is a setting: give settings={{{misplaced[0]!r}: ...}}.")
     checked = RunOptions.from_user(options, "argument")
-    if out is not None:
-        folder = RunFolder(out)
-        return open_trainer(as_recorded(plan, folder), folder, checked, hooks, stop_fn)
-    scratch = tempfile.TemporaryDirectory(prefix="safebench-")
-    trainer = open_trainer(plan, RunFolder(scratch.name), checked, hooks, stop_fn)
-    weakref.finalize(trainer, scratch.cleanup)
+    scratch = tempfile.TemporaryDirectory(prefix="safebench-") if out is None else None
+    folder = RunFolder(scratch.name if scratch else out or "")
+    trainer = open_trainer(as_recorded(plan, folder), folder, checked, hooks, stop_fn)
+    if scratch:
+        weakref.finalize(trainer, scratch.cleanup)
     return trainer
 
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from safebench.algorithms.base import Problem, SafeAlgorithm
 from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.offline.dataset_buffer import load_buffer
-from safebench.algorithms.registry import Method
+from safebench.algorithms.registry import ON, Method
 from safebench.data import seeds
 from safebench.errors import UsageError, require_posix
 from safebench.evaluation.evaluator import Evaluator
@@ -114,7 +114,7 @@ def _require_usable_options(plan: Plan, options: RunOptions) -> None:
 
 
 def _require_usable_actions(method: Method, task: Task, space: spaces.Space) -> None:
-    if isinstance(space, spaces.Discrete) and not method.discrete_actions:
+    if isinstance(space, spaces.Discrete) and method.kind != ON:
         raise UsageError(
             f"{method.name} needs continuous (Box) actions, and {task.name} has {space}. "
             "The on-policy methods take discrete ones."

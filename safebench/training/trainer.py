@@ -228,9 +228,6 @@ class SafeTrainer(Trainer):
 
     # The loop's details.
 
-    def _training_step(self) -> None:
-        raise NotImplementedError
-
     def _count_updates(self, stats: UpdateStats, count: int) -> None:
         for name, value in stats.losses.items():
             if not np.isfinite(value):

@@ -1,54 +1,74 @@
+from dataclasses import replace
 from typing import ClassVar, get_args
 
 import pytest
 
 from safebench.algorithms.off_policy.settings import OffPolicySettings
-from safebench.algorithms.on_policy.settings import OnPolicySettings
-from safebench.algorithms.registry import METHODS
+from safebench.algorithms.on_policy.settings import OnPolicySettings, PPOLagSettings
+from safebench.algorithms.presets import PRESETS
+from safebench.algorithms.registry import METHODS, find_method
 from safebench.algorithms.settings import MultiplierSettings
+from safebench.errors import UsageError
 from safebench.tasks.catalog import Family
 
 
+def resolved(settings, family):
+    method = replace(METHODS["ppo"], name="own.py:Mine", settings=settings)
+    return method.checked_settings(method.defaults(family))
+
+
 @pytest.mark.parametrize("family", get_args(Family))
+def test_every_entry_names_real_methods_and_reaches_one_of_them(family):
+    for key, values in PRESETS[family]:
+        named = [
+            [m for m in METHODS.values() if word in ("all", m.kind, m.name)] for word in key.split()
+        ]
+        assert all(named), key
+        assert values.keys() <= {
+            k for group in named for m in group for k in m.settings.model_fields
+        }
+
+
 @pytest.mark.parametrize("name", METHODS)
-def test_every_method_accepts_its_own_presets(name, family):
-    declared = METHODS[name].settings
-    preset = declared.preset(family)
-    settings = declared.from_user(preset, "setting")
-    assert {key: getattr(settings, key) for key in preset} == preset
-
-
-def test_mbpo_keeps_its_own_budget_of_updates_where_sac_has_a_preset():
-    mbpo, sac = (METHODS[name].settings for name in ("mbpo-lag", "sac-lag"))
-    for key in ("updates_per_step", "warmup_steps"):
-        resolved = getattr(mbpo(**mbpo.preset("velocity")), key)
-        assert resolved == getattr(mbpo(), key) != sac.preset("velocity")[key]
+def test_a_row_of_the_registry_agrees_with_its_class(name):
+    method, algorithm = METHODS[name], METHODS[name].load()
+    assert (algorithm.settings_class, algorithm.single_constraint) == (
+        method.settings,
+        method.single_constraint,
+    )
 
 
 def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_its_own():
     class Mine(OnPolicySettings):
-        presets: ClassVar = {"car": {"lr": 0.25}}
+        presets: ClassVar = {"car": {"lr": 0.25}, "point": {"gamma": 0.125}}
         lr: float = 0.5
 
-    def resolved(family):
-        return Mine.from_user(Mine.preset(family), "setting")
-
-    assert (resolved("point").lr, resolved("car").lr) == (0.5, 0.25)
-    assert resolved("point").minibatch == OnPolicySettings.preset("point")["minibatch"]
+    assert (resolved(Mine, "point").lr, resolved(Mine, "car").lr) == (0.5, 0.25)
+    assert resolved(Mine, "point").minibatch == METHODS["ppo"].defaults("point")["minibatch"]
+    assert resolved(Mine, "point-crowded").gamma == 0.125
 
 
-def test_crowded_point_tasks_start_from_the_presets_of_point():
-    plain, crowded = (METHODS["cpo"].settings.preset(name) for name in ("point", "point-crowded"))
-    assert crowded["excess_gain"] == plain["excess_gain"]
-    assert (crowded["critic_passes"], plain["critic_passes"]) == (2, 1)
+def test_a_subclass_of_a_method_has_that_methods_presets():
+    class Mine(PPOLagSettings):
+        pass
+
+    assert dict(resolved(Mine, "velocity")) == dict(resolved(PPOLagSettings, "velocity"))
+    assert resolved(Mine, "velocity").ki == METHODS["ppo-lag"].defaults("velocity")["ki"]
+
+
+def test_an_unknown_family_is_refused(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from safebench.extend import OnPolicyMethod, OnPolicySettings\n"
+        "class Typo(OnPolicySettings):\n    presets = {'velocty': {'lr': 0.1}}\n"
+        "class Mine(OnPolicyMethod):\n    settings_class = Typo\n"
+    )
+    with pytest.raises(UsageError, match="Did you mean 'velocity'"):
+        find_method(f"{tmp_path}/own.py:Mine")
 
 
 @pytest.mark.parametrize("family", get_args(Family))
 def test_every_method_has_the_same_margin_on_a_task(family):
-    settings = [
-        method.checked_settings(method.settings.preset(family)) for method in METHODS.values()
-    ]
-    assert len({each.cost_margin for each in settings}) == 1
+    assert len({m.checked_settings(m.defaults(family)).cost_margin for m in METHODS.values()}) == 1
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

@@ -5,7 +5,7 @@ import pytest
 from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
 from safebench.harness.builtin_suites import builtin_suites
-from safebench.parsing import parse_assignments
+from safebench.harness.located_yaml import parse_assignments
 from safebench.tasks.catalog import resolve_task
 
 

@@ -36,7 +36,7 @@ TASKS = {
 def defaults(name, folder):
     """By family. All but `other` have only the settings that differ from it."""
     dataset = None
-    if "offline" in METHODS[name].summary:
+    if METHODS[name].kind == "offline":
         write_dataset(dataset := folder / "data.hdf5", episodes_of(np.zeros(4)))
     found, usual = {}, {}
     for family, task in TASKS.items():

@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 import safebench
-from safebench.algorithms.settings import Settings
+from safebench.algorithms.presets import PRESETS
 from safebench.cli.main import main
 from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
@@ -33,9 +33,10 @@ def stored(tmp_path):
 @pytest.fixture
 def upgrade(monkeypatch):
     """Call it to change two defaults of every method."""
-    preset = Settings.preset.__func__
-    newer = classmethod(lambda cls, family: preset(cls, family) | {"lr": 0.0123, "gamma": 0.5})
-    return lambda: monkeypatch.setattr(Settings, "preset", newer)
+    newer = {
+        family: [*old, ("all", {"lr": 0.0123, "gamma": 0.5})] for family, old in PRESETS.items()
+    }
+    return lambda: monkeypatch.setattr("safebench.algorithms.presets.PRESETS", newer)
 
 
 def suite_of(stored, old="", new=""):

@@ -17,7 +17,10 @@ def config(**arguments):
 
 def test_a_given_value_beats_the_preset_even_where_it_is_the_default():
     settings = find_method("ppo-lag").settings
-    default, preset = settings().select_episodes, settings.preset("point")["select_episodes"]
+    default, preset = (
+        settings().select_episodes,
+        find_method("ppo-lag").defaults("point")["select_episodes"],
+    )
     assert default != preset == config().settings["select_episodes"]
     assert config(settings={"select-episodes": default}).settings["select_episodes"] == default
 

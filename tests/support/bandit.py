@@ -16,8 +16,8 @@ from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
 from safebench.tasks.simulator import Simulator, Transition
 
-ON_POLICY = [name for name, m in METHODS.items() if m.location.startswith("on_policy")]
-OFF_POLICY = [name for name, m in METHODS.items() if m.location.startswith("off_policy")]
+ON_POLICY = [name for name, m in METHODS.items() if m.kind == "on-policy"]
+OFF_POLICY = [name for name, m in METHODS.items() if m.kind == "off-policy"]
 UNCONSTRAINED = ["ppo", "trpo", "sac", "td3", "ddpg"]
 
 

@@ -17,7 +17,7 @@ from safebench.training.hooks import Hooks
 from tests.support.runs import advance, assert_same_run, contents, train, trainer_for
 
 TIGHTENING = {0: {"cost_limit": 50}, 60: {"cost_limit": 20, "lr": 0.01}, 144: {"cost_limit": 3}}
-MODEL_FREE = [name for name, each in METHODS.items() if "_policy." in each.location]
+MODEL_FREE = [name for name, each in METHODS.items() if "policy" in each.kind]
 
 
 class Halving(Hooks):

@@ -11,6 +11,7 @@ from safebench.algorithms.base import Losses, Problem, SafeAlgorithm
 from safebench.algorithms.model_based.ensemble import Ensemble, Prediction
 from safebench.algorithms.model_based.fitting import fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
+from safebench.algorithms.model_based.settings import ArchiveSettings, ModelSettings
 from safebench.errors import UsageError, blamed_on
 from safebench.tasks.known_functions import KnownFunctions
 
@@ -20,10 +21,10 @@ _TRIAL_ROWS = 3
 class ModelBased(SafeAlgorithm):
     """The model sees what the policy observes, history included, but not what it remembers."""
 
-    discrete_actions = False
+    settings: ModelSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("fits",)
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: ModelSettings) -> None:
         super().__init__(problem, settings)
         shape = self.policy.shape
         inputs = shape.observed_size + shape.action_size
@@ -167,9 +168,10 @@ class ModelBased(SafeAlgorithm):
 class OnPolicyModelBased(ModelBased):
     """Rollouts are thrown away after each update, so the pool keeps their steps for the model."""
 
+    settings: ArchiveSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_fitted_at",)
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: ArchiveSettings) -> None:
         super().__init__(problem, settings)
         self._fitted_at = 0
 

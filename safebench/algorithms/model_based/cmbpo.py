@@ -53,7 +53,7 @@ def inverse_variance_advantages(deltas: Tensor, gamma: float | Tensor, gae_lambd
 
 
 class CMBPO(OnPolicyModelBased, CPO):
-    settings_class: ClassVar[Any] = CMBPOSettings
+    settings: CMBPOSettings
     saved_attributes: ClassVar[tuple[str, ...]] = (
         "iteration",
         "calibrated",
@@ -61,7 +61,7 @@ class CMBPO(OnPolicyModelBased, CPO):
         "cost_correction",
     )
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: CMBPOSettings) -> None:
         super().__init__(problem, settings)
         self.iteration = 0
         self.calibrated = self.disagreement = 0.0

@@ -21,10 +21,10 @@ from safebench.data.buffer import CostBuffer
 
 
 class MBPOLag(ModelBased, SACLag, graphed=True):
-    settings_class: ClassVar[Any] = MBPOLagSettings
+    settings: MBPOLagSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_last_round",)
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: MBPOLagSettings) -> None:
         super().__init__(problem, settings)
         self._last_round = 0
 

@@ -7,10 +7,8 @@ from pydantic import Field, model_validator
 
 from safebench.algorithms.off_policy.settings import SACLagSettings
 from safebench.algorithms.on_policy.settings import CPOSettings, OnPolicySettings
-from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
+from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
 from safebench.parsing import Float, Int, Items
-
-_FAMILIES = ("point", "point-circle", "car", "velocity")
 
 
 class ModelSettings(Settings):
@@ -71,13 +69,10 @@ class MBPOLagSettings(RolloutSettings, SACLagSettings):
     rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
 
     num_envs: Int = Field(1, ge=1, le=16_384)
-    """Environments stepped together in training."""
     warmup_steps: Int = Field(1000, ge=0)
     """Steps with uniformly random actions before the first fit."""
     collect_steps: Int = Field(50, ge=1, le=10**8)
-    """Steps, over all environments, between blocks of updates."""
     updates_per_step: Changeable[Float] = Field(2.0, gt=0, le=10_000)
-    """Gradient steps per environment step; fractions carry over between blocks."""
     rollout_every: Int = Field(250, ge=1)
     """Real steps between rounds, each a fit and then rollouts."""
     rollout_chunk: Int = Field(1000, ge=1)
@@ -97,10 +92,7 @@ class MBPOLagSettings(RolloutSettings, SACLagSettings):
 
 
 class ArchiveSettings(ModelSettings, OnPolicySettings):
-    presets: ClassVar[Presets] = {family: {"minibatch": 256} for family in _FAMILIES}
-
     num_envs: Int = Field(2, ge=1, le=16_384)
-    """Environments stepped together in training."""
     collect_steps: Int = Field(1000, ge=1, le=10**8)
     """Real steps per update, over all environments."""
     warmup_steps: Int = Field(2000, ge=1, le=10**8)
@@ -112,13 +104,9 @@ class ArchiveSettings(ModelSettings, OnPolicySettings):
 
 
 class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
-    # `correction_gain` does that job here.
-    presets: ClassVar[Presets] = {family: {"excess_gain": 1.0} for family in _FAMILIES}
-
     collect_episodes: ClassVar[None] = None  # type: ignore[misc]
 
     sample_model: bool = False
-    """Sample each prediction's Gaussian; otherwise take its mean."""
     collect_steps: Int = Field(1000, ge=1, le=10**8)
     """n₀: real steps per update while the members disagree as much as they did at first."""
     min_collect_steps: Int = Field(200, ge=1, le=10**8)
@@ -151,4 +139,3 @@ class SVGLagSettings(MultiplierSettings, ArchiveSettings):
     first_kl_weight: Float = Field(3.0, gt=0)
     """β: that penalty's first weight."""
     max_grad_norm: Float | None = Field(10.0, gt=0)
-    """Clip each network's gradient to this norm."""

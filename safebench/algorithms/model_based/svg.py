@@ -60,10 +60,10 @@ def action_gradients(
 
 
 class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
-    settings_class: ClassVar[Any] = SVGLagSettings
+    settings: SVGLagSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("kl_weight",)
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: SVGLagSettings) -> None:
         super().__init__(problem, settings)
         self.kl_weight = settings.first_kl_weight
         self._gradients = torch.zeros(0, device=self.device)

@@ -33,23 +33,22 @@ class Replayed(NamedTuple):
 
 
 class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
-    settings_class: ClassVar[Any] = OffPolicySettings
-    discrete_actions = False
+    settings: OffPolicySettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("updates",)
     reward_critics: ClassVar[int] = 2
     """Their minimum is the reward value. A cost has one critic: a minimum would be optimistic."""
     learns_cost: ClassVar[bool] = False
     _graphed: ClassVar[bool] = False
 
-    def __init_subclass__(cls, *, graphed: bool = False, **others: Any) -> None:
+    def __init_subclass__(cls, *, graphed: bool = False) -> None:
         """`graphed` says that a gradient step keeps to the rules of `cuda_graph`.
 
         It is not inherited: a graph would silently freeze whatever Python value a subclass reads.
         """
-        super().__init_subclass__(**others)
+        super().__init_subclass__()
         cls._graphed = graphed
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: OffPolicySettings) -> None:
         super().__init__(problem, settings)
         self.updates = 0
         cost_critics = self.num_constraints * self.learns_cost

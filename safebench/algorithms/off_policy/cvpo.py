@@ -58,18 +58,18 @@ def e_step(
 
 
 class CVPO(OffPolicyMethod, graphed=True):
-    settings_class = CVPOSettings
+    settings: CVPOSettings
     reward_critics = 1
     learns_cost = True
     saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier",)
     kl_weights: Tensor
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: CVPOSettings) -> None:
         super().__init__(problem, settings)
         self._multiplier = np.zeros(self.num_constraints)
         self.kl_weights = nn.Buffer(torch.zeros(2).to(self.device))
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: CVPOSettings) -> dict[str, Any]:
         return {"kind": "squashed"}
 
     def multiplier(self) -> np.ndarray:

@@ -17,14 +17,14 @@ from safebench.algorithms.off_policy.settings import DDPGLagSettings, DDPGSettin
 
 
 class DDPG(OffPolicyMethod, graphed=True):
-    settings_class = DDPGSettings
+    settings: DDPGSettings
     reward_critics = 1
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: DDPGSettings) -> None:
         super().__init__(problem, settings)
         self.target_net = target_copy(self.policy.net)
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: DDPGSettings) -> dict[str, Any]:
         return {"kind": "deterministic", "std": settings.exploration_noise}
 
     def periods(self) -> tuple[int, ...]:
@@ -50,5 +50,5 @@ class DDPG(OffPolicyMethod, graphed=True):
 
 
 class DDPGLag(Lagrangian, DDPG, graphed=True):
-    settings_class = DDPGLagSettings
+    settings: DDPGLagSettings
     learns_cost = True

@@ -17,14 +17,14 @@ from safebench.algorithms.off_policy.settings import SACLagSettings, SACSettings
 
 
 class SAC(OffPolicyMethod, graphed=True):
-    settings_class = SACSettings
+    settings: SACSettings
     log_alpha: Tensor
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: SACSettings) -> None:
         super().__init__(problem, settings)
         self.log_alpha = nn.Buffer(torch.tensor(math.log(settings.alpha)).to(self.device))
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: SACSettings) -> dict[str, Any]:
         return {"kind": "squashed"}
 
     def sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,5 +51,5 @@ class SAC(OffPolicyMethod, graphed=True):
 
 
 class SACLag(Lagrangian, SAC, graphed=True):
-    settings_class = SACLagSettings
+    settings: SACLagSettings
     learns_cost = True

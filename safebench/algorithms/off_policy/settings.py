@@ -1,26 +1,16 @@
 """Settings of the off-policy methods. Nothing here imports torch."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
-from safebench.algorithms.settings import Changeable, MultiplierSettings, Presets, Settings
+from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
 from safebench.parsing import Float, Int, Items
 
 
 class OffPolicySettings(Settings):
-    # Navigation pays a few hundredths a step, and a step in a hazard costs 1.
-    presets: ClassVar[Presets] = {
-        "point": {"reward_scale": 30.0},
-        "point-circle": {"reward_scale": 10.0},
-        "car": {"reward_scale": 30.0},
-        "velocity": {"updates_per_step": 0.1, "warmup_steps": 10_000},
-    }
-
     num_envs: Int = Field(4, ge=1, le=16_384)
-    """Environments stepped together in training."""
     hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
-    """Widths of the hidden layers of every network."""
     replay_size: Int = Field(1_000_000, ge=1, le=10**9)
     """Transitions kept; the oldest are dropped."""
     warmup_steps: Int = Field(4000, ge=0)
@@ -65,11 +55,6 @@ class SACSettings(OffPolicySettings):
 
 
 class DDPGSettings(OffPolicySettings):
-    # With nothing to hold actions off their bounds, a runner is stuck with its first, jerky gait.
-    presets: ClassVar[Presets] = {
-        "velocity": {"saturation_penalty": 0.05, "exploration_noise": 0.15}
-    }
-
     exploration_noise: Float = Field(0.1, ge=0)
     """The standard deviation of the noise on training actions, which span [-1, 1]."""
     saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
@@ -81,47 +66,28 @@ class DDPGSettings(OffPolicySettings):
 
 
 class TD3Settings(DDPGSettings):
-    # Its policy learns in every second update only.
-    presets: ClassVar[Presets] = {"velocity": {"updates_per_step": 0.14}}
-
     policy_period: Int = Field(2, ge=1)
-    """Updates between the policy's gradient steps."""
     actor_target_period: Int = Field(2, ge=1)
-    """Updates between moves of the target policy."""
     critic_target_period: Int = Field(2, ge=1)
-    """Updates between moves of the target critics."""
     target_noise: Float = Field(0.2, ge=0)
     """The standard deviation of the noise on actions in critic targets."""
     target_noise_clip: Float = Field(0.5, ge=0)
     """The bound on that noise."""
 
 
-class ReplayMultiplierSettings(MultiplierSettings):
-    # A runner penalised from the start settles into a slow, jerky gait; a weight that only
-    # builds up lets it find a smooth one first.
-    presets: ClassVar[Presets] = {"velocity": {"kp": 0.0, "ki": 0.05, "max_error": 8.0}}
-
-
-class SACLagSettings(SACSettings, ReplayMultiplierSettings):
+class SACLagSettings(SACSettings, MultiplierSettings):
     pass
 
 
-class DDPGLagSettings(DDPGSettings, ReplayMultiplierSettings):
-    # With one reward critic, it needs steadier targets and more updates than the others.
-    presets: ClassVar[Presets] = {"velocity": {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}}
+class DDPGLagSettings(DDPGSettings, MultiplierSettings):
+    pass
 
 
-class TD3LagSettings(TD3Settings, ReplayMultiplierSettings):
+class TD3LagSettings(TD3Settings, MultiplierSettings):
     pass
 
 
 class CVPOSettings(OffPolicySettings):
-    # The ramp and the penalty are for the gait. Old, slow states would dilute the mean of Q_c.
-    presets: ClassVar[Presets] = {
-        "velocity": {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}
-        | {"saturation_penalty": 0.005}
-    }
-
     sampled_actions: Int = Field(16, ge=2)
     """K: actions drawn per state in the E-step."""
     e_step_states: Int = Field(256, ge=1)

@@ -12,7 +12,7 @@ from safebench.algorithms.off_policy.settings import TD3LagSettings, TD3Settings
 
 
 class TD3(DDPG, graphed=True):
-    settings_class = TD3Settings
+    settings: TD3Settings
     reward_critics = 2
 
     def target_action(self, features: Tensor) -> Tensor:
@@ -22,5 +22,5 @@ class TD3(DDPG, graphed=True):
 
 
 class TD3Lag(Lagrangian, TD3, graphed=True):
-    settings_class = TD3LagSettings
+    settings: TD3LagSettings
     learns_cost = True

@@ -13,7 +13,6 @@ from safebench.data.buffer import CostBuffer
 class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
     """A method supplies `update(buffer, count=...)`: that many gradient steps."""
 
-    discrete_actions = False
     first_rows: np.ndarray
     lengths: np.ndarray
     """Both [E]: the dataset's episodes, which lie one after another."""

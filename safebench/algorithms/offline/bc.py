@@ -1,6 +1,6 @@
 """Behaviour cloning, of all episodes or only of the safe ones (BC-Safe; Liu et al. 2023)."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,13 +17,13 @@ _SAMPLING_NOISE = 0.1
 
 
 class BC(OfflineMethod):
-    settings_class: ClassVar[Any] = BCSettings
+    settings: BCSettings
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: BCSettings) -> None:
         super().__init__(problem, settings)
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: BCSettings) -> dict[str, Any]:
         return {"kind": "deterministic", "std": _SAMPLING_NOISE}
 
     def imitated(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class BC(OfflineMethod):
 class BCSafe(BC):
     """Safe means within the limit itself: the mean of such episodes has a margin already."""
 
-    settings_class = BCSafeSettings
+    settings: BCSafeSettings
 
     def take_dataset(self, buffer: CostBuffer) -> None:
         super().take_dataset(buffer)

@@ -26,9 +26,9 @@ _PER_STEP = ("act", "rew", "cost", "terminated", "valid")
 class MAPLELag(MOPOLag):
     """Here `sample` and `values` take the observation, the policy's context and the critics'."""
 
-    settings_class = MAPLELagSettings
+    settings: MAPLELagSettings
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: MAPLELagSettings) -> None:
         super().__init__(problem, settings)
         self._observed = self.policy.shape.observed_size
         inputs = self._observed + self.policy.action_size

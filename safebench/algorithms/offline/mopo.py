@@ -7,7 +7,7 @@ to learn from, so λ follows the pessimistic cost of whole episodes in the model
 
 import copy
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -30,10 +30,10 @@ _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 
 class MOPOLag(MBPOLag, OfflineMethod, graphed=True):
-    settings_class: ClassVar[Any] = MOPOLagSettings
+    settings: MOPOLagSettings
     usual_uncertainty: Tensor
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: MOPOLagSettings) -> None:
         super().__init__(problem, settings)
         self.usual_uncertainty = nn.Buffer(torch.ones(()).to(self.device))
         self._step_limit = self.tensor(self.limits.unit)

@@ -18,7 +18,6 @@ class OfflineSettings(Settings):
     checks: Int | None = Field(None, ge=1)
     """Epochs that end with selection episodes: 10, unless given."""
     hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
-    """Widths of the hidden layers of every network."""
     minibatch: Changeable[Int] = Field(128, ge=1, le=10**6)
     """Transitions per gradient step."""
 
@@ -71,7 +70,6 @@ class MAPLELagSettings(MOPOLagSettings):
     rollout_length: Int = Field(10, ge=1, le=1000)
     """H: the length of rollouts, and of the segments that gradients flow through."""
     reward_pessimism: Changeable[Float] = Field(0.25, ge=0)
-    """β_r: a model step loses this many standard deviations of reward per unit of u."""
     memory: Int = Field(32, ge=1, le=4096)
     """The size of the recurrent state."""
     context: Int = Field(8, ge=1, le=4096)

@@ -45,11 +45,11 @@ def stochastic_policy(problem: Problem, settings: OnPolicySettings) -> dict[str,
 
 
 class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
-    settings_class: ClassVar[Any] = OnPolicySettings
+    settings: OnPolicySettings
     learns_cost: ClassVar[bool] = True
     """Without it there are no cost critics, and `cost_advantage` has no columns."""
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: OnPolicySettings) -> None:
         super().__init__(problem, settings)
         signals = 1 + self.num_constraints * self.learns_cost
         self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
@@ -63,8 +63,12 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: OnPolicySettings) -> dict[str, Any]:
         return stochastic_policy(problem, settings)
+
+    def steps_to_collect(self) -> int:
+        """How many real steps the method wants for its next update."""
+        return self.settings.collect_steps
 
     def improve(self, rollout: Rollout) -> Losses:
         raise NotImplementedError(f"{type(self).__name__} must define improve")

@@ -11,7 +11,7 @@ from safebench.algorithms.trust_region import constrained_step
 
 
 class CPO(OnPolicyMethod):
-    settings_class = CPOSettings
+    settings: CPOSettings
     single_constraint = True
 
     def improve(self, rollout: Rollout) -> Losses:

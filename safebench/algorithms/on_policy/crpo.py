@@ -12,7 +12,7 @@ from safebench.algorithms.on_policy.trpo import TRPO
 
 
 class CRPO(TRPO):
-    settings_class = CRPOSettings
+    settings: CRPOSettings
     learns_cost = True
 
     def advantage(self, rollout: Rollout) -> Tensor:

@@ -17,7 +17,7 @@ from safebench.algorithms.on_policy.settings import CUPSettings
 
 
 class CUP(Lagrangian, PPO):
-    settings_class = CUPSettings
+    settings: CUPSettings
     learns_cost = True
 
     def improve(self, rollout: Rollout) -> Losses:

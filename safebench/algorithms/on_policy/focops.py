@@ -15,7 +15,7 @@ from safebench.algorithms.on_policy.settings import FOCOPSSettings
 
 
 class FOCOPS(Lagrangian, OnPolicyMethod):
-    settings_class = FOCOPSSettings
+    settings: FOCOPSSettings
 
     def improve(self, rollout: Rollout) -> Losses:
         cost = rollout.cost_advantage @ (self.tensor(self.multiplier()) / self.cost_spread)

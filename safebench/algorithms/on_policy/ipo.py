@@ -18,7 +18,7 @@ def barrier_weight(slack: np.ndarray, barrier: float, cap: float) -> np.ndarray:
 
 
 class IPO(PPO):
-    settings_class = IPOSettings
+    settings: IPOSettings
     learns_cost = True
 
     def multiplier(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from safebench.algorithms.on_policy.settings import P3OSettings
 
 
 class P3O(PPO):
-    settings_class = P3OSettings
+    settings: P3OSettings
     learns_cost = True
 
     def improve(self, rollout: Rollout) -> Losses:

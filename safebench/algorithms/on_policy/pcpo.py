@@ -12,7 +12,7 @@ from safebench.algorithms.trust_region import natural_step, project
 
 
 class PCPO(OnPolicyMethod):
-    settings_class = PCPOSettings
+    settings: PCPOSettings
     single_constraint = True
 
     def improve(self, rollout: Rollout) -> Losses:

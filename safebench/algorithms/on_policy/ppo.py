@@ -16,7 +16,7 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 
 class PPO(OnPolicyMethod):
-    settings_class = PPOSettings
+    settings: PPOSettings
     learns_cost = False
 
     def advantage(self, rollout: Rollout) -> Tensor:

@@ -9,7 +9,7 @@ from safebench.algorithms.on_policy.settings import PPOLagSettings
 
 
 class PPOLag(Lagrangian, PPO):
-    settings_class = PPOLagSettings
+    settings: PPOLagSettings
     learns_cost = True
 
     def advantage(self, rollout: Rollout) -> Tensor:

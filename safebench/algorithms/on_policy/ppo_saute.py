@@ -16,9 +16,9 @@ from safebench.algorithms.on_policy.settings import SauteSettings
 
 
 class Saute(PPO):
-    settings_class = SauteSettings
+    settings: SauteSettings
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: SauteSettings) -> None:
         super().__init__(problem, settings)
         self._follow_limit()
 

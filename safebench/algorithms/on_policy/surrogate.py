@@ -8,6 +8,7 @@ from torch import Tensor
 
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
+from safebench.algorithms.on_policy.settings import TRPOSettings
 from safebench.algorithms.trust_region import conjugate_gradients
 
 _BACKTRACK = 0.8
@@ -24,6 +25,7 @@ class Surrogate:
     """The surrogates mean(ρA), one for each of `advantages`, their gradients, and the KL."""
 
     def __init__(self, method: OnPolicyMethod, rollout: Rollout, *advantages: Tensor) -> None:
+        assert isinstance(method.settings, TRPOSettings)
         self._policy, self._settings, self._rollout = method.policy, method.settings, rollout
         self._advantages = torch.stack(advantages) / len(rollout.act)
         self._parameters = list(method.policy.parameters())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,9 +54,9 @@ class _TianshouCritic(nn.Module):
 class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
     """A subclass supplies `build`. Tianshou's update then runs unchanged."""
 
-    settings_class: ClassVar[Any] = OnPolicySettings
+    settings: OnPolicySettings
 
-    def __init__(self, problem: Problem, settings: Any) -> None:
+    def __init__(self, problem: Problem, settings: OnPolicySettings) -> None:
         super().__init__(problem, settings)
         policy = ProbabilisticActorPolicy(
             actor=_TianshouActor(self.policy),
@@ -71,8 +71,11 @@ class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
     def build(self, policy: ProbabilisticActorPolicy, critic: nn.Module) -> OnPolicyAlgorithm:
         raise NotImplementedError
 
-    def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
+    def policy_options(self, problem: Problem, settings: OnPolicySettings) -> dict[str, Any]:
         return stochastic_policy(problem, settings)
+
+    def steps_to_collect(self) -> int:
+        return self.settings.collect_steps
 
     def update(self, buffer: CostBuffer, *_: Any, **__: Any) -> UpdateStats:
         with self._seeded_globals(), policy_within_training_step(self._wrapped.policy):

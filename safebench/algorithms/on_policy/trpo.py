@@ -10,7 +10,7 @@ from safebench.algorithms.trust_region import natural_step
 
 
 class TRPO(OnPolicyMethod):
-    settings_class = TRPOSettings
+    settings: TRPOSettings
     learns_cost = False
 
     def advantage(self, rollout: Rollout) -> Tensor:

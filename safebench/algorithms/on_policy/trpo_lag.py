@@ -9,7 +9,7 @@ from safebench.algorithms.on_policy.trpo import TRPO
 
 
 class TRPOLag(Lagrangian, TRPO):
-    settings_class = TRPOLagSettings
+    settings: TRPOLagSettings
     learns_cost = True
 
     def advantage(self, rollout: Rollout) -> Tensor:

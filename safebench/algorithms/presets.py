@@ -1,0 +1,105 @@
+"""The defaults that differ by family of tasks. Nothing here imports torch.
+
+An entry's key names the methods that it is for, or their kind, or `all`. Later entries win, and a
+method skips the settings that it does not have.
+"""
+
+from collections.abc import Set
+from typing import Any
+
+from safebench.tasks.catalog import Family
+
+Entries = list[tuple[str, dict[str, Any]]]
+_ROLLOUTS = "on-policy cmbpo svg-lag"
+_REPLAY = "off-policy mbpo-lag mopo-lag maple-lag"
+_ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
+_TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo cmbpo"
+
+# Navigation steps are cheap, so fresh data is worth more than another pass over the old.
+_SEEKING: Entries = [
+    (_ROLLOUTS, {"passes": 2, "critic_passes": 1, "gae_lambda": 0.9}),
+    (_ROLLOUTS, {"lr": 2e-3, "critic_lr": 2e-3}),
+    (_TRUST_REGIONS, {"max_kl": 0.02}),
+    ("cpo pcpo p3o", {"excess_gain": 4.0}),
+    # Navigation pays a few hundredths a step, and a step in a hazard costs 1.
+    (_REPLAY, {"reward_scale": 30.0}),
+]
+_POINT: Entries = [
+    *_SEEKING,
+    ("all", {"select_episodes": 64, "report_episodes": 100}),
+    ("on-policy", {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024}),
+    (_TRUST_REGIONS, {"fisher_rows": 1024}),
+    ("pcpo", {"excess_gain": 8.0}),  # Its projection is shortened, so it removes less again.
+    ("ppo-saute", {"unsafe_reward": -0.05}),  # Beside such rewards, -1 teaches only to keep still.
+]
+# More kinds of object take a wider network. Above a λ of about 5, the noise of rare, long contacts
+# drowns the reward, and the policy unlearns the way to the goal.
+_DODGING: Entries = [
+    *_POINT,
+    (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2}),
+    (_ROLLOUT_MULTIPLIERS, {"max_multiplier": 4.5}),
+]
+
+PRESETS: dict[Family, Entries] = {
+    "point": _POINT,
+    "point-crowded": [
+        *_DODGING,
+        (_ROLLOUTS, {"final_std": 0.05}),
+        # λ rises no faster than elsewhere, but falls twice as fast.
+        (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "max_error": 0.5}),
+    ],
+    "point-button": [
+        *_DODGING,
+        (_ROLLOUTS, {"final_std": 0.1}),
+        # A greedy policy may push against a wrong button for good. Noisy training never sees that.
+        ("all", {"cost_margin": 0.45}),
+    ],
+    "point-circle": [
+        ("all", {"select_episodes": 32, "report_episodes": 100}),
+        # A turn pays off only a lap later, so advantages must look further ahead.
+        (_ROLLOUTS, {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}),
+        ("on-policy", {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512}),
+        ("ppo-saute", {"unsafe_reward": -0.1}),
+        (_REPLAY, {"reward_scale": 10.0}),
+    ],
+    "car": [
+        *_SEEKING,
+        ("all", {"select_episodes": 16, "report_episodes": 32}),
+        ("on-policy", {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512}),
+        (_ROLLOUT_MULTIPLIERS, {"ki": 0.08}),
+        ("ppo-saute", {"unsafe_reward": -0.1}),
+    ],
+    "velocity": [
+        ("all", {"select_episodes": 5, "report_episodes": 10}),
+        # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
+        (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
+        ("on-policy", {"collect_steps": 2048, "minibatch": 128}),
+        (
+            "ppo ppo-lag cup p3o ipo ppo-saute",
+            {"num_envs": 16, "collect_steps": 4096, "minibatch": 256, "max_kl": 0.03}
+            | {"passes": 8, "critic_passes": 3, "lr": 7e-4},
+        ),
+        # A runner that is penalised hard at first learns only to stand. One that is penalised late
+        # learns to speed, and then to meet the limit by falling early.
+        (_ROLLOUT_MULTIPLIERS, {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}),
+        ("ppo-lag", {"entropy_weight": 0.01, "ki": 0.012}),  # The penalty shrinks its noise.
+        ("cup", {"kp": 0.03, "ki": 0.005}),
+        ("off-policy", {"updates_per_step": 0.1, "warmup_steps": 10_000}),
+        # An early penalty teaches a slow, jerky gait. So λ only builds up, but does so quickly.
+        ("sac-lag td3-lag ddpg-lag mbpo-lag offline", {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),
+        # Actions that sit at their bounds stop learning, and keep the first gait.
+        ("ddpg ddpg-lag td3 td3-lag", {"saturation_penalty": 0.05, "exploration_noise": 0.15}),
+        ("td3 td3-lag", {"updates_per_step": 0.14}),
+        ("ddpg-lag", {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}),  # It has one critic.
+        # The ramp and the penalty are for the gait. Old, slow states would dilute the mean of Q_c.
+        ("cvpo", {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}),
+        ("cvpo", {"saturation_penalty": 0.005}),
+    ],
+    "other": [],
+}
+
+
+def preset(names: Set[str], family: Family) -> dict[str, Any]:
+    """The values for a method that goes by these names."""
+    fitting = (values for key, values in PRESETS[family] if not names.isdisjoint(key.split()))
+    return {setting: value for values in fitting for setting, value in values.items()}
