@@ -1,6 +1,6 @@
 """Benchmarks for safe reinforcement learning. docs/api.md describes every public name.
 
-Names load on first use, so importing the package loads no torch.
+Names load on first use, so importing the package loads no torch. Editors read `__init__.pyi`.
 """
 
 import importlib
@@ -11,8 +11,12 @@ from safebench.tasks.registration import register_tasks as _register_tasks
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Epoch": "training.hooks",
     "GoalTrainer": "training.goals",
     "NavigationTask": "tasks.navigation.declaration",
+    "OffPolicyTrainer": "training.online",
+    "OnPolicyTrainer": "training.online",
+    "Result": "runs.records",
     "RunError": "errors",
     "UsageError": "errors",
     "load_policy": "evaluation.policy_file",

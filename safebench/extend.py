@@ -1,16 +1,49 @@
 """What a user's own algorithm is built from. docs/extending.md describes each name."""
 
+from safebench.algorithms.base import Problem
 from safebench.algorithms.lagrangian import Lagrangian
+from safebench.algorithms.networks import MLP
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
-from safebench.algorithms.off_policy.settings import OffPolicySettings
+from safebench.algorithms.off_policy.sac import SAC, SACLag
+from safebench.algorithms.off_policy.settings import (
+    OffPolicySettings,
+    SACLagSettings,
+    SACSettings,
+    TD3LagSettings,
+    TD3Settings,
+)
+from safebench.algorithms.off_policy.td3 import TD3, TD3Lag
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.settings import OnPolicySettings
+from safebench.algorithms.on_policy.cpo import CPO
+from safebench.algorithms.on_policy.ppo import PPO
+from safebench.algorithms.on_policy.ppo_lag import PPOLag
+from safebench.algorithms.on_policy.settings import (
+    CPOSettings,
+    OnPolicySettings,
+    PPOLagSettings,
+    PPOSettings,
+    TRPOSettings,
+)
 from safebench.algorithms.on_policy.tianshou_baseline import TianshouBaseline
+from safebench.algorithms.on_policy.trpo import TRPO
 from safebench.algorithms.settings import Changeable, MultiplierSettings
+from safebench.data.buffer import CostBuffer
+from safebench.data.collector import CostCollector
+from safebench.data.episodes import Episodes
 from safebench.training.hooks import Hooks
 
 __all__ = [
+    "CPO",
+    "MLP",
+    "PPO",
+    "SAC",
+    "TD3",
+    "TRPO",
+    "CPOSettings",
     "Changeable",
+    "CostBuffer",
+    "CostCollector",
+    "Episodes",
     "Hooks",
     "Lagrangian",
     "MultiplierSettings",
@@ -18,7 +51,18 @@ __all__ = [
     "OffPolicySettings",
     "OnPolicyMethod",
     "OnPolicySettings",
+    "PPOLag",
+    "PPOLagSettings",
+    "PPOSettings",
+    "Problem",
     "Replayed",
     "Rollout",
+    "SACLag",
+    "SACLagSettings",
+    "SACSettings",
+    "TD3Lag",
+    "TD3LagSettings",
+    "TD3Settings",
+    "TRPOSettings",
     "TianshouBaseline",
 ]

@@ -7,6 +7,7 @@ helper changes the fingerprint just as editing the file does.
 import ast
 import hashlib
 import importlib
+import inspect
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -14,14 +15,28 @@ from typing import Any
 
 from safebench.errors import UsageError, unknown_name
 
+_LOADED = "safebench_user_"
 
-def require_name(kind: str, given: object) -> None:
-    """Runs are resumed and repeated in other processes, which can find code only by its name."""
-    if not isinstance(given, str):
+
+def name_of(kind: str, given: object) -> str:
+    """A name as it is, or the one that finds this class or function again in another process."""
+    if isinstance(given, str):
+        return given
+    module, name = inspect.getmodule(given), getattr(given, "__name__", "")
+    file = Path(getattr(module, "__file__", None) or "")
+    if module is None or getattr(module, name, None) is not given or not file.is_file():
         raise UsageError(
-            f"the {kind} must be given by name, not as {given!r:.80}. Put your own in a file, "
-            "and give 'file.py:NAME'."
+            f"the {kind} must be a name, or a class or function at the top level of a file, so "
+            f"that a run can be resumed and repeated; got {given!r:.80}."
         )
+    if module.__name__.startswith(_LOADED):
+        raise UsageError(
+            f"{file.name} trains when it is loaded. Guard that by `if __name__ == '__main__':`."
+        )
+    if module.__package__ and module.__name__ != "__main__":
+        return f"{module.__name__}:{name}"
+    sys.modules.setdefault(_LOADED + fingerprint(file.resolve()), module)  # So it is not run again.
+    return f"{file}:{name}"
 
 
 def split_reference(reference: str) -> tuple[str, str] | None:
@@ -120,7 +135,7 @@ def import_module(name: str) -> ModuleType:
 
 
 def _run_file(file: Path) -> ModuleType:
-    name = f"safebench_user_{fingerprint(file)}"
+    name = _LOADED + fingerprint(file)
     if name in sys.modules:
         return sys.modules[name]
     # Helpers imported before an edit, or from another folder, must not stand in for these.

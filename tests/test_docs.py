@@ -26,3 +26,9 @@ def test_the_api_page_lists_exactly_each_commands_options(command):
 def test_the_api_page_names_every_public_name():
     named = set(re.findall(r"`(\w+)", API))
     assert {*safebench.__all__, *extend.__all__, *RunOptions.model_fields} <= named
+
+
+def test_editors_see_every_top_level_name_where_it_lives():
+    stub = Path(safebench.__file__).with_suffix(".pyi").read_text()
+    found = re.findall(r"from safebench\.(\S+) import (\w+) as", stub)
+    assert {name: home for home, name in found} == safebench._HOMES

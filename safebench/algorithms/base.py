@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from numpy.typing import ArrayLike
 from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
 from torch import Tensor, nn
 
@@ -17,7 +19,9 @@ from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.settings import Settings
 from safebench.data import seeds
+from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
+from safebench.errors import UsageError
 from safebench.tasks.known_functions import KnownFunctions
 
 Losses = dict[str, Tensor]
@@ -36,6 +40,13 @@ class Problem:
     known: KnownFunctions = field(default_factory=KnownFunctions)
     tick: Callable[[], None] = lambda: None
     """For long work to call now and then, as a sign of life."""
+
+    @staticmethod
+    def of(envs: VectorEnv, cost_limit: ArrayLike, seed: int = 0, device: str = "cpu") -> "Problem":
+        """For an algorithm that you build and step yourself. Give one limit for each cost."""
+        size, limits = spaces.flatdim(envs.single_observation_space), np.ravel(cost_limit)
+        actions: Any = envs.single_action_space
+        return Problem(size, actions, CostLimits(limits.astype(float)), seed, torch.device(device))
 
 
 @dataclass(kw_only=True)
@@ -86,14 +97,14 @@ class SafeAlgorithm(Algorithm):
         )
         super().__init__(policy=SafePolicy(shape).to(problem.device))
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
-        self.num_constraints = len(problem.limits.limit)
+        self.limits.margin, self.num_constraints = settings.cost_margin, len(problem.limits.limit)
         gammas = [settings.gamma] + [settings.cost_discount] * self.num_constraints
         self.discounts = self.tensor(np.array(gammas))
         """γ [S]: for reward, then for each cost."""
         self.progress = 0.0
         """The share of the step budget that was used before the data of this update."""
         self.episode_cost: np.ndarray | None = None
-        """J_c [C]: the mean over the latest episodes; None until one has ended."""
+        """J_c [C]: of the latest episodes; None until one has ended."""
         self.episode_length = 1.0
         # On the CPU, so that the draws are the same on every device.
         self.generator = torch.Generator().manual_seed(seeds.torch_seed(problem.seed, "updates"))
@@ -106,8 +117,24 @@ class SafeAlgorithm(Algorithm):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""
-        self.episode_cost = episodes.cost.mean(axis=0)
+        if episodes.cost.shape[1] != self.num_constraints:
+            costs = episodes.cost.shape[1]
+            raise UsageError(f"the task has {costs} cost(s), and {self.num_constraints} limit(s).")
+        self.episode_cost = self.cost_statistic(episodes)
         self.episode_length = float(episodes.length.mean())
+
+    def cost_statistic(self, episodes: Episodes) -> np.ndarray:
+        """J_c [C]: what the method holds to its target."""
+        return episodes.cost.mean(axis=0)
+
+    def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
+        """Called after each collection into replay, with the number of rows that it added."""
+
+    def create_trainer(self, params: Any) -> NoReturn:
+        raise UsageError(
+            "Tianshou's trainers know nothing of cost: they would leave the multiplier at 0 and "
+            "select by reward alone. Use safebench.train, or a loop round a CostCollector."
+        )
 
     def drop_replay(self) -> None:
         """Called when training ends: forget stored steps, which the last checkpoint leaves out."""

@@ -44,7 +44,7 @@ class Lagrangian(SafeAlgorithm):
     def observe_episodes(self, episodes: Episodes) -> None:
         super().observe_episodes(episodes)
         settings = self.settings
-        error = (episodes.cost.mean(axis=0) - self.limits.target) / self.limits.unit
+        error = (self.episode_cost - self.limits.target) / self.limits.unit
         error = np.minimum(error, settings.max_error)
         gains = (settings.kp, settings.ki, settings.kd)
         if settings.controller == "dual-ascent":

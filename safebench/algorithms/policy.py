@@ -14,6 +14,7 @@ from safebench.algorithms.distributions import Categorical, Gaussian
 from safebench.algorithms.memory import Memory
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.normalizer import Normalizer
+from safebench.errors import UsageError
 
 
 class SafePolicy(Policy):
@@ -90,5 +91,7 @@ class SafePolicy(Policy):
 
     def forward(self, batch: Batch, state: Any = None, **_: Any) -> Batch:
         """Tianshou's interface: greedy actions for the inputs in `batch.obs`."""
+        if self.shape.history > 1 or self.shape.budgets or self.shape.memory:
+            raise UsageError("this policy remembers its episode, so it needs a CostCollector.")
         inputs = np.ascontiguousarray(batch.obs, np.float32)
         return Batch(act=self.actor().choose(inputs, None), state=state)

@@ -136,9 +136,11 @@ def _rightful_place(key: str) -> str | None:
     return f"It is one of {', '.join(owners)}." if owners else None
 
 
-def find_method(name: str, base: Path | None = None) -> Method:
-    """A built-in by any spelling, or a user's class, whose code then runs."""
-    user_code.require_name("algorithm", name)
+def find_method(given: str | type, base: Path | None = None) -> Method:
+    """A built-in by any spelling or by its class, or a user's class, whose code then runs."""
+    name = user_code.name_of("algorithm", given)
+    if name.startswith("safebench.algorithms."):
+        name = next((m.name for m in METHODS.values() if name.endswith(f".{m.location}")), name)
     if user_code.split_reference(name) is None:
         for method in METHODS.values():
             if spelling(method.name) == spelling(name):

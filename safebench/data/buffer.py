@@ -15,7 +15,17 @@ import numpy as np
 import torch
 from tianshou.data import ReplayBuffer
 
+from safebench.errors import UsageError
+
 CPU = torch.device("cpu")
+
+
+def require_costs(buffer: object) -> None:
+    if not isinstance(buffer, CostBuffer):
+        kind = type(buffer).__name__
+        raise UsageError(
+            f"a {kind} has no place for costs. Use a CostBuffer, with a CostCollector."
+        )
 
 
 class CostBuffer(ReplayBuffer):
@@ -145,7 +155,9 @@ class CostBuffer(ReplayBuffer):
         return last[~self.arrays["done"][last] & self.arrays["valid"][last]]
 
     def add(self, *_: Any, **__: Any) -> Any:
-        raise NotImplementedError("CostBuffer takes whole rows through add_step")
+        raise UsageError(
+            "only a CostCollector fills a CostBuffer: Tianshou's would leave out costs."
+        )
 
     def _in_row(self, index: np.ndarray, row: int) -> np.ndarray:
         return index // self.num_envs == row % self.rows

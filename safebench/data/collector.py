@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tianshou.algorithm.algorithm_base import Policy
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
+from tianshou.algorithm.algorithm_base import Algorithm, Policy
 from tianshou.data import CollectStats
 from tianshou.data.collector import BaseCollector
 
 from safebench.data import seeds
-from safebench.data.buffer import CostBuffer
-from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes
+from safebench.data.buffer import CPU, CostBuffer, require_costs
+from safebench.data.episodes import STEPS_PER_TICK, Acting, Episodes, LiveEpisodes
+from safebench.data.foreign import TianshouActor, as_simulator
 from safebench.data.visits import Visits
+from safebench.errors import UsageError
 from safebench.tasks.simulator import Simulator
 
 
@@ -33,20 +37,31 @@ class CostCollectStats(CollectStats):
 
 
 class CostCollector(BaseCollector):
-    """Episodes run on across collections. `tick` is called every few steps, as a sign of life."""
+    """Episodes run on across collections. `tick` is called every few steps, as a sign of life.
+
+    Given one of our algorithms in the place of its policy, it tells that of all that it collects.
+    """
 
     def __init__(
         self,
-        policy: Policy,
-        simulator: Simulator,
-        buffer: CostBuffer,
-        constraints: int,
-        seed: int,
+        policy: Policy | Algorithm,
+        env: Simulator | VectorEnv | Env,
+        buffer: CostBuffer | None = None,
+        exploration_noise: bool = False,
+        *,
+        seed: int = 0,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.live = LiveEpisodes(simulator, policy.actor(), constraints)
-        super().__init__(policy, simulator, buffer, raise_on_nan_in_buffer=False)
-        self.total_cost = np.zeros(constraints)
+        simulator = as_simulator(env)
+        if buffer is None:
+            buffer = CostBuffer(
+                1, simulator.num_envs, device=getattr(policy, "device", CPU), grows=True
+            )
+        self._learner: Any = policy if hasattr(policy, "observe_episodes") else None
+        self._num_envs = simulator.num_envs
+        super().__init__(policy, simulator, buffer, exploration_noise, raise_on_nan_in_buffer=False)
+        self.live = LiveEpisodes(simulator, self._actor())
+        self.total_cost = np.zeros(simulator.num_constraints)
         """Of every step so far, in finished episodes or not."""
         self.visits: Visits | None = None
         """Set it to count where the robots go, if the simulator has `places`."""
@@ -57,7 +72,7 @@ class CostCollector(BaseCollector):
 
     @property
     def env_num(self) -> int:
-        return self.live.simulator.num_envs
+        return self._num_envs
 
     def reset_env(self, gym_reset_kwargs: dict[str, Any] | None = None) -> tuple[Any, Any]:
         self._start(np.arange(self.env_num))
@@ -104,7 +119,7 @@ class CostCollector(BaseCollector):
         gym_reset_kwargs: dict[str, Any] | None = None,
     ) -> CostCollectStats:
         live, envs = self.live, np.arange(self.env_num)
-        first_step, live.actor = live.env_steps, self.policy.actor()
+        first_step, live.actor = live.env_steps, self._actor()
         # A fixed quota per environment: stopping at the first n to end would favour short ones.
         quota = np.full(self.env_num, np.iinfo(np.int64).max)
         if n_episode:
@@ -126,7 +141,16 @@ class CostCollector(BaseCollector):
         episodes = Episodes.join(finished)
         self.collect_step += live.env_steps - first_step
         self.collect_episode += len(episodes)
+        if self._learner is not None:
+            self._learner.observe_rows(self.buffer, rows)
+            if len(episodes):
+                self._learner.observe_episodes(episodes)
         return CostCollectStats.of(live.env_steps - first_step, episodes)
+
+    def _actor(self) -> Acting:
+        if hasattr(self.policy, "weights"):  # Ours; a policy of Tianshou's has an `actor` too.
+            return self.policy.actor()
+        return TianshouActor(self.policy, self.exploration_noise)
 
     def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
         """Store one transition per environment; return where an episode ended."""
@@ -161,8 +185,9 @@ class CostCollector(BaseCollector):
             self._idle[ids] = False
 
     def _validate_buffer(self) -> None:
+        require_costs(self.buffer)
         if self.buffer.num_envs != self.env_num:
-            raise ValueError(f"the buffer is for {self.buffer.num_envs} envs, not {self.env_num}")
+            raise UsageError(f"the buffer is for {self.buffer.num_envs} envs, not {self.env_num}")
 
     def _validate_n_step_n_episode(self, n_episode: int | None, n_step: int | None) -> None:
         if bool(n_episode) == bool(n_step):

@@ -61,9 +61,11 @@ class Episodes:
 class LiveEpisodes:
     """One episode per environment, with the policy's input and the totals so far."""
 
-    def __init__(self, simulator: Simulator, actor: Acting, constraints: int) -> None:
+    def __init__(self, simulator: Simulator, actor: Acting) -> None:
         self.simulator, self.actor = simulator, actor
-        self.totals = Episodes.zeros(simulator.num_envs, constraints, len(simulator.info_keys))
+        self.totals = Episodes.zeros(
+            simulator.num_envs, simulator.num_constraints, len(simulator.info_keys)
+        )
         self.env_steps = 0
         self.on_step: Callable[..., None] | None = None
         """Gets (self, the task's actions, the step, active) while `inputs` are still the old."""

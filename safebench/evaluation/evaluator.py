@@ -38,7 +38,7 @@ class Evaluator:
         self, actor: Actor, actions: ActionMode, on_step: Callable[..., None] | None = None
     ) -> Episodes:
         random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
-        live = LiveEpisodes(self.simulator, actor, len(self.task.constraints))
+        live = LiveEpisodes(self.simulator, actor)
         live.on_step = on_step
         width, waves, steps = self.simulator.num_envs, [], 0
         for first in range(0, len(self._episode_seeds), width):

@@ -4,7 +4,7 @@ Precedence of settings: the algorithm's default, the task family's preset, what 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -63,8 +63,8 @@ class Plan:
 
 def plan_run(
     *,
-    algo: str,
-    task: str,
+    algo: str | type,
+    task: str | Callable[..., Any],
     cost_limit: CostLimit = 25,
     steps: float | str = 1_000_000,
     seed: int | str = 0,

@@ -62,7 +62,7 @@ class Playback:
         simulator = open_simulator(self.task, 1)
         assert isinstance(simulator, NavigationSimulator | VelocitySimulator)
         self.simulator = simulator
-        self._live = LiveEpisodes(simulator, actor, len(self.task.constraints))
+        self._live = LiveEpisodes(simulator, actor)
 
     def episode(self, number: int) -> Iterator[Moment]:
         """From before the first step to after the last. `number` counts from 0."""

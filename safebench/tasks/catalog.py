@@ -5,7 +5,7 @@ Built-in tasks are checked without loading an engine. A user's own is built and 
 
 import difflib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -72,7 +72,7 @@ class _TimeLimit(Declared):
 
 
 def resolve_task(
-    name: str,
+    name: str | Callable[..., Any],
     args: Mapping[str, Any] | None = None,
     *,
     engine: str | None = None,
@@ -87,8 +87,7 @@ def resolve_task(
     """
     if engine not in (None, *get_args(Engine)):
         raise unknown_name("engine", engine, get_args(Engine))
-    user_code.require_name("task", name)
-    name, args = name.strip(), dict(args or {})
+    name, args = user_code.name_of("task", name).strip(), dict(args or {})
     built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
     if built_in is None:
         task = _users_task(name, args, constraints, info_keys, base)

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -69,6 +70,10 @@ class SingleEnv(gymnasium.Env):
 
 
 class BatchedEnv(VectorEnv):
+    """It also answers as Tianshou's vector environments do, which name the rows that they mean."""
+
+    is_async = False
+
     def __init__(
         self,
         task: str,
@@ -80,50 +85,83 @@ class BatchedEnv(VectorEnv):
     ) -> None:
         if not isinstance(num_envs, int | np.integer) or num_envs < 1:
             raise UsageError(f"num_envs must be a whole number of at least 1, got {num_envs!r}.")
-        self._simulator = _open(task, num_envs, engine, workers, task_args)
+        self.simulator = _open(task, num_envs, engine, workers, task_args)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
-        self.single_observation_space = self._simulator.observation_space
-        self.single_action_space = self._simulator.action_space
+        self.single_observation_space = self.simulator.observation_space
+        self.single_action_space = self.simulator.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        if isinstance(self.action_space, spaces.Box):
+            self.action_space.__class__ = _BoxOfRows
         self._ended: np.ndarray | None = None
+        self._obs = np.zeros((num_envs, *self.single_observation_space.shape))
+
+    def __len__(self) -> int:
+        return self.num_envs
 
     def reset(
-        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
+        self,
+        env_id: Any = None,
+        *,
+        seed: int | list[int] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """As in Gymnasium, one seed s stands for s, s + 1, ...; a list gives each its own."""
-        if options:
-            raise UsageError(f"reset takes no options, got {sorted(options)}.")
-        ids, seeds = np.arange(self.num_envs), None
+        if unknown := sorted((options or {}).keys() - {"reset_mask"}):
+            raise UsageError(f"reset takes no options but reset_mask, got {unknown}.")
+        rows = np.arange(self.num_envs) if env_id is None else np.ravel(env_id)
+        ids, seeds = np.flatnonzero(options["reset_mask"]) if options else np.unique(rows), None
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             seeds = _checked_seeds(seed + ids)
         elif seed is not None:
             if len(seed) != self.num_envs:
                 raise UsageError(f"got {len(seed)} seeds for {self.num_envs} environments.")
-            seeds = _checked_seeds(seed)
+            seeds = _checked_seeds([seed[index] for index in ids])
         elif self._ended is None:
-            seeds = self.np_random.integers(_SEED_LIMIT, size=self.num_envs)
-        self._ended = np.zeros(self.num_envs, bool)
-        return self._simulator.reset(ids, seeds), {}
+            seeds = self.np_random.integers(_SEED_LIMIT, size=len(ids))
+        self._ended = np.ones(self.num_envs, bool) if self._ended is None else self._ended
+        self._ended[ids], self._obs[ids] = False, self.simulator.reset(ids, seeds)
+        return self._obs[rows], {"env_id": rows}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        if self._ended is None:
+    def step(self, actions: Any, id: Any = None) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """With `id`, only those rows are given and returned, and none resets by itself."""
+        if self._ended is None or (id is not None and self._ended[id].any()):
             raise gymnasium.error.ResetNeeded("call reset() before the first step")
+        if id is not None:
+            return self._step_rows(np.ravel(id), np.asarray(actions))
         stepped, ids = ~self._ended, self._ended.nonzero()[0]
-        step = self._simulator.step(np.asarray(actions), stepped)
+        step = self.simulator.step(np.asarray(actions), stepped)
         if len(ids):
             for values in step:
                 values[ids] = 0
-            step.obs[ids] = self._simulator.reset(ids, None)
-        self._ended = step.terminated | step.truncated
-        info = _info(self._simulator, step)
+            step.obs[ids] = self.simulator.reset(ids, None)
+        self._ended, self._obs[:] = step.terminated | step.truncated, step.obs
+        info = _info(self.simulator, step)
         info |= {f"_{key}": stepped.copy() for key in info}
         return step.obs, step.reward, step.terminated, step.truncated, info
 
     def close_extras(self, **_: Any) -> None:
-        self._simulator.close()
+        self.simulator.close()
+
+    def _step_rows(self, rows: np.ndarray, actions: np.ndarray) -> tuple[Any, Any, Any, Any, Any]:
+        every = np.zeros((self.num_envs, *actions.shape[1:]), actions.dtype)
+        every[rows], active = actions, np.isin(np.arange(self.num_envs), rows)
+        step = Transition(*(values[rows] for values in self.simulator.step(every, active)))
+        self._ended = ~active  # A row that was left out must be reset before it goes on.
+        self._ended[rows], self._obs[rows] = step.terminated | step.truncated, step.obs
+        info = _info(self.simulator, step) | {"env_id": rows}
+        return step.obs, step.reward, step.terminated, step.truncated, info
+
+
+class _BoxOfRows(spaces.Box):
+    """Tianshou draws random actions from `action_space[row]`."""
+
+    def __getitem__(self, row: int) -> spaces.Box:
+        return spaces.Box(
+            self.low[row], self.high[row], dtype=self.low.dtype.type, seed=self.np_random
+        )
 
 
 def _open(

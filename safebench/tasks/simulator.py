@@ -31,6 +31,7 @@ class Simulator(ABC):
     """N independent copies of one task."""
 
     num_envs: int
+    num_constraints: int
     observation_space: spaces.Box
     """Flat. `raw_observation_space` is what the environment itself emits."""
     action_space: spaces.Box | spaces.Discrete

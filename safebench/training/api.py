@@ -2,9 +2,9 @@
 
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
@@ -25,6 +25,9 @@ from safebench.training.session import Session
 from safebench.training.stopping import StopFn
 from safebench.training.trainer import SafeTrainer
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 
 class AlreadyFinished(UsageError):
     def __init__(self, folder: RunFolder, result: Result) -> None:
@@ -34,8 +37,8 @@ class AlreadyFinished(UsageError):
 
 def make_trainer(
     *,
-    algo: str,
-    task: str,
+    algo: str | type,
+    task: str | Callable[..., Any],
     cost_limit: CostLimit = 25,
     steps: float | str = 1_000_000,
     seed: int = 0,
@@ -79,6 +82,11 @@ def make_trainer(
     return trainer
 
 
+def _with_arguments_of(source: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[P, R]]:
+    return lambda function: function
+
+
+@_with_arguments_of(make_trainer)
 def train(*, out: PathLike, **arguments: Any) -> Result:
     """Train to the end, with `make_trainer`'s arguments. A finished run just gives its result."""
     try:

@@ -52,9 +52,10 @@ class OnlineTrainer(SafeTrainer):
             source.live.on_step = self._recorder.add
 
     def _open_source(self, session: Session, buffer: CostBuffer) -> LiveSource:
-        policy, constraints = session.algorithm.policy, len(session.task.constraints)
         seed, tick = self._config.seed, session.heartbeat.tick
-        return CostCollector(policy, session.simulator, buffer, constraints, seed, tick)
+        return CostCollector(
+            session.algorithm.policy, session.simulator, buffer, seed=seed, tick=tick
+        )
 
     def _collect(self, **amount: Any) -> None:
         self._hooks.before_collection(self)

@@ -76,6 +76,7 @@ class SafeTrainer(Trainer):
         )
         parts = {"selector": self._selector, "steering": self._changes, "tally": counters}
         self._checkpoints = Checkpoints(writer, algorithm, source, self._stopping, parts)
+        self._first_params = dict(vars(params))
         self._began = self._stepping = self._closed = False
         with self._recording_failure():
             self._checkpoints.take_over(session.plan, session.method)
@@ -298,6 +299,12 @@ class SafeTrainer(Trainer):
     def _require_open(self) -> None:
         if self._closed:
             raise UsageError("this trainer has finished or was closed.")
+        for name, value in vars(self.params).items():
+            if value is not self._first_params.get(name):
+                raise UsageError(
+                    f"params.{name} was changed, and this trainer would ignore it. Give stop_fn= "
+                    "or hooks= to make_trainer, or call trainer.set."
+                )
 
     @contextmanager
     def _between_steps(self, action: str) -> Iterator[None]:

@@ -26,7 +26,7 @@ def policy_for(actions, **shape):
 def collector_for(envs, task=f"{ENVS}:Dial", policy=None, **task_args):
     simulator = open_simulator(resolve_task(task, task_args), envs)
     policy = policy or policy_for(simulator.action_space)
-    return CostCollector(policy, simulator, CostBuffer(4, envs, grows=True), 1, seed=0)
+    return CostCollector(policy, simulator, CostBuffer(4, envs, grows=True))
 
 
 def test_episodes_are_whole_however_they_are_collected():

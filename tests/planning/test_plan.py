@@ -73,8 +73,8 @@ def test_bad_input_is_named(arguments, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"task": dict}, "task must be given by name"),
-        ({"algo": dict}, "algorithm must be given by name"),
+        ({"task": dict}, "task must be a name"),
+        ({"algo": dict}, "algorithm must be a name"),
         ({"hooks": [Hooks()]}, "one instance"),
         ({"hooks": Hooks}, "one instance"),
         ({"stop_fn": 3}, "must be a function"),

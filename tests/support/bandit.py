@@ -63,19 +63,14 @@ class Practice:
         self._replays = isinstance(algorithm, OffPolicyMethod)
         size = rows * (200 if self._replays else 1)
         self.buffer = CostBuffer(size, simulator.num_envs, device=algorithm.device)
-        constraints = algorithm.num_constraints
-        self._collector = CostCollector(algorithm.policy, simulator, self.buffer, constraints, seed)
-        self._rows = rows
+        simulator.num_constraints = algorithm.num_constraints
+        self._collector = CostCollector(algorithm, simulator, self.buffer, seed=seed)
 
     def collect(self):
         random = self._replays and not len(self.buffer)
         if not self._replays:
             self.buffer.reset()
-        episodes = self._collector.collect(n_step=self._steps, random=random).episodes
-        if len(episodes):
-            self.algorithm.observe_episodes(episodes)
-        if self._replays:
-            self.algorithm.observe_rows(self.buffer, self._rows)
+        self._collector.collect(n_step=self._steps, random=random)
 
     def update(self, count=4):
         return self.algorithm.update(self.buffer, count=count).losses

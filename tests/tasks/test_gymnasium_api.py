@@ -36,7 +36,7 @@ def test_a_batch_is_gymnasiums_vector_of_single_environments(name, workers):
         theirs.action_space,
         theirs.metadata["autoreset_mode"],
     )
-    np.testing.assert_equal(ours.reset(seed=5), theirs.reset(seed=5))
+    np.testing.assert_equal(ours.reset(seed=5)[0], theirs.reset(seed=5)[0])
     ours.action_space.seed(0)
     for _ in range(55):
         actions = ours.action_space.sample()

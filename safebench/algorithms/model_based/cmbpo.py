@@ -79,7 +79,7 @@ class CMBPO(OnPolicyModelBased, CPO):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         super().observe_episodes(episodes)
-        error = min(episodes.cost.mean() - self.limits.target[0], self.limits.unit[0])
+        error = min((self.episode_cost - self.limits.target)[0], self.limits.unit[0])
         moved = self.cost_correction + self.settings.correction_gain * error
         self.cost_correction = float(np.clip(moved, 0, self.limits.unit[0]))
 

@@ -19,7 +19,7 @@ from safebench.algorithms.off_policy.cuda_graph import GraphedStep, Noise
 from safebench.algorithms.off_policy.novelty import Novelty
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.returns import n_step_sums
-from safebench.data.buffer import CostBuffer
+from safebench.data.buffer import CostBuffer, require_costs
 
 
 class Replayed(NamedTuple):
@@ -94,12 +94,12 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return reward if multiplier is None else penalised(reward, cost, multiplier)
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
-        """Called after each collection, with the number of rows that it added."""
         fresh = torch.from_numpy(buffer.newest(rows)).to(self.device)
         self.policy.observe(buffer.tensors()["obs"][fresh])
 
     def update(self, buffer: CostBuffer, *_: Any, count: int = 1, **__: Any) -> UpdateStats:
         """A block of `count` gradient steps. The losses are those of its last ones."""
+        require_costs(buffer)
         self.apply_rates()
         self._follow_multiplier()
         graphed = self._graphed and self.device.type != "cpu"

@@ -5,6 +5,7 @@ A method supplies `improve`, which changes the policy given a `Rollout`.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -17,12 +18,12 @@ from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.returns import generalised_advantages
-from safebench.data.buffer import CostBuffer
+from safebench.data.buffer import CostBuffer, require_costs
 
 _SPREAD_MEMORY = 3
 
 
-class Rollout(NamedTuple):
+class _Learned(NamedTuple):
     features: Tensor  # [B, inputs]
     act: Tensor  # [B, A], or [B] if discrete
     log_prob: Tensor  # [B], under the collecting policy
@@ -30,9 +31,33 @@ class Rollout(NamedTuple):
     cost_advantage: Tensor  # [B, C], centred only, so that it keeps the units of cost
     old: Any  # The collecting policy's distribution.
 
+
+def _on_demand(name: str) -> Any:
+    return cached_property(lambda rollout: rollout._fetch(name))
+
+
+class Rollout(_Learned):
+    """The tuple's fields go into every minibatch. The others are gathered only if they are read."""
+
+    reward: Tensor = _on_demand("rew")  # [B]
+    cost: Tensor = _on_demand("cost")  # [B, C]
+    returns: Tensor = _on_demand("returns")  # [B, S], the value critics' targets
+    terminated: Tensor = _on_demand("terminated")  # [B]
+    truncated: Tensor = _on_demand("truncated")  # [B]
+    next_features: Tensor = _on_demand("next_features")  # [B, inputs]
+
+    def fetching(self, fetch: Callable[[str], Tensor] | None) -> "Rollout":
+        self._fetch: Any = fetch and cache(fetch)
+        return self
+
+    def _replace(self, **changes: Any) -> "Rollout":
+        return super()._replace(**changes).fetching(vars(self).get("_fetch"))
+
     def rows(self, index: Tensor) -> "Rollout":
         picked: Any = [part.index_select(0, index) for part in self[:-1]]
-        return Rollout._make([*picked, self.old.rows(index)])
+        batch = Rollout._make([*picked, self.old.rows(index)])
+        batch._fetch = lambda name: self._fetch(name).index_select(0, index)
+        return batch
 
     def ratio(self, distribution: Any) -> Tensor:
         """ρ [B]: how much likelier each action is under `distribution` than when it was taken."""
@@ -85,6 +110,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def update(self, buffer: CostBuffer, *_: Any, **__: Any) -> UpdateStats:
         """One update on all of `buffer`. The settings give the minibatch and the passes."""
+        require_costs(buffer)
         return self._update_with_batch(buffer.time_major())
 
     def _update_with_batch(self, batch: dict[str, Tensor], *_: Any, **__: Any) -> UpdateStats:
@@ -95,6 +121,11 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         def flat(values: Tensor) -> Tensor:
             return values.flatten(0, 1) if kept is None else values.flatten(0, 1)[kept]
 
+        def fetch(name: str) -> Tensor:
+            if name == "next_features":
+                return self.policy.features(flat(batch["obs_next"]))
+            return returns if name == "returns" else flat(batch[name])
+
         with torch.no_grad():
             features = self.policy.features(batch["obs"])
             advantages, returns = map(flat, self.advantages_and_returns(batch, features))
@@ -104,8 +135,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             reward_advantage = advantages[:, 0] / (advantages[:, 0].square().mean().sqrt() + 1e-8)
             rollout = Rollout(
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
-            )
-            self._follow_cost_spread(flat(batch["cost"]), rollout.cost_advantage)
+            ).fetching(fetch)
+            self._follow_cost_spread(rollout.cost, rollout.cost_advantage)
         losses = self.improve(rollout) or {}
         losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
         self._limit_std()

@@ -25,15 +25,23 @@ def try_out(
 ) -> tuple[tuple[str, ...], int | None]:
     """The constraints' names and the environment's own time limit. `first` is one just built."""
     with closing(build_copies(factory, 1, first)) as copies:
-        copies.action_space.seed(0)
-        action = copies.action_space.sample()
         if isinstance(constraints, int):
-            copies.reset([0], [0])
-            constraints = names_in_order(copies.step([0], [action])[0].cost, constraints)
+            constraints = constraints_of(copies, constraints)
         group = Group(Recipe("", lambda _: copies, tuple(constraints), tuple(info_keys), None), 1)
         group.reset([0], [0])
-        group.step([0], np.array([action]))
+        group.step([0], np.array([_any_action(copies)]))
         return tuple(constraints), copies.max_episode_steps
+
+
+def constraints_of(copies: Copies, count: int) -> tuple[str, ...]:
+    """What so many unnamed limits stand for; with 0, every cost that a step returns."""
+    copies.reset([0], [0])
+    return names_in_order(copies.step([0], [_any_action(copies)])[0].cost, count)
+
+
+def _any_action(copies: Copies) -> Any:
+    copies.action_space.seed(0)
+    return copies.action_space.sample()
 
 
 def build_copies(factory: Factory, count: int, first: Any = None) -> Copies:

@@ -25,7 +25,7 @@ class HostedSimulator(Simulator):
     ) -> None:
         self.num_envs = num_envs
         self.info_keys = recipe.info_keys
-        self._constraints = len(recipe.constraints)
+        self.num_constraints = len(recipe.constraints)
         self._versions = dict(versions or {})
         self._shares = np.array_split(np.arange(num_envs), min(max(workers, 1), num_envs))
         self.hosts: list[InProcess | Worker] = []
@@ -62,7 +62,7 @@ class HostedSimulator(Simulator):
         result = Transition(
             obs=np.zeros((count, *self.observation_space.shape)),
             reward=np.zeros(count),
-            cost=np.zeros((count, self._constraints)),
+            cost=np.zeros((count, self.num_constraints)),
             terminated=np.zeros(count, dtype=bool),
             truncated=np.zeros(count, dtype=bool),
             info=np.zeros((count, len(self.info_keys))),

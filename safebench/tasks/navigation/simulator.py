@@ -33,7 +33,7 @@ class NavigationSimulator(Simulator):
         assert isinstance(declaration, NavigationTask)
         self.num_envs, self.info_keys = num_envs, task.info_keys
         self.max_episode_steps = declaration.max_episode_steps
-        self._name, self._threads, self._constraints = task.name, threads, len(task.constraints)
+        self._name, self._threads, self.num_constraints = task.name, threads, len(task.constraints)
         self._event_masks = _event_masks(task, declaration)
 
         self._rules, self._things, self._width = tables.build_tables(declaration, shortcuts)
@@ -89,7 +89,7 @@ class NavigationSimulator(Simulator):
         episode.finish_steps(
             *world, active, self._event_masks, obs, reward, flags, terminated, truncated
         )
-        cost, info = flags[:, : self._constraints], flags[:, self._constraints :]
+        cost, info = flags[:, : self.num_constraints], flags[:, self.num_constraints :]
         return Transition(obs, reward, cost, terminated, truncated, info)
 
     def state_dict(self) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class VelocitySimulator(Simulator):
         assert isinstance(declaration, VelocityTask)
         self.num_envs, self.info_keys = num_envs, task.info_keys
         self.max_episode_steps = self._time_limit = declaration.max_episode_steps
-        self._name, self._constraints = task.name, len(task.constraints)
+        self._name, self.num_constraints = task.name, len(task.constraints)
         self._robot, self._speed_limit = ROBOTS[declaration.robot], declaration.speed_limit
 
         self._model = model = load_model(self._robot)
@@ -102,7 +102,7 @@ class VelocitySimulator(Simulator):
         return Transition(
             obs=self._observe(),
             reward=robot.forward_weight * forward + robot.alive_reward - effort,
-            cost=cost[:, None].repeat(self._constraints, axis=1),
+            cost=cost[:, None].repeat(self.num_constraints, axis=1),
             terminated=self._has_fallen(),
             truncated=self._steps >= self._time_limit,
             info=np.array([values[key] for key in self.info_keys]).reshape(-1, self.num_envs).T,

@@ -60,7 +60,6 @@ class Sampler:
     """Plays an episode over several short calls, so that each reply is also a sign of life."""
 
     _simulator: Simulator
-    _constraints: int
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, self._resources = blueprint, ExitStack()
@@ -85,12 +84,11 @@ class Sampler:
     def _advance(self, order: Order | None) -> Trajectory | None:
         if order is not None:
             actor = Actor(self._blueprint.shape, order.policy.weights)
-            live = LiveEpisodes(self._simulator, actor, self._constraints)
+            live = LiveEpisodes(self._simulator, actor)
             self._episode = _Episode(live, order, self._blueprint.plan.config.seed)
         elif self._episode is None:
             task = self._blueprint.task(self._resources)
             self._simulator = self._resources.enter_context(open_simulator(task, 1))
-            self._constraints = len(task.constraints)
             return None
         deadline = time.monotonic() + _SECONDS_PER_CALL
         while not self._episode.step():

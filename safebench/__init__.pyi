@@ -1,0 +1,16 @@
+from safebench.errors import RunError as RunError
+from safebench.errors import UsageError as UsageError
+from safebench.evaluation.policy_file import load_policy as load_policy
+from safebench.report.frames import load_results as load_results
+from safebench.runs.records import Result as Result
+from safebench.tasks.gymnasium_api import make as make
+from safebench.tasks.gymnasium_api import make_vec as make_vec
+from safebench.tasks.navigation.declaration import NavigationTask as NavigationTask
+from safebench.training.api import make_trainer as make_trainer
+from safebench.training.api import train as train
+from safebench.training.goals import GoalTrainer as GoalTrainer
+from safebench.training.hooks import Epoch as Epoch
+from safebench.training.online import OffPolicyTrainer as OffPolicyTrainer
+from safebench.training.online import OnPolicyTrainer as OnPolicyTrainer
+
+__version__: str
