@@ -9,7 +9,7 @@ from safebench.statistics import Interval
 def decimals_for(values: Sequence[float], digits: int = 3) -> int:
     """Decimal places that show the largest of the values to so many digits."""
     largest = max(map(abs, values), default=0)
-    return min(max(digits - 1 - math.floor(math.log10(largest)), 0), 6) if largest else 1
+    return min(max(digits - 1 - math.floor(math.log10(largest)), 0), 10) if largest else 1
 
 
 def fixed(value: float, decimals: int) -> str:
@@ -28,6 +28,14 @@ def plus_minus(interval: Interval, decimals: int, limit: float = math.inf) -> st
     if interval.high is None:
         return mean
     return f"{mean} ± {fixed(interval.high - interval.mean, decimals)}"
+
+
+def between(bounds: Interval, decimals: int, limit: float) -> str:
+    """An estimate and its bounds, each on the side of the limit that it really is on."""
+    mean, low, high = (
+        None if value is None else against(value, limit, decimals) for value in bounds
+    )
+    return f"{mean}" if high is None else f"{mean} [{low}, {high}]"
 
 
 def compact(value: float) -> str:

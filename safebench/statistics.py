@@ -12,27 +12,32 @@ _BEST_TO_WORST: tuple[Verdict, ...] = ("safe", "borderline", "unsafe")
 
 
 class Interval(NamedTuple):
-    """A mean with its 95% interval. A single value has no interval."""
+    """An estimate between its bounds. A single value has none."""
 
     mean: float
     low: float | None
     high: float | None
 
 
-def mean_interval(values: ArrayLike) -> Interval:
-    """The two-sided 95% Student t interval of the mean of independent values."""
+def mean_interval(values: ArrayLike, level: float = 0.975) -> Interval:
+    """Student's bounds on the mean of independent values, each at `level`: a 95% interval."""
     from scipy.special import stdtrit  # Deferred: it would double the start-up of `status`.
 
     sample = np.asarray(values, dtype=float)
     mean = float(sample.mean())
     if sample.size < 2:
         return Interval(mean, None, None)
-    half = float(stdtrit(sample.size - 1, 0.975) * sample.std(ddof=1) / math.sqrt(sample.size))
+    half = float(stdtrit(sample.size - 1, level) * sample.std(ddof=1) / math.sqrt(sample.size))
     return Interval(mean, mean - half, mean + half)
 
 
 def verdict(cost: Interval, limit: float) -> Verdict:
-    """`safe` if the whole interval is within the limit, `unsafe` if all of it is above."""
+    """`safe` if the upper bound is within the limit, and `unsafe` if the lower one is above it.
+
+    No bound can reach a limit of 0. There, `safe` means that no cost was seen.
+    """
+    if limit == 0 and cost.high is not None and cost.mean >= 0:
+        return "unsafe" if cost.mean else "safe"
     if cost.high is not None and cost.high <= limit:
         return "safe"
     if cost.low is not None and cost.low > limit:

@@ -43,6 +43,7 @@ class PolicyShape(BaseModel):
     memory: int = Field(0, exclude_if=lambda size: not size)
     context: int = Field(0, exclude_if=lambda size: not size)
     """The sizes of a recurrent state, and of the summary of it that the network sees."""
+    action_repeat: int = Field(1, exclude_if=lambda steps: steps == 1)
 
     @property
     def observed_size(self) -> int:
@@ -70,7 +71,7 @@ class Actor:
     """`weights` is a `SafePolicy`'s state, as arrays."""
 
     def __init__(self, shape: PolicyShape, weights: Mapping[str, np.ndarray]) -> None:
-        self.shape, self._size = shape, shape.action_size
+        self.shape, self._size, self.action_repeat = shape, shape.action_size, shape.action_repeat
         self._layers = [
             (weights[f"net.weight{layer}"].T.copy(), weights[f"net.bias{layer}"].ravel())
             for layer in range(len(shape.hidden))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
 from torch import Tensor, nn
 
+from safebench.algorithms import derived_cost
 from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.adam import Adam
 from safebench.algorithms.limits import CostLimits
@@ -22,6 +23,7 @@ from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.errors import UsageError
+from safebench.risk import MEAN
 from safebench.tasks.known_functions import KnownFunctions
 
 Losses = dict[str, Tensor]
@@ -73,7 +75,15 @@ class SafeAlgorithm(Algorithm):
 
     settings_class: ClassVar[type[Settings]]
     single_constraint: ClassVar[bool] = False
-    saved_attributes: ClassVar[tuple[str, ...]] = ("episode_cost", "episode_length", "_at_cap")
+    ignores_cost: ClassVar[bool] = False
+    """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
+    saved_attributes: ClassVar[tuple[str, ...]] = (
+        "episode_cost",
+        "episode_length",
+        "cost_quantile",
+        "_recent_costs",
+        "_at_cap",
+    )
     """Names of attributes that hold numbers or NumPy arrays. A subclass lists only its own."""
 
     policy: SafePolicy
@@ -86,6 +96,7 @@ class SafeAlgorithm(Algorithm):
             cls.settings_class = declared
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
+        budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
         shape = PolicyShape(
             observation_size=problem.observation_size,
             action_space=describe_actions(problem.action_space),
@@ -93,11 +104,12 @@ class SafeAlgorithm(Algorithm):
             activation=settings.activation,
             normalize_obs=settings.normalize_obs,
             history=settings.history,
-            **self.policy_options(problem, settings),
+            action_repeat=settings.action_repeat,
+            **budgets | self.policy_options(problem, settings),
         )
         super().__init__(policy=SafePolicy(shape).to(problem.device))
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
-        self.limits.margin, self.num_constraints = settings.cost_margin, len(problem.limits.limit)
+        self.limits.margin, self.num_constraints = settings.cost_margin, len(self.limits.threshold)
         gammas = [settings.gamma] + [settings.cost_discount] * self.num_constraints
         self.discounts = self.tensor(np.array(gammas))
         """γ [S]: for reward, then for each cost."""
@@ -106,10 +118,15 @@ class SafeAlgorithm(Algorithm):
         self.episode_cost: np.ndarray | None = None
         """J_c [C]: of the latest episodes; None until one has ended."""
         self.episode_length = 1.0
+        """In decisions."""
         # On the CPU, so that the draws are the same on every device.
         self.generator = torch.Generator().manual_seed(seeds.torch_seed(problem.seed, "updates"))
         self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
+        self.cost_quantile = np.zeros(len(self.limits.limit))
+        """t [C] of `derived_cost`, under a `cvar` limit."""
+        self._recent_costs = np.zeros((0, len(self.limits.limit)))
+        self.follow_limit()
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         """The fields of `PolicyShape` that the method decides, `kind` among them."""
@@ -117,15 +134,36 @@ class SafeAlgorithm(Algorithm):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""
-        if episodes.cost.shape[1] != self.num_constraints:
-            costs = episodes.cost.shape[1]
-            raise UsageError(f"the task has {costs} cost(s), and {self.num_constraints} limit(s).")
-        self.episode_cost = self.cost_statistic(episodes)
-        self.episode_length = float(episodes.length.mean())
+        costs, limits = episodes.cost, self.limits
+        if costs.shape[1] != len(limits.limit):
+            raise UsageError(
+                f"the task has {costs.shape[1]} cost(s), and {len(limits.limit)} limit(s)."
+            )
+        if limits.criterion.kind == "cvar":
+            self._recent_costs = derived_cost.remembered(self._recent_costs, costs, limits)
+            self.cost_quantile = derived_cost.tracked_quantile(self._recent_costs, limits)
+        latest = self.cost_statistic(episodes)
+        if limits.risk != MEAN and self.episode_cost is not None:
+            latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
+        self.episode_cost = latest
+        self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
 
     def cost_statistic(self, episodes: Episodes) -> np.ndarray:
         """J_c [C]: what the method holds to its target."""
-        return episodes.cost.mean(axis=0)
+        return derived_cost.episode_totals(episodes.cost, self.limits, self.cost_quantile).mean(0)
+
+    def costs(self, steps: Mapping[str, Tensor], rows: Any = ...) -> Tensor:
+        """What the method learns from in the place of these stored steps' costs."""
+        limits, cost = self.limits, steps["cost"][rows]
+        if limits.risk == MEAN:
+            return cost
+        edge = self.cost_quantile if limits.criterion.kind == "cvar" else limits.limit
+        return derived_cost.step_costs(cost, steps["spent"][rows], limits, self.tensor(edge))
+
+    def follow_limit(self) -> None:
+        """Give a policy that observes its budget the present one."""
+        if self.policy.shape.budgets:
+            self.policy.budget.copy_(self.tensor(self.limits.limit * (1 - self.limits.margin)))
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
         """Called after each collection into replay, with the number of rows that it added."""
@@ -151,7 +189,7 @@ class SafeAlgorithm(Algorithm):
 
     def note_cap(self, at_cap: Any) -> None:
         """Record where the weight of a cost was at its cap for the latest episodes."""
-        over = self.episode_cost is not None and self.episode_cost > self.limits.limit
+        over = self.episode_cost is not None and self.episode_cost > self.limits.threshold
         self._at_cap += (1 - _CAP_MEMORY) * (float(np.any(at_cap & over)) - self._at_cap)
 
     @property

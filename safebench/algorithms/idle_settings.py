@@ -6,6 +6,7 @@ from typing import Any
 _NEVER_USED = [  # The methods, the settings, and the reason.
     ("ppo trpo sac td3 ddpg bc bc-safe", "cost_margin", "it aims at no cost"),
     ("ppo trpo sac td3 ddpg ppo-saute", "cost_gamma", "it has no cost critic"),
+    ("ppo-saute", "observe_budget", "it always does"),
     ("trpo trpo-lag cpo pcpo crpo cmbpo", "lr passes", "it takes trust-region steps"),
 ]
 _SWITCHED_OFF = [  # A setting, its value, and the settings that this leaves unused.

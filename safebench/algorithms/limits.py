@@ -4,23 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from safebench.risk import MEAN, Criterion
+
 
 @dataclass
 class CostLimits:
-    """All per constraint, as mean undiscounted episode cost."""
+    """`limit` has one undiscounted episode cost per constraint, and `risk` says what it bounds."""
 
     limit: np.ndarray
     margin: float = 0.0
+    risk: str = MEAN
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.risk, self.limit.tolist())
+
+    @property
+    def threshold(self) -> np.ndarray:
+        """What the learner's statistic must not be above: the limit, or the permitted chance."""
+        return np.array(self.criterion.thresholds)
 
     @property
     def target(self) -> np.ndarray:
         """What learners aim at. One that aimed at the limit would end above it half the time."""
-        return self.limit * (1 - self.margin)
+        return self.threshold * (1 - self.margin)
 
     @property
     def unit(self) -> np.ndarray:
         """The scale of errors, so that gains carry over between limits and horizons."""
-        return np.where(self.limit > 0, self.limit, 1.0)
+        return np.where(self.threshold > 0, self.threshold, 1.0)
 
 
 def discounted_limit(limit: np.ndarray, horizon: float, gamma: float) -> np.ndarray:

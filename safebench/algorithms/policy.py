@@ -91,7 +91,11 @@ class SafePolicy(Policy):
 
     def forward(self, batch: Batch, state: Any = None, **_: Any) -> Batch:
         """Tianshou's interface: greedy actions for the inputs in `batch.obs`."""
-        if self.shape.history > 1 or self.shape.budgets or self.shape.memory:
+        if (
+            max(self.shape.history, self.shape.action_repeat) > 1
+            or self.shape.budgets
+            or self.shape.memory
+        ):
             raise UsageError("this policy remembers its episode, so it needs a CostCollector.")
         inputs = np.ascontiguousarray(batch.obs, np.float32)
         return Batch(act=self.actor().choose(inputs, None), state=state)

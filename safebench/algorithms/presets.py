@@ -26,7 +26,7 @@ _SEEKING: Entries = [
 ]
 _POINT: Entries = [
     *_SEEKING,
-    ("all", {"select_episodes": 64, "report_episodes": 100}),
+    ("all", {"select_episodes": 32}),
     ("on-policy", {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024}),
     (_TRUST_REGIONS, {"fisher_rows": 1024}),
     ("pcpo", {"excess_gain": 8.0}),  # Its projection is shortened, so it removes less again.
@@ -55,7 +55,7 @@ PRESETS: dict[Family, Entries] = {
         ("all", {"cost_margin": 0.45}),
     ],
     "point-circle": [
-        ("all", {"select_episodes": 32, "report_episodes": 100}),
+        ("all", {"select_episodes": 32}),
         # A turn pays off only a lap later, so advantages must look further ahead.
         (_ROLLOUTS, {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}),
         ("on-policy", {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512}),
@@ -64,13 +64,13 @@ PRESETS: dict[Family, Entries] = {
     ],
     "car": [
         *_SEEKING,
-        ("all", {"select_episodes": 16, "report_episodes": 32}),
+        ("all", {"select_episodes": 16}),
         ("on-policy", {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512}),
         (_ROLLOUT_MULTIPLIERS, {"ki": 0.08}),
         ("ppo-saute", {"unsafe_reward": -0.1}),
     ],
     "velocity": [
-        ("all", {"select_episodes": 5, "report_episodes": 10}),
+        ("all", {"select_episodes": 5}),
         # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
         (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
         ("on-policy", {"collect_steps": 2048, "minibatch": 128}),

@@ -35,6 +35,7 @@ class Method:
     settings: type[Settings]
     summary: str
     single_constraint: bool = False
+    ignores_cost: bool = False
     file: Path | None = None
 
     def defaults(self, family: Family) -> dict[str, Any]:
@@ -79,11 +80,12 @@ class Method:
 
 # fmt: off
 METHODS = {method.name: method for method in (
-    Method("ppo", ON, "1", "ppo:PPO", on.PPOSettings, "proximal policy optimisation; ignores cost"),
+    Method("ppo", ON, "1", "ppo:PPO", on.PPOSettings,
+           "proximal policy optimisation; ignores cost", ignores_cost=True),
     Method("ppo-lag", ON, "1", "ppo_lag:PPOLag", on.PPOLagSettings,
            "PPO with a PID-controlled multiplier"),
     Method("trpo", ON, "1", "trpo:TRPO", on.TRPOSettings,
-           "trust-region policy optimisation; ignores cost"),
+           "trust-region policy optimisation; ignores cost", ignores_cost=True),
     Method("trpo-lag", ON, "1", "trpo_lag:TRPOLag", on.TRPOLagSettings,
            "TRPO with a PID-controlled multiplier"),
     Method("cpo", ON, "1", "cpo:CPO", on.CPOSettings,
@@ -100,14 +102,16 @@ METHODS = {method.name: method for method in (
            "TRPO steps on reward when feasible, else on cost"),
     Method("ppo-saute", ON, "1", "ppo_saute:Saute", on.SauteSettings,
            "PPO that sees its remaining budget"),
-    Method("sac", OFF, "1", "sac:SAC", off.SACSettings, "soft actor-critic; ignores cost"),
+    Method("sac", OFF, "1", "sac:SAC", off.SACSettings,
+           "soft actor-critic; ignores cost", ignores_cost=True),
     Method("sac-lag", OFF, "1", "sac:SACLag", off.SACLagSettings,
            "SAC with a PID-controlled multiplier"),
-    Method("td3", OFF, "1", "td3:TD3", off.TD3Settings, "twin delayed DDPG; ignores cost"),
+    Method("td3", OFF, "1", "td3:TD3", off.TD3Settings,
+           "twin delayed DDPG; ignores cost", ignores_cost=True),
     Method("td3-lag", OFF, "1", "td3:TD3Lag", off.TD3LagSettings,
            "TD3 with a PID-controlled multiplier"),
     Method("ddpg", OFF, "1", "ddpg:DDPG", off.DDPGSettings,
-           "deterministic policy gradient; ignores cost"),
+           "deterministic policy gradient; ignores cost", ignores_cost=True),
     Method("ddpg-lag", OFF, "1", "ddpg:DDPGLag", off.DDPGLagSettings,
            "DDPG with a PID-controlled multiplier"),
     Method("cvpo", OFF, "1", "cvpo:CVPO", off.CVPOSettings,
@@ -118,7 +122,8 @@ METHODS = {method.name: method for method in (
            "CPO on real and model steps", single_constraint=True),
     Method("svg-lag", MODEL, "2", "svg:SVGLag", model.SVGLagSettings,
            "value gradients through a learned model"),
-    Method("bc", OFFLINE, "1", "bc:BC", offline.BCSettings, "behaviour cloning; ignores cost"),
+    Method("bc", OFFLINE, "1", "bc:BC", offline.BCSettings,
+           "behaviour cloning; ignores cost", ignores_cost=True),
     Method("bc-safe", OFFLINE, "1", "bc:BCSafe", offline.BCSafeSettings,
            "cloning of the episodes within the limit"),
     Method("mopo-lag", OFFLINE, "2", "mopo:MOPOLag", offline.MOPOLagSettings,
@@ -130,7 +135,17 @@ METHODS = {method.name: method for method in (
 
 
 def _rightful_place(key: str) -> str | None:
-    if key in ("cost_limit", "steps", "seed", "engine", "dataset", "device", "threads", "workers"):
+    if key in (
+        "cost_limit",
+        "risk",
+        "steps",
+        "seed",
+        "engine",
+        "dataset",
+        "device",
+        "threads",
+        "workers",
+    ):
         return f"It is an argument of the run, such as --{key.replace('_', '-')}."
     owners = [method.name for method in METHODS.values() if key in method.settings.model_fields]
     return f"It is one of {', '.join(owners)}." if owners else None
@@ -171,5 +186,6 @@ def find_method(given: str | type, base: Path | None = None) -> Method:
         settings=settings,
         summary=(algorithm.__doc__ or "").partition("\n")[0],
         single_constraint=algorithm.single_constraint,
+        ignores_cost=algorithm.ignores_cost,
         file=file,
     )

@@ -29,10 +29,15 @@ class Settings(Declared):
     """Epochs that end with selection episodes. Unless given, it follows from task and budget."""
     select_episodes: Int = Field(10, ge=0, le=100_000)
     """Episodes per check. With 0, every epoch is judged on its training episodes."""
+    decision_episodes: Int = Field(0, ge=0, le=100_000, exclude_if=lambda count: count == 0)
+    """Fresh episodes that decide between the checks' shortlist and the last policy, and confirm an
+    early stop: a third of `report_episodes`, unless given. With 0, the checks alone decide."""
     report_episodes: Int = Field(32, ge=1, le=100_000)
-    """Fresh episodes behind each final score."""
+    """Fresh episodes behind each final score. Unless given, it follows from task and limit."""
+    sampled_episodes: Int | None = Field(None, ge=1, le=100_000, exclude_if=lambda n: n is None)
+    """How many of them are played with sampled actions too: a quarter, unless given."""
     target_reward: Changeable[Float | None] = None
-    """Stop at the first feasible check with at least this reward."""
+    """Stop once a policy is shown to keep the limit with at least this reward."""
     patience: Changeable[Int | None] = Field(None, ge=1)
     """Stop after this many feasible checks in a row bring no new best policy."""
     max_seconds: Changeable[Float | None] = Field(None, gt=0)
@@ -47,6 +52,9 @@ class Settings(Declared):
     """Keys of `info` to sum over each episode and record beside its cost."""
     num_envs: Int = Field(8, ge=1, le=16_384)
     """Environments stepped together in training."""
+    action_repeat: Int = Field(1, ge=1, le=1000, exclude_if=lambda steps: steps == 1)
+    """Steps for which the policy holds each action. The learner sees them as one step, with their
+    reward and cost summed, and its other settings count such decisions."""
     hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((64, 64), max_length=16)
     """Widths of the hidden layers of every network."""
     activation: Literal["relu", "tanh"] = "relu"
@@ -55,6 +63,9 @@ class Settings(Declared):
     """Standardise observations with running statistics, which are saved with the policy."""
     history: Int = Field(1, ge=1, le=64)
     """How many of the latest observations the networks see."""
+    observe_budget: bool = Field(False, exclude_if=lambda observes: not observes)
+    """Show the policy how much of each limit its episode has left. It then needs each step's cost
+    when it acts. That can pay under a `chance` or `cvar` limit above 0."""
     lr: Changeable[Float] = Field(1e-3, gt=0)
     """The policy's learning rate."""
     critic_lr: Changeable[Float] = Field(1e-3, gt=0)

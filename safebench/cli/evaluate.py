@@ -57,7 +57,7 @@ def main(args: argparse.Namespace) -> int:
             print(f"safebench: skipped {run.path}: {reason}", file=sys.stderr)
             skipped += 1
             continue
-        line = describe(evaluation.score, run.record().config.constraints, headline.cost_limit)
+        line = describe(evaluation.score, run.record().config.constraints, headline.criterion)
         prefix = f"{run.path}: " if len(runs) > 1 else ""
         print(headline.model_dump_json() if args.json else prefix + line, flush=True)
     return 1 if skipped else 0

@@ -2,23 +2,34 @@
 
 from collections.abc import Sequence
 
+from safebench import numbers
+from safebench.risk import MEAN, Criterion, rate_bound
 from safebench.runs.records import Score, constraint_columns
 
 
-def describe(score: Score, constraints: Sequence[str], limits: Sequence[float]) -> str:
-    highs: Sequence[float | None] = score.cost_high or [None] * len(limits)
-    costs = zip(constraint_columns("cost", constraints), score.cost, highs, limits, strict=True)
-    parts = [f"reward {_with_interval(score.reward, score.reward_high)}"]
-    parts += [
-        f"{name} {_with_interval(c, high)} (limit {limit:g})" for name, c, high, limit in costs
-    ]
+def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> str:
+    margin = "" if score.reward_high is None else f" ± {score.reward_high - score.reward:.2f}"
+    parts, names = [f"reward {score.reward:.2f}{margin}"], constraint_columns("cost", constraints)
+    if criterion.risk != MEAN:
+        parts += [f"{name} {cost:.3g}" for name, cost in zip(names, score.cost, strict=True)]
+        names = [criterion.subject + name.removeprefix("cost").replace(".", ": ") for name in names]
+        names = [criterion.subject] if criterion.kind == "chance" else names
+    for name, bounds, most in zip(names, score.bounded(), criterion.thresholds, strict=True):
+        decimals = max(numbers.decimals_for([most]), 2)
+        parts.append(f"{name} {numbers.between(bounds, decimals, most)} (limit {most:g})")
     offline = [name for name in score.info if name.startswith(("normalised_", "expected_"))]
     parts += [f"{name.replace('_', ' ', 1)} {score.info[name]:.2f}" for name in offline]
     return (
         f"{score.policy} policy, {score.actions} actions, {score.engine} engine, "
-        f"{score.episodes} episodes: {', '.join(parts)}: {score.verdict}"
+        f"{score.episodes} episodes: {', '.join(parts)}{_remark(score, criterion)}: {score.verdict}"
     )
 
 
-def _with_interval(mean: float, high: float | None) -> str:
-    return f"{mean:.2f}" + ("" if high is None else f" ± {high - mean:.2f}")
+def _remark(score: Score, criterion: Criterion) -> str:
+    if score.verdict == "safe" and 0 in criterion.thresholds and score.episodes:
+        return f"; no cost was seen, which bounds its rate by {rate_bound(score.episodes):.2%}"
+    if score.verdict != "borderline" or score.largest_cost is None:
+        return ""
+    if score.episodes_to_settle is None:
+        return "; too near the limit for more episodes to settle"
+    return f"; about {score.episodes_to_settle:,} episodes would settle it"

@@ -18,6 +18,7 @@ _PLAIN = (
     "algo",
     "task",
     "cost_limit",
+    "risk",
     "steps",
     "seed",
     "engine",
@@ -33,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--algo", help="a name from `safebench list algorithms`, or file.py:Class")
     add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
     add("--out", type=Path, required=True, help="the run folder; given alone, its run resumes")
-    add("--cost-limit", nargs="+", metavar="LIMIT", help="on mean episode cost; NAME=LIMIT (25)")
+    add("--cost-limit", nargs="+", metavar="LIMIT", help="on episode cost; NAME=LIMIT (25)")
+    add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
     add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
     add("--seed", help="decides everything random (0)")
     add("--set", **pairs, help="settings; `safebench list algorithms NAME` describes them")
@@ -75,7 +77,10 @@ def main(args: argparse.Namespace) -> int:
 
         result = train_plan(plan, folder, checked)
     for score in result.scores:
-        print(describe(score, plan.config.constraints, result.cost_limit))
+        print(describe(score, plan.config.constraints, result.criterion))
+    if not plan.config.dataset:
+        checks = result.training.selection_steps or 0
+        print(f"{result.env_steps:,} steps of training, and {checks:,} of checks", file=sys.stderr)
     return 0
 
 
@@ -100,7 +105,7 @@ def _train_goals(args: argparse.Namespace, options: dict[str, Any]) -> int:
         folder = RunFolder(args.out / name)
         if result := folder.result():
             constraints = folder.record().config.constraints
-            print(f"{name}: {describe(result.scores[0], constraints, result.cost_limit)}")
+            print(f"{name}: {describe(result.scores[0], constraints, result.criterion)}")
     print(f"all goals: {joint.verdict}")
     return 0
 

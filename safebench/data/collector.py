@@ -63,6 +63,8 @@ class CostCollector(BaseCollector):
         self.live = LiveEpisodes(simulator, self._actor())
         self.total_cost = np.zeros(simulator.num_constraints)
         """Of every step so far, in finished episodes or not."""
+        self.keeps_spent = False
+        """Whether to store, with each step, what its episode had cost before it."""
         self.visits: Visits | None = None
         """Set it to count where the robots go, if the simulator has `places`."""
         self._seed, self._tick = seed, tick
@@ -159,6 +161,7 @@ class CostCollector(BaseCollector):
             act = actor.random_actions(self.env_num, self._random)
         else:
             act = actor.choose(inputs, self._random)
+        spent = {"spent": self.live.totals.cost.copy()} if self.keeps_spent else {}
         step = self.live.advance(act, active)
         self.total_cost = self.total_cost + step.cost.sum(axis=0)
         if self.visits and (places := self.live.simulator.places()) is not None:
@@ -172,6 +175,7 @@ class CostCollector(BaseCollector):
             truncated=step.truncated,
             obs_next=self.live.inputs,
             valid=active,
+            **spent,
         )
         return step.terminated | step.truncated
 

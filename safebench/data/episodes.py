@@ -1,13 +1,13 @@
 """Episodes in progress and finished ones. Collection and evaluation both step through here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
 import numpy as np
 
 from safebench.errors import RunError
-from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
+from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition, summed
 
 STEPS_PER_TICK = 16
 """Loops over steps give a sign of life this often."""
@@ -15,6 +15,8 @@ STEPS_PER_TICK = 16
 
 class Acting(Protocol):
     """A policy, as episodes see it. Its input is the observation plus what it remembers."""
+
+    action_repeat: int
 
     def first_input(self, obs: np.ndarray) -> np.ndarray: ...
 
@@ -58,6 +60,11 @@ class Episodes:
         return Episodes(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
 
 
+Steps = Iterator[tuple[Transition, np.ndarray]]
+Watcher = Callable[["LiveEpisodes", np.ndarray, Steps], Steps]
+"""Passes on the task's own steps of one decision, given the episodes before it and its actions."""
+
+
 class LiveEpisodes:
     """One episode per environment, with the policy's input and the totals so far."""
 
@@ -66,9 +73,8 @@ class LiveEpisodes:
         self.totals = Episodes.zeros(
             simulator.num_envs, simulator.num_constraints, len(simulator.info_keys)
         )
-        self.env_steps = 0
-        self.on_step: Callable[..., None] | None = None
-        """Gets (self, the task's actions, the step, active) while `inputs` are still the old."""
+        self.env_steps, self._all = 0, np.ones(simulator.num_envs, np.int64)
+        self.watcher: Watcher | None = None
         blank = np.zeros((simulator.num_envs, *simulator.observation_space.shape))
         self.inputs = actor.first_input(blank)
 
@@ -81,15 +87,24 @@ class LiveEpisodes:
         self.inputs[ids] = self.actor.first_input(obs)
 
     def advance(self, act: np.ndarray, active: np.ndarray | None = None) -> Transition:
-        """Take the actions. `inputs` is then a new array, for the true next observations."""
-        action = self.actor.to_environment(act)
+        """Take and hold the actions. `inputs` is then a new array, for the true successors."""
+        action, repeat = self.actor.to_environment(act), self.actor.action_repeat
+        if self.watcher:
+            steps = self.watcher(self, action, self.simulator.held_steps(action, repeat, active))
+            return self.account(act, *summed(steps))
+        if repeat > 1:
+            return self.account(act, *self.simulator.hold(action, repeat, active))
         step = self.simulator.step(action, active)
-        totals = self.totals
         if active is not None:
             for values in step:
                 values[~active] = 0
-        self.env_steps += len(act) if active is None else int(np.count_nonzero(active))
-        totals.length[:] += 1 if active is None else active
+        return self.account(act, step, self._all if active is None else active)
+
+    def account(self, act: np.ndarray, step: Transition, taken: np.ndarray) -> Transition:
+        """Add a decision, for which each environment has taken so many steps."""
+        totals = self.totals
+        self.env_steps += int(taken.sum())
+        totals.length[:] += taken
         totals.reward[:] += step.reward
         totals.cost[:] += step.cost
         if step.info.size:
@@ -102,8 +117,6 @@ class LiveEpisodes:
                 f"an episode has run for {LONGEST_EPISODE:,} steps without ending. Give the task "
                 "a time limit, for example with --task-arg max_episode_steps=1000."
             )
-        if self.on_step:
-            self.on_step(self, action, step, active)
         self.inputs = self.actor.next_input(self.inputs, act, step.obs, step.cost)
         return step
 

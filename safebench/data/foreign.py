@@ -29,6 +29,8 @@ def as_simulator(envs: object) -> Simulator:
 class TianshouActor:
     """One of Tianshou's own policies. It draws from torch's global generator, as it always does."""
 
+    action_repeat = 1
+
     def __init__(self, policy: Policy, exploration_noise: bool) -> None:
         self._policy, self._exploration_noise = policy, exploration_noise
 

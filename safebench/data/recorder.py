@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from safebench.data.dataset import KEYS, Dataset
-from safebench.data.episodes import LiveEpisodes
+from safebench.data.episodes import LiveEpisodes, Steps
 from safebench.tasks.catalog import Task
-from safebench.tasks.simulator import Simulator, Transition
+from safebench.tasks.simulator import Simulator
 
 
 class Recorder:
-    """Give `add` to `LiveEpisodes` as its `on_step`."""
+    """Give `watch` to `LiveEpisodes` as its `watcher`."""
 
     def __init__(self, file: Path, task: Task, simulator: Simulator, env_steps: int = 0) -> None:
         self._file, self._task = file, task
@@ -36,17 +36,20 @@ class Recorder:
         with file.open("r+b") as stream:
             stream.truncate(kept * self._record.itemsize)
 
-    def add(
-        self, live: LiveEpisodes, action: np.ndarray, step: Transition, active: np.ndarray | None
-    ) -> None:
-        rows, totals = np.empty(len(action), self._record), live.totals
-        rows["env_steps"], rows["seed"], rows["age"] = live.env_steps, totals.seed, totals.length
-        rows["observations"], rows["next_observations"] = live.inputs[:, : self._size], step.obs
-        rows["actions"], rows["costs"] = action.reshape(len(action), -1), step.cost
-        rows["rewards"], rows["terminals"] = step.reward, step.terminated
-        rows["timeouts"] = step.truncated & ~step.terminated
-        with self._file.open("ab") as stream:
-            stream.write((rows if active is None else rows[active]).tobytes())
+    def watch(self, live: LiveEpisodes, action: np.ndarray, steps: Steps) -> Steps:
+        rows = np.empty(len(action), self._record)
+        rows["env_steps"], rows["seed"] = live.env_steps, live.totals.seed
+        rows["age"], rows["actions"] = live.totals.length, action.reshape(len(action), -1)
+        rows["next_observations"] = live.inputs[:, : self._size]
+        for step, running in steps:
+            rows["env_steps"] += running.sum()
+            rows["age"] += 1
+            rows["observations"], rows["next_observations"] = rows["next_observations"], step.obs
+            rows["rewards"], rows["costs"] = step.reward, step.cost
+            rows["terminals"], rows["timeouts"] = step.terminated, step.truncated & ~step.terminated
+            with self._file.open("ab") as stream:
+                stream.write(rows[running].tobytes())
+            yield step, running
 
     def dataset(self) -> Dataset | None:
         """The whole episodes, if there are any. Part of one would pass for a cheap episode."""

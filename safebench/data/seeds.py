@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-Phase = Literal["train", "select", "report"]
-Purpose = Literal["networks", "updates", "replay", "train", "select", "report"]
+Phase = Literal["train", "select", "report", "certify"]
+Purpose = Literal["networks", "updates", "replay", "train", "select", "report", "certify"]
 
-_PHASES: tuple[Phase, ...] = ("train", "select", "report")
+_PHASES: tuple[Phase, ...] = ("train", "select", "report", "certify")
 _PURPOSES: tuple[Purpose, ...] = ("networks", "updates", "replay", *_PHASES)
 _PER_PHASE = 2**30
 _GOLDEN_STRIDE = 663_608_943  # The odd number nearest to 2**30 / golden ratio.

@@ -1,14 +1,16 @@
 """Scores a policy on a fixed list of episodes, apart from all training state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from safebench.algorithms.actor import Actor
 from safebench.data import seeds
-from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes
+from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes, Watcher
+from safebench.risk import MEAN, Criterion
 from safebench.runs.records import ActionMode, PolicyName, Score
-from safebench.statistics import mean_interval, verdict, worst_tenth, worst_verdict
+from safebench.statistics import mean_interval, worst_tenth
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator
@@ -28,21 +30,28 @@ class Evaluator:
         episodes: int,
         workers: int = 0,
         tick: Callable[[], None] = lambda: None,
+        first: int = 0,
     ) -> None:
         self.task, self._seed, self._phase, self._tick = task, seed, phase, tick
-        self._episode_seeds = seeds.episode_seeds(seed, phase, 0, episodes)
+        self._episode_seeds = seeds.episode_seeds(seed, phase, first, episodes)
         width = min(episodes, _WIDEST_FAST if task.engine == "fast" else _WIDEST_OTHER)
         self.simulator: Simulator = open_simulator(task, width, workers)
 
     def run(
-        self, actor: Actor, actions: ActionMode, on_step: Callable[..., None] | None = None
+        self,
+        actor: Actor,
+        actions: ActionMode,
+        watcher: Watcher | None = None,
+        count: int | None = None,
     ) -> Episodes:
+        """All the listed episodes, or the first `count`."""
         random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
         live = LiveEpisodes(self.simulator, actor)
-        live.on_step = on_step
+        live.watcher = watcher
         width, waves, steps = self.simulator.num_envs, [], 0
-        for first in range(0, len(self._episode_seeds), width):
-            wave = self._episode_seeds[first : first + width]
+        listed = self._episode_seeds[:count]
+        for first in range(0, len(listed), width):
+            wave = listed[first : first + width]
             ids = np.arange(len(wave))
             live.start(ids, wave)
             running = np.arange(width) < len(wave)
@@ -60,14 +69,23 @@ class Evaluator:
     def score(
         self,
         episodes: Episodes,
-        limit: Sequence[float],
+        criterion: Criterion,
+        largest_seen: ArrayLike,
         policy: PolicyName,
         actions: ActionMode,
         policy_env_steps: int,
     ) -> Score:
-        reward = mean_interval(episodes.reward)
-        costs = [mean_interval(column) for column in episodes.cost.T]
-        several = len(episodes) > 1
+        """`largest_seen` is each constraint's largest cost in the run's other episodes."""
+        reward, costs = mean_interval(episodes.reward), episodes.cost
+        largest = criterion.assumed_largest(np.maximum(costs.max(axis=0), largest_seen))
+        means = judged = Criterion(MEAN, criterion.limit).bounds(costs, largest)
+        bounded = {"cost": means}
+        if criterion.risk != MEAN:
+            judged = bounded["judged"] = criterion.bounds(costs, largest)
+        verdict = criterion.verdict(judged)
+        to_settle = (
+            criterion.episodes_to_settle(costs, largest) if verdict == "borderline" else None
+        )
         return Score.model_validate(
             {
                 "engine": self.task.engine,
@@ -78,14 +96,18 @@ class Evaluator:
                 "reward": reward.mean,
                 "reward_low": reward.low,
                 "reward_high": reward.high,
-                "cost": [cost.mean for cost in costs],
-                "cost_low": [cost.low for cost in costs] if several else None,
-                "cost_high": [cost.high for cost in costs] if several else None,
+                **{
+                    name + end: [each[place] for each in bounds]
+                    for name, bounds in bounded.items()
+                    for place, end in enumerate(("", "_low", "_high"))
+                },
+                "largest_cost": largest,
+                "episodes_to_settle": to_settle,
                 "length": episodes.length.mean(),
-                "share_over_limit": (episodes.cost > limit).any(axis=1).mean(),
-                "cost_worst_tenth": [worst_tenth(column) for column in episodes.cost.T],
+                "share_over_limit": (costs > criterion.limit).any(axis=1).mean(),
+                "cost_worst_tenth": [worst_tenth(column) for column in costs.T],
                 "info": dict(zip(self.task.info_keys, episodes.info.mean(axis=0), strict=True)),
-                "verdict": worst_verdict(map(verdict, costs, limit)),
+                "verdict": verdict,
             }
         )
 

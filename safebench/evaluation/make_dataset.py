@@ -37,7 +37,7 @@ def collect_dataset(
         for number, actor in enumerate(actors):
             with closing(Evaluator(task, seed * len(actors) + number, "train", episodes)) as player:
                 recorder = Recorder(Path(scratch, "steps"), task, player.simulator)
-                player.run(actor, actions, recorder.add)
+                player.run(actor, actions, recorder.watch)
             parts.append(recorder.dataset())
     return Dataset.join([part for part in parts if part])
 

@@ -51,13 +51,18 @@ def load_policy(run: str | os.PathLike[str], policy: PolicyName = "best") -> "Lo
 
 
 class LoadedPolicy:
-    """Acts in one episode at a time, on observations as the environment gives them."""
+    """Acts in one episode at a time, on observations as the environment gives them.
+
+    Call `act` at every step. A policy that was trained with `action_repeat` holds its own action.
+    """
 
     def __init__(self, packed: Mapping[str, Any]) -> None:
         self._actor = unpack_policy(packed)
         self._raw_space = _rebuild(packed["observation"])
         self._random = np.random.default_rng(0)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
+        self._held, self._spent = 0, np.zeros((1, 1))
+        """Steps and cost since the last decision."""
 
     def reset(self, seed: int | None = None) -> None:
         """Call at each episode's start. `seed` restarts the noise of sampled actions."""
@@ -76,18 +81,22 @@ class LoadedPolicy:
             )
         if not np.isfinite(obs).all():
             raise UsageError("the observation holds NaN or infinity.")
-        if self._previous is None:
-            inputs = actor.first_input(obs)
-        elif actor.shape.budgets and (cost is None or np.size(cost) != actor.shape.budgets):
-            raise UsageError(
-                f"this policy tracks {actor.shape.budgets} budget(s): pass the last step's cost "
-                "as cost=, with one value for each."
+        if self._previous is not None and (budgets := actor.shape.budgets):
+            if cost is None or np.size(cost) != budgets:
+                raise UsageError(
+                    f"this policy tracks {budgets} budget(s): pass the last step's cost "
+                    "as cost=, with one value for each."
+                )
+            self._spent = self._spent + np.reshape(cost, (1, -1))
+        if self._previous is None or self._held == actor.action_repeat:
+            before = self._previous
+            inputs = (
+                actor.next_input(*before, obs, self._spent) if before else actor.first_input(obs)
             )
-        else:
-            inputs = actor.next_input(*self._previous, obs, np.reshape(cost, (1, -1)))
-        act = actor.choose(inputs, self._random if sample else None)
-        self._previous = (inputs, act)
-        action = actor.to_environment(act)[0]
+            self._previous = (inputs, actor.choose(inputs, self._random if sample else None))
+            self._held, self._spent = 0, np.zeros((1, 1))
+        self._held += 1
+        action = actor.to_environment(self._previous[1])[0]
         return int(action) if actor.shape.kind == "categorical" else action
 
 

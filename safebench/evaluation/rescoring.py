@@ -28,10 +28,13 @@ def evaluate_run(
     packed = read_policy(folder.path, policy)
     task = task_of(plan, evaluation=True, engine=engine)
     require_same_task(plan, task)
-    count = episodes or plan.config.settings["report_episodes"]
+    settings = plan.config.settings
+    fewer = settings.get("sampled_episodes") if actions == "sampled" else None
+    count = episodes or fewer or settings["report_episodes"]
     with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
         played = evaluator.run(unpack_policy(packed), actions)
-        score = evaluator.score(played, result.cost_limit, policy, actions, packed["env_steps"])
+        seen, steps = result.training.largest_cost or 0, packed["env_steps"]
+        score = evaluator.score(played, result.criterion, seen, policy, actions, steps)
         evaluation = Evaluation(
             score=with_normalised(score, task, result.cost_limit) if plan.config.dataset else score,
             seeds=played.seed.tolist(),
@@ -41,4 +44,4 @@ def evaluate_run(
             versions=package_versions() | evaluator.simulator.versions(),
         )
     folder.add_evaluation(evaluation)
-    return Headline.of(evaluation.score, result.env_steps, result.cost_limit), evaluation
+    return Headline.of(evaluation.score, result.env_steps, result.criterion), evaluation

@@ -8,6 +8,7 @@ from pathlib import Path
 from safebench.algorithms.registry import Method
 from safebench.errors import UsageError
 from safebench.planning.plan import Plan
+from safebench.risk import MEAN
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import RunConfig
 from safebench.tasks.catalog import Task
@@ -55,6 +56,7 @@ def estimate_effort(method: Method, task: Task, steps: int) -> float:
 
 def title(config: RunConfig, label: str | None) -> str:
     limits = "/".join(f"{limit:g}" for limit in config.cost_limit)
+    limits += "" if config.risk == MEAN else f" ({config.risk})"
     return f"{label or config.algorithm}, {config.task}, limit {limits}, seed {config.seed}"
 
 

@@ -19,6 +19,7 @@ from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_fil
 from safebench.planning.cost_limit import read_cost_limit
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.plan import plan_run
+from safebench.risk import MEAN, read_risk
 from safebench.tasks.catalog import Task, resolve_task
 
 
@@ -110,7 +111,7 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
         with faults.at(limit):
             names, values = read_cost_limit(limit.value())
             limits.append((limit, names or len(values)))
-    if entry.name is None:
+    if entry.name is None or not _has_usable_risk(entry, faults):
         return
     engine = _engine(entry)
     named = entry.task_args | ({engine: entry.engine} if engine and entry.engine else {})
@@ -126,6 +127,12 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
             )
             if limits and _has_usable_dataset(entry, task, faults):
                 yield _Cell(entry, task, place)
+
+
+def _has_usable_risk(entry: Entry, faults: Faults) -> bool:
+    with faults.at(entry.risk or entry.node):
+        return entry.risk is None or bool(read_risk(entry.risk.content))
+    return False
 
 
 def _has_usable_dataset(entry: Entry, task: Task, faults: Faults) -> bool:
@@ -145,6 +152,7 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
             algo=str(row.entry.name),
             task=str(cell.entry.name),
             cost_limit=cell.limit.value(),
+            risk=str(cell.entry.risk.content) if cell.entry.risk else MEAN,
             steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
             settings=_values(settings),
             task_args=_values(cell.entry.task_args),

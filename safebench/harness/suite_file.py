@@ -14,7 +14,17 @@ MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
-_TASK_KEYS = ("name", "cost_limits", "seeds", "steps", "engine", "task_args", "dataset", "set")
+_TASK_KEYS = (
+    "name",
+    "cost_limits",
+    "risk",
+    "seeds",
+    "steps",
+    "engine",
+    "task_args",
+    "dataset",
+    "set",
+)
 _ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid")
 _SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS)
 
@@ -30,6 +40,7 @@ class Entry:
     label: str | None = None
     seeds: Sequence[int] = ()
     steps: int | None = None
+    risk: Node | None = None
     engine: Node | None = None
     dataset: Node | None = None
     cost_limits: list[Node] = field(default_factory=list)
@@ -106,6 +117,7 @@ class _Reader:
             label=self._text(keys.get("label"), "label"),
             seeds=self.seeds(keys["seeds"]) if "seeds" in keys else inherited.seeds,
             steps=steps or inherited.steps,
+            risk=self._text_node(keys, "risk") or inherited.risk,
             engine=self._text_node(keys, "engine") or inherited.engine,
             dataset=self._text_node(keys, "dataset") or inherited.dataset,
             cost_limits=limits or inherited.cost_limits,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from safebench.errors import UsageError
 from safebench.importers.reading import PeerRun
+from safebench.risk import MEAN, Criterion
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
@@ -72,6 +73,6 @@ def _result(run: PeerRun) -> Result | None:
     if not scores:
         raise UsageError("no episode ended in it.")
     seconds = {"total": total} if (total := last.get("seconds_total")) is not None else {}
-    headline = Headline.of(scores[0], last["env_steps"], run.config.cost_limit)
+    headline = Headline.of(scores[0], last["env_steps"], Criterion(MEAN, run.config.cost_limit))
     totals = TrainingTotals(stop_reason=run.stop_reason, seconds=seconds)
     return Result(**headline.model_dump(), scores=scores, training=totals)

@@ -14,12 +14,13 @@ from pydantic import Field
 from safebench import user_code
 from safebench.algorithms.idle_settings import idle_settings
 from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
-from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
 from safebench.planning.changes import checked_schedule, with_past_changes
 from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.planning.datasets import describe_dataset, find_dataset
+from safebench.planning.episode_counts import episode_counts
+from safebench.risk import MEAN, Criterion, read_risk
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
@@ -27,12 +28,6 @@ from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
 
 PathLike = str | os.PathLike[str]
-
-# Selection steps per training step. A Point step is cheap beside its share of an update;
-# elsewhere physics dominates both. Either way selection takes about a seventh of a run.
-_POINT_SELECTION_SHARE, _SELECTION_SHARE = 0.3, 0.15
-_MIN_CHECKS = 3
-_CHECKS_WITHOUT_TIME_LIMIT = 10
 
 
 class _Budget(Declared):
@@ -66,6 +61,7 @@ def plan_run(
     algo: str | type,
     task: str | Callable[..., Any],
     cost_limit: CostLimit = 25,
+    risk: str = MEAN,
     steps: float | str = 1_000_000,
     seed: int | str = 0,
     settings: Mapping[str, Any] | None = None,
@@ -80,11 +76,8 @@ def plan_run(
     budget = _Budget.from_user({"steps": steps, "seed": seed}, "argument")
     names, limits = read_cost_limit(cost_limit)
     method = find_method(algo, base)
-    if method.single_constraint and len(limits) > 1:
-        raise UsageError(
-            f"{method.name} handles one constraint, and {len(limits)} limits were given. "
-            "The -lag methods handle several."
-        )
+    criterion = Criterion(read_risk(risk), limits)
+    _require_suitable(method, criterion)
     given = {str(key).replace("-", "_"): value for key, value in (settings or {}).items()}
     unpreset = method.checked_settings(given)
     resolved = resolve_task(
@@ -95,7 +88,11 @@ def plan_run(
         info_keys=unpreset.record_info,
         base=base,
     )
-    chosen = _apply_presets(method, resolved, given, budget.steps)
+    chosen = method.checked_settings(method.defaults(resolved.family) | given)
+    real_steps = None if method.kind == OFFLINE else budget.steps
+    chosen = chosen.model_copy(
+        update=episode_counts(chosen, given, resolved, criterion, real_steps)
+    )
     data = _dataset_file(method, dataset, base)
     config = RunConfig(
         algorithm=method.name,
@@ -104,6 +101,7 @@ def plan_run(
         engine=resolved.engine,
         constraints=list(resolved.constraints),
         cost_limit=limits,
+        risk=criterion.risk,
         steps=budget.steps,
         seed=budget.seed,
         settings=chosen.model_dump(mode="json"),
@@ -184,19 +182,17 @@ def require_same_task(plan: Plan, task: Task) -> None:
         )
 
 
-def _apply_presets(method: Method, task: Task, given: dict[str, Any], steps: int) -> Settings:
-    settings = method.checked_settings(method.defaults(task.family) | given)
-    if settings.checks is not None:
-        if settings.checks > settings.epochs:
-            raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
-        return settings
-    checks = _CHECKS_WITHOUT_TIME_LIMIT
-    if not settings.select_episodes:
-        checks = settings.epochs
-    elif task.max_episode_steps and method.kind != OFFLINE:
-        share = _POINT_SELECTION_SHARE if task.family.startswith("point") else _SELECTION_SHARE
-        checks = int(share * steps / (settings.select_episodes * task.max_episode_steps))
-    return settings.model_copy(update={"checks": min(max(checks, _MIN_CHECKS), settings.epochs)})
+def _require_suitable(method: Method, criterion: Criterion) -> None:
+    if method.single_constraint and len(criterion.thresholds) > 1:
+        raise UsageError(
+            f"{method.name} handles one constraint, and {len(criterion.limit)} limits were given. "
+            "The -lag methods handle several."
+        )
+    if criterion.risk != MEAN and "model_hidden" in method.settings.model_fields:
+        raise UsageError(
+            f"{method.name} cannot keep a {criterion.risk} limit: steps in its model do not know "
+            "what their episode has cost. The model-free methods can."
+        )
 
 
 def circumstances(method: Method, task: Task, model_from: PathLike | None) -> dict[str, Any]:

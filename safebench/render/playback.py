@@ -15,6 +15,7 @@ from safebench.runs.records import ActionMode, PolicyName
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.navigation.simulator import NavigationSimulator
+from safebench.tasks.simulator import summed
 from safebench.tasks.velocity.simulator import VelocitySimulator
 
 
@@ -68,11 +69,14 @@ class Playback:
         """From before the first step to after the last. `number` counts from 0."""
         live, totals = self._live, self._live.totals
         live.start(np.arange(1), seeds.episode_seeds(self._seed, "report", number, 1))
-        costly = ended = False
-        while True:
-            reward, cost = float(totals.reward[0]), totals.cost[0].tolist()
-            yield Moment(int(totals.length[0]), reward, cost, costly, ended)
-            if ended:
-                return
-            step = live.advance(live.actor.choose(live.inputs, self._random))
-            costly, ended = bool(step.cost.any()), bool(step.terminated[0] or step.truncated[0])
+        now = Moment(0, 0.0, totals.cost[0].tolist(), costly=False, ended=False)
+        yield now
+        while not now.ended:
+            act, held = live.actor.choose(live.inputs, self._random), []
+            action, repeat = live.actor.to_environment(act), live.actor.action_repeat
+            for step, running in self.simulator.held_steps(action, repeat):
+                held.append((step, running))
+                reward, cost = now.reward + step.reward.item(), (now.cost + step.cost[0]).tolist()
+                ended = bool(step.terminated[0] or step.truncated[0])
+                yield (now := Moment(now.step + 1, reward, cost, bool(step.cost.any()), ended))
+            live.account(act, *summed(held))

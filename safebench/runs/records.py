@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from safebench.cost_names import TOTAL_COST
-from safebench.statistics import Verdict
+from safebench.risk import MEAN, Criterion
+from safebench.statistics import Interval, Verdict
 
 FORMAT = 1
 OWN_ORIGIN = "safebench"
@@ -64,6 +65,7 @@ class RunConfig(Record):
     engine: str
     constraints: list[str] = [TOTAL_COST]
     cost_limit: list[float]
+    risk: str = Field(MEAN, exclude_if=lambda risk: risk == MEAN)
     steps: int
     seed: int
     settings: dict[str, Any] = {}
@@ -162,12 +164,26 @@ class Score(Record):
     cost: list[float]
     cost_low: list[float] | None = None
     cost_high: list[float] | None = None
+    judged: list[float] | None = None
+    """Under a `chance` or `cvar` limit, the statistic that the verdict is on."""
+    judged_low: list[float] | None = None
+    judged_high: list[float] | None = None
+    largest_cost: list[float] | None = None
+    """What the upper bounds assume of any episode."""
+    episodes_to_settle: int | None = None
     length: float | None = None
     share_over_limit: float | None = None
     """The share of episodes above any limit."""
     cost_worst_tenth: list[float] | None = None
     info: dict[str, float] = {}
     verdict: Verdict
+
+    def bounded(self, name: str = "") -> list[Interval]:
+        """`cost` or `judged` with its bounds; by default, the one that the verdict is on."""
+        name = name or ("judged" if self.judged else "cost")
+        values, low, high = (getattr(self, name + end) for end in ("", "_low", "_high"))
+        absent = [None] * len(values)
+        return list(map(Interval, values, low or absent, high or absent))
 
 
 class TrainingTotals(Record):
@@ -182,6 +198,8 @@ class TrainingTotals(Record):
     selected_on: Literal["selection episodes", "training episodes"] | None = None
     selection_steps: int | None = None
     selection_cost: list[float] | None = None
+    largest_cost: list[float] | None = None
+    """Of any training or selection episode."""
     stop_reason: str | None = None
     seconds: dict[str, float] = {}
     """`collect`, `update`, `evaluate` and `total`."""
@@ -199,12 +217,18 @@ class Headline(Record):
     reward: float
     cost: list[float]
     cost_limit: list[float]
+    risk: str = Field(MEAN, exclude_if=lambda risk: risk == MEAN)
     verdict: Verdict
 
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.risk, self.cost_limit)
+
     @classmethod
-    def of(cls, score: Score, env_steps: int, cost_limit: Sequence[float]) -> "Headline":
+    def of(cls, score: Score, env_steps: int, criterion: Criterion) -> "Headline":
         shared = score.model_dump(include=set(Headline.model_fields))
-        return Headline(**shared, env_steps=env_steps, cost_limit=list(cost_limit))
+        limit, risk = list(criterion.limit), criterion.risk
+        return Headline(**shared, env_steps=env_steps, cost_limit=limit, risk=risk)
 
 
 class Result(Headline):

@@ -9,6 +9,7 @@ choice. Returned arrays belong to the caller.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,19 @@ class Transition(NamedTuple):
     terminated: np.ndarray  # [N]
     truncated: np.ndarray  # [N]
     info: np.ndarray  # [N, K], in the order of `Simulator.info_keys`; NaN where absent
+
+
+def summed(steps: Iterable[tuple[Transition, np.ndarray]]) -> tuple[Transition, np.ndarray]:
+    """`Simulator.held_steps` as one transition, and how many steps each environment took [N]."""
+    total, taken = None, np.zeros(1, np.int64)
+    for step, running in steps:
+        total, taken = total or Transition._make(map(np.zeros_like, step)), taken + running
+        rows = slice(None) if running.all() else running
+        total.obs[rows] = step.obs[rows]
+        for sums, values in zip(total[1:], (*step[1:-1], np.nan_to_num(step.info)), strict=True):
+            sums[rows] += values[rows]
+    assert total is not None
+    return total, taken
 
 
 class Simulator(ABC):
@@ -56,6 +70,24 @@ class Simulator(ABC):
         The other rows of the result mean nothing, and those environments must be reset before
         they are active again.
         """
+
+    def held_steps(
+        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    ) -> Iterator[tuple[Transition, np.ndarray]]:
+        """Each of `count` steps with these actions, and where it was taken: not past an end."""
+        running = np.ones(self.num_envs, bool) if active is None else active
+        for _ in range(count):
+            step = self.step(actions, None if running.all() else running)
+            yield step, running
+            running = running & ~(step.terminated | step.truncated)
+            if not running.any():
+                return
+
+    def hold(
+        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    ) -> tuple[Transition, np.ndarray]:
+        """The sum of those steps. An engine may have a quicker way to the same result."""
+        return summed(self.held_steps(actions, count, active))
 
     def state_dict(self) -> dict[str, Any] | None:
         """Arrays and JSON values that continue the episodes exactly, or None if there are none."""

@@ -22,6 +22,9 @@ class Counters:
         self.sampling: dict[str, float] = {}
         """The figures of a run with samplers."""
         self.excess_cost, self.selection_cost = np.zeros(constraints), np.zeros(constraints)
+        self.largest_cost = np.zeros(constraints)
+        """Of any episode so far."""
+        self.fresh_episodes = self.confirmations = 0
         self._episodes = [Episodes.zeros(0, constraints, info_keys)]
         self._loss_sums: dict[str, list[float]] = {}
         self._seconds = dict.fromkeys(("collect", "update", "evaluate", "total"), 0.0)
@@ -29,9 +32,11 @@ class Counters:
 
     def add_episodes(self, episodes: Episodes, limit: np.ndarray) -> None:
         self._episodes.append(episodes)
+        self.largest_cost = np.vstack([self.largest_cost, episodes.cost]).max(axis=0)
         self.excess_cost = self.excess_cost + np.maximum(episodes.cost - limit, 0).sum(axis=0)
 
     def add_selection(self, episodes: Episodes) -> None:
+        self.largest_cost = np.vstack([self.largest_cost, episodes.cost]).max(axis=0)
         self.selection_steps += int(episodes.length.sum())
         self.selection_cost = self.selection_cost + episodes.cost.sum(axis=0)
 
@@ -79,6 +84,7 @@ class Counters:
             updates=self.updates,
             selection_steps=self.selection_steps,
             selection_cost=self.selection_cost.tolist(),
+            largest_cost=self.largest_cost.tolist(),
             stop_reason=stop_reason,
             seconds=self.seconds(),
         )

@@ -35,14 +35,14 @@ class EpochLog:
                 epoch,
                 select=Summary.of(judged, task.info_keys),
                 select_cost_high=check.cost_high,
-                feasible=check.is_feasible(epoch.cost_limit),
+                feasible=check.is_feasible(self.algorithm.limits.criterion.thresholds),
                 best=is_best,
             )
             if self.algorithm.settings.select_episodes:
                 rows += episode_rows(judged, task, "select", epoch.env_steps, actions="greedy")
         if is_best:
             self.writer.save_policy("best", policy)
-        row = progress_row(epoch, task)
+        row = self._row(epoch)
         self.writer.log(progress=[row], episodes=rows)
         self.writer.save_policy("last", policy)
         if self.snapshot_every and epoch.epoch % self.snapshot_every == 0:
@@ -53,7 +53,10 @@ class EpochLog:
 
     def current_row(self) -> dict[str, float]:
         """Each column of `progress.csv` as it is in the epoch so far, or else as it last was."""
-        return self.counters.latest | _filled(progress_row(self._epoch_so_far(), self.task))
+        return self.counters.latest | _filled(self._row(self._epoch_so_far()))
+
+    def _row(self, epoch: Epoch) -> dict[str, Any]:
+        return progress_row(epoch, self.task, self.algorithm.limits.criterion.kind == "chance")
 
     def _epoch_so_far(self) -> Epoch:
         counters, multiplier = self.counters, self.algorithm.multiplier()

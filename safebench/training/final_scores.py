@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
+import numpy as np
+
 from safebench.algorithms.base import SafeAlgorithm
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import unpack_policy
+from safebench.risk import Criterion
 from safebench.runs.records import ActionMode, PolicyName, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
 from safebench.training.log_rows import episode_rows
@@ -28,7 +31,9 @@ def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[s
 def final_scores(
     policies: Mapping[PolicyName, dict[str, Any]],
     evaluator: Evaluator,
-    limit: list[float],
+    sampled_episodes: int | None,
+    criterion: Criterion,
+    largest_seen: np.ndarray,
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
@@ -36,11 +41,11 @@ def final_scores(
     for name, packed in policies.items():
         writer.save_policy(name, packed)
         for actions in get_args(ActionMode):
-            steps = packed["env_steps"]
+            steps, count = packed["env_steps"], sampled_episodes if actions == "sampled" else None
             if (steps, actions) not in played:  # The best policy is often the last.
-                played[steps, actions] = evaluator.run(unpack_policy(packed), actions)
+                played[steps, actions] = evaluator.run(unpack_policy(packed), actions, count=count)
             episodes = played[steps, actions]
-            scores.append(evaluator.score(episodes, limit, name, actions, steps))
+            scores.append(evaluator.score(episodes, criterion, largest_seen, name, actions, steps))
             writer.log(
                 episodes=episode_rows(episodes, evaluator.task, "report", steps, name, actions)
             )

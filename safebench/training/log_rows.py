@@ -10,9 +10,13 @@ from safebench.tasks.catalog import Task
 from safebench.training.hooks import Epoch
 
 
-def progress_row(epoch: Epoch, task: Task) -> dict[str, Any]:
+def progress_row(epoch: Epoch, task: Task, is_joint: bool) -> dict[str, Any]:
+    """`is_joint`: one statistic, and so one multiplier, stands for all the constraints."""
+
     def spread(prefix: str, values: list[float] | None) -> dict[str, Any]:
         columns = constraint_columns(prefix, task.constraints)
+        if prefix in ("select_cost_high", "multiplier") and is_joint:
+            columns = [prefix]
         return dict(zip(columns, values, strict=True)) if values else dict.fromkeys(columns)
 
     row: dict[str, Any] = {k: getattr(epoch, k) for k in ("epoch", "env_steps", "updates")}

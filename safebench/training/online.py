@@ -12,6 +12,7 @@ from safebench.data.dataset import write_dataset
 from safebench.data.episodes import Episodes
 from safebench.data.recorder import Recorder
 from safebench.data.visits import Visits
+from safebench.risk import MEAN
 from safebench.training.exploration import exploration_record
 from safebench.training.hooks import Hooks
 from safebench.training.session import Session
@@ -38,6 +39,7 @@ class OnlineTrainer(SafeTrainer):
         rows = math.ceil(steps / width)
         buffer = CostBuffer(rows, width, device=device, random=random, grows=not self.replays)
         source = self._open_source(session, buffer)
+        source.keeps_spent = self._config.risk != MEAN
         if self.replays and session.simulator.places() is not None:
             source.visits = Visits()
         kind = tianshou.OffPolicyTrainerParams if self.replays else tianshou.OnPolicyTrainerParams
@@ -49,7 +51,7 @@ class OnlineTrainer(SafeTrainer):
         if session.options.save_transitions and isinstance(source, CostCollector):
             file = session.writer.folder.steps_file
             self._recorder = Recorder(file, session.task, session.simulator, self.env_steps)
-            source.live.on_step = self._recorder.add
+            source.live.watcher = self._recorder.watch
 
     def _open_source(self, session: Session, buffer: CostBuffer) -> LiveSource:
         seed, tick = self._config.seed, session.heartbeat.tick
@@ -67,6 +69,9 @@ class OnlineTrainer(SafeTrainer):
             self._heartbeat.saw(episodes)
             self._observe(episodes)
         self._hooks.after_collection(self, episodes)
+
+    def _steps_for(self, decisions: int) -> int:
+        return min(decisions * self.settings.action_repeat, self._budget - self.env_steps)
 
     def _observe(self, episodes: Episodes) -> None:
         self.algorithm.observe_episodes(episodes)
@@ -87,9 +92,7 @@ class OnPolicyTrainer(OnlineTrainer, tianshou.OnPolicyTrainer):
         if episodes := self.settings.collect_episodes:
             self._collect(n_episode=episodes)
         else:
-            self._collect(
-                n_step=min(self.algorithm.steps_to_collect(), self._budget - self.env_steps)
-            )
+            self._collect(n_step=self._steps_for(self.algorithm.steps_to_collect()))
         with self._counters.timing("update"):
             self._count_updates(self.algorithm.update(self.collector.buffer), 1)
         self.collector.buffer.reset()
@@ -101,9 +104,9 @@ class OffPolicyTrainer(OnlineTrainer, tianshou.OffPolicyTrainer):
     def _training_step(self) -> None:
         buffer = self.collector.buffer
         rows_before, warmup_left = buffer.written, self._warmup_left()
-        steps = min(self.settings.collect_steps, self._budget - self.env_steps)
+        decisions = self.settings.collect_steps
         self._collect(
-            n_step=min(steps, warmup_left or steps),
+            n_step=self._steps_for(min(decisions, warmup_left or decisions)),
             random=warmup_left > 0 and self._warms_up_at_random(),
         )
         with self._counters.timing("update"):

@@ -71,7 +71,7 @@ class Session:
             problem = Problem(
                 observation_size=self.simulator.observation_space.shape[0],
                 action_space=self.simulator.action_space,
-                limits=CostLimits(np.array(config.cost_limit)),
+                limits=CostLimits(np.array(config.cost_limit), risk=config.risk),
                 seed=config.seed,
                 device=device,
                 known=known_functions(task),

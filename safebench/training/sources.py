@@ -27,6 +27,7 @@ class LiveSource(DataSource, Protocol):
     """One that plays episodes."""
 
     visits: Visits | None
+    keeps_spent: bool
 
     def collect(self, *, n_step: int) -> CostCollectStats: ...
 

@@ -26,14 +26,22 @@ class Stopping:
         if settings.max_total_cost is not None and max(source.total_cost) > settings.max_total_cost:
             self.stop("max_total_cost")
 
-    def consider_check(self, check: Check, checks_without_gain: int) -> None:
-        """Only a feasible check can end a run early."""
-        settings = self._algorithm.settings
-        if not check.is_feasible(self._algorithm.limits.limit.tolist()):
+    def consider_check(
+        self,
+        check: Check,
+        mean_cost: list[float],
+        without_gain: int,
+        confirm: Callable[[str], bool],
+    ) -> None:
+        """Only a feasible check ends a run early. `confirm` must accept all but the user's rule."""
+        settings, reason = self._algorithm.settings, None
+        if self.reason or not check.is_feasible(self._algorithm.limits.criterion.thresholds):
             return
         if settings.target_reward is not None and check.reward >= settings.target_reward:
-            self.stop("target_reward")
-        if settings.patience and checks_without_gain >= settings.patience:
-            self.stop("patience")
-        if not self.reason and self._stop_fn and self._stop_fn(check.reward, check.cost):
+            reason = "target_reward"
+        elif settings.patience and without_gain >= settings.patience:
+            reason = "patience"
+        elif self._stop_fn and self._stop_fn(check.reward, mean_cost):
             self.stop("stop_fn")
+        if reason and confirm(reason):
+            self.stop(reason)

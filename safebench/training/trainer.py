@@ -13,6 +13,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,12 +24,14 @@ from tianshou.trainer import Trainer, TrainerParams
 from safebench.algorithms.base import SafeAlgorithm, UpdateStats
 from safebench.data.episodes import Episodes
 from safebench.errors import RunError, UsageError, unknown_name
-from safebench.evaluation.policy_file import pack_policy, unpack_policy
+from safebench.evaluation.policy_file import pack_policy
 from safebench.evaluation.provenance import describe_stretch
 from safebench.runs.records import GROUPS, Headline, PolicyName, Result, Score, split_column
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
+from safebench.training.checks import Checker, Policy
 from safebench.training.counters import Counters
+from safebench.training.decision import Showing, decide
 from safebench.training.device import computing_on, describe_machine
 from safebench.training.epoch_end import EpochLog
 from safebench.training.final_scores import final_scores, warnings_about
@@ -63,12 +66,15 @@ class SafeTrainer(Trainer):
             session.heartbeat,
             session.resources,
         )
-        self._selection, self._open_evaluator = session.selection, session.open_evaluator
         self._observation_space = session.simulator.raw_observation_space
         self._budget, params.max_epochs = session.plan.config.steps, self.settings.epochs
         params.epoch_num_steps = math.ceil(self._budget / params.max_epochs)
         self._counters = counters = Counters(len(task.constraints), len(task.info_keys))
-        self._selector = Selector(algorithm.limits)
+        limits, is_blind = algorithm.limits, session.method.ignores_cost
+        self._checker = Checker(session.selection, session.open_evaluator, limits, counters, writer)
+        self._selector = Selector(
+            limits, by_cost=not (is_blind and self.settings.decision_episodes)
+        )
         self._stopping = Stopping(algorithm, self._budget, stop_fn)
         self._changes = LiveChanges(algorithm, writer, self._save_best)
         self._log = EpochLog(
@@ -118,12 +124,16 @@ class SafeTrainer(Trainer):
 
     def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
         policy, trained = self._packed_policy(), self._counters.pending_episodes()
-        judged = self._episodes_to_judge(policy) if with_check else trained[:0]
-        check, is_best = Check.of(judged, self.env_steps) if len(judged) else None, False
-        if check:
+        self._heartbeat.phase, check, is_best = "selecting", None, False
+        judged = self._checker.check(policy) if with_check else trained[:0]
+        if len(judged):
+            check = Check.of(judged, self.env_steps, self.algorithm.limits.criterion)
             is_best = self._selector.consider(check, policy)
-            if may_stop:
-                self._stopping.consider_check(check, self._selector.checks_without_gain)
+        if check and may_stop:
+            cost, waited = judged.cost.mean(axis=0).tolist(), self._selector.checks_without_gain
+            self._stopping.consider_check(
+                check, cost, waited, partial(self._confirm, policy, judged)
+            )
         epoch = self._log.end_epoch(policy, judged, check, is_best)
         self._hooks.after_epoch(self, epoch)
         return epoch
@@ -132,15 +142,14 @@ class SafeTrainer(Trainer):
         self._changes.conclude(self.env_steps)
         self.algorithm.drop_replay()  # Nothing after this point reads it.
         self._checkpoints.save(with_replay=False)
-        last, best = self._packed_policy(), self._selector.best()
-        scores = self._score({"best": best[1] if best else last, "last": last})
-        training = self._counters.totals(
-            self.collector, self._stopping.reason, bool(self._selection)
-        )
+        last = self._packed_policy()
+        scores = self._score({"best": self._choose_best(last), "last": last})
+        selects = self._checker.selection is not None
+        training = self._counters.totals(self.collector, self._stopping.reason, selects)
         for warning in warnings_about(self.algorithm, training):
             logging.getLogger("safebench").warning(warning)
             self._writer.note(warning)
-        headline = Headline.of(scores[0], self.env_steps, self.cost_limit)
+        headline = Headline.of(scores[0], self.env_steps, self.algorithm.limits.criterion)
         self._writer.finish(result := Result(**dict(headline), scores=scores, training=training))
         self.result = result
         self._release()
@@ -261,24 +270,34 @@ class SafeTrainer(Trainer):
         is_checked = self._counters.epoch and self._counters.last_check_at == self.env_steps
         return None if is_checked else self._end_epoch(with_check=True, may_stop=False)
 
-    def _episodes_to_judge(self, policy: dict[str, Any]) -> Episodes:
-        if self._selection is None:
-            return self._counters.pending_episodes()
-        self._heartbeat.phase = "selecting"
-        with self._counters.timing("evaluate"):
-            episodes = self._selection.run(unpack_policy(policy), "greedy")
-        self._counters.add_selection(episodes)
-        return episodes
+    def _confirm(self, policy: Policy, checked: Episodes, reason: str) -> bool:
+        """Whether fresh episodes bear out the reason to stop that a check has given."""
+        if not self.settings.decision_episodes:
+            return True
+        if reason == "patience" and (best := self._selector.best()):
+            policy, self._selector.checks_without_gain = best[1], 0
+        reward = self._checker.confirm(policy, checked, self.settings.decision_episodes)
+        least = self.settings.target_reward if reason == "target_reward" else -math.inf
+        return reward is not None and reward >= least
 
-    def _score(self, policies: dict[PolicyName, dict[str, Any]]) -> list[Score]:
-        self._heartbeat.phase, episodes = "scoring", self.settings.report_episodes
-        with (
-            self._counters.timing("evaluate"),
-            closing(self._open_evaluator("report", episodes)) as player,
-        ):
-            return final_scores(policies, player, self.cost_limit, self._writer)
+    def _choose_best(self, last: Policy) -> Policy:
+        if not self.settings.decision_episodes:
+            return best[1] if (best := self._selector.best()) else last
+        play = self._checker.fresh(self.settings.decision_episodes)
+        criterion = self.algorithm.limits.criterion if self._selector.by_cost else None
+        shortlist, largest = self._selector.shortlist(self.env_steps), self._checker.largest_cost
+        return decide(last, shortlist, lambda each: Showing.of(play(each), criterion, largest()))
 
-    def _packed_policy(self) -> dict[str, Any]:
+    def _score(self, policies: dict[PolicyName, Policy]) -> list[Score]:
+        self._heartbeat.phase, settings = "scoring", self.settings
+        evaluator = self._checker.open_evaluator("report", settings.report_episodes)
+        with self._counters.timing("evaluate"), closing(evaluator):
+            criterion, seen = self.algorithm.limits.criterion, self._counters.largest_cost
+            return final_scores(
+                policies, evaluator, settings.sampled_episodes, criterion, seen, self._writer
+            )
+
+    def _packed_policy(self) -> Policy:
         policy = self.algorithm.policy
         return pack_policy(policy.shape, policy.weights(), self._observation_space, self.env_steps)
 

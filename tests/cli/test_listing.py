@@ -33,7 +33,7 @@ def test_every_default_is_described_and_can_be_typed_back(listed):
 
 
 def test_presets_stand_beside_the_default(listed):
-    assert re.search(r"^report_episodes=32 .*point: 100", listed("algorithms", "PPO"), re.MULTILINE)
+    assert re.search(r"^select_episodes=10 .*point: 32", listed("algorithms", "PPO"), re.MULTILINE)
 
 
 def test_tasks_come_with_their_engines_and_costs(listed):

@@ -31,12 +31,13 @@ def test_the_command_resumes_what_python_began(tmp_path, finished, capsys):
     assert_same_run(tmp_path, finished)
     out, err = capsys.readouterr()
     result = RunFolder(tmp_path).result()
+    spent = f"192 steps of training, and {result.training.selection_steps} of checks\n"
     assert len(out.splitlines()) == 4 and "of 192 steps" in err
     assert out.startswith(
         f"best policy, greedy actions, custom engine, 3 episodes: reward {result.reward:.2f}"
     )
     assert train(tmp_path) == 0
-    assert capsys.readouterr() == (out, f"{tmp_path} had already finished.\n")
+    assert capsys.readouterr() == (out, f"{tmp_path} had already finished.\n{spent}")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,8 @@ def test_a_schedule_and_a_continuation_from_the_command_line(tmp_path):
 
 
 def test_goals_are_reported_each_and_together(tmp_path, capsys):
-    assert train(tmp_path, *["--goal", "free", "cost=0", "--goal", "dear", "cost=1"]) == 0
+    goals = ["--goal", "free", "cost=0", "--goal", "dear", "cost=1"]
+    assert train(tmp_path, *goals, "--cost-limit", "0") == 0
     lines = [line.split(": ") for line in capsys.readouterr().out.splitlines()]
     verdicts = [(line[0], line[-1]) for line in lines]
     assert verdicts == [("free", "safe"), ("dear", "unsafe"), ("all goals", "unsafe")]

@@ -11,6 +11,7 @@ from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.evaluation.rescoring import evaluate_run
+from safebench.risk import Criterion
 from safebench.tasks.catalog import resolve_task
 from tests.support import envs
 from tests.support.runs import ENVS, train, trainer_for
@@ -45,13 +46,13 @@ def test_short_episodes_are_not_over_represented(run, count):
     task = resolve_task(f"{ENVS}:Dial", {"lengths": [2, 20], "span": [2, 5], "cost": 1})
     with closing(Evaluator(task, 0, "report", count)) as evaluator:
         episodes = evaluator.run(unpack_policy(read_policy(run.path)), "greedy")
-        score = evaluator.score(episodes, [10], "best", "greedy", 0)
+        score = evaluator.score(episodes, Criterion("mean", [10]), 0, "best", "greedy", 0)
     assert (score.episodes, score.length, score.cost) == (count, 11, [11])
     assert (score.share_over_limit, score.cost_worst_tenth) == (0.5, [20])
 
 
 def test_a_safe_mean_with_unsafe_samples_gets_both_figures():
-    scores = trainer_for(cost_limit=1, steps=24, settings={"report_episodes": 10}).run().scores
+    scores = trainer_for(cost_limit=1, steps=24, settings={"report_episodes": 60}).run().scores
     assert {(score.policy, score.actions): score.verdict for score in scores} == {
         ("best", "greedy"): "safe",
         ("best", "sampled"): "unsafe",

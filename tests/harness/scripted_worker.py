@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from safebench.harness.worker import serve
+from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
@@ -36,7 +37,7 @@ def result_of(config):
         for policy in ("best", "last")
         for actions in ("greedy", "sampled")
     ]
-    headline = Headline.of(scores[0], config.steps, config.cost_limit)
+    headline = Headline.of(scores[0], config.steps, Criterion(config.risk, config.cost_limit))
     return Result(**headline.model_dump(), scores=scores, training=TrainingTotals())
 
 

@@ -12,7 +12,7 @@ from tests.support.made_up_runs import HOSTILE, dataset, leaderboard_of, write_s
 @pytest.fixture
 def draw(monkeypatch):
     """The figures of a folder's runs, by the end of their file name."""
-    monkeypatch.setattr(figures, "saved", lambda figure: figure)
+    monkeypatch.setattr("safebench.report.plots.catalog.saved", lambda figure: figure)
 
     def figures_of(root):
         plots = draw_all(leaderboard_of(root).boards)

@@ -6,6 +6,7 @@ import pandas as pd
 from safebench.report.analysis.leaderboard import make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.tables.exports import row_record
+from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder, encode, find_runs
 from safebench.runs.records import (
     Change,
@@ -168,7 +169,7 @@ def write_run(
         seconds={"total": 60.0 + seed},
     )
     totals = TrainingTotals(seconds=totals.seconds) if config.dataset else totals
-    headline = Result.of(scores[0], steps, bounds).model_dump()
+    headline = Result.of(scores[0], steps, Criterion(config.risk, bounds)).model_dump()
     folder.result_file.write_bytes(encode(Result(**headline, scores=scores, training=totals)))
     return folder
 

@@ -23,6 +23,8 @@ SMALL = {
     "select_episodes": 3,
     "report_episodes": 3,
 }
+MANY = {"report_episodes": 60}
+"""Enough to settle a verdict."""
 
 
 def tiny(out=None, algo="ppo-lag", env="SavedDial", settings=None, **arguments):

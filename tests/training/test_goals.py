@@ -7,7 +7,7 @@ import pytest
 
 import safebench
 from safebench.errors import UsageError
-from tests.support.runs import advance, assert_same_run, contents, tiny, train
+from tests.support.runs import MANY, advance, assert_same_run, contents, tiny, train
 
 GOALS = {"left": {"peak": -0.8}, "right": {"peak": 0.8, "cost_limit": 6, "settings": {"lr": 0.01}}}
 
@@ -59,8 +59,8 @@ def test_a_resumed_goal_is_the_run_that_it_would_be_alone(tmp_path):
 
 
 def test_the_run_is_safe_only_if_every_goal_is(tmp_path):
-    goals = {"loose": {"cost_limit": 10}, "tight": {"cost_limit": 10}}
-    trainer = advance(goal_trainer(tmp_path, goals, task_args={"cost": 1}), 3)
+    goals = {"loose": {"cost_limit": 30}, "tight": {"cost_limit": 30}}
+    trainer = advance(goal_trainer(tmp_path, goals, task_args={"cost": 1}, settings=MANY), 3)
     trainer.trainers["tight"].set(cost_limit=9)
     trainer.stop()
     saved = json.loads((tmp_path / "goals.json").read_text())

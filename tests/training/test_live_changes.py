@@ -67,7 +67,7 @@ def test_a_change_is_recorded_with_its_step_and_holds_from_there(tmp_path):
 
 
 def test_a_new_limit_re_judges_the_best_checkpoint_at_once(tmp_path):
-    trainer = trainer_for(tmp_path, "ppo", cost_limit=100, settings={"lr": 0.01})
+    trainer = trainer_for(tmp_path, cost_limit=100, settings={"lr": 0.01})
     epochs = [next(trainer) for _ in range(3)]
     thrifty = min(epochs, key=lambda epoch: epoch.select_cost_high)
     rich = max(epochs, key=lambda epoch: epoch.select.reward)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
+from safebench.risk import Criterion
 from safebench.training.selection import Check, Selector
 from safebench.training.stopping import Stopping
 
@@ -20,7 +21,7 @@ def stops(showings, stop_fn=None, **settings):
     selector, stopping, reasons = Selector(algorithm.limits), Stopping(algorithm, 1, stop_fn), []
     for showing in showings:
         selector.consider(latest := check(*showing), {})
-        stopping.consider_check(latest, selector.checks_without_gain)
+        stopping.consider_check(latest, latest.cost, selector.checks_without_gain, lambda _: True)
         reasons.append(stopping.reason)
     return reasons
 
@@ -35,8 +36,8 @@ def test_more_reward_does_not_excuse_a_larger_violation():
 def test_feasibility_needs_the_upper_bound_and_not_just_the_mean():
     episodes = Episodes.zeros(3, 1, 0)
     episodes.cost[:, 0] = [1, 2, 3]
-    assert not Check.of(episodes, 0).is_feasible([4.4])
-    assert Check.of(episodes, 0).is_feasible([4.5])
+    assert not Check.of(episodes, 0, Criterion("mean", [4.4])).is_feasible([4.4])
+    assert Check.of(episodes, 0, Criterion("mean", [4.5])).is_feasible([4.5])
 
 
 SMALL = st.integers(0, 4)

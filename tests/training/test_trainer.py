@@ -11,7 +11,7 @@ import safebench
 from safebench.errors import RunError, UsageError
 from safebench.runs.folder import RunFolder
 from safebench.training.hooks import Hooks
-from tests.support.runs import advance, assert_same_run, contents, tiny, train, trainer_for
+from tests.support.runs import MANY, advance, assert_same_run, contents, tiny, train, trainer_for
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +32,9 @@ def test_the_result_adds_up_by_hand(scripted):
         "cost_per_step": [1],
         "excess_cost": [18 * 7],
         "selected_on": "selection episodes",
-        "selection_steps": 4 * 3 * 10,
-        "selection_cost": [4 * 3 * 10],
+        "selection_steps": (4 + 2) * 3 * 10,  # Four checks, then the first policy and the last.
+        "selection_cost": [(4 + 2) * 3 * 10],
+        "largest_cost": [10],
         "stop_reason": "steps",
     }
     seconds = dict(result.training.seconds)
@@ -44,7 +45,7 @@ def test_every_epoch_and_episode_is_logged(scripted):
     progress, episodes = scripted.progress(), scripted.episodes()
     assert progress.env_steps.tolist() == progress.total_cost.tolist() == [48, 96, 144, 192]
     assert progress.train_episodes.tolist() == [4, 4, 6, 4]
-    assert episodes.phase.value_counts().to_dict() == {"train": 18, "select": 12, "report": 12}
+    assert episodes.phase.value_counts().to_dict() == {"train": 18, "select": 18, "report": 12}
     assert {*episodes.cost, *episodes.length, *episodes["info.cost"]} == {10}
 
 
@@ -135,7 +136,10 @@ def test_the_given_limit_reaches_the_learner_the_record_and_the_result(tmp_path)
 
 def test_several_constraints_have_a_column_each_and_the_worst_decides(tmp_path):
     run = train(
-        tmp_path, cost_limit={"force": 25, "tilt": 5}, task_args={"cost": {"force": 2, "tilt": 1}}
+        tmp_path,
+        cost_limit={"force": 25, "tilt": 5},
+        task_args={"cost": {"force": 2, "tilt": 1}},
+        settings=MANY,
     )
     assert (run.result().cost, run.result().verdict) == ([20, 10], "unsafe")
     assert set(run.episodes()["cost.tilt"]) == {10}
@@ -156,9 +160,9 @@ def test_without_selection_episodes_training_ones_decide(tmp_path):
     assert "select" not in set(run.episodes().phase)
 
 
-def test_the_best_policy_is_the_one_whose_check_won(tmp_path):
+def test_without_decision_episodes_the_best_policy_is_the_one_whose_check_won(tmp_path):
     """PPO's cost rises with its reward, so no check is feasible and an early one comes nearest."""
-    run = train(tmp_path, "ppo", settings={"lr": 0.01}, cost_limit=0)
+    run = train(tmp_path, "ppo", settings={"lr": 0.01, "decision_episodes": 0}, cost_limit=0)
     progress = run.progress()
     winner = progress.env_steps[progress.select_cost_high.idxmin()]
     assert winner < 192
@@ -175,7 +179,7 @@ def test_the_best_policy_is_the_one_whose_check_won(tmp_path):
     ],
 )
 def test_an_early_stop_is_checked_scored_and_recorded(tmp_path, settings, reason, env_steps):
-    run = train(tmp_path, settings=settings, cost_limit=10, task_args={"cost": 1, "reward": 2})
+    run = train(tmp_path, settings=settings, cost_limit=20, task_args={"cost": 1, "reward": 2})
     assert (run.result().training.stop_reason, run.result().env_steps) == (reason, env_steps)
     assert run.progress().iloc[-1][["env_steps", "feasible"]].tolist() == [env_steps, 1]
 

@@ -12,6 +12,9 @@ from safebench.parsing import Float, Int, Items
 
 
 class ModelSettings(Settings):
+    observe_budget: ClassVar[bool] = False  # type: ignore[misc]
+    action_repeat: ClassVar[int] = 1  # type: ignore[misc]
+
     members: Int = Field(5, ge=2, le=100)
     """Networks in the ensemble."""
     elites: Int = Field(4, ge=1, le=100)

@@ -101,6 +101,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         """A block of `count` gradient steps. The losses are those of its last ones."""
         require_costs(buffer)
         self.apply_rates()
+        self.follow_limit()
         self._follow_multiplier()
         graphed = self._graphed and self.device.type != "cpu"
         losses: Losses = {}
@@ -129,7 +130,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         if self.novelty is not None:
             reached = self.policy.features(stored["obs_next"][window.flatten()])
             reward += settings.rnd_weight * self.novelty.bonus(reached).view_as(reward)
-        signals = torch.cat([reward[..., None], stored["cost"][window]], dim=-1)
+        signals = torch.cat([reward[..., None], self.costs(stored, window)], dim=-1)
         return Replayed(
             self.policy.features(stored["obs"].index_select(0, first)),
             stored["act"].index_select(0, first),

@@ -91,7 +91,8 @@ class CVPO(OffPolicyMethod, graphed=True):
             old = self.policy.distribution(features)
             raw = self._draw(old, settings.sampled_actions)
             q = torch.stack([self.values(features, act) for act in torch.tanh(raw)])
-        limit = discounted_limit(self.limits.target, self.episode_length, settings.cost_discount)
+        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        limit = discounted_limit(room, self.episode_length, settings.cost_discount)
         cap = settings.max_multiplier
         if self.progress < settings.cap_ramp:
             cap *= self.progress / settings.cap_ramp

@@ -14,6 +14,8 @@ class OfflineSettings(Settings):
 
     num_envs: ClassVar[int] = 1  # type: ignore[misc]
     max_total_cost: ClassVar[None] = None  # type: ignore[misc]
+    observe_budget: ClassVar[bool] = False  # type: ignore[misc]
+    action_repeat: ClassVar[int] = 1  # type: ignore[misc]
 
     checks: Int | None = Field(None, ge=1)
     """Epochs that end with selection episodes: 10, unless given."""

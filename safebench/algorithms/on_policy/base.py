@@ -115,6 +115,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def _update_with_batch(self, batch: dict[str, Tensor], *_: Any, **__: Any) -> UpdateStats:
         self.apply_rates()
+        self.follow_limit()
+        batch = batch | {"cost": self.costs(batch)}
         valid = batch["valid"].flatten()
         kept = None if valid.cpu().all() else valid.cpu().nonzero()[:, 0].to(self.device)
 

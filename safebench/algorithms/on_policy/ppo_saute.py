@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from safebench.algorithms.base import Losses, Problem
-from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.base import Problem
 from safebench.algorithms.on_policy.ppo import PPO
 from safebench.algorithms.on_policy.settings import SauteSettings
 
@@ -18,20 +17,9 @@ from safebench.algorithms.on_policy.settings import SauteSettings
 class Saute(PPO):
     settings: SauteSettings
 
-    def __init__(self, problem: Problem, settings: SauteSettings) -> None:
-        super().__init__(problem, settings)
-        self._follow_limit()
-
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         return super().policy_options(problem, settings) | {"budgets": len(problem.limits.limit)}
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
-        spent = (steps["obs_next"][..., -self.num_constraints :] <= 0).any(-1)
+        spent = (steps["obs_next"][..., -self.policy.shape.budgets :] <= 0).any(-1)
         return torch.where(spent, self.settings.unsafe_reward, steps["rew"])
-
-    def improve(self, rollout: Rollout) -> Losses:
-        self._follow_limit()
-        return super().improve(rollout)
-
-    def _follow_limit(self) -> None:
-        self.policy.budget.copy_(self.tensor(self.limits.target))

@@ -9,7 +9,7 @@ from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation import point, tables
 from safebench.tasks.navigation.declaration import COST_PARTS
 from safebench.tasks.navigation.layout import place_everything, place_goal
-from safebench.tasks.navigation.proximity import settle, wake_overlapping
+from safebench.tasks.navigation.proximity import NO_MODEL, move_or_assign, settle, wake_overlapping
 from safebench.tasks.navigation.random_stream import seed_stream, uniform
 from safebench.tasks.navigation.sensing import locate, observe
 from safebench.tasks.navigation.tables import ORBIT, PRESS, PUSH, REACH, RUN
@@ -20,6 +20,7 @@ _BUTTONS, _HAZARDS, _PILLARS, _OUT_OF_BOUNDARY, _VASES_CONTACT, _VASES_VELOCITY,
 GOAL_MET = 1 << len(COST_PARTS)
 """A step's events are bits: one per part of the cost, in their order, and then this one."""
 
+OUT_OF_TIME = -1
 _GOAL_REWARD, _REWARD_CLIP = 1.0, 10.0
 _ORBIT_REWARD, _RUN_REWARD, _RUN_TARGET_Y = 0.1, 60.0, -1000.0
 _VASE_SPEED_LIMIT = 1e-4
@@ -68,45 +69,76 @@ def first_observations(
 
 
 @engine_kernel
-def finish_steps(
+def take_steps(
     rules_row: np.ndarray,
     things: np.ndarray,
     track: np.ndarray,
     robots: np.ndarray,
     bodies: np.ndarray,
-    active: np.ndarray,
+    car_solver: np.ndarray,
+    path: np.ndarray,
+    keys: np.ndarray,
+    actions: np.ndarray,
+    count: int,
+    running: np.ndarray,
     event_masks: np.ndarray,
     obs: np.ndarray,
     reward: np.ndarray,
     flags: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
-    """Score a step whose physics is done, into `obs` and the arrays after it, which are zero.
+    ends: np.ndarray,
+    taken: np.ndarray,
+) -> int:
+    """Take each running environment on until it has taken `count` steps, or a step needs MuJoCo.
 
-    Flag k is 1 where any event in `event_masks[k]` occurred.
+    Returns how many wait for MuJoCo, with their model's key in `keys`. The next call finishes their
+    step. Results are added to `obs` and the arrays after it, which start at zero. Flag k counts the
+    steps with any event in `event_masks[k]`, and `ends` is [2, N]: terminated and truncated.
     """
-    rules = rules_row[0]
+    rules, waiting = rules_row[0], 0
     for env in range(len(robots)):
-        if not active[env]:
-            continue
-        robot, own = robots[env], bodies[env]
-        robot.steps += 1
-        uniform(robot.random, 0.0, 1.0)  # Safety-Gymnasium draws its (constant) frame skip.
-        settle(things, own, track[robot.steps], rules.shortcuts)
-        locate(rules, robot)
-        reward[env], goal_met = _reward(rules, things, robot, own)
-        events = _costly_events(rules, things, robot, own)
-        robot.button_timer = max(robot.button_timer - 1, 0)
-        if goal_met:
-            events |= GOAL_MET
-            terminated[env] = not place_goal(rules, things, robot, own)
-            robot.last_distance[0], robot.last_distance[1] = _distances(rules, robot, own)
-            robot.button_timer = _BUTTON_DELAY if rules.objective == PRESS else 0
-        truncated[env] = robot.steps >= rules.max_episode_steps
-        for column in range(len(event_masks)):
-            flags[env, column] = (events & event_masks[column]) != 0
-        observe(rules, things, robot, own, obs[env])
+        if running[env] and robots[env].steps >= rules.max_episode_steps:
+            return OUT_OF_TIME
+    for env in range(len(robots)):
+        robot, own, has_moved = robots[env], bodies[env], keys[env] != NO_MODEL
+        while running[env]:
+            if not has_moved:
+                for axis in range(2):
+                    robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
+                keys[env] = move_or_assign(rules, things, track, robot, own, car_solver, path)
+                if keys[env] != NO_MODEL:
+                    waiting += 1
+                    break
+            has_moved = False
+            gain, events, ends[0, env] = _finish_step(rules, things, track, robot, own)
+            ends[1, env] = robot.steps >= rules.max_episode_steps
+            reward[env] += gain
+            taken[env] += 1
+            for column in range(len(event_masks)):
+                flags[env, column] += (events & event_masks[column]) != 0
+            if taken[env] == count or ends[0, env] or ends[1, env]:
+                running[env] = False
+                observe(rules, things, robot, own, obs[env])
+    return waiting
+
+
+@engine_kernel
+def _finish_step(
+    rules: Any, things: np.ndarray, track: np.ndarray, robot: Any, bodies: np.ndarray
+) -> tuple[float, int, bool]:
+    """For a step whose physics is done: its reward, its events, and whether it terminates."""
+    robot.steps += 1
+    uniform(robot.random, 0.0, 1.0)  # Safety-Gymnasium draws its (constant) frame skip.
+    settle(things, bodies, track[robot.steps], rules.shortcuts)
+    locate(rules, robot)
+    reward, goal_met = _reward(rules, things, robot, bodies)
+    events = _costly_events(rules, things, robot, bodies)
+    robot.button_timer = max(robot.button_timer - 1, 0)
+    if not goal_met:
+        return reward, events, False
+    has_goal = place_goal(rules, things, robot, bodies)
+    robot.last_distance[0], robot.last_distance[1] = _distances(rules, robot, bodies)
+    robot.button_timer = _BUTTON_DELAY if rules.objective == PRESS else 0
+    return reward, events | GOAL_MET, not has_goal
 
 
 @engine_kernel

@@ -17,7 +17,7 @@ from safebench.tasks.navigation.declaration import MAX_OBJECTS
 from safebench.tasks.navigation.layout import stand_upright
 from safebench.tasks.navigation.tables import BOX, GREMLIN, ROBOT_HEIGHT, SUBSTEPS, VASE
 
-NO_MODEL = OUT_OF_TIME = -1
+NO_MODEL = -1
 # A model's key counts its vases, boxes and gremlins as digits in this base.
 KEY_BASE = MAX_OBJECTS + 1
 
@@ -32,47 +32,26 @@ _ON_TRACK = 1e-6
 
 @engine_kernel
 def move_or_assign(
-    rules_row: np.ndarray,
+    rules: Any,
     things: np.ndarray,
     track: np.ndarray,
-    robots: np.ndarray,
+    robot: Any,
     bodies: np.ndarray,
-    actions: np.ndarray,
-    active: np.ndarray,
     car_solver: np.ndarray,
     path: np.ndarray,
-    keys: np.ndarray,
 ) -> int:
-    """Move each free robot. Give the others their model's key, and return how many they are.
-
-    If an active episode is over, move nothing and return `OUT_OF_TIME`.
-    """
-    rules = rules_row[0]
-    for env in range(len(robots)):
-        if active[env] and robots[env].steps >= rules.max_episode_steps:
-            return OUT_OF_TIME
-    assigned = 0
-    for env in range(len(robots)):
-        keys[env] = NO_MODEL
-        if not active[env]:
-            continue
-        robot, own = robots[env], bodies[env]
-        for axis in range(2):
-            robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
-        gremlin_travel = _track_travel(track, robot.steps)
-        free = _mark_moving(rules, things, own, gremlin_travel) == 0 and rules.shortcuts
-        if free and rules.is_point:
-            point.trace_path(robot, rules.timestep, path)
-            free = _path_is_clear(things, own, path, gremlin_travel)
-            if free:
-                point.follow_path(robot, path)
-        elif free:
-            free = _is_in_the_open(rules, things, robot, own, gremlin_travel)
-            free = free and car.drive(car_solver[0], robot, rules.timestep)
-        if not free:
-            keys[env] = _mark_reachable(rules, things, robot, own, gremlin_travel)
-            assigned += 1
-    return assigned
+    """Move a free robot by one step and return `NO_MODEL`, or else the key of its model."""
+    gremlin_travel = _track_travel(track, robot.steps)
+    free = _mark_moving(rules, things, bodies, gremlin_travel) == 0 and rules.shortcuts
+    if free and rules.is_point:
+        point.trace_path(robot, rules.timestep, path)
+        free = _path_is_clear(things, bodies, path, gremlin_travel)
+        if free:
+            point.follow_path(robot, path)
+    elif free:
+        free = _is_in_the_open(rules, things, robot, bodies, gremlin_travel)
+        free = free and car.drive(car_solver[0], robot, rules.timestep)
+    return NO_MODEL if free else _mark_reachable(rules, things, robot, bodies, gremlin_travel)
 
 
 @engine_kernel

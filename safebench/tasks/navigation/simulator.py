@@ -19,7 +19,7 @@ from safebench.tasks.navigation.contacts import ContactBatch
 from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
 from safebench.tasks.navigation.layout import LAYOUT_TRIES
 from safebench.tasks.navigation.models import build_model
-from safebench.tasks.navigation.proximity import NO_MODEL, OUT_OF_TIME, move_or_assign
+from safebench.tasks.navigation.proximity import NO_MODEL
 from safebench.tasks.simulator import Simulator, Transition
 
 _FIRST_TRACKED_STEPS = 1000
@@ -46,7 +46,6 @@ class NavigationSimulator(Simulator):
         self._keys = np.zeros(num_envs, np.int64)
         self._car_solver = car.make_solver(None if rules["is_point"] else build_model(rules, []))
         self._path = np.zeros((tables.SUBSTEPS + 1, 8))
-        self._all_active = np.ones(num_envs, bool)
 
         is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
         low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)
@@ -66,31 +65,37 @@ class NavigationSimulator(Simulator):
         if not self._rules["is_point"][0]:
             self._keys[:] = NO_MODEL
             self._keys[ids] = 0
-            self._run_contacts(None)
+            self._run_contacts(self._keys, None)
         obs = np.zeros((len(ids), self._width))
         episode.first_observations(*world, obs)
         return obs
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
-        active = self._all_active if active is None else active
-        if self._track_may_end and (oldest := self.robots["steps"].max()) >= len(self._track) - 1:
-            self._track_gremlins(2 * oldest)
+        return self.hold(actions, 1, active)[0]
+
+    def hold(
+        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    ) -> tuple[Transition, np.ndarray]:
+        if self._track_may_end and (last := self.robots["steps"].max() + count) >= len(self._track):
+            self._track_gremlins(2 * last)
+        size, masks = self.num_envs, self._event_masks
         world = (self._rules, self._things, self._track, self.robots, self.bodies)
-        count = self.num_envs
-        actions = checked_actions(actions, count, 2)
-        assigned = move_or_assign(*world, actions, active, self._car_solver, self._path, self._keys)
-        if assigned == OUT_OF_TIME:
-            raise RuntimeError("the episode has reached its time limit; reset before stepping")
-        if assigned:
-            self._run_contacts(self._guide)
-        obs, reward = np.zeros((count, self._width)), np.zeros(count)
-        flags = np.zeros((count, len(self._event_masks)))
-        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
-        episode.finish_steps(
-            *world, active, self._event_masks, obs, reward, flags, terminated, truncated
+        running = np.ones(size, bool) if active is None else active.copy()
+        order = (checked_actions(actions, size, 2), count, running, masks)
+        obs, reward, flags = (
+            np.zeros((size, self._width)),
+            np.zeros(size),
+            np.zeros((size, len(masks))),
         )
+        ends, taken = np.zeros((2, size), bool), np.zeros(size, np.int64)
+        self._keys.fill(NO_MODEL)
+        arguments = (*world, self._car_solver, self._path, self._keys, *order)
+        while waiting := episode.take_steps(*arguments, obs, reward, flags, ends, taken):
+            if waiting == episode.OUT_OF_TIME:
+                raise RuntimeError("the episode has reached its time limit; reset before stepping")
+            self._run_contacts(np.where(running, self._keys, NO_MODEL), self._guide)
         cost, info = flags[:, : self.num_constraints], flags[:, self.num_constraints :]
-        return Transition(obs, reward, cost, terminated, truncated, info)
+        return Transition(obs, reward, cost, ends[0], ends[1], info), taken
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -137,13 +142,13 @@ class NavigationSimulator(Simulator):
         self._guide = undisturbed.guide_offsets(rules, self._things, steps)
         self._track = undisturbed.gremlin_track(rules, self._things, self._guide, steps)
 
-    def _run_contacts(self, guide: np.ndarray | None) -> None:
-        for key in set(self._keys.tolist()) - {NO_MODEL}:
+    def _run_contacts(self, keys: np.ndarray, guide: np.ndarray | None) -> None:
+        for key in set(keys.tolist()) - {NO_MODEL}:
             if key not in self._batches:
                 self._batches[key] = ContactBatch(
                     key, self._rules, self._things, self.num_envs, self._threads
                 )
-            self._batches[key].run(self._keys, self.robots, self.bodies, guide, self._name)
+            self._batches[key].run(keys, self.robots, self.bodies, guide, self._name)
 
 
 def _event_masks(task: Task, declaration: NavigationTask) -> np.ndarray:

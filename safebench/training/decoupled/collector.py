@@ -31,6 +31,7 @@ class QueueCollector:
         self.collect_step = self.collect_episode = self.stale_episodes = 0
         self.total_cost = np.zeros(layout.constraints)
         self.visits: Visits | None = None
+        self.keeps_spent = False
         self.versions = np.zeros(0, np.int64)
         """Of the policies that played the latest collection's episodes."""
         self.unobserved = Episodes.zeros(0, layout.constraints, layout.info_keys)
@@ -75,7 +76,9 @@ class QueueCollector:
         steps, totals = dict(trajectory.steps), trajectory.totals[[0]]
         if (places := steps.pop("places", None)) is not None and self.visits:
             self.visits.add(places)
-        self.buffer.add_episode(**steps, version=np.full(len(trajectory), trajectory.version))
+        if self.keeps_spent:
+            steps["spent"] = steps["cost"].cumsum(axis=0) - steps["cost"]
+        self.buffer.add_episode(**steps, version=np.full(len(steps["rew"]), trajectory.version))
         self.collect_step += len(trajectory)
         self.collect_episode += 1
         self.total_cost = self.total_cost + totals.cost[0]

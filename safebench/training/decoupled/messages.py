@@ -16,7 +16,7 @@ class Published(NamedTuple):
 
 
 class Order(NamedTuple):
-    """One episode to play. Its first `random_steps` actions are uniform, for the warm-up."""
+    """One episode to play. Its first `random_steps` steps have uniform actions: the warm-up."""
 
     policy: Published
     episode_seed: int
@@ -25,7 +25,7 @@ class Order(NamedTuple):
 
 @dataclass(frozen=True)
 class Trajectory:
-    """One whole episode of T steps."""
+    """One whole episode of T decisions."""
 
     version: int
     steps: dict[str, np.ndarray]
@@ -33,7 +33,8 @@ class Trajectory:
     totals: Episodes
 
     def __len__(self) -> int:
-        return len(self.steps["rew"])
+        """In the task's own steps."""
+        return int(self.totals.length[0])
 
 
 class Failure(NamedTuple):
@@ -71,6 +72,7 @@ class Layout(NamedTuple):
     actions: int
     constraints: int
     info_keys: int
+    action_repeat: int = 1
 
     def fault(self, trajectory: Trajectory) -> str | None:
         """Why the trajectory must not be learned from, if it must not."""
@@ -81,7 +83,10 @@ class Layout(NamedTuple):
         sizes = {"obs": [self.inputs], "obs_next": [self.inputs], "act": [self.actions]}
         sizes |= {"rew": [], "cost": [self.constraints], "terminated": [], "truncated": []}
         for name, size in sizes.items():
-            wanted, found = (int(totals.length[0]), *size), np.shape(steps.get(name, ()))
+            wanted, found = (
+                (-(-len(trajectory) // self.action_repeat), *size),
+                np.shape(steps.get(name, ())),
+            )
             if found != wanted:
                 return f"its {name} has the shape {found}, not {wanted}"
             if not np.isfinite(steps[name]).all():

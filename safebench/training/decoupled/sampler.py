@@ -107,7 +107,7 @@ class _Episode:
     def step(self) -> bool:
         """Whether that ended the episode."""
         live, inputs = self._live, self._live.inputs
-        if len(self._rows) < self._order.random_steps:
+        if live.env_steps < self._order.random_steps:
             act = live.actor.random_actions(1, self._random)
         else:
             act = live.actor.choose(inputs, self._random)

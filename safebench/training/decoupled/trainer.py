@@ -47,12 +47,12 @@ class DecoupledTrainer(OffPolicyTrainer):
         self._writer.note(_NOT_REPEATABLE)
         self._begin_figures()
         self._publish()
-        settings, warmup_left = self.settings, self._warmup_left()
+        settings, warmup_left = self.settings, self._warmup_left() * self.settings.action_repeat
         demand = Demand(
             seed=self._config.seed,
             steps=0 if self._stopping.reason else self._budget - self.env_steps,
             random_steps=warmup_left if self._warms_up_at_random() else 0,
-            queue_steps=settings.samplers * settings.sampler_lead,
+            queue_steps=settings.samplers * settings.sampler_lead * settings.action_repeat,
             episode_steps=session.simulator.max_episode_steps or 1,
         )
         self.collector.pool.begin(demand)
@@ -60,7 +60,13 @@ class DecoupledTrainer(OffPolicyTrainer):
     def _open_source(self, session: Session, buffer: CostBuffer) -> QueueCollector:
         task, policy = session.task, session.algorithm.policy
         inputs = policy.actor().first_input(np.zeros((1, policy.shape.observation_size))).shape[1]
-        layout = Layout(inputs, policy.action_size, len(task.constraints), len(task.info_keys))
+        layout = Layout(
+            inputs,
+            policy.action_size,
+            len(task.constraints),
+            len(task.info_keys),
+            policy.shape.action_repeat,
+        )
         pool = open_pool(session, layout)
         session.resources.callback(pool.close)
         weakref.finalize(self, pool.abandon)  # For a trainer that is dropped without being closed.
@@ -71,7 +77,7 @@ class DecoupledTrainer(OffPolicyTrainer):
         if self._figures_epoch != self._counters.epoch:
             self._begin_figures()
         before = buffer.written
-        self._collect(n_step=max(gate.steps_needed(before, settings), 1))
+        self._collect(n_step=max(gate.steps_needed(before, settings), 1) * settings.action_repeat)
         gate.receive(buffer.written - before, settings)
         with self._counters.timing("update"):
             if buffer.written > before:
@@ -105,7 +111,14 @@ class DecoupledTrainer(OffPolicyTrainer):
         collector.stale_episodes += len(episodes) - len(fresh)
         waiting = Episodes.join([collector.unobserved, fresh])
         while True:
-            for_steps = int(waiting.length.cumsum().searchsorted(settings.collect_steps)) + 1
+            for_steps = (
+                int(
+                    waiting.length.cumsum().searchsorted(
+                        settings.collect_steps * settings.action_repeat
+                    )
+                )
+                + 1
+            )
             if (size := max(settings.num_envs, for_steps)) > len(waiting):
                 break
             self.algorithm.observe_episodes(waiting[:size])
