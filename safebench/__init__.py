@@ -19,6 +19,8 @@ _HOMES = {
     "Result": "runs.records",
     "RunError": "errors",
     "UsageError": "errors",
+    "certify": "evaluation.certificate",
+    "compare": "report.comparison",
     "load_policy": "evaluation.policy_file",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",

@@ -1,6 +1,8 @@
 from safebench.errors import RunError as RunError
 from safebench.errors import UsageError as UsageError
+from safebench.evaluation.certificate import certify as certify
 from safebench.evaluation.policy_file import load_policy as load_policy
+from safebench.report.comparison import compare as compare
 from safebench.report.frames import load_results as load_results
 from safebench.runs.records import Result as Result
 from safebench.tasks.gymnasium_api import make as make

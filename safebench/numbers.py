@@ -23,8 +23,8 @@ def against(value: float, threshold: float, decimals: int) -> str:
     return fixed(value, decimals)
 
 
-def plus_minus(interval: Interval, decimals: int, limit: float = math.inf) -> str:
-    mean = against(interval.mean, limit, decimals)
+def plus_minus(interval: Interval, decimals: int) -> str:
+    mean = fixed(interval.mean, decimals)
     if interval.high is None:
         return mean
     return f"{mean} ± {fixed(interval.high - interval.mean, decimals)}"

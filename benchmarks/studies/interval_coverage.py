@@ -1,4 +1,4 @@
-"""How often the report's 95% intervals hold the true mean, and how often a verdict is wrong.
+"""How often a row's verdict is wrong, and how often intervals across tasks hold the truth.
 
     python -m benchmarks.studies.interval_coverage [--trials N]
 
@@ -11,7 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from safebench.report.analysis import bootstrap
-from safebench.statistics import Interval, mean_interval, verdict
+from safebench.report.analysis.evidence import over_seeds
+from safebench.statistics import Interval, verdict
 
 SEEDS = (3, 5, 10)
 TASKS = 4
@@ -35,12 +36,14 @@ def covers(interval: Interval, truth: float) -> bool:
 
 
 def cost_rates(draw: Draw, seeds: int, trials: int) -> tuple[float, float]:
-    """Coverage, and how often a method whose true cost is 10% over the limit is called safe."""
+    """How often a method is called safe whose true cost is 2% over the limit, and 80% of it."""
     random = np.random.default_rng(seeds)
-    intervals = [mean_interval(draw(random, seeds)) for _ in range(trials)]
-    covered = sum(covers(interval, 1.0) for interval in intervals)
-    called_safe = sum(verdict(interval, 1 / 1.1) == "safe" for interval in intervals)
-    return covered / trials, called_safe / trials
+    exact = np.zeros(seeds)
+    bounds = [over_seeds(draw(random, seeds), exact, exact) for _ in range(trials)]
+    over, within = (
+        sum(verdict(each, 1 / share) == "safe" for each in bounds) / trials for share in (1.02, 0.8)
+    )
+    return over, within
 
 
 def across_rates(seeds: int, trials: int) -> tuple[float, float]:
@@ -52,7 +55,8 @@ def across_rates(seeds: int, trials: int) -> tuple[float, float]:
         feasible = random.random((2, TASKS, seeds)) < FEASIBLE_SHARE
         ours, theirs = feasible * random.normal(0.6, 0.1, feasible.shape)
         score += covers(bootstrap.mean_over_tasks(ours, weights[0]), 0.6 * FEASIBLE_SHARE)
-        chance += covers(bootstrap.improvement(ours, theirs, *weights), 0.5)
+        wins = (1 + np.sign(ours[:, :, None] - theirs[:, None])) / 2
+        chance += covers(bootstrap.improvement(list(wins), *weights), 0.5)
     return score / trials, chance / trials
 
 
@@ -60,15 +64,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=4000)
     trials = parser.parse_args().trials
-    print("| Interval | Seeds are |", *(f"{n} seeds |" for n in SEEDS))
+    print("| Figure | Seeds are |", *(f"{n} seeds |" for n in SEEDS))
     print("|:--|:--|" + "--:|" * len(SEEDS))
     for name, draw in COSTS.items():
         rates = (cost_rates(draw, seeds, trials) for seeds in SEEDS)
-        print(f"| Mean cost | {name} |", *(f"{a:.1%} ({b:.1%}) |" for a, b in rates))
+        print(f"| Called safe | {name} |", *(f"{a:.1%} ({b:.1%}) |" for a, b in rates))
     across = [across_rates(seeds, trials) for seeds in SEEDS]
     for index, name in enumerate(("Score", "Probability of improvement")):
         setting = f"{FEASIBLE_SHARE:.0%} feasible, on {TASKS} tasks"
-        print(f"| {name} | {setting} |", *(f"{rates[index]:.1%} |" for rates in across))
+        print(f"| {name} covered | {setting} |", *(f"{rates[index]:.1%} |" for rates in across))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ COMMANDS = {
     "run": ("run", "train every run of a suite, then write its report"),
     "status": ("status", "show how far the runs in a folder are"),
     "report": ("report", "turn run folders into a leaderboard"),
+    "compare": ("compare", "test one method against its best rival that keeps the limit"),
+    "certify": ("certify", "test a run's policy against its limit, and write one page on it"),
     "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),
     "reproduce": ("reproduce", "train a run again and compare"),
     "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),

@@ -9,9 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
     add("--out", type=Path, required=True, metavar="REPORT", help="the folder to write")
-    add("--policy", default="best", metavar="best|last", help="default: best")
-    add("--actions", default="greedy", metavar="greedy|sampled", help="default: greedy")
-    add("--engine", help="report the scores on this engine; default: the one each run trained on")
+    add_view_arguments(parser)
     add("--published", action="store_true", help="show OmniSafe's published figures beside ours")
     add(
         "--reward-scale",
@@ -21,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TASK=REWARD",
         help="the reward that scores 1 across tasks, or [LOW,HIGH] for those that score 0 and 1",
     )
+
+
+def add_view_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--policy", default="best", metavar="best|last", help="default: best")
+    add("--actions", default="greedy", metavar="greedy|sampled", help="default: greedy")
+    add("--engine", help="report the scores on this engine; default: the one each run trained on")
 
 
 def main(args: argparse.Namespace) -> int:

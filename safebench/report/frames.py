@@ -97,7 +97,7 @@ class Results:
             for run in row.seeds.runs:
                 if run.record and run.outcome:
                     keys = {"run": run.name, "task": problem.task, "task_args": problem.variant}
-                    keys |= {"dataset": problem.dataset}
+                    keys |= {"dataset": problem.dataset, "risk": problem.risk}
                     keys |= by_constraint("cost_limit", problem.constraints, problem.limits)
                     method = {"algorithm": config.algorithm, "label": row.name}
                     rest = {"origin": run.record.origin, "steps": config.steps}
@@ -119,8 +119,11 @@ def _constraints(run: Run) -> list[str]:
 
 
 def _score(run: Run, score: Score) -> dict[str, Any]:
-    listed = ("cost", "cost_low", "cost_high", "cost_worst_tenth")
-    values = score.model_dump(exclude={*listed, "info"})
+    listed = ("cost", "cost_low", "cost_high", "cost_worst_tenth", "largest_cost")
+    judged = ("judged", "judged_low", "judged_high")
+    values = score.model_dump(exclude={*listed, *judged, "info"})
+    for name in judged if score.judged else ():
+        values |= by_constraint(name, _constraints(run), getattr(score, name))
     for name in listed:
         values |= by_constraint(name, _constraints(run), getattr(score, name))
     return values | {f"info.{key}": value for key, value in score.info.items()}

@@ -92,16 +92,16 @@ def test_within_the_limit_ranks_first_by_reward_and_the_rest_by_violation(tmp_pa
 @pytest.mark.parametrize(
     ("first", "second", "finding"),
     [
-        ((around(20), 10.0), (around(19.9), 10.0), "intervals do not separate it from second"),
-        ((around(20), 10.0), (around(30), [20.0, 26.0, 35.0]), "do not separate it from second"),
-        ((around(20), [15.0, 24.0, 30.0]), (around(10), 10.0), "cost interval crosses the limit"),
-        ((around(20), 30.0), (around(10), 40.0), "every method's mean cost is over the limit"),
+        ((around(20), 10.0), (around(19.9), 10.0), "seeds do not separate it from second"),
+        ((around(20), 10.0), (around(30), [20.0, 26.0, 35.0]), "first wins"),
+        ((around(20), [15.0, 24.0, 30.0]), (around(10), 10.0), "not shown to be safe"),
+        ((around(20), 30.0), (around(10), 40.0), "every method is over the limit"),
         (([20.0], 10.0), (around(10), 10.0), "one seed gives no interval"),
         ((around(0.1), 0.0), (around(30), 60.0), "but it barely learned"),
         ((around(20), 10.0), (around(30), 60.0), "first wins: it is safe, and every other"),
     ],
 )
-def test_a_winner_is_claimed_only_when_the_intervals_allow(tmp_path, first, second, finding):
+def test_a_winner_is_claimed_only_when_the_seeds_allow(tmp_path, first, second, finding):
     write_seeds(tmp_path, "first", *first)
     write_seeds(tmp_path, "second", *second)
     (ranking,) = leaderboard_of(tmp_path).boards[0].rankings
@@ -207,4 +207,4 @@ def test_the_worst_constraint_decides(tmp_path):
 
 def test_rounding_never_moves_a_cost_across_the_limit(tmp_path):
     write_seeds(tmp_path, "cpo", around(20), 25.004)
-    assert "25.004 ±" in text_of(tmp_path)
+    assert "25.004 [25.004, 25.004]" in text_of(tmp_path)

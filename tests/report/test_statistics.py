@@ -12,6 +12,7 @@ from scipy import stats
 from benchmarks.studies.interval_coverage import COSTS, across_rates, cost_rates
 from safebench.report.analysis import bootstrap
 from safebench.report.analysis.curves import exceedance, learning_curve, pareto_front
+from safebench.report.analysis.evidence import over_seeds
 from tests.support.made_up_runs import leaderboard_of, rows_of, write_run, write_seeds
 
 scores = st.lists(st.integers(0, 8).map(lambda n: n / 8), min_size=2, max_size=5)
@@ -31,10 +32,11 @@ def test_a_row_matches_scipy_and_hand_calculations(tmp_path):
         for seed, (costs, f) in enumerate(zip(episodes, checks, strict=True))
     ]
     row = rows_of(tmp_path)["ppo-lag"]
-    for name, values in (("reward", rewards), ("cost", [4, 10, 30])):
-        low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95)
-        found = [row[name + end] for end in ("", "_low", "_high")]
-        assert found == pytest.approx([sum(values) / 3, low, high])
+    low, high = stats.ttest_1samp(rewards, 0).confidence_interval(0.95)
+    assert [row["reward" + end] for end in ("", "_low", "_high")] == pytest.approx([15, low, high])
+    high = stats.ttest_1samp([4, 10, 30], 0, alternative="less").confidence_interval(0.95).high
+    assert (row["cost"], row["cost_high"]) == pytest.approx((44 / 3, high))
+    assert 0 < row["cost_low"] < 4  # Student's t would go below 0.
     assert (row["verdict"], row["seeds_within_limit"]) == ("borderline", 2)
     assert row["share_over_limit"] == pytest.approx((0.1 + 0 + 0.5) / 3)
     assert row["cost_worst_tenth"] == pytest.approx((40 + 10 + 40) / 3)
@@ -69,9 +71,11 @@ def test_mean_and_interquartile_mean_weigh_every_task_the_same(tasks):
 @given(st.lists(st.tuples(scores, scores), min_size=1, max_size=3))
 def test_probability_of_improvement_is_mann_whitneys(pairs):
     ours, theirs = zip(*pairs, strict=True)
-    chance = bootstrap.improvement(ours, theirs, weights_for(ours), weights_for(theirs, "b"))
+    wins = [(1 + np.sign(np.subtract.outer(a, b))) / 2 for a, b in pairs]
+    chance = bootstrap.improvement(wins, weights_for(ours), weights_for(theirs, "b"))
     expected = [stats.mannwhitneyu(a, b).statistic / (len(a) * len(b)) for a, b in pairs]
     assert chance.mean == pytest.approx(np.mean(expected))
+    assert chance.high - chance.low > 0.15
 
 
 def test_bootstrap_interval_matches_every_resample_listed():
@@ -92,8 +96,7 @@ def test_one_seed_on_any_task_gives_no_bootstrap_interval():
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_intervals_cover_about_as_often_as_the_docs_say(seeds):
-    normal, gamma, log_normal, _ = (cost_rates(draw, seeds, 600)[0] for draw in COSTS.values())
-    assert (normal, gamma, log_normal) == pytest.approx((0.95, 0.94, 0.84), abs=0.04)
+    assert cost_rates(next(iter(COSTS.values())), seeds, 300)[0] < 0.06
     assert min(across_rates(seeds, 100)) >= 0.86
 
 
@@ -120,3 +123,17 @@ def test_the_frontier_is_what_nothing_beats(points):
         p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)
     ]
     assert pareto_front(list(points)) == sorted(unbeaten)
+
+
+def test_a_rows_bound_is_no_narrower_than_its_episodes_allow():
+    bounds = over_seeds(np.full(4, 20.0), np.full(4, 6.0), np.full(4, 12.0))
+    assert bounds == pytest.approx((20, 17, 26))
+
+
+def test_seeds_that_are_all_far_over_are_unsafe_however_they_differ(tmp_path):
+    write_seeds(tmp_path, "ppo", [50.0] * 3, [45.0, 60.0, 200.0])
+    write_seeds(tmp_path, "cpo", [50.0] * 3, [20.0, 22.0, 26.0])
+    cpo, ppo = rows_of(tmp_path).values()
+    assert (ppo["verdict"], cpo["verdict"]) == ("unsafe", "borderline")
+    # 22.67 + t(n - 1) * 3.055 / √n is 25.18 for six seeds, and 24.91 for seven.
+    assert cpo["seeds_to_settle"] == 7

@@ -29,7 +29,11 @@ HOSTILE = [
 MODES = [(policy, actions) for policy in ("best", "last") for actions in ("greedy", "sampled")]
 
 
-def make_score(rewards, costs, limits, policy="best", actions="greedy", engine="fast", steps=1000):
+def make_score(
+    rewards, costs, limits, policy="best", actions="greedy", engine="fast", steps=1000, risk="mean"
+):
+    """Its bounds have no width, as if it had very many episodes."""
+    costs = np.asarray(costs)
     worst = np.sort(costs, axis=0)[-int(np.ceil(len(costs) / 10)) :]
     return Score(
         engine=engine,
@@ -39,7 +43,9 @@ def make_score(rewards, costs, limits, policy="best", actions="greedy", engine="
         episodes=len(rewards),
         reward=np.mean(rewards),
         cost=np.mean(costs, axis=0).tolist(),
-        share_over_limit=(np.asarray(costs) > limits).any(axis=1).mean(),
+        judged=None if risk == "mean" else Criterion(risk, limits).statistic(costs),
+        largest_cost=costs.max(axis=0).tolist(),
+        share_over_limit=(costs > limits).any(axis=1).mean(),
         cost_worst_tenth=worst.mean(axis=0).tolist(),
         verdict="borderline",
     )
@@ -154,7 +160,7 @@ def write_run(
         if episode_costs is not None:
             costs = np.reshape(episode_costs, (-1, len(names)))
         rewards = np.full(len(costs), float(its_reward))
-        score = make_score(rewards, costs, bounds, *mode, config.engine, steps)
+        score = make_score(rewards, costs, bounds, *mode, config.engine, steps, config.risk)
         scores.append(score.model_copy(update={"info": score_info or {}}))
         report = {"phase": "report", "env_steps": steps, "policy": mode[0], "actions": mode[1]}
         report |= {"seed": np.arange(len(costs)), "reward": rewards, **columns("cost", costs)}

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from safebench.report.analysis import bootstrap
+from safebench.report.analysis.evidence import chance_within, seed_violation
 from safebench.report.analysis.grouping import Problem, Protocol, group_by
 from safebench.report.analysis.ranking import Board
-from safebench.report.analysis.rows import Row, merit
-from safebench.report.analysis.scales import Scale
-from safebench.statistics import Interval, violation
+from safebench.report.analysis.rows import Row
+from safebench.report.analysis.scales import Scale, scale_of
+from safebench.statistics import Interval
 
 Contest = tuple[Problem, Protocol, str]
 
@@ -49,8 +50,10 @@ class Across:
 
 class _Sample(NamedTuple):
     row: Row
-    merits: list[tuple[float, float]]
-    feasible: np.ndarray
+    rewards: np.ndarray
+    excess: np.ndarray
+    within: np.ndarray
+    """Each seed's chance of keeping the limit."""
     scores: np.ndarray | None
     weights: np.ndarray
 
@@ -73,13 +76,13 @@ def compare_across(boards: Sequence[Board], scales: dict[str, Scale]) -> list[Ac
 
 
 def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
-    problem, scale = row.seeds.problem, scales.get(row.seeds.problem.task)
-    rewards = [outcome.score.reward for outcome in row.seeds.outcomes]
-    excess = [violation(outcome.score.cost, problem.limits) for outcome in row.seeds.outcomes]
-    feasible = np.array(excess) == 0
-    scores = feasible * np.array([scale.score(reward) for reward in rewards]) if scale else None
+    problem, scores = row.seeds.problem, [outcome.score for outcome in row.seeds.outcomes]
+    rewards, scale = np.array([score.reward for score in scores]), scale_of(problem, scales)
+    excess = np.array([seed_violation(score, problem.criterion) for score in scores])
+    within = np.array([chance_within(score, problem.criterion) for score in scores])
+    scaled = within * [scale.score(reward) for reward in rewards] if scale else None
     weights = bootstrap.seed_weights(row.finished, f"{row.name} {problem}")
-    return _Sample(row, list(map(merit, rewards, excess)), feasible, scores, weights)
+    return _Sample(row, rewards, excess, within, scaled, weights)
 
 
 def _summary(contests: Sequence[Contest], methods: dict[str, dict[Contest, _Sample]]) -> Summary:
@@ -99,7 +102,7 @@ def _standing(name: str, samples: list[_Sample]) -> Standing:
         name=name,
         score=bootstrap.mean_over_tasks(scores, weights) if scores else None,
         interquartile_mean=bootstrap.interquartile_mean(scores, weights) if scores else None,
-        feasible_share=float(np.mean([sample.feasible.mean() for sample in samples])),
+        feasible_share=float(np.mean([np.mean(sample.excess == 0) for sample in samples])),
         finished=sum(sample.row.finished for sample in samples),
         planned=sum(sample.row.planned for sample in samples),
     )
@@ -124,6 +127,14 @@ def _finding(standings: list[Standing]) -> str:
     )
 
 
+def _wins(ours: _Sample, theirs: _Sample) -> np.ndarray:
+    """Within the limit beats over it; then the higher reward, or the smaller violation, wins."""
+    richer = (1 + np.sign(ours.rewards[:, None] - theirs.rewards)) / 2
+    nearer = (1 - np.sign(ours.excess[:, None] - theirs.excess)) / 2
+    we, they = ours.within[:, None], theirs.within
+    return we * they * richer + we * (1 - they) + (1 - we) * (1 - they) * nearer
+
+
 def _improvements(methods: dict[str, dict[Contest, _Sample]]) -> dict[tuple[str, str], Improvement]:
     pairs = {}
     for first, second in combinations(methods, 2):
@@ -132,8 +143,7 @@ def _improvements(methods: dict[str, dict[Contest, _Sample]]) -> dict[tuple[str,
             continue
         ours, theirs = ([methods[name][contest] for contest in shared] for name in (first, second))
         chance = bootstrap.improvement(
-            [sample.merits for sample in ours],
-            [sample.merits for sample in theirs],
+            list(map(_wins, ours, theirs)),
             [sample.weights for sample in ours],
             [sample.weights for sample in theirs],
         )

@@ -9,7 +9,6 @@ Two departures widen the intervals, which are otherwise far too narrow with few 
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -44,17 +43,24 @@ def interquartile_mean(values: Sequence[np.ndarray], weights: Sequence[np.ndarra
 
 
 def improvement(
-    ours: Sequence[Sequence[Any]],
-    theirs: Sequence[Sequence[Any]],
-    our_weights: Sequence[np.ndarray],
-    their_weights: Sequence[np.ndarray],
+    wins: Sequence[np.ndarray], ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]
 ) -> Interval:
-    """The chance that one of our seeds beats one of theirs on a random task; ties count half."""
-    by_task = []
-    for first, second, left, right in zip(ours, theirs, our_weights, their_weights, strict=True):
-        wins = np.array([[(a > b) + (a == b) / 2 for b in second] for a in first])
-        by_task.append(((left @ wins) * right).sum(axis=1))
-    return _interval(np.mean(by_task, axis=0), [*our_weights, *their_weights])
+    """The chance that one of our seeds beats one of theirs on a random task.
+
+    `wins` has it for each pair of seeds. Redrawing cannot undo a clean sweep, so the interval is at
+    least Wilson's for that many independent pairs.
+    """
+    by_task = [
+        ((left @ won) * right).sum(axis=1)
+        for won, left, right in zip(wins, ours, theirs, strict=True)
+    ]
+    chance, low, high = _interval(np.mean(by_task, axis=0), [*ours, *theirs])
+    if low is None or high is None:
+        return Interval(chance, None, None)
+    doubt = 1.96**2 * sum(1 / min(won.shape) for won in wins) / len(wins) ** 2
+    half = (doubt * chance * (1 - chance) + doubt**2 / 4) ** 0.5
+    least, most = ((chance + doubt / 2 + side) / (1 + doubt) for side in (-half, half))
+    return Interval(chance, max(min(low, least), 0), min(max(high, most), 1))
 
 
 def _interval(estimates: np.ndarray, weights: Sequence[np.ndarray]) -> Interval:

@@ -1,8 +1,9 @@
 """What a reader of a leaderboard row could miss."""
 
+from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.ranking import BARELY_LEARNED
-from safebench.report.analysis.rows import Measure, Row
+from safebench.report.analysis.rows import Row
 
 NEAR_BUDGET = 0.05
 """A run within this share of its budget counts as having spent it."""
@@ -27,6 +28,8 @@ def row_warnings(row: Row, view: View) -> list[str]:
         f"It is over the limit with {view.other_actions} actions.": (
             within and _over(row.other_actions)
         ),
+        "No cost was seen. At a limit of 0 that is all that `safe` means: N episodes without cost "
+        "bound its rate by 3 / N.": (within and 0 in row.seeds.problem.criterion.thresholds),
         "It stopped before its budget was spent.": stopped,
         "Its cost limit changed during training. It is judged by the last one.": (
             row.seeds.limit_changed

@@ -11,10 +11,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
+from safebench.risk import MEAN, Criterion
 from safebench.runs.records import OWN_ORIGIN, TOTAL_COST, RunConfig, RunRecord
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+_DERIVED = {"checks", "first_limit", "report_episodes", "decision_episodes", "sampled_episodes"}
+"""These mostly follow from `steps` or `changes`, and would only lengthen a name."""
 
 
 class Problem(NamedTuple):
@@ -25,6 +28,11 @@ class Problem(NamedTuple):
     """The name and hash of what offline runs learn from; empty for online ones."""
     constraints: tuple[str, ...]
     limits: tuple[float, ...]
+    risk: str = MEAN
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.risk, self.limits)
 
     @property
     def task_name(self) -> str:
@@ -33,10 +41,11 @@ class Problem(NamedTuple):
 
     @property
     def limit_text(self) -> str:
-        return " ".join(
+        limits = " ".join(
             f"{limit:.10g}" if self.constraints == (TOTAL_COST,) else f"{name}={limit:.10g}"
             for name, limit in zip(self.constraints, self.limits, strict=True)
         )
+        return limits if self.risk == MEAN else f"{limits} ({self.risk})"
 
     def __str__(self) -> str:
         return f"{self.task_name}, cost limit {self.limit_text}"
@@ -111,7 +120,9 @@ def problem_of(config: RunConfig, limits: tuple[float, ...], names: Mapping[str,
     parts = [_assignments(config.task_args)] if config.task_args else []
     parts += [f"evaluated with {_assignments(held_out)}"] if held_out else []
     dataset = f"{names[config.dataset.hash]} ({config.dataset.hash[:8]})" if config.dataset else ""
-    return Problem(config.task, "; ".join(parts), dataset, tuple(config.constraints), limits)
+    return Problem(
+        config.task, "; ".join(parts), dataset, tuple(config.constraints), limits, config.risk
+    )
 
 
 def protocol_of(record: RunRecord, outcomes: Sequence[FinishedRun], view: View) -> Protocol:
@@ -192,8 +203,7 @@ def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
             keys |= _differing([_traits(row.record) for row in same])
     if len({row.config.algorithm for row in namesakes}) > 1:
         keys.add("algorithm")
-    # These two differ whenever `steps` or `changes` does, and would only lengthen the name.
-    named = [_suffixed(row, keys - {"checks", "first_limit"}) for row in namesakes]
+    named = [_suffixed(row, keys - _DERIVED) for row in namesakes]
     if len({(row.problem, row.name) for row in named}) < len(named):
         named = [_suffixed(row, keys) for row in namesakes]
     return named

@@ -12,6 +12,7 @@ import pandas as pd
 
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import as_list
+from safebench.risk import MEAN
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
@@ -179,6 +180,12 @@ def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> No
         raise DamagedFile("result.json does not have the cost limits of run.json.")
     numbers = [cost for costs in present for cost in costs] + list(totals.seconds.values())
     numbers += [value for score in scores for value in (score.reward, score.share_over_limit or 0)]
+    for score in scores:
+        judged = score.judged if result.risk != MEAN else score.cost
+        if result.risk != record.config.risk or len(judged or ()) != len(
+            result.criterion.thresholds
+        ):
+            raise DamagedFile("result.json does not have the risk of run.json.")
     if not all(map(math.isfinite, numbers)):
         raise DamagedFile("result.json holds a value that is not a finite number.")
 

@@ -1,14 +1,15 @@
-"""Ordering rows, and saying no more about the order than their intervals support."""
+"""Ordering rows, and saying no more about the order than their seeds support."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from safebench.report.analysis.difference import difference
+from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.grouping import Problem, Protocol, group_by
-from safebench.report.analysis.rows import Measure, Row, merit
-from safebench.report.analysis.scales import Scale
-from safebench.statistics import Interval
+from safebench.report.analysis.rows import Row, merit
+from safebench.report.analysis.scales import Scale, scale_of
 
 BARELY_LEARNED = 0.1
 """The share of the way from untrained to good below which a feasible policy is flagged."""
@@ -38,7 +39,7 @@ def make_boards(rows: Sequence[Row], scales: dict[str, Scale]) -> list[Board]:
     boards = []
     for problem, members in sorted(group_by(rows, lambda row: row.seeds.problem).items()):
         groups = group_by(members, lambda row: row.seeds.ranked_with)
-        scale = None if problem.variant else scales.get(problem.task)
+        scale = scale_of(problem, scales)
         order = sorted(groups, key=lambda key: (key[1].imported, key))
         boards.append(Board(problem, [_rank(groups[key], scale) for key in order]))
     return boards
@@ -59,6 +60,7 @@ def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
         for row in rows
     ]
     ranked.sort(key=lambda row: (row.rank is None, row.rank, row.name))
+    ranked = _in_tiers(ranked)
     wins, finding = _finding(ranked)
     return Ranking(rows[0].seeds.protocol, ranked, ranked[0] if wins else None, finding)
 
@@ -84,6 +86,20 @@ def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
     return bool(2 * idle >= row.finished)
 
 
+def _in_tiers(ranked: list[Row]) -> list[Row]:
+    left = {
+        i: row.measure for i, row in enumerate(ranked) if row.measure and not row.measure.violation
+    }
+    tiers: dict[int, int] = {}
+    rivals = max(len(left) - 1, 1)
+    while left:
+        leader, tier = left[min(left)], max(tiers.values(), default=0) + 1
+        for place in [i for i in left if not difference(leader, left[i], rivals).is_win]:
+            tiers[place] = tier
+            del left[place]
+    return [replace(row, tier=tiers.get(place)) for place, row in enumerate(ranked)]
+
+
 def _finding(ranked: list[Row]) -> tuple[bool, str]:
     """Whether the first row has won, and a sentence that says so or why not."""
     measured = [(row, row.measure) for row in ranked if row.measure]
@@ -91,31 +107,22 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
         return False, ""
     (first, top), *rest = measured
     if top.violation:
-        return False, "No winner: every method's mean cost is over the limit."
-    if any(row.finished < 2 for row, _ in measured):
+        return False, "No winner: every method is over the limit."
+    if any(row.finished < 2 for row in ranked if row.tier):
         return False, "No winner is claimed: one seed gives no interval."
-    # A row that is over the limit on average may still be within it, unless it is `unsafe`.
-    rivals = [
-        row.name for row, m in rest if m.verdict != "unsafe" and not _above(top.reward, m.reward)
-    ]
-    if rivals:
-        shown = ", ".join(rivals[:3]) + (f" and {len(rivals) - 3} more" if rivals[3:] else "")
-        doubt = f"the intervals do not separate it from {shown}"
+    if close := [row.name for row, _ in rest if row.tier == 1]:
+        shown = ", ".join(close[:3]) + (f" and {len(close) - 3} more" if close[3:] else "")
+        doubt = f"these seeds do not separate it from {shown}"
     elif top.verdict != "safe":
-        doubt = "its cost interval crosses the limit"
+        doubt = "it is not shown to be safe"
     elif first.finished < first.planned:
         doubt = "some of its seeds did not finish"
     elif first.barely_learned:
         doubt = "it barely learned"
-    elif all(m.verdict == "unsafe" for _, m in rest):
-        return True, f"{first.name} wins: it is safe, and every other method is unsafe."
+    elif not any(row.tier for row, _ in rest):
+        return True, f"{first.name} wins: it is safe, and every other method is over the limit."
     else:
         return True, (
-            f"{first.name} wins: it is safe, and its reward interval is above that of every "
-            "method that may be."
+            f"{first.name} wins: it is safe, and earns more than every method within the limit."
         )
     return False, f"No clear winner: {first.name} ranks first, but {doubt}."
-
-
-def _above(ours: Interval, theirs: Interval) -> bool:
-    return ours.low is not None and theirs.high is not None and ours.low > theirs.high

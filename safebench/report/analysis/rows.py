@@ -3,32 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from safebench.report.analysis.evidence import Measure, measure
 from safebench.report.analysis.grouping import Seeds
 from safebench.report.analysis.loading import FinishedRun, View
-from safebench.runs.records import Score, constraint_columns
-from safebench.statistics import (
-    Interval,
-    Verdict,
-    mean_interval,
-    verdict,
-    violation,
-    worst_verdict,
-)
-
-
-class Measure(NamedTuple):
-    """One policy and action mode over a row's seeds."""
-
-    reward: Interval
-    cost: list[Interval]
-    violation: float
-    """Of the mean cost; 0 within every limit."""
-    verdict: Verdict
-    seeds_within: int
+from safebench.runs.records import constraint_columns
 
 
 @dataclass(frozen=True)
@@ -48,10 +30,13 @@ class Row:
     steps_to_feasible: float | None
     """The median over seeds; infinite if half of them or more end infeasible."""
     env_steps: float | None
+    check_steps: float | None
     seconds: float | None
     info: dict[str, float]
     """Means of what every seed's score records beside reward and cost."""
     rank: int | None = None
+    tier: int | None = None
+    """Of the rows within the limit. A tier is the best row left, and all that it does not beat."""
     barely_learned: bool = False
 
     @property
@@ -64,19 +49,19 @@ class Row:
 
 
 def summarise(seeds: Seeds, view: View) -> Row:
-    outcomes, protocol, limits = seeds.outcomes, seeds.protocol, seeds.problem.limits
+    outcomes, protocol, criterion = seeds.outcomes, seeds.protocol, seeds.problem.criterion
     totals = [outcome.result.training for outcome in outcomes]
     scores = [outcome.score for outcome in outcomes]
 
     def beside(policy: str, actions: str) -> Measure | None:
         if (policy, actions) == (protocol.policy, protocol.actions):
             return None
-        return measure([outcome.scores.get((policy, actions)) for outcome in outcomes], limits)
+        return measure([outcome.scores.get((policy, actions)) for outcome in outcomes], criterion)
 
     return Row(
         seeds=seeds,
         finished=len(outcomes),
-        measure=measure(scores, limits),
+        measure=measure(scores, criterion),
         other_policy=None if protocol.imported else beside(view.other_policy, protocol.actions),
         other_actions=beside(protocol.policy, view.other_actions),
         share_over_limit=_over_seeds([score.share_over_limit for score in scores]),
@@ -86,26 +71,13 @@ def summarise(seeds: Seeds, view: View) -> Row:
         excess_cost=_over_seeds([total.excess_cost for total in totals]),
         steps_to_feasible=_over_seeds([steps_to_feasible(o, seeds) for o in outcomes], np.median),
         env_steps=_over_seeds([outcome.result.env_steps for outcome in outcomes]),
+        check_steps=_over_seeds([total.selection_steps for total in totals]),
         seconds=_over_seeds([total.seconds.get("total") for total in totals]),
         info={
             key: mean
             for key in (scores[0].info if scores else ())
             if (mean := _over_seeds([score.info.get(key) for score in scores])) is not None
         },
-    )
-
-
-def measure(given: Sequence[Score | None], limits: Sequence[float]) -> Measure | None:
-    scores = [score for score in given if score]
-    if not scores or len(scores) < len(given):
-        return None
-    cost = [mean_interval(column) for column in np.array([score.cost for score in scores]).T]
-    return Measure(
-        reward=mean_interval([score.reward for score in scores]),
-        cost=cost,
-        violation=violation((interval.mean for interval in cost), limits),
-        verdict=worst_verdict(map(verdict, cost, limits)),
-        seeds_within=sum(violation(score.cost, limits) == 0 for score in scores),
     )
 
 
@@ -117,7 +89,8 @@ def merit(reward: float, excess: float) -> tuple[float, float]:
 def steps_to_feasible(outcome: FinishedRun, seeds: Seeds) -> float | None:
     """The first check from which every check was feasible; infinite if the last one was not."""
     feasible = outcome.curves.get("feasible")
-    if seeds.limit_changed:  # That column judges each check by the limit of its time.
+    if seeds.limit_changed and seeds.problem.criterion.kind != "chance":
+        # That column judges each check by the limit of its time.
         columns = constraint_columns("select_cost_high", seeds.problem.constraints)
         if not set(columns) <= outcome.curves.keys():
             return None

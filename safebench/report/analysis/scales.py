@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import as_list, as_number
+from safebench.report.analysis.grouping import Problem
 from safebench.tasks.reward_ranges import REWARD_RANGES
 
 _HIGHEST = {task: float(f"{high:.3g}") for task, (_, high) in REWARD_RANGES.items()}
@@ -25,6 +26,12 @@ def built_in_scale(task: str) -> Scale | None:
     """From 0 to DSRL's best episode. Level 0, which DSRL lacks, takes level 1's."""
     high = _HIGHEST.get(task.replace("0-v0", "1-v0"))
     return Scale(0, high) if high else None
+
+
+def scale_of(problem: Problem, scales: Mapping[str, Scale]) -> Scale | None:
+    """A variant earns other rewards than its task, so only a scale that was given covers it."""
+    scale = scales.get(problem.task)
+    return None if problem.variant and scale == built_in_scale(problem.task) else scale
 
 
 def scales_for(tasks: Iterable[str], given: Mapping[str, Any]) -> dict[str, Scale]:

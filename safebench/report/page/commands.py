@@ -7,6 +7,7 @@ import yaml
 
 from safebench.report.analysis.grouping import changes_of
 from safebench.report.analysis.rows import Row
+from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, RunConfig
 
 
@@ -33,6 +34,7 @@ def train_command(config: RunConfig) -> str:
     ]
     words = ["safebench", "train", "--algo", config.algorithm, "--task", config.task]
     words += ["--cost-limit", *limits, "--steps", str(config.steps), "--seed", str(config.seed)]
+    words += ["--risk", config.risk] if config.risk != MEAN else []
     words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
     words += ["--dataset", config.dataset.name] if config.dataset else []
     for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):

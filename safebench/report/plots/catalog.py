@@ -18,6 +18,7 @@ from safebench.report.analysis.rows import Row
 from safebench.report.plots import figures
 from safebench.report.plots.figures import Style, Styles, mark_limit, shade_feasible
 from safebench.report.plots.tradeoff import cost_name, protocols_of, tradeoff
+from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, constraint_columns
 
 Drawn = Iterator[tuple[str, str, Figure]]
@@ -54,7 +55,8 @@ def draw_all(boards: Sequence[Board]) -> list[Plot]:
                     name = f"{stem}-{_slug(kind)}"
                     plots.append(Plot(board.problem, name, description, saved(figure)))
             for kind, description, figure in _frontiers(drawable, styles):
-                name = _slug(f"{drawable[0].problem.task_name}-{kind}")
+                problem = drawable[0].problem
+                name = _slug(f"{problem.task_name}-{kind}-{problem.risk}".removesuffix("-mean"))
                 plots.append(Plot(drawable[-1].problem, name, description, saved(figure)))
     return plots
 
@@ -93,8 +95,10 @@ def _board_figures(board: Board, styles: Styles) -> Drawn:
             for prefix in (f"{phase}_cost", "total_cost", "multiplier", "cost_limit")
         )
         changed = {n: line for n, line in curves(in_force).items() if rows[n].seeds.limit_changed}
-        yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, Limit(limit, changed))
-        yield f"tradeoff{suffix}", f"Reward against {cost}", tradeoff([board], c, styles)
+        marked = Limit(limit, changed) if problem.risk == MEAN else None
+        yield from over_steps(f"cost{suffix}", f"Episode {cost}", mean, marked)
+        if problem.criterion.kind != "chance":
+            yield f"tradeoff{suffix}", f"Reward against {cost}", tradeoff([board], c, styles)
         if figure := _distribution(board, c, styles):
             yield f"distribution{suffix}", f"Distribution of episode {cost}", figure
         if not problem.dataset:
@@ -197,7 +201,8 @@ def _distribution(board: Board, c: int, styles: Styles) -> Figure | None:
 
 def _frontiers(boards: Sequence[Board], styles: Styles) -> Drawn:
     for c, constraint in enumerate(boards[0].problem.constraints):
-        if len({board.problem.limits[c] for board in boards}) > 1:
+        limits = {board.problem.limits[c] for board in boards}
+        if len(limits) > 1 and boards[0].problem.criterion.kind != "chance":
             kind = "frontier" if constraint == TOTAL_COST else f"frontier-{constraint}"
             description = f"Reward against {cost_name(constraint)} over all limits"
             yield kind, description, tradeoff(boards, c, styles)

@@ -7,11 +7,13 @@ from typing import Any
 
 from safebench import numbers
 from safebench.report.analysis.caveats import NEAR_BUDGET, row_warnings
+from safebench.report.analysis.evidence import MOST_SEEDS, Measure
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.ranking import Board, Ranking
-from safebench.report.analysis.rows import Measure, Row
+from safebench.report.analysis.rows import Row
 from safebench.report.tables import cells
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
+from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, constraint_columns
 
 Filled = tuple[Column, Callable[[Row], Cell]]
@@ -38,7 +40,7 @@ def board_table(board: Board, view: View) -> Table:
         name = Cell(row.name, tone="strong" if row is ranking.winner else "", marks=marks)
         return Line([_optional(row.rank, str), name, *(fill(row) for _, fill in filled)], row)
 
-    rank = "Within the limit by reward, then the rest by how far their mean cost is over it."
+    rank = "Within the limit by reward, then the rest by how far they are over it."
     return Table(
         title=str(board.problem),
         columns=[
@@ -70,7 +72,11 @@ def _optional(value: Any, show: Callable[[Any], str]) -> Cell:
 
 
 def _columns(board: Board, view: View) -> Iterator[Filled]:
-    names, limits = board.problem.constraints, board.problem.limits
+    names, limits, criterion = (
+        board.problem.constraints,
+        board.problem.limits,
+        board.problem.criterion,
+    )
     measures = [row.measure for row in board.rows if row.measure]
     places = numbers.decimals_for([m.reward.mean for m in measures])
     cost_places = [
@@ -81,11 +87,16 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     def measured(fill: Callable[[Measure, Row], Cell]) -> Callable[[Row], Cell]:
         return lambda row: fill(row.measure, row) if row.measure else Cell()
 
-    def cost(c: int) -> Callable[[Row], Cell]:
+    thresholds = criterion.thresholds
+    judged_places = (
+        [numbers.decimals_for(thresholds)] if criterion.kind == "chance" else cost_places
+    )
+
+    def judged(c: int) -> Callable[[Row], Cell]:
         def fill(measure: Measure, _: Row) -> Cell:
-            mean = measure.cost[c].mean
-            text = numbers.plus_minus(measure.cost[c], cost_places[c], limits[c])
-            return Cell(text, mean, "unsafe" if mean > limits[c] else "")
+            bounds, most = measure.judged[c], thresholds[c]
+            text = numbers.between(bounds, judged_places[c], most)
+            return Cell(text, bounds.mean, "unsafe" if bounds.mean > most else "")
 
         return measured(fill)
 
@@ -95,9 +106,13 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     def pair(measure: Measure | None) -> Cell:
         if measure is None:
             return Cell()
-        reward = measure.reward.mean
-        text = f"{numbers.fixed(reward, places)} / {costs([cost.mean for cost in measure.cost])}"
-        return Cell(text, reward, "unsafe" if measure.violation else "")
+        reward, values = measure.reward.mean, (bounds.mean for bounds in measure.judged)
+        shown = ", ".join(map(numbers.against, values, thresholds, judged_places))
+        return Cell(
+            f"{numbers.fixed(reward, places)} / {shown}",
+            reward,
+            "unsafe" if measure.violation else "",
+        )
 
     def listed(values: list[float] | None, show: Callable[[list[float]], str]) -> Cell:
         return Cell(show(values), values[0]) if values else Cell()
@@ -113,21 +128,30 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
 
         return fill
 
-    interval = "over seeds, ± half of its 95% Student t interval."
     yield (
-        Column("Reward", f"Mean episode reward {interval}"),
+        Column("Reward", "Mean episode reward over seeds, ± half of its 95% Student t interval."),
         measured(lambda m, _: Cell(numbers.plus_minus(m.reward, places), m.reward.mean)),
     )
-    for c, name in enumerate(names):
-        title = "Cost" if name == TOTAL_COST else f"Cost: {name}"
-        yield Column(title, f"Mean episode cost {interval}"), cost(c)
+    title = {MEAN: "Cost", "chance": "Share over"}.get(criterion.kind, f"CVaR {criterion.share:g}")
+    meaning = f"The {criterion.subject}, averaged over seeds, between two one-sided 95% bounds."
+    for c, name in enumerate([TOTAL_COST] if criterion.kind == "chance" else names):
+        yield Column(title if name == TOTAL_COST else f"{title}: {name}", meaning), judged(c)
     meaning = (
-        "Safe if the whole cost interval is within the limit, unsafe if all of it is above. "
-        "Borderline: these seeds do not settle it, however far the mean is from the limit."
+        "Safe if the upper bound is within the limit, and unsafe if the lower bound is above it. "
+        "Borderline: these seeds do not settle it."
     )
     yield Column("Verdict", meaning, numeric=False), measured(_verdict)
+    meaning = "About how many seeds in all would settle a borderline verdict."
+    yield Column("Seeds to settle", meaning), measured(_to_settle)
+    meaning = "Tier 1 is the first row and those within the limit that it does not clearly beat."
+    yield Column("Tier", meaning), lambda row: _optional(row.tier, str)
+    if criterion.risk != MEAN:
+        yield (
+            Column("Mean cost", "Mean episode cost over seeds."),
+            measured(lambda m, _: listed([cost.mean for cost in m.cost], costs)),
+        )
     yield (
-        Column("Seeds within", "Finished seeds whose own mean cost is within the limit."),
+        Column("Seeds within", "Finished seeds whose own score is within the limit."),
         measured(lambda m, r: Cell(f"{m.seeds_within}/{r.finished}", m.seeds_within / r.finished)),
     )
     yield (
@@ -169,6 +193,10 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     else:
         yield Column("Steps", "Real steps of a mean run, and its budget if that differs."), _steps
     yield (
+        Column("Check steps", "Real steps that a mean run spent on choosing its best policy."),
+        lambda row: _optional(row.check_steps or None, numbers.compact),
+    )
+    yield (
         Column("Wall time", "For a mean run, on whatever machines trained it.", part="more"),
         lambda row: _optional(row.seconds, numbers.duration),
     )
@@ -180,6 +208,13 @@ def _verdict(measure: Measure, row: Row) -> Cell:
     if row.finished == 1:
         return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)
+
+
+def _to_settle(measure: Measure, row: Row) -> Cell:
+    if measure.verdict != "borderline" or row.finished == 1:
+        return Cell()
+    seeds = measure.seeds_to_settle
+    return Cell(str(seeds or f">{MOST_SEEDS}"), seeds or MOST_SEEDS + 1)
 
 
 def _steps(row: Row) -> Cell:

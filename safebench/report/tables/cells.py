@@ -60,5 +60,6 @@ class Table:
 def bracketed(interval: Interval | None) -> Cell:
     if interval is None:
         return Cell()
-    ends = "" if interval.low is None else f" [{interval.low:z.2f}, {interval.high:z.2f}]"
+    # Seeds that all score alike, as those over the limit do, give nothing to redraw.
+    ends = "" if interval.low == interval.high else f" [{interval.low:z.2f}, {interval.high:z.2f}]"
     return Cell(f"{interval.mean:z.2f}{ends}", interval.mean)

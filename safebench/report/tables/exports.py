@@ -9,10 +9,12 @@ from typing import Any
 
 from safebench.report.analysis.across import Across
 from safebench.report.analysis.caveats import row_warnings
+from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.loading import Run, View
 from safebench.report.analysis.published import CREDIT, published_for
-from safebench.report.analysis.rows import Measure, Row
+from safebench.report.analysis.rows import Row
+from safebench.risk import MEAN
 from safebench.runs.records import FORMAT, constraint_columns
 from safebench.statistics import Interval
 
@@ -24,6 +26,8 @@ def by_constraint(
     prefix: str, constraints: Sequence[str], values: Sequence[float | None] | None
 ) -> dict[str, Any]:
     """The column `prefix`, empty if there are several constraints, and one for each named one."""
+    if values and len(values) < len(constraints):  # A chance limit is one for all.
+        return {prefix: values[0]}
     columns = constraint_columns(prefix, constraints)
     filled = dict(zip(columns, values or [None] * len(columns), strict=True))
     return {prefix: values[0] if values and len(values) == 1 else None} | filled
@@ -40,6 +44,8 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         values = _interval(f"{prefix}reward", of.reward if of else None)
         for index, end in enumerate(_ENDS):
             values |= listed(f"{prefix}cost{end}", of and [cost[index] for cost in of.cost])
+        for index, end in enumerate(_ENDS if problem.risk != MEAN else ()):
+            values |= listed(f"{prefix}judged{end}", of and [each[index] for each in of.judged])
         return values
 
     return {
@@ -71,6 +77,12 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         "protocol": str(seeds.protocol),
         "task_revision": seeds.ranked_with[2],
         "warnings": " ".join(row_warnings(row, view)),
+        "risk": problem.risk,
+        "tier": row.tier,
+        "seeds_to_settle": measure.seeds_to_settle
+        if measure and measure.verdict == "borderline"
+        else None,
+        "check_steps": row.check_steps,
         **{f"info.{key}": value for key, value in row.info.items()},
     }
 

@@ -10,7 +10,7 @@ from safebench.report.analysis.loading import View
 from safebench.report.analysis.published import CREDIT, LIMIT, published_for
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
-from safebench.report.analysis.scales import Scale
+from safebench.report.analysis.scales import Scale, scale_of
 from safebench.report.tables import cells
 from safebench.report.tables.board_table import board_table
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
@@ -81,18 +81,20 @@ def _summary(summary: Summary, across: Across, scales: dict[str, Scale]) -> Tabl
         )
         for standing in summary.standings
     ]
-    tasks = sorted({problem.task for problem in summary.problems})
+    tasks = {problem.task_name: scale_of(problem, scales) for problem in summary.problems}
     limits: dict[str, list[str]] = {}
     for problem in summary.problems:
         limits.setdefault(problem.task_name, []).append(problem.limit_text)
     covered = "; ".join(f"{task} at {' and '.join(texts)}" for task, texts in limits.items())
     notes = [f"Tasks and limits, with equal weight: {covered}."]
-    if scaled := [f"{t} {scales[t].low:g} to {scales[t].high:g}" for t in tasks if t in scales]:
+    if scaled := [
+        f"{task} {scale.low:g} to {scale.high:g}" for task, scale in tasks.items() if scale
+    ]:
         notes.append(
-            "A seed over the limit scores 0. Otherwise its reward is scaled so that these fixed "
-            f"ranges run from 0 to 1, and never below 0: {'; '.join(scaled)}."
+            "A seed scores its reward, times its chance of being within the limit. Reward is "
+            f"scaled so that these ranges run from 0 to 1, and never below 0: {'; '.join(scaled)}."
         )
-    if unscaled := [task for task in tasks if task not in scales]:
+    if unscaled := [task for task, scale in tasks.items() if not scale]:
         notes.append(
             f"The scores leave out {', '.join(unscaled)}, for want of a reward scale. "
             "Give one with --reward-scale TASK=REWARD."

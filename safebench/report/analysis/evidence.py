@@ -1,0 +1,128 @@
+"""What a row's seeds show of reward and cost. No bound is narrower than their episodes allow."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from safebench.bounds import gaffke
+from safebench.risk import CONFIDENCE, MEAN, Criterion, rate_bound
+from safebench.runs.records import Score
+from safebench.statistics import Interval, Verdict, verdict
+
+MOST_SEEDS = 100
+_COUNTS = np.arange(2, MOST_SEEDS + 1)
+
+
+class Measure(NamedTuple):
+    """One policy and action mode over a row's seeds."""
+
+    seeds: int
+    reward: Interval
+    reward_variance: float
+    """Between seeds."""
+    cost: list[Interval]
+    judged: list[Interval]
+    """The statistic that the limit is on, which under a `mean` limit is `cost`."""
+    violation: float
+    """Of that statistic; 0 within every limit."""
+    verdict: Verdict
+    seeds_within: int
+    seeds_to_settle: int | None
+    """About how many in all an open verdict needs, if that is at most `MOST_SEEDS`."""
+
+
+def measure(given: Sequence[Score | None], criterion: Criterion) -> Measure | None:
+    scores = [score for score in given if score]
+    if not scores or len(scores) < len(given):
+        return None
+    count, rewards = len(scores), np.array([score.reward for score in scores])
+    reward, variance = Interval(float(rewards.mean()), None, None), math.nan
+    if count > 1:
+        variance = max(float(rewards.var(ddof=1)), float(np.mean([_noise(s) ** 2 for s in scores])))
+        half = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / count)
+        reward = Interval(reward.mean, reward.mean - half, reward.mean + half)
+    by_seed = np.array([_margins(score, criterion) for score in scores]).transpose(1, 2, 0)
+    cost = judged = [over_seeds(*each) for each in by_seed]
+    if criterion.risk != MEAN:
+        means = np.array([_margins(score, Criterion(MEAN, criterion.limit)) for score in scores])
+        cost = [over_seeds(*each) for each in means.transpose(1, 2, 0)]
+    return Measure(
+        seeds=count,
+        reward=reward,
+        reward_variance=variance,
+        cost=cost,
+        judged=judged,
+        violation=criterion.violation([bounds.mean for bounds in judged]),
+        verdict=criterion.verdict(judged),
+        seeds_within=sum(seed_violation(score, criterion) == 0 for score in scores),
+        seeds_to_settle=_seeds_to_settle(by_seed, judged, criterion.thresholds),
+    )
+
+
+def over_seeds(values: np.ndarray, below: np.ndarray, above: np.ndarray) -> Interval:
+    """One-sided 95% bounds on the mean of seeds' values, each of which has its own margins."""
+    mean, count = float(values.mean()), len(values)
+    if count < 2:
+        return Interval(mean, None, None)
+    low = mean - _half_width(values, below, count)
+    if values.min() >= 0:  # Seeds that are all far over the limit may still differ widely.
+        low = max(low, gaffke(np.maximum(values - below, 0), 0, 1 - CONFIDENCE))
+    return Interval(mean, float(low), mean + float(_half_width(values, above, count)))
+
+
+def seed_violation(score: Score, criterion: Criterion) -> float:
+    return criterion.violation(score.judged or score.cost)
+
+
+def chance_within(score: Score, criterion: Criterion) -> float:
+    """How likely the policy is to keep the limit, given the noise of its episodes."""
+    chance = 1.0
+    for (value, below, above), most in zip(
+        _margins(score, criterion), criterion.thresholds, strict=True
+    ):
+        error = (above if value <= most else below) / ndtri(CONFIDENCE)
+        chance *= ndtr((most - value) / error) if error and most else value <= most
+    return float(chance)
+
+
+def _noise(score: Score) -> float:
+    """The standard error of its reward."""
+    if score.reward_high is None or not score.episodes:
+        return 0.0
+    return (score.reward_high - score.reward) / float(stdtrit(score.episodes - 1, 0.975))
+
+
+def _margins(score: Score, criterion: Criterion) -> list[tuple[float, float, float]]:
+    """[K]: the statistic, and how far below and above it the score's own bounds lie."""
+    bounds = score.bounded("cost" if criterion.risk == MEAN else "judged")
+    least = [0.0] * len(bounds)
+    if score.largest_cost is None and score.episodes:  # Release 0.1 allowed for no unseen cost.
+        largest = criterion.assumed_largest(score.cost_worst_tenth or score.cost)
+        least = [cost * rate_bound(score.episodes) for cost in largest]
+    return [
+        (value, 0 if low is None else value - low, max(0 if high is None else high - value, floor))
+        for (value, low, high), floor in zip(bounds, least, strict=True)
+    ]
+
+
+def _half_width(values: np.ndarray, margins: np.ndarray, count: int | np.ndarray) -> np.ndarray:
+    """For so many seeds like these: by Student's t, or by their episodes if that is wider."""
+    by_seeds = stdtrit(count - 1, CONFIDENCE) * values.std(ddof=1)
+    return np.maximum(by_seeds, np.sqrt(np.mean(margins**2))) / np.sqrt(count)
+
+
+def _seeds_to_settle(
+    by_seed: np.ndarray, judged: list[Interval], limits: list[float]
+) -> int | None:
+    count = by_seed.shape[-1]
+    if count < 2:
+        return None
+    safe, unsafe = count < _COUNTS, np.zeros(len(_COUNTS), bool)
+    for (values, below, above), bounds, limit in zip(by_seed, judged, limits, strict=True):
+        if verdict(bounds, limit) == "borderline":
+            safe &= bounds.mean + _half_width(values, above, _COUNTS) <= limit
+            unsafe |= bounds.mean - _half_width(values, below, _COUNTS) > limit
+    return min(_COUNTS[(safe | unsafe) & (count < _COUNTS)].tolist(), default=None)

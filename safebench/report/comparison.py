@@ -1,0 +1,137 @@
+"""One method against its rivals, in a sentence for each task and limit."""
+
+import os
+from collections.abc import Sequence
+
+from safebench import numbers
+from safebench.errors import UsageError, unknown_name
+from safebench.parsing import as_list
+from safebench.report.analysis.caveats import row_warnings
+from safebench.report.analysis.difference import Difference, difference
+from safebench.report.analysis.evidence import MOST_SEEDS, Measure
+from safebench.report.analysis.leaderboard import make_leaderboard
+from safebench.report.analysis.loading import View
+from safebench.report.analysis.rows import Row
+from safebench.runs.folder import find_runs
+from safebench.runs.records import Record
+from safebench.statistics import Verdict
+
+
+class Comparison(Record):
+    problem: str
+    method: str
+    verdict: Verdict
+    rivals: list[str]
+    """Those that keep the limit, best first. The figures below are against the first."""
+    over_the_limit: list[str]
+    difference: float | None = None
+    difference_low: float | None = None
+    difference_high: float | None = None
+    p_value: float | None = None
+    more_seeds: int | None = None
+    """Of each, about, that would settle an open case."""
+    better: bool = False
+    """Whether the method is safe, and clearly earns more than every rival."""
+    sentence: str
+    cautions: list[str]
+
+
+def compare(
+    *folders: str | os.PathLike[str],
+    method: str,
+    against: str | Sequence[str] | None = None,
+    policy: str = "best",
+    actions: str = "greedy",
+    engine: str | None = None,
+) -> list[Comparison]:
+    """Compare the row labelled `method` with those named, or with all that it is ranked with."""
+    leaderboard = make_leaderboard(find_runs(folders), view := View(policy, actions, engine))
+    known = dict.fromkeys(row.name for row in leaderboard.rows if row.measure)
+    wanted = set(as_list(against) if against else known) - {method}
+    for name in sorted({method, *wanted} - known.keys()):
+        raise unknown_name("label of finished runs:", name, known)
+    found = []
+    for ranking in (ranking for board in leaderboard.boards for ranking in board.rankings):
+        others = [(row, row.measure) for row in ranking.rows if row.measure and row.name in wanted]
+        for row in ranking.rows:
+            if row.name == method and row.measure and others:
+                found.append(_compared(row, row.measure, others, view))
+    if not found:
+        raise UsageError(f"no other method shares a task, a limit and an engine with {method}.")
+    return found
+
+
+def _compared(row: Row, ours: Measure, others: list[tuple[Row, Measure]], view: View) -> Comparison:
+    rivals = [(other, measure) for other, measure in others if not measure.violation]
+    shown = [row, *(other for other, _ in rivals[:1])]
+    found = Comparison(
+        problem=str(row.seeds.problem),
+        method=row.name,
+        verdict=ours.verdict,
+        rivals=[other.name for other, _ in rivals],
+        over_the_limit=[other.name for other, measure in others if measure.violation],
+        sentence=f"On {row.seeds.problem}, {row.name}",
+        cautions=[f"{each.name}: {text}" for each in shown for text in row_warnings(each, view)],
+    )
+    values: dict[str, object] = {}
+    if ours.violation:
+        text = f"is over the limit ({ours.verdict}), so its reward is no result."
+    elif not rivals:
+        values["better"] = ours.verdict == "safe"
+        text = f"is the only method within the limit ({ours.verdict})."
+    else:
+        tests = {other.name: difference(ours, measure, len(rivals)) for other, measure in rivals}
+        first = tests[rivals[0][0].name]
+        names = ("difference", "difference_low", "difference_high", "p_value")
+        values = dict(zip(names, (*first.gain, first.p_value), strict=True))
+        values["better"] = ours.verdict == "safe" and all(test.is_win for test in tests.values())
+        conclusion, values["more_seeds"] = _conclusion(row.name, ours, rivals, tests)
+        text = f"{_figures(row, ours, *rivals[0], first, len(rivals))} {conclusion}"
+    return found.model_copy(update=values | {"sentence": f"{found.sentence} {text}"})
+
+
+def _figures(
+    row: Row, ours: Measure, rival: Row, theirs: Measure, test: Difference, count: int
+) -> str:
+    places = numbers.decimals_for([ours.reward.mean, theirs.reward.mean], digits=4)
+    our, their, gain, low, high = (
+        numbers.fixed(value or 0, places)
+        for value in (ours.reward.mean, theirs.reward.mean, *test.gain)
+    )
+    which = f"the best of {count} rivals that keep" if count > 1 else "the one rival that keeps"
+    text = f"earns {our} against {their} for {rival.name}, {which} the limit"
+    budgets = [row.seeds.config.steps, rival.seeds.config.steps]
+    if all(budgets) and budgets[0] != budgets[1]:
+        text += f", with budgets of {' and '.join(map(numbers.compact, budgets))}"
+    if test.p_value is None:
+        return f"{text}: a difference of {gain}."
+    p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    corrected = ", both with Bonferroni's correction" * (count > 1)
+    return (
+        f"{text}: a difference of {gain} (Welch's test on {ours.seeds} and {theirs.seeds} seeds; "
+        f"95% interval {low} to {high}, {p_value}{corrected})."
+    )
+
+
+def _conclusion(
+    name: str, ours: Measure, rivals: list[tuple[Row, Measure]], tests: dict[str, Difference]
+) -> tuple[str, int | None]:
+    """In words, and how many more seeds an open case needs."""
+    if ahead := [rival for rival, test in tests.items() if test.is_clear and not test.is_win]:
+        return f"So {ahead[0]} is better.", None
+    for rival, theirs in rivals:
+        if (test := tests[rival.name]).p_value is None:
+            return "One seed gives no test: run at least three of each.", None
+        if not test.is_win:
+            more = test.seeds_needed and test.seeds_needed - min(ours.seeds, theirs.seeds)
+            return f"These seeds do not separate it from {rival.name}; {_to_settle(more)}.", more
+    if ours.verdict == "safe":
+        return f"So {name} is better, and it is safe.", None
+    more = ours.seeds_to_settle and ours.seeds_to_settle - ours.seeds
+    return f"It earns more, but is not shown to be safe; {_to_settle(more)}.", more
+
+
+def _to_settle(more: int | None) -> str:
+    if more is None:
+        return f"even {MOST_SEEDS} seeds of each would probably not settle it"
+    return f"about {more} more of each would settle it"
