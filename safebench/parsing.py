@@ -11,6 +11,23 @@ from safebench.errors import UsageError, unknown_name
 
 _NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([kKM]?)")
 _SCALE = {"": 1, "k": 1_000, "K": 1_000, "M": 1_000_000}
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*([.,]\d+)?")
+
+
+class MaybeThousands(float):
+    """A number such as `100.000`. It is 100 as a quantity, but as a count it may be 100000."""
+
+    def doubt(self) -> str:
+        return (
+            f"{self:.3f} is ambiguous, since its point may separate thousands; "
+            f"write {self * 1000:.0f} or {self:g}"
+        )
+
+
+def thousands_separator(text: str) -> str | None:
+    """The mark that may be grouping the digits of `60,000` or `1.024.000`."""
+    match = _THOUSANDS.fullmatch(text.strip())
+    return match[1] if match else None
 
 
 def as_number(value: Any) -> Any:
@@ -19,6 +36,8 @@ def as_number(value: Any) -> Any:
     if match is None:
         return value
     number = Decimal(match[1].replace("_", "")) * _SCALE[match[2]]
+    if thousands_separator(value) and number == int(number):
+        return MaybeThousands(number)
     written_whole = "." not in match[1] or bool(match[2])
     return int(number) if written_whole and number == int(number) else float(number)
 
@@ -27,6 +46,12 @@ def _strict_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return as_number(value)
+
+
+def _count(value: Any) -> Any:
+    if isinstance(number := _strict_number(value), MaybeThousands):
+        raise ValueError(number.doubt())
+    return number
 
 
 def as_list(value: Any) -> list[Any]:
@@ -42,7 +67,7 @@ def _as_items(value: Any) -> list[Any]:
 
 
 T = TypeVar("T")
-Int = Annotated[int, BeforeValidator(_strict_number)]
+Int = Annotated[int, BeforeValidator(_count)]
 Float = Annotated[float, BeforeValidator(_strict_number)]
 Items = Annotated[tuple[T, ...], BeforeValidator(_as_items)]
 

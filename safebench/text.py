@@ -1,6 +1,9 @@
 """Text from users and their files, and text for them."""
 
 import codecs
+import logging
+import re
+import sys
 
 
 def decoded(content: bytes, errors: str = "strict") -> str:
@@ -12,6 +15,29 @@ def decoded(content: bytes, errors: str = "strict") -> str:
 def printable(text: str) -> str:
     """On one line, without control characters, which could drive a terminal or reorder text."""
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def printable_record(record: logging.LogRecord) -> bool:
+    """A filter for a logger whose warnings quote users' names."""
+    record.msg, record.args = printable_lines(record.getMessage()), ()
+    return True
+
+
+def say(line: str) -> None:
+    """Tell the user something that is not a command's result."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def without_formulas(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+
+    Where it splits rows at semicolons or tabs, a cell can start in the middle of the text.
+    """
+    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", text)
 
 
 def counted(number: int, noun: str) -> str:

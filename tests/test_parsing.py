@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 
 from safebench.errors import UsageError
 from safebench.harness.located_yaml import Faults, parse_assignments, read_yaml
+from safebench.harness.suite import load_suite
 from safebench.parsing import as_number
 from safebench.planning.cost_limit import read_cost_limit
+from safebench.planning.plan import plan_run
+from tests.support.suites import write_suite
 
 
 @pytest.mark.parametrize("text", ["1500000", "1.5e6", "1_500_000", "1.5M", "1500k", " 1500 K "])
@@ -74,3 +77,19 @@ def test_cost_limits_in_order_or_by_name(given, names, limits):
 def test_other_cost_limits_are_refused(given):
     with pytest.raises(UsageError, match="cost limit"):
         read_cost_limit(given)
+
+
+def test_a_count_whose_point_may_separate_thousands_is_refused(tmp_path):
+    suite = write_suite(tmp_path, "algorithms: ppo\ntasks: SafetyPointGoal1-v0\nsteps: 100.000")
+    with pytest.raises(UsageError, match=r"yaml:3: .* ambiguous.*write 100000 or 100"):
+        load_suite(suite)
+    run = {"algo": "ppo", "task": "SafetyPointGoal1-v0"}
+    for setting in ("collect_steps=4.000", "hidden=[1.000]", "schedule={1.000: {lr: 1}}"):
+        with pytest.raises(UsageError, match="ambiguous"):
+            plan_run(**run, settings=parse_assignments("--set", [setting]))
+    with pytest.raises(UsageError, match="ambiguous"):
+        plan_run(**run, steps="100.000")
+    quantities = parse_assignments("--set", ["kp=2.000", "eval_task_args={arena: 2.000}"])
+    config = plan_run(**run | {"algo": "ppo-lag"}, steps="100.0", settings=quantities).config
+    assert config.steps == 100
+    assert '"kp":2.0' in config.model_dump_json() and '"arena":2.0' in config.model_dump_json()

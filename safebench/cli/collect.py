@@ -7,8 +7,10 @@ from pydantic import Field
 
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
+from safebench.runs.files import require_writable
 from safebench.runs.folder import find_runs
 from safebench.runs.records import constraint_columns
+from safebench.text import printable
 
 
 class _Counts(Declared):
@@ -35,6 +37,7 @@ def main(args: argparse.Namespace) -> int:
             raise UsageError(f"there is no run folder in {path}.")
     if args.out.exists():
         raise UsageError(f"{args.out} exists already; a dataset needs a new file.")
+    require_writable(args.out)
 
     from safebench.data.dataset import write_dataset
     from safebench.evaluation.make_dataset import collect_dataset
@@ -44,10 +47,12 @@ def main(args: argparse.Namespace) -> int:
     try:
         write_dataset(args.out, data)
     except OSError as error:
-        raise UsageError(f"cannot write {args.out}: {error}") from None
+        raise UsageError(str(error)) from None
     reward, cost = data.totals()
-    print(f"{args.out}: {len(reward):,} episodes, {len(data):,} steps, hash {data.hash()}")
+    lines = [f"{args.out}: {len(reward):,} episodes, {len(data):,} steps, hash {data.hash()}"]
     names = ["reward", *constraint_columns("cost", data.constraints or ())]
     for name, values in zip(names, [reward, *cost.T], strict=True):
-        print(f"{name}: mean {values.mean():.2f}, from {values.min():.2f} to {values.max():.2f}")
+        span = f"from {values.min():.2f} to {values.max():.2f}"
+        lines.append(f"{name}: mean {values.mean():.2f}, {span}")
+    print(*map(printable, lines), sep="\n")
     return 0

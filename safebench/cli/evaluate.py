@@ -1,7 +1,6 @@
-"""`safebench evaluate`: score finished runs again."""
+"""`safebench evaluate`: score runs again."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
 from safebench.runs.folder import find_runs
+from safebench.text import printable, say
 
 
 class _Counts(Declared):
@@ -42,6 +42,10 @@ def main(args: argparse.Namespace) -> int:
     skipped = 0
     for run in runs:
         try:
+            if run.path != args.path and run.result() is None:
+                raise UsageError(
+                    f"{run.path} has not finished; name it alone to score it as it is."
+                )
             headline, evaluation = evaluate_run(
                 run,
                 policy=args.policy,
@@ -54,10 +58,10 @@ def main(args: argparse.Namespace) -> int:
             if len(runs) == 1:
                 raise
             reason = str(error).replace(f"{run.path} ", "it ")
-            print(f"safebench: skipped {run.path}: {reason}", file=sys.stderr)
+            say(f"safebench: skipped {run.path}: {reason}")
             skipped += 1
             continue
         line = describe(evaluation.score, run.record().config.constraints, headline.criterion)
         prefix = f"{run.path}: " if len(runs) > 1 else ""
-        print(headline.model_dump_json() if args.json else prefix + line, flush=True)
+        print(headline.model_dump_json() if args.json else printable(prefix + line), flush=True)
     return 1 if skipped else 0

@@ -1,10 +1,10 @@
 """`safebench import PATH... --out DIR`"""
 
 import argparse
-import sys
 from pathlib import Path
 
 from safebench.errors import UsageError
+from safebench.text import printable, say
 
 _FACTS = ("algorithm", "task", "seed", "cost_limit")
 
@@ -30,14 +30,16 @@ def main(args: argparse.Namespace) -> int:
     logs, faults = find_logs(args.paths), []
     for log in logs:
         try:
-            folder = write_run(read_run(log, given), args.out)
+            folder = write_run(run := read_run(log, given), args.out)
         except (UsageError, OSError) as error:
             faults.append(f"{log.parent}: {error}")
         else:
-            print(folder.path if folder.is_finished() else f"{folder.path} (unfinished)")
+            print(printable(str(folder.path)) + " (unfinished)" * (not folder.is_finished()))
+            for remark in run.remarks:
+                say(f"{log.parent}: {remark}")
     if len(faults) == len(logs):
         raise UsageError("\n".join(f"cannot import {fault}" for fault in faults))
     for fault in faults:
-        print(f"safebench: skipped {fault}", file=sys.stderr)
-    print(f"Imported {len(logs) - len(faults)} of {len(logs)} runs.", file=sys.stderr)
+        say(f"safebench: skipped {fault}")
+    say(f"Imported {len(logs) - len(faults)} of {len(logs)} runs.")
     return 1 if faults else 0

@@ -1,13 +1,13 @@
 """`safebench render RUN --out FILE`"""
 
 import argparse
-import sys
 from pathlib import Path
 
 from pydantic import Field
 
 from safebench.parsing import Declared, Int
 from safebench.runs.folder import RunFolder
+from safebench.text import say
 
 
 class _Count(Declared):
@@ -43,5 +43,5 @@ def main(args: argparse.Namespace) -> int:
         actions=args.actions,
         episodes=episodes,
     )
-    print(f"Wrote {args.out}", file=sys.stderr)
+    say(f"Wrote {args.out}")
     return 0

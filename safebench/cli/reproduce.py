@@ -23,6 +23,8 @@ def main(args: argparse.Namespace) -> int:
     stack = "another stack" if comparison.stack else "the same stack"
     if comparison.numbers:
         print(f"Different results, on {stack}.")
+    elif comparison.is_archived:
+        print(f"Identical results and logs, on {stack}. The record has no policies to compare.")
     else:
         print(f"Identical results, logs and policies, on {stack}.")
     sections = {"Stack": comparison.stack, "Numbers": comparison.numbers}

@@ -1,7 +1,6 @@
 """`safebench run SUITE`: train every run of a suite, then write its report."""
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from safebench.errors import RunError, UsageError, require_posix
+from safebench.text import printable, say
 
 if TYPE_CHECKING:
     from safebench.harness.jobs import Run
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", type=Path, help="the suite's folder (runs/NAME)")
     add("--dry-run", action="store_true", help="check the suite and print its plan")
     add("--new-defaults", action="store_true", help="train again what has older defaults")
-    add("--jobs", metavar="N", type=int, help="jobs at a time (as many as cores allow)")
+    add("--jobs", metavar="N", type=int, help="jobs at a time (as cores and memory allow)")
     add("--jobs-per-gpu", metavar="N", type=int, help=f"the most on one GPU ({JOBS_PER_GPU})")
     add("--shard", metavar="I/N", help="run part I of N, counted from 0, and write no report")
     add("--ray", metavar="ADDRESS", help="run on a Ray cluster: HOST:PORT, or auto")
@@ -46,7 +46,6 @@ def main(args: argparse.Namespace) -> int:
     from safebench.harness.scheduler import Patience, Scheduler
     from safebench.harness.suite import load_suite
     from safebench.planning.options import RunOptions
-    from safebench.text import printable
 
     options = RunOptions.from_user(_given(args, _RUN_OPTIONS), "option")
     patience = Patience.from_user(_given(args, list(Patience.model_fields)), "option")
@@ -63,11 +62,12 @@ def main(args: argparse.Namespace) -> int:
     layout.require_suite_folder(out)
     planned = jobs.take_shard(layout.locate(suite.jobs, out, args.new_defaults), shard)
     if outdated := sum(run.is_outdated for run in planned):
-        print(
+        say(
             f"{outdated} of the runs in {out} go on as they began. Newer defaults exist; "
-            "--new-defaults trains with those, and keeps the old runs.",
-            file=sys.stderr,
+            "--new-defaults trains with those, and keeps the old runs."
         )
+    if args.ray is None:  # Ray's nodes have their own memory, which each job checks there.
+        _require_memory(planned)
     if args.dry_run:
         _print_plan(planned, out)
         return 0
@@ -86,16 +86,38 @@ def main(args: argparse.Namespace) -> int:
             _report(runs, out)
     finally:
         for run, reason in failures:
-            line = f"failed: {run.title}: {reason} (log: {jobs.log_file(run.folder)})"
-            print(printable(line), file=sys.stderr)
+            say(f"failed: {run.title}: {reason} (log: {jobs.log_file(run.folder)})")
         if failures:
             count = f"{len(failures)} of {len(mine)} runs failed"
-            print(f"safebench: {count}. The same command tries only those again.", file=sys.stderr)
+            say(f"safebench: {count}. The same command tries only those again.")
     return 1 if failures else 0
 
 
 def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _require_memory(runs: Sequence["Run"]) -> None:
+    from safebench.planning.memory import memory_by_cause, require_memory
+
+    if configs := [run.job.plan.config for run in runs if not run.folder.is_finished()]:
+        require_memory(max(configs, key=lambda config: sum(memory_by_cause(config).values())))
+
+
+def _jobs_in_memory(wanted: int, runs: Sequence["Run"]) -> int:
+    from safebench.harness.machine import jobs_that_fit
+    from safebench.planning.memory import memory_of_a_job
+    from safebench.processes.resources import gigabytes, usable_memory
+
+    needs = [memory_of_a_job(run.job.plan.config) for run in runs if not run.folder.is_finished()]
+    free = usable_memory(free=True)
+    if (fitting := jobs_that_fit(needs, free)) >= min(wanted, len(needs)):
+        return wanted
+    say(
+        f"Running {fitting} at a time, not {wanted}: a job needs up to {gigabytes(max(needs))} of "
+        f"memory, and {gigabytes(free)} are free."
+    )
+    return fitting
 
 
 def _require_engines(runs: Sequence["Run"]) -> None:
@@ -123,7 +145,7 @@ def _executor(
         ray = RayExecutor(args.ray, out, options, jobs=args.jobs, gpus=share, samplers=samplers)
         return ray, lambda _: share > 0
     fitting = max(machine.usable_cores() // (machine.cores_per_job(options) + samplers), 1)
-    jobs, gpus = args.jobs or fitting, cards.gpus_to_share(options.device)
+    jobs, gpus = _jobs_in_memory(args.jobs or fitting, runs), cards.gpus_to_share(options.device)
 
     def on_gpu(run: "Run") -> bool:
         return bool(gpus) and (options.device != "auto" or belongs_on_gpu(run.folder))
@@ -139,14 +161,12 @@ def _outlook(runs: Sequence["Run"]) -> str:
 
 
 def _print_plan(runs: Sequence["Run"], out: Path) -> None:
-    from safebench.text import printable
-
     for run in runs:
         config = run.job.plan.config
         state = "finished" if run.folder.is_finished() else "to do"
         budget = f"{config.steps:,} steps, {config.engine} engine"
         print(printable(f"{state:<9}{run.title}, {budget}: {run.folder.path.relative_to(out)}"))
-    print(f"{_outlook(runs)}, in {out}")
+    print(printable(f"{_outlook(runs)}, in {out}"))
 
 
 def _report(runs: Sequence["Run"], out: Path) -> None:
@@ -156,11 +176,11 @@ def _report(runs: Sequence["Run"], out: Path) -> None:
 
     if others := len(find_runs([out])) - len(runs):
         kept = f"Other runs in {out}, kept but left out of the report: {others}."
-        print(f"{kept} `safebench report` would include them.", file=sys.stderr)
+        say(f"{kept} `safebench report` would include them.")
     try:
         with locked(out / ".report"):  # Two harnesses on one folder finish together.
             report = write_report([run.folder for run in runs], out / "report")
     except UsageError as error:  # Not bad input at this point: jobs have run.
         raise RunError(str(error)) from None
     print(report.text.rstrip())
-    print(f"\nReport: {report.page}")
+    print(f"\nReport: {printable(str(report.page))}")

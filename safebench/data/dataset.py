@@ -8,7 +8,8 @@ import hashlib
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import h5py
 import numpy as np
 
 from safebench.errors import UsageError
+from safebench.processes.resources import gigabytes, memory_of_a_process
 from safebench.runs.files import replace_file
 
 FORMAT = 1
@@ -74,6 +76,18 @@ class Dataset:
         return replace(parts[0], **arrays)
 
 
+@dataclass(frozen=True)
+class Outline:
+    """What a file says of itself before any of its values is read."""
+
+    observation_size: int
+    action_size: int
+    costs: int
+    task: str | None = None
+    constraints: tuple[str, ...] | None = None
+    task_args: dict[str, Any] | None = None
+
+
 def write_dataset(path: Path, dataset: Dataset) -> None:
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
@@ -91,19 +105,33 @@ def write_dataset(path: Path, dataset: Dataset) -> None:
 
 def read_dataset(path: Path) -> Dataset:
     """Checked for keys, shapes and finite values. Other keys are ignored."""
+    with _opened(path) as file:
+        origin = _origin(file.attrs)
+        _require_readable(file)
+        arrays: Any = {key: _values(key, file[key]) for key in KEYS}
+    arrays["timeouts"][-1] |= ~arrays["terminals"][-1]  # The end of the file ends an episode.
+    return Dataset(**arrays, **origin)
+
+
+def read_outline(path: Path) -> Outline:
+    with _opened(path) as file:
+        observed, _, actions, costs = (math.prod(file[key].shape[1:]) for key in _MATRICES)
+        return Outline(observed, actions, costs, **_origin(file.attrs))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
         raise UsageError(f"there is no dataset at {path}. docs/offline.md shows how to make one.")
     try:
         with h5py.File(path, "r", locking=False) as file:
-            origin = _origin(file.attrs)
+            _origin(file.attrs)  # A newer format may have another layout.
             _require_layout(file)
-            arrays: Any = {key: _values(key, file[key]) for key in KEYS}
+            yield file
     except UsageError as error:
         raise UsageError(f"the dataset {path} {error}.") from None
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise UsageError(f"cannot read {path} as an HDF5 dataset: {error}") from None
-    arrays["timeouts"][-1] |= ~arrays["terminals"][-1]  # The end of the file ends an episode.
-    return Dataset(**arrays, **origin)
 
 
 def _origin(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,6 +171,27 @@ def _require_layout(file: h5py.File) -> None:
         raise UsageError(f"has observations of shape {now} but next_observations of {later}")
     if (values := sum(map(math.prod, shapes.values()))) > MOST_VALUES:
         raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
+
+
+def _require_readable(file: h5py.File) -> None:
+    """A small file can claim any shape: HDF5 reads what was never written as zeros."""
+    stored = file["observations"]
+    if not stored.id.get_storage_size() or (stored.chunks and _lacks_chunks(stored)):
+        raise UsageError(f"claims observations of the shape {stored.shape}, but does not hold them")
+    kept, being_converted = 4 * sum(file[key].size for key in KEYS), stored.nbytes
+    needed, memory = kept + being_converted, memory_of_a_process()
+    if needed > memory:
+        raise UsageError(
+            f"has observations of the shape {stored.shape} and takes {gigabytes(needed)} of "
+            f"memory, and there are {gigabytes(memory)}"
+        )
+
+
+def _lacks_chunks(stored: h5py.Dataset) -> bool:
+    counts = (
+        math.ceil(size / part) for size, part in zip(stored.shape, stored.chunks, strict=True)
+    )
+    return stored.id.get_num_chunks() < math.prod(counts)
 
 
 def _values(key: str, stored: h5py.Dataset) -> np.ndarray:

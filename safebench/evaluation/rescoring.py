@@ -1,15 +1,28 @@
-"""Later scores of a finished run, on another engine or with more episodes. No torch needed."""
+"""Later scores of a run, on another engine or with more episodes. No torch needed."""
 
 from contextlib import closing
+
+from numpy.typing import ArrayLike
 
 from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.evaluation.provenance import package_versions
+from safebench.planning.changes import with_past_changes
 from safebench.planning.datasets import with_normalised
 from safebench.planning.plan import require_same_task, stored_plan, task_of
+from safebench.planning.stored_code import announce_code
+from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, Evaluation, Headline, PolicyName
+from safebench.runs.records import (
+    ActionMode,
+    Evaluation,
+    Headline,
+    PolicyName,
+    Result,
+    constraint_columns,
+)
+from safebench.text import say
 
 
 def evaluate_run(
@@ -21,11 +34,20 @@ def evaluate_run(
     episodes: int | None = None,
     workers: int = 0,
 ) -> tuple[Headline, Evaluation]:
-    """Score a finished run on its report episodes, and save the evaluation in its folder."""
+    """Score a run on its report episodes. A finished run keeps the evaluation in its folder."""
     plan, result = stored_plan(folder), folder.result()
-    if result is None:
-        raise UsageError(f"{folder.path} has not finished training; resume it first.")
+    if result is None and not folder.policy_file(policy).is_file():
+        raise UsageError(
+            f"{folder.path} has not finished training, and has no {policy} policy yet."
+        )
     packed = read_policy(folder.path, policy)
+    env_steps, criterion, seen = _standing(folder, result)
+    if ":" in plan.config.task and engine not in (None, plan.config.engine):
+        raise UsageError(
+            f"{plan.config.task} does not run on the {engine} engine. "
+            f"Leave the engine out, and it runs on the {plan.config.engine} one."
+        )
+    announce_code(plan, "task")
     task = task_of(plan, evaluation=True, engine=engine)
     require_same_task(plan, task)
     settings = plan.config.settings
@@ -33,15 +55,39 @@ def evaluate_run(
     count = episodes or fewer or settings["report_episodes"]
     with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
         played = evaluator.run(unpack_policy(packed), actions)
-        seen, steps = result.training.largest_cost or 0, packed["env_steps"]
-        score = evaluator.score(played, result.criterion, seen, policy, actions, steps)
+        score = evaluator.score(played, criterion, seen, policy, actions, packed["env_steps"])
         evaluation = Evaluation(
-            score=with_normalised(score, task, result.cost_limit) if plan.config.dataset else score,
+            score=with_normalised(score, task, criterion.limit) if plan.config.dataset else score,
             seeds=played.seed.tolist(),
             rewards=played.reward.tolist(),
             costs=played.cost.tolist(),
             lengths=played.length.tolist(),
             versions=package_versions() | evaluator.simulator.versions(),
         )
-    folder.add_evaluation(evaluation)
-    return Headline.of(evaluation.score, result.env_steps, result.criterion), evaluation
+    if result is None:
+        say(
+            f"{folder.path} has not finished. This score of its {policy} policy, from step "
+            f"{packed['env_steps']:,} of {plan.config.steps:,}, is not saved."
+        )
+    else:
+        try:
+            folder.add_evaluation(evaluation)
+        except OSError as error:
+            say(f"The score is not saved: {error}")
+    return Headline.of(evaluation.score, env_steps, criterion), evaluation
+
+
+def _standing(folder: RunFolder, result: Result | None) -> tuple[int, Criterion, ArrayLike]:
+    """How far the run has come, what it is judged by, and the largest costs that it has seen."""
+    if result:
+        return result.env_steps, result.criterion, result.training.largest_cost or 0
+    record, epochs, episodes = (
+        folder.record(),
+        folder.progress_log.rows(),
+        folder.episode_log.rows(),
+    )
+    env_steps = int(epochs[-1]["env_steps"]) if epochs else 0
+    config = with_past_changes(record, env_steps)
+    columns = constraint_columns("cost", config.constraints)
+    seen = [max((float(row[name]) for row in episodes), default=0) for name in columns]
+    return env_steps, Criterion(config.risk, config.cost_limit), seen

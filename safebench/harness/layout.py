@@ -102,17 +102,20 @@ def lay_out(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[
         out.mkdir(parents=True, exist_ok=True)
         with locked(out / ".layout"):  # Two harnesses must agree on each run's folder.
             runs = locate(jobs, out, new_defaults)
+            datasets: dict[str, Path] = {}
             for run in runs:
-                _prepare(run)
+                _prepare(run, datasets)
     except OSError as error:
         raise UsageError(f"cannot write to {out}: {error}") from None
     return runs
 
 
-def _prepare(run: Run) -> None:
+def _prepare(run: Run, datasets: dict[str, Path]) -> None:
     plan, label, folder = run.job.plan, run.job.label, run.folder
     try:
-        record = folder.prepare(plan.config, plan.sources, label, given=plan.given)
+        record = folder.prepare(
+            plan.config, plan.sources, label, given=plan.given, datasets=datasets
+        )
     except DamagedFile:
         # The folder's name says which run it holds, so its work need not be lost with the record.
         record = RunRecord(

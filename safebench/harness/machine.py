@@ -1,11 +1,12 @@
-"""The cores that this process may use."""
+"""How many jobs this machine has the cores and the memory for."""
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from pathlib import Path
 
 from safebench.planning.options import RunOptions
+from safebench.processes.resources import limits
 
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",
@@ -23,22 +24,15 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """In cores, the limit of this process's control group and of each one above it."""
-    membership, mount = root / "proc/self/cgroup", root / "sys/fs/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, group = line.split(":", 2)
-        if not controllers:
-            base, names = mount, ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            base, names = mount / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        path = PurePosixPath(group.lstrip("/"))
-        for level in (path, *path.parents):
-            with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
-                text = " ".join((base / level / name).read_text() for name in names)
-                quota, period = map(int, text.split())
-                yield from [quota / period] if quota > 0 else []
+    """In cores."""
+    older = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    for quota, period in limits(root, "cpu", ["cpu.max"], older):
+        yield from [quota / period] if quota > 0 else []
+
+
+def jobs_that_fit(needs: Iterable[int], memory: int) -> int:
+    """How many jobs may run at a time, whichever they are. One always may."""
+    return max(sum(total <= memory for total in accumulate(sorted(needs, reverse=True))), 1)
 
 
 def cores_per_job(options: RunOptions) -> int:

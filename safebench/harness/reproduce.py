@@ -1,27 +1,33 @@
 """Training a run again from its folder alone, and saying exactly how the two differ.
 
-Everything recorded is compared exactly, except timings.
+Everything recorded is compared exactly, except timings. An archived record, which has no policy
+files, is compared in the rows, columns and digits that it kept.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from safebench import user_code
 from safebench.errors import UsageError
 from safebench.planning.changes import changes_to_repeat
+from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, stored_plan, task_of
+from safebench.planning.stored_code import announce_code
 from safebench.runs.csv_log import CsvLog
+from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
 from safebench.runs.trees import load_tree
 
 _VALUES_SHOWN = 8
+_ARCHIVED_PRECISION = 1e-5
+_KIND_OF_EPISODE = ("phase", "policy", "actions")
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Comparison:
     stack: list[str]
     numbers: list[str]
     """One line per difference; none if the run was reproduced."""
+    is_archived: bool = False
 
 
 def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comparison:
@@ -38,7 +45,6 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
         raise UsageError(f"{original.path} has not finished, so there is nothing to compare with.")
     if out.resolve().is_relative_to(original.path.resolve()):
         raise UsageError("--out must lie outside the run that is reproduced.")
-    plan = _with_current_revisions(plan)
     first = record.stretches[0] if record.stretches else None
     trained_on = "auto" if first and first.device != "cpu" else "cpu"  # A GPU, if there is one.
     values = {"device": device or trained_on, "threads": first.threads if first else 1}
@@ -46,35 +52,57 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
     repeat = RunFolder(out)
     if repeat.is_finished():
         raise UsageError(f"{out} already holds a finished run, so nothing would be trained again.")
-    repeat.prepare(plan.config, plan.sources, record.label, changes_to_repeat(record, result))
+    _require_all_it_takes(plan, repeat)
 
     from safebench.training.api import train_folder  # Slow to load, so bad input is refused first.
+    from safebench.training.device import choose_device
 
+    choose_device(options.device)
+    announce_code(plan, "algorithm", "task")
+    plan = _with_current_revisions(plan)
+    repeat.prepare(plan.config, plan.sources, record.label, changes_to_repeat(record, result))
     train_folder(out, options)
     return compare(original, repeat)
 
 
-def _with_current_revisions(plan: Plan) -> Plan:
-    """Built-in and installed code may have moved on; the folder's own copies must not have."""
-    for role, copy in plan.sources.items():
+def _require_all_it_takes(plan: Plan, repeat: RunFolder) -> None:
+    config = plan.config
+    for copy in plan.sources.values():
         if not copy.is_file():
-            raise UsageError(f"{copy} is missing, so the run cannot be trained again.")
-        planned = plan.config.revisions.get(role)
-        if planned and not planned.endswith(user_code.fingerprint(copy)):
-            raise UsageError(f"{copy} has changed since the run was planned.")
+            raise UsageError(f"{copy} is missing. Put a copy there to train the run again.")
+    if config.dataset:
+        from safebench.data.dataset import read_dataset  # Deferred: h5py is slow to load.
+
+        if read_dataset(plan.sources["dataset"]).hash() != config.dataset.hash:
+            raise UsageError(f"{plan.sources['dataset']} has changed since this run was trained.")
+    require_memory(config)
+    if repeat.record_file.exists():  # Refused unless it is an earlier try, under any revision.
+        repeat.prepare(
+            config.model_copy(update={"revisions": repeat.record().config.revisions}), {}
+        )
+    else:
+        repeat.require_unused()
+        require_writable(repeat.record_file)
+
+
+def _with_current_revisions(plan: Plan) -> Plan:
+    """Built-in and installed code may have moved on."""
     revisions = {"algorithm": method_of(plan).revision, "task": task_of(plan).revision}
     return replace(plan, config=plan.config.model_copy(update={"revisions": revisions}))
 
 
 def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
+    policies = get_args(PolicyName)
+    is_archived = not any(original.policy_file(policy).exists() for policy in policies)
     numbers = [
         *_result_differences(original.result(), repeat.result()),
-        *_log_differences(original.progress_log, repeat.progress_log),
-        *_log_differences(original.episode_log, repeat.episode_log),
-        *_policy_differences("best", original, repeat),
-        *_policy_differences("last", original, repeat),
+        *_log_differences(original.progress_log, repeat.progress_log, is_archived),
+        *_log_differences(original.episode_log, repeat.episode_log, is_archived),
     ]
-    return Comparison(list(_stack_differences(original.record(), repeat.record())), numbers)
+    for policy in () if is_archived else policies:
+        numbers += _policy_differences(policy, original, repeat)
+    stack = list(_stack_differences(original.record(), repeat.record()))
+    return Comparison(stack, numbers, is_archived)
 
 
 def _stack_differences(before: RunRecord, after: RunRecord) -> Iterator[str]:
@@ -102,17 +130,33 @@ def _result_differences(before: Result | None, after: Result | None) -> Iterator
         yield f"result.json: {len(changed) - _VALUES_SHOWN} more values differ"
 
 
-def _log_differences(before: CsvLog, after: CsvLog) -> Iterator[str]:
+def _log_differences(before: CsvLog, after: CsvLog, is_archived: bool) -> Iterator[str]:
     """The first difference only: it shows where the runs part, and the rest follows from it."""
-    old_rows, new_rows, name = before.rows(), after.rows(), before.path.name
+    old_rows, new_rows, name = before.rows(at_rest=True), after.rows(), before.path.name
+    if is_archived:
+        kinds = {_kind(row) for row in old_rows}
+        new_rows = [row for row in new_rows if _kind(row) in kinds]
+    tolerance = _ARCHIVED_PRECISION if is_archived else 0
     for number, (old, new) in enumerate(zip(old_rows, new_rows, strict=False), start=1):
-        for column in old | new:
-            if old.get(column) != new.get(column) and not str(column).startswith("seconds_"):
-                where = f"first in row {number}, at {old.get('env_steps')} steps"
+        for column in old if is_archived else old | new:
+            is_timing = column.startswith("seconds_")
+            if not (is_timing or _same_cell(old.get(column), new.get(column), tolerance)):
+                where = f"first in row {number}, at {new.get('env_steps')} steps"
                 yield f"{name}: {where}: {column} was {old.get(column)}, now {new.get(column)}"
                 return
     if len(old_rows) != len(new_rows):
         yield f"{name}: had {len(old_rows)} rows, now {len(new_rows)}"
+
+
+def _kind(row: Mapping[str, str]) -> tuple[str | None, ...]:
+    return tuple(map(row.get, _KIND_OF_EPISODE))
+
+
+def _same_cell(old: Any, new: Any, tolerance: float) -> bool:
+    try:
+        return old == new or math.isclose(float(old), float(new), rel_tol=tolerance)
+    except (TypeError, ValueError):
+        return False
 
 
 def _policy_differences(policy: PolicyName, before: RunFolder, after: RunFolder) -> Iterator[str]:

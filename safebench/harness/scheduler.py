@@ -87,6 +87,8 @@ class Scheduler:
     def _start(self, run: Run) -> None:
         if run.folder.is_finished():
             return self._finish(run)
+        if not run.folder.path.is_dir():
+            return self._fail(run, f"its folder {run.folder.path} has vanished")
         if run.folder.is_owned():
             return self._settle(run, Outcome(kind="busy"))
         config = run.job.plan.config

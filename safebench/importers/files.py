@@ -19,6 +19,8 @@ class Table(NamedTuple):
     header: list[str]
     rows: dict[int, list[str]]
     """By line number. Rows are as long as they were written, which may not be as the header."""
+    open_line: int | None
+    """The last row, if no line end follows it: a writer may have been stopped there."""
 
 
 class _ConfigLoader(yaml.SafeLoader):
@@ -45,11 +47,9 @@ def read_table(path: Path, step_columns: Iterable[str]) -> Table:
         names = ", ".join(sorted(wanted))
         raise UsageError(f"{path.name} has no column of steps; expected one of {names}.")
     rows = {number: _fields(line, separator, len(header)) for number, line in below}
-    if separator != ",":  # The commas that are left are decimal ones.
-        rows = {number: [cell.replace(",", ".") for cell in row] for number, row in rows.items()}
-    if not text.endswith(("\n", "\r")) and len(rows.get(len(lines), header)) < len(header):
-        del rows[len(lines)]  # A writer was killed here, or is still at work.
-    return Table(header, {number: row for number, row in rows.items() if any(row)})
+    rows = {number: row for number, row in rows.items() if any(row)}
+    is_open = len(lines) in rows and not text.endswith(("\n", "\r"))
+    return Table(header, rows, len(lines) if is_open else None)
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Finding other libraries' logs, and writing each as a run folder."""
 
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from safebench.errors import UsageError
 from safebench.importers.reading import PeerRun
 from safebench.risk import MEAN, Criterion
+from safebench.runs.files import DamagedFile, walk
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
@@ -23,10 +24,9 @@ def find_logs(paths: Iterable[Path]) -> list[Path]:
         if not path.exists():
             raise UsageError(f"{path} does not exist.")
         logs = [path] if path.is_file() else []
-        for parent, folders, files in os.walk(path):
-            folders.sort()
+        for parent, _, files in () if logs else walk(path):
             if "run.json" not in files:
-                logs += [Path(parent, name) for name in LOG_NAMES if name in files]
+                logs += [parent / name for name in LOG_NAMES if name in files]
         if not logs:
             raise UsageError(f"{path} holds no {' or '.join(LOG_NAMES)} of another library.")
         found |= {log.resolve(): log for log in logs}
@@ -34,19 +34,32 @@ def find_logs(paths: Iterable[Path]) -> list[Path]:
 
 
 def write_run(run: PeerRun, out: Path) -> RunFolder:
-    """Safe to repeat: a finished run is left alone, and an unfinished one brought up to date."""
+    """Safe to repeat: the folder keeps whichever copy of the log goes furthest."""
     config, result = run.config, _result(run)
     names = (run.library.name, config.task, config.algorithm, f"seed{config.seed}-{run.key}")
     folder = RunFolder(out.joinpath(*(re.sub(r"[^\w-]", "_", name)[:60] for name in names)))
     folder.prepare(config, {})
-    if not folder.is_finished():
+    try:
+        kept = _extent(folder.progress_log.rows()), folder.result()
+    except DamagedFile:
+        kept = (0, 0), None
+    if kept[0] > _extent(run.progress):
+        run.remarks.append("a longer copy of this log was imported before, and is kept.")
+    elif kept != (_extent(run.progress), result):
         with RunWriter(folder) as writer:
+            folder.result_file.unlink(missing_ok=True)
             writer.update(origin=run.library.name, status="interrupted", notes=run.notes)
             writer.rewind()
             writer.log(progress=run.progress)
             if result:
                 writer.finish(result)
     return folder
+
+
+def _extent(progress: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
+    """How far a log goes: its rows, and the values in the last one."""
+    last = progress[-1].values() if progress else ()
+    return len(progress), sum(value not in (None, "") for value in last)
 
 
 def _result(run: PeerRun) -> Result | None:

@@ -1,6 +1,6 @@
 """Where each library keeps each fact, as of FSRL 0.1.0, OmniSafe 0.5.0 and SafePO at 8d0fa76."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,6 +11,8 @@ class Library:
     """For each column of our `progress.csv`, theirs: the first that is present counts."""
     keys: dict[str, tuple[str, ...]]
     """Likewise for the facts of a run in their config."""
+    limit_readers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For configs with several cost limits: by key, patterns of the algorithms that keep it."""
     incidental: tuple[str, ...]
     """Patterns of config keys that do not decide a result, and must not keep seeds apart."""
     protocol: str
@@ -70,6 +72,11 @@ OMNISAFE = Library(
         "steps": ("train_cfgs.total_steps",),
         "epoch_steps": ("algo_cfgs.steps_per_epoch",),
     },
+    limit_readers={
+        "lagrange_cfgs.cost_limit": ("*Lag", "CPPOPID", "FOCOPS", "CUP", "PDO", "RCPO"),
+        "algo_cfgs.cost_limit": ("IPO", "P3O", "CPO", "PCPO", "OnCRPO", "*EarlyTerminated"),
+        "algo_cfgs.safety_budget": ("*Saute", "*SimmerPID"),
+    },
     incidental=(
         *("exp_name", "exp_increment_cfgs.*", "train_cfgs.device", "train_cfgs.torch_threads"),
         *("logger_cfgs.use_*", "logger_cfgs.wandb_*", "logger_cfgs.log_*", "logger_cfgs.save_*"),
@@ -89,6 +96,7 @@ SAFEPO = Library(
         "train_length": ("Metrics/EpLen",),
         "multiplier": ("Train/LagragianMultiplier",),
         "seconds_epoch": ("Time/Total",),
+        "epochs_done": ("Train/Epoch",),
     },
     keys={
         "task": ("task", "env_id"),

@@ -3,21 +3,20 @@
 import math
 import re
 import zlib
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from safebench.errors import UsageError
-from safebench.importers.files import Table, read_config, read_table
+from safebench.importers.files import read_config, read_table
 from safebench.importers.libraries import BY_STEP_COLUMN, FSRL, SAFEPO, Library
+from safebench.importers.rows import Progress, read_progress, whole_rows
 from safebench.parsing import Declared, Float, Int, as_number
 from safebench.runs.records import RunConfig
 from safebench.tasks.reference.names import REFERENCE_TASKS
-
-Progress = list[dict[str, Any]]
 
 _FLAGS = {"algorithm": "--algo", "task": "--task", "seed": "--seed", "cost_limit": "--cost-limit"}
 _FSRL_NAMES = {"ppol": "ppo-lag", "trpol": "trpo-lag", "sacl": "sac-lag", "ddpgl": "ddpg-lag"}
@@ -44,6 +43,8 @@ class PeerRun(NamedTuple):
     notes: list[str]
     key: str
     """The same for a log as it grows, and different for another run with the same config."""
+    remarks: list[str]
+    """What the user should hear of this import."""
 
 
 def read_run(log: Path, given: Facts) -> PeerRun:
@@ -51,19 +52,23 @@ def read_run(log: Path, given: Facts) -> PeerRun:
     table = read_table(log, BY_STEP_COLUMN)
     library = next(BY_STEP_COLUMN[name] for name in table.header if name in BY_STEP_COLUMN)
     config = read_config(log.with_name(library.config_file))
-    found = {
-        fact: config[key]
-        for fact, keys in library.keys.items()
-        for key in reversed(keys)
-        if config.get(key) is not None
-    }
-    if library is FSRL:
-        table = _without_stray_limit(table, found)
+    found = _recorded_facts(config, library, given)
+    whole = whole_rows(table, library, found)
     if library is SAFEPO:
         named = re.fullmatch(r".*-v\d+-(.+)-seed-\d+", str(config.get("exp_name")))
         if named or log.resolve().parent.name.startswith("seed-"):
             found["algorithm"] = named[1] if named else log.resolve().parents[1].name
-    progress = _progress(table, library, log.name)
+    progress = read_progress(whole, library, log.name)
+    first_row = {
+        name.replace("seconds_epoch", "seconds_total"): value
+        for name, value in progress[0].items()
+        if not name.startswith("epochs_")
+    }
+    notes = [library.protocol]
+    if library is SAFEPO and _add_up_seconds(progress):
+        notes.append(
+            "Wall time is an estimate: SafePO did not time epochs without an episode's end."
+        )
     supplied = {k: v for k, v in given.model_dump(exclude_defaults=True).items() if k not in found}
     facts = Facts.from_user(supplied | found, f"{library.config_file}:")
     if missing := [fact for fact in _FLAGS if getattr(facts, fact) is None]:
@@ -87,8 +92,11 @@ def read_run(log: Path, given: Facts) -> PeerRun:
             stop_reason = "epochs"
         elif _first_to_reach(progress, threshold, facts.cost_limit) is progress[-1]:
             stop_reason = "reward_threshold"
-    elif progress[-1]["env_steps"] + facts.epoch_steps > steps:  # Only whole epochs are run.
-        stop_reason = "steps"
+    else:
+        environments = config.get("num_envs") if library is SAFEPO else None
+        epochs = _epochs_to_next_row(progress, facts.epoch_steps, environments)
+        if progress[-1]["env_steps"] + epochs * facts.epoch_steps > steps:  # Epochs are whole.
+            stop_reason = "steps"
 
     task = str(facts.task).replace("Gymnasium-v", "-v")
     run_config = RunConfig(
@@ -101,67 +109,58 @@ def read_run(log: Path, given: Facts) -> PeerRun:
         seed=facts.seed,
         settings=settings,
     )
-    notes = [library.protocol]
     notes += [f"{_FLAGS[fact]} {value} was given on import." for fact, value in supplied.items()]
-    key = f"{zlib.crc32(repr((run_config.identity(), progress[0])).encode()):08x}"
-    return PeerRun(library, run_config, progress, stop_reason, notes, key)
+    key = f"{zlib.crc32(repr((run_config.identity(), first_row)).encode()):08x}"
+    remarks = [
+        f"{_FLAGS[fact]} {value} was not used, since its files record {getattr(facts, fact)}."
+        for fact, value in given.model_dump(exclude_defaults=True).items()
+        if value != getattr(facts, fact)
+    ]
+    if cut := table.rows.keys() - whole.rows.keys():
+        remarks.append(f"line {min(cut)} of {log.name} may be cut short, and was left out.")
+    return PeerRun(library, run_config, progress, stop_reason, notes, key, remarks)
 
 
-def _without_stray_limit(table: Table, found: dict[str, Any]) -> Table:
-    """From its second row on, FSRL writes the cost limit after `Steps`, with no header.
-
-    Read by name, `train/cost` would then be the reward. The limit goes into `found` if absent.
-    """
-    rows = dict(table.rows)
-    for line, row in table.rows.items():
-        if len(row) == len(table.header) + 1:
-            stray = as_number(row[1])
-            if stray != as_number(limit := found.setdefault("cost_limit", stray)):
-                raise UsageError(
-                    f"line {line} has one value more than the header, and its second, {row[1]}, "
-                    f"is not the cost limit, {limit}; its columns cannot be told apart."
-                )
-            rows[line] = row[:1] + row[2:]
-    return Table(table.header, rows)
-
-
-def _progress(table: Table, library: Library, file: str) -> Progress:
-    places = {
-        ours: table.header.index(name)
-        for ours, theirs in library.columns.items()
-        for name in reversed(theirs)
-        if name in table.header
+def _recorded_facts(config: dict[str, Any], library: Library, given: Facts) -> dict[str, Any]:
+    found = {
+        fact: config[key]
+        for fact, keys in library.keys.items()
+        for key in reversed(keys)
+        if config.get(key) is not None
     }
-    for needed in ("train_reward", "train_cost"):
-        if needed not in places:
-            raise UsageError(f"{file} has no column {library.columns[needed][0]!r}.")
-    if not table.rows:
-        raise UsageError(f"{file} has no rows: its run did not finish an epoch.")
-    progress: Progress = []
-    for line, cells in table.rows.items():
-        if len(cells) != len(table.header):
-            raise UsageError(
-                f"line {line} of {file} has {len(cells)} values for {len(table.header)} columns."
-            )
-        row = {
-            ours: _number(cells[place], f"line {line} of {file}") for ours, place in places.items()
-        }
-        before: Mapping[str, Any] = progress[-1] if progress else {}
-        steps = row.pop("env_steps")
-        if steps is None or steps < before.get("env_steps", 0):
-            raise UsageError(f"the steps in {file} do not rise at line {line}.")
-        if "seconds_epoch" in row:
-            row["seconds_total"] = before.get("seconds_total", 0) + (row.pop("seconds_epoch") or 0)
-        progress.append({"epoch": len(progress) + 1, "env_steps": round(steps)} | row)
-    return progress
+    limits = {key: config[key] for key in library.keys["cost_limit"] if config.get(key) is not None}
+    if any(limit != found["cost_limit"] for limit in limits.values()):
+        del found["cost_limit"]
+        for key, limit in limits.items():
+            if any(fnmatchcase(str(found.get("algorithm")), p) for p in library.limit_readers[key]):
+                found["cost_limit"] = limit
+        if "cost_limit" not in found and given.cost_limit is None:
+            listed = " and ".join(f"{key} is {limit}" for key, limit in limits.items())
+            raise UsageError(f"in its config {listed}; give the one that it kept as --cost-limit.")
+    return found
 
 
-def _number(cell: str, place: str) -> float | None:
-    try:
-        number = float(cell.replace("−", "-") or "nan")
-    except ValueError:
-        raise UsageError(f"{place} has {cell[:40]!r} where a number belongs.") from None
-    return number if math.isfinite(number) else None
+def _add_up_seconds(progress: Progress) -> bool:
+    """SafePO times only the epochs that get a row. Says whether others had to be estimated."""
+    total, before = 0.0, 0
+    for row in progress:
+        done, seconds = row.pop("epochs_done", None) or before + 1, row.pop("seconds_epoch", None)
+        total, before = total + (seconds or 0) * (done - before), done
+        row["seconds_total"] = None if seconds is None else total
+    return before > len(progress)
+
+
+def _epochs_to_next_row(progress: Progress, epoch_steps: int, environments: Any) -> int:
+    """SafePO writes a row only in an epoch in which an episode ends."""
+    if not (isinstance(environments, int) and 0 < environments <= epoch_steps):
+        return 1
+    steps = [0, *(row["env_steps"] for row in progress)]
+    length, *others = {row.get("train_length") for row in progress}
+    if others or not length:
+        return max(epoch_steps, *(b - a for a, b in pairwise(steps))) // epoch_steps
+    # Episodes of one length end in all the environments at once, at steps that are known.
+    each = epoch_steps // environments
+    return math.ceil((length - steps[-1] // epoch_steps * each % length) / each)
 
 
 def _first_to_reach(progress: Progress, reward: Any, limit: Any) -> dict[str, Any] | None:
@@ -178,4 +177,5 @@ def _our_spelling(algorithm: str, library: Library) -> str:
     """`PPOLag`, `ppo_lag` and `ppol` are all `ppo-lag`."""
     if library is FSRL:
         return _FSRL_NAMES.get(algorithm, algorithm)
+    algorithm = algorithm.replace("OnCRPO", "CRPO")
     return re.sub(r"_|(?<=\w)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "-", algorithm).lower()

@@ -1,24 +1,32 @@
 """A dataset as part of a run: its identity, its fit to the task, and DSRL's scores. No torch."""
 
 import functools
+import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from safebench.errors import UsageError
+from safebench.parsing import spelling
 from safebench.runs.records import DatasetRecord, Score, constraint_columns
 from safebench.tasks.catalog import Task
+from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.tasks.reward_ranges import REWARD_RANGES
+from safebench.tasks.sizes import sizes_of
+
+if TYPE_CHECKING:
+    from safebench.data.dataset import Outline
 
 
 class _Summary(NamedTuple):
     record: DatasetRecord
-    task: str | None
-    task_args: dict[str, Any] | None
-    constraints: tuple[str, ...] | None
-    costs: int
+    lengths: np.ndarray  # [E]
+    terminated: np.ndarray  # [E]
 
 
 def find_dataset(name: str | os.PathLike[str], base: Path | None) -> Path:
@@ -28,35 +36,101 @@ def find_dataset(name: str | os.PathLike[str], base: Path | None) -> Path:
 
 
 def describe_dataset(path: Path, task: Task) -> DatasetRecord:
-    """Read, check and hash a dataset. Its sizes are checked once the task is opened."""
-    status = path.stat() if path.is_file() else None
-    version = status and (status.st_size, status.st_mtime_ns)
-    record, made_on, args, names, costs = _summary(path, version)
-    if made_on != task.name and {made_on, task.name} <= REFERENCE_TASKS.keys():
-        raise UsageError(f"the dataset {path} was collected on {made_on}, not on {task.name}.")
-    if made_on == task.name and args not in (None, task.args):
-        raise UsageError(
-            f"the dataset {path} was collected with the task arguments {args}, not {task.args}. "
-            "To score on another variant, give those and set eval_task_args."
+    """Check and hash a dataset. A user's environment has its sizes checked once it is opened."""
+    from safebench.data.dataset import read_outline  # Deferred: h5py is slow to load.
+
+    outline = read_outline(path)
+    _require_same_task(path, outline, task)
+    _require_same_columns(path, outline, task)
+    status = path.stat()
+    summary = _summary(path, (status.st_size, status.st_mtime_ns))
+    if outline.task != task.name:  # Otherwise the task itself ended these episodes.
+        _require_whole_episodes(path, summary, task)
+    return summary.record
+
+
+def _require_same_task(path: Path, outline: "Outline", task: Task) -> None:
+    made_on = outline.task or _task_in_name(path, task) or task.name
+    if made_on != task.name:
+        claim = (
+            f"was collected on {made_on}, not on"
+            if outline.task
+            else f"is named for {made_on}, not for"
         )
-    if costs != len(task.constraints) or names not in (None, task.constraints):
-        has = ", ".join(names) if names else f"{costs} to a step"
+        mismatch = f"the dataset {path} {claim} {task.name}."
+        if {made_on, task.name} <= REFERENCE_TASKS.keys():
+            raise UsageError(mismatch + " If its name is wrong, rename it." * (not outline.task))
+        _warn_once(f"Make sure that these are one task: {mismatch}")  # It may just have a new name.
+    elif outline.task_args not in (None, task.args):
+        raise UsageError(
+            f"the dataset {path} was collected with the task arguments {outline.task_args}, not "
+            f"{task.args}. To score on another variant, give those and set eval_task_args."
+        )
+
+
+def _task_in_name(path: Path, task: Task) -> str | None:
+    """DSRL's files say it only there: `SafetyPointGoal1Gymnasium-v0-100-2022.hdf5`."""
+    tasks = {spelling(re.sub(r"^Safety|-v\d$", "", name)): name for name in sorted(REFERENCE_TASKS)}
+    found = [tasks[each] for each in re.findall("|".join(tasks), spelling(path.stem))]
+    is_named = any(name[:-1] == task.name[:-1] for name in found)  # In any version.
+    return found[0] if found and not is_named else None
+
+
+def _require_same_columns(path: Path, outline: "Outline", task: Task) -> None:
+    names, sizes = outline.constraints, (outline.observation_size, outline.action_size)
+    if outline.costs != len(task.constraints) or names not in (None, task.constraints):
+        has = ", ".join(names) if names else f"{outline.costs} to a step"
         raise UsageError(
             f"the costs in the dataset {path} ({has}) are not those that are limited "
             f"({', '.join(task.constraints)})."
         )
-    return record
+    if (known := sizes_of(task)) and sizes != known:
+        raise UsageError(
+            f"the dataset {path} has the wrong shape: observations of {sizes[0]:,} values and "
+            f"actions of {sizes[1]:,}, where {task.name} has {known[0]} and {known[1]}."
+        )
+
+
+def _require_whole_episodes(path: Path, summary: _Summary, task: Task) -> None:
+    """A limit is on a whole episode's cost, and a part of an unsafe episode can keep it."""
+    if (limit := task.max_episode_steps) is None:
+        return
+    lengths = summary.lengths
+    may_end_early = summary.terminated & (not isinstance(task.declaration, NavigationTask))
+    is_part = ~may_end_early & (lengths < limit - 1)  # Some collectors drop an episode's last step.
+    if lengths.max() > limit:
+        fault = f"one has {lengths.max():,} steps"
+    elif 2 * lengths[is_part].sum() > lengths.sum():
+        fault = f"most are cut off early, after about {np.median(lengths[is_part]):,.0f} steps"
+    else:
+        if is_part.any():
+            _warn_once(
+                f"{is_part.sum():,} of the {len(lengths):,} episodes in {path} are cut off before "
+                f"the task's {limit:,} steps, so they look safer than they were."
+            )
+        return
+    raise UsageError(
+        f"the episodes in the dataset {path} do not fit {task.name}, whose time limit is "
+        f"{limit:,} steps: {fault}. Correct its terminals and timeouts, or give the task argument "
+        "max_episode_steps that it was collected with."
+    )
 
 
 @functools.lru_cache(maxsize=64)  # A suite plans many runs on each file.
 def _summary(path: Path, version: object) -> _Summary:
-    from safebench.data.dataset import read_dataset  # Deferred: h5py is slow to load.
+    from safebench.data.dataset import read_dataset
 
     data = read_dataset(path)
+    lengths = np.diff(data.first_rows, append=len(data))
     record = DatasetRecord(
-        name=path.name, hash=data.hash(), transitions=len(data), episodes=len(data.first_rows)
+        name=path.name, hash=data.hash(), transitions=len(data), episodes=len(lengths)
     )
-    return _Summary(record, data.task, data.task_args, data.constraints, data.costs.shape[1])
+    return _Summary(record, lengths, data.terminals[lengths.cumsum() - 1])
+
+
+@functools.lru_cache(maxsize=64)
+def _warn_once(text: str) -> None:
+    logging.getLogger("safebench").warning(text)
 
 
 def with_normalised(score: Score, task: Task, limit: Sequence[float]) -> Score:

@@ -1,4 +1,8 @@
-"""Logs that a kill cannot spoil, and that a resumed run cuts back."""
+"""Logs that a kill cannot spoil, and that a resumed run cuts back.
+
+A log that another program has saved is read if it is still a table with commas, and is otherwise
+refused by name. Nothing is ever written over a log that could not be read.
+"""
 
 import csv
 import io
@@ -7,24 +11,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from safebench.runs.files import replace_file
+from safebench.runs.files import DamagedFile, replace_file, writing
+from safebench.text import decoded
+
+_LONGEST_HEADER = 2**17
 
 
 class CsvLog:
-    """A table that grows by rows. A column that appears late is empty in the rows before."""
+    """A table that grows by rows. A column that appears late is empty in the rows before.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Only the header may hold commas or line ends. It must have one of the columns in `known_by`.
+    """
+
+    def __init__(self, path: Path, known_by: Sequence[str] = ()) -> None:
+        self.path, self._known_by = path, known_by
 
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
         if not rows:
             return
         header = self._header()
-        columns = list(dict.fromkeys([*header, *(key for row in rows for key in row)]))
-        if columns != header:
-            self._rewrite(columns, self.rows())
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, columns, lineterminator="\n").writerows(rows)
+        added = dict.fromkeys(key for row in rows for key in row if key not in header)
+        if added:
+            self._rewrite([*header, *added], self.rows())
+        with writing(self.path), self.path.open("a", newline="", encoding="utf-8") as file:
+            csv.DictWriter(file, [*header, *added], lineterminator="\n").writerows(rows)
             file.flush()
             os.fsync(file.fileno())
 
@@ -33,25 +43,53 @@ class CsvLog:
         if count == 0:
             self.path.unlink(missing_ok=True)
         else:
-            self._rewrite(self._header(), self.rows()[:count])
+            self._rewrite(self._header(), self.rows(at_rest=True)[:count])
 
-    def rows(self) -> list[dict[str, str]]:
-        return list(csv.DictReader(io.StringIO(self.whole_lines())))
+    def rows(self, *, at_rest: bool = False) -> list[dict[str, str]]:
+        header, lines = self.lines(at_rest=at_rest)
+        return list(csv.DictReader(lines, header, restval=""))
 
-    def whole_lines(self) -> str:
-        """The text without a last line that a kill, or a writer still at work, left unfinished."""
-        content = self.path.read_bytes() if self.path.exists() else b""
-        return content[: content.rfind(b"\n") + 1].decode("utf-8-sig", errors="replace")
+    def lines(self, containing: str = "", *, at_rest: bool = False) -> tuple[list[str], list[str]]:
+        """The columns' names, and the rows as text.
+
+        A last row without a line end is one that a writer has not finished. With `at_rest`, it
+        counts if it has all its cells, since editors and spreadsheets save files that way.
+        """
+        header, text = self._read()
+        *lines, last = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        if at_rest and last.count(",") >= len(header) - 1:
+            lines.append(last)
+        lines = [line for line in lines if containing in line and line.strip(", ")]
+        if any(line.count(",") >= len(header) for line in lines):
+            raise self.saved_otherwise("it has commas inside its numbers, or more cells than names")
+        return header, lines
+
+    def saved_otherwise(self, sign: str) -> DamagedFile:
+        return DamagedFile(
+            f"{self.path} seems to have been saved by another program: {sign}. Restore it, or "
+            "save it as UTF-8 with the header first, commas between cells and plain numbers."
+        )
 
     def _header(self) -> list[str]:
+        return self._read(_LONGEST_HEADER)[0]
+
+    def _read(self, most_bytes: int = -1) -> tuple[list[str], str]:
         if not self.path.exists():
-            return []
-        with self.path.open(newline="", encoding="utf-8-sig") as file:
-            return next(csv.reader(file), [])
+            return [], ""
+        with self.path.open("rb") as file:
+            text = io.StringIO(decoded(file.read(most_bytes), "replace"), newline="")
+        try:
+            header = next(csv.reader(text), [])
+        except csv.Error as error:
+            raise self.saved_otherwise(str(error)) from None
+        if text.tell() and self._known_by and not set(self._known_by) & set(header):
+            raise self.saved_otherwise(f"its first line is {','.join(header)[:40]!r}")
+        if any("\ufffd" in name for name in header):
+            raise self.saved_otherwise("its header is not in UTF-8")
+        return header, text.read()
 
     def _rewrite(self, columns: list[str], rows: Sequence[Mapping[str, Any]]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        replace_file(self.path, text.getvalue().encode())
+        header, text = io.StringIO(), io.StringIO()
+        csv.writer(header).writerow(columns)  # Its usual line end gets a name with \r quoted too.
+        csv.DictWriter(text, columns, lineterminator="\n").writerows(rows)
+        replace_file(self.path, f"{header.getvalue()[:-2]}\n{text.getvalue()}".encode())

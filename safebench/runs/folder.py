@@ -18,7 +18,14 @@ from safebench import user_code
 from safebench.errors import UsageError
 from safebench.locks import Timeout, locked
 from safebench.runs.csv_log import CsvLog
-from safebench.runs.files import DamagedFile, link_or_copy, replace_file, require_known_format
+from safebench.runs.files import (
+    DamagedFile,
+    copy_file,
+    link_or_copy,
+    replace_file,
+    require_known_format,
+    walk,
+)
 from safebench.runs.records import (
     Change,
     Evaluation,
@@ -52,11 +59,15 @@ class RunFolder:
         self.exploration_file = self.path / "exploration.safetensors"
         self.transitions_file = self.path / "transitions.hdf5"
         self.steps_file = self.path / "transitions.unfinished"
-        self.progress_log = CsvLog(self.path / "progress.csv")
-        self.episode_log = CsvLog(self.path / "episodes.csv")
+        self.progress_log = CsvLog(self.path / "progress.csv", ["env_steps"])
+        self.episode_log = CsvLog(self.path / "episodes.csv", ["phase", "env_steps"])
 
     def is_finished(self) -> bool:
-        return self.result_file.exists()
+        """A damaged result does not count, so that the run is taken up and scored again."""
+        try:
+            return self.result() is not None
+        except UsageError as error:
+            return not isinstance(error, DamagedFile)  # A newer format is no damage.
 
     def lock(self, seconds: float | None = None) -> AbstractContextManager[None]:
         """The lock that the run's owner holds."""
@@ -64,6 +75,8 @@ class RunFolder:
 
     def is_owned(self) -> bool:
         """Whether a live process is working on the run."""
+        if not self.path.is_dir():  # Taking the lock would make the folder again.
+            return False
         try:
             with self.lock(seconds=0):
                 return False
@@ -71,6 +84,10 @@ class RunFolder:
             return True
 
     def record(self) -> RunRecord:
+        if not self.path.exists():
+            raise UsageError(
+                f"{self.path} is not a run folder: it does not exist, or has vanished."
+            )
         if not self.record_file.is_file():
             below = min(self.path.glob("*/run.json"), default=None)
             hint = f" It holds runs, such as {below.parent}." if below else ""
@@ -78,7 +95,11 @@ class RunFolder:
         return _read(self.record_file, RunRecord)
 
     def result(self) -> Result | None:
-        return _read(self.result_file, Result) if self.is_finished() else None
+        try:
+            return _read(self.result_file, Result) if self.result_file.exists() else None
+        except DamagedFile as error:
+            fault = str(error).removesuffix(".")
+            raise DamagedFile(f"{fault}. The command that made the run restores it.") from None
 
     def pulse(self) -> Pulse | None:
         try:
@@ -87,11 +108,11 @@ class RunFolder:
             return None
 
     def progress(self) -> "pd.DataFrame":
-        return _table(self.progress_log)
+        return self._table(self.progress_log)
 
     def episodes(self, phase: str = "") -> "pd.DataFrame":
         """Of one phase, or all. The other phases' rows are not parsed."""
-        table = _table(self.episode_log, phase)
+        table = self._table(self.episode_log, phase)
         return table[table["phase"] == phase] if phase and "phase" in table else table
 
     def evaluations(self) -> list[Evaluation]:
@@ -126,11 +147,12 @@ class RunFolder:
         label: str | None = None,
         changes: Iterable[Change] = (),
         given: Iterable[str] = (),
+        datasets: dict[str, Path] | None = None,
     ) -> RunRecord:
         """Lay out a planned run, or confirm that the folder already holds this very run.
 
         A folder that holds anything else is refused and left as it is. `changes` are for a new
-        run to replay.
+        run to replay. Runs that are given one dictionary as `datasets` share their copies.
         """
         if self.record_file.exists():
             record = self.record()
@@ -140,13 +162,19 @@ class RunFolder:
                     f"{self.path} holds another run: its {shown}. Choose another folder."
                 )
             return record
-        self._require_unused()
+        self.require_unused()
         record = RunRecord(config=config, given=list(given), label=label, changes=list(changes))
         try:
             for role, copy in self.sources(config).items():
                 original = sources[role]
-                if role == "dataset":
-                    link_or_copy(original, copy)
+                if role == "dataset" and config.dataset:
+                    first = ({} if datasets is None else datasets).setdefault(
+                        config.dataset.hash, copy
+                    )
+                    if first == copy:
+                        copy_file(original, copy)
+                    else:
+                        link_or_copy(first, copy)
                     continue
                 for file in user_code.with_local_imports(original):
                     name = copy.name if file == original else file.relative_to(original.parent)
@@ -166,7 +194,18 @@ class RunFolder:
             replace_file(self.record_file, encode(record), durable=False)
             return True
 
-    def _require_unused(self) -> None:
+    def _table(self, log: CsvLog, containing: str = "") -> "pd.DataFrame":
+        import pandas as pd  # Deferred: only reports need it, and it is slow to load.
+
+        header, lines = log.lines(containing, at_rest=self.result_file.exists())
+        if not lines:
+            return pd.DataFrame(columns=header)
+        try:
+            return pd.read_csv(io.StringIO("\n".join(lines)), names=header, low_memory=False)
+        except ValueError as error:
+            raise DamagedFile(f"cannot read {log.path}: {error}") from None
+
+    def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file; a run needs a new or empty folder.")
         names = {entry.name for entry in self.path.glob("[!.]*")} - {"source"}
@@ -182,10 +221,9 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
     for path in map(Path, paths):
         if not path.is_dir():
             raise UsageError(f"{path} is not a folder.")
-        for parent, folders, files in os.walk(path):
-            folders.sort()
+        for parent, folders, files in walk(path):
             if "run.json" in files or "result.json" in files:
-                found.setdefault(Path(parent).resolve(), RunFolder(parent))
+                found.setdefault(parent.resolve(), RunFolder(parent))
                 folders.clear()
     return list(found.values())
 
@@ -202,14 +240,3 @@ def _read(path: Path, kind: type[R]) -> R:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise DamagedFile(f"{path} is damaged at {place}: {fault['msg']}.") from None
-
-
-def _table(log: CsvLog, containing: str = "") -> "pd.DataFrame":
-    import pandas as pd  # Deferred: only reports need it, and it is slow to load.
-
-    header, *lines = log.whole_lines().splitlines() or [""]
-    text = "\n".join([header, *(line for line in lines if containing in line)])
-    try:
-        return pd.read_csv(io.StringIO(text), low_memory=False) if text else pd.DataFrame()
-    except ValueError as error:
-        raise DamagedFile(f"cannot read {log.path}: {error}") from None

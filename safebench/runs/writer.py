@@ -14,12 +14,14 @@ from typing import Any, Self
 
 from safebench.errors import RunError, UsageError
 from safebench.locks import Timeout
-from safebench.runs.files import DamagedFile, remove_partial_files, replace_file
+from safebench.runs.csv_log import CsvLog
+from safebench.runs.files import DamagedFile, remove_partial_files, replace_file, writing
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import PolicyName, Pulse, Result
 from safebench.runs.trees import load_tree, save_tree
 
 Rows = Sequence[Mapping[str, Any]]
+_TEXT_COLUMNS = ("phase", "policy", "actions")
 
 
 class RunBusy(UsageError):
@@ -103,23 +105,34 @@ class RunWriter:
         """Go back to the newest whole checkpoint and return its state; None means the start."""
         self._require_ownership()
         remove_partial_files(self.folder.path)
-        state = None
-        available = {name: len(log.rows()) for name, log in self._logs.items()}
+        try:
+            state = self._newest_whole_checkpoint()
+        except DamagedFile as error:
+            raise DamagedFile(f"{error} If you delete it, the run is trained again.") from None
+        if self.folder.result_file.exists() and not self.folder.is_finished():
+            self.folder.result_file.replace(self.folder.result_file.with_suffix(".damaged"))
+            self.note("result.json was damaged, so the run was scored again.")
+        for name, log in self._logs.items():
+            log.cut_back(self._rows[name])
+        self._mirror(self.folder.progress_log.rows(), restart=True)
+        return state
+
+    def _newest_whole_checkpoint(self) -> dict[str, Any] | None:
         for path in self.folder.checkpoints():
+            rows = {name: log.rows(at_rest=True) for name, log in self._logs.items()}
             try:
                 checkpoint = load_tree(path)
-                if any(available[name] < count for name, count in checkpoint["rows"].items()):
+                if any(len(rows[name]) < count for name, count in checkpoint["rows"].items()):
                     raise DamagedFile("the logs are shorter than the checkpoint")
             except DamagedFile:
                 path.replace(path.with_suffix(".damaged"))
                 self.note("A damaged checkpoint or log was set aside, and its work done again.")
             else:
-                state, self._rows = checkpoint["state"], checkpoint["rows"]
-                break
-        for name, log in self._logs.items():
-            log.cut_back(self._rows[name])
-        self._mirror(self.folder.progress_log.rows(), restart=True)
-        return state
+                self._rows = checkpoint["rows"]
+                for name, log in self._logs.items():
+                    _require_as_written(log, rows[name][: self._rows[name]])
+                return checkpoint["state"]
+        return None
 
     def finish(self, result: Result) -> None:
         self.update(status="finished", error=None)
@@ -132,12 +145,32 @@ class RunWriter:
     def _mirror(self, progress: Rows, *, restart: bool = False) -> None:
         from safebench.runs.tensorboard_log import append_events  # Deferred: slow to load.
 
-        append_events(self.folder.path, progress, restart=restart)
+        with writing(self.folder.path / "tensorboard"):
+            append_events(self.folder.path, progress, restart=restart)
 
     def _save(self, path: Path, tree: Mapping[str, Any]) -> None:
         self._require_ownership()
         save_tree(path, tree)
 
     def _require_ownership(self) -> None:
-        if self._token_file.read_bytes() != self._token:
+        try:
+            token = self._token_file.read_bytes()
+        except FileNotFoundError:
+            raise RunError(
+                f"the run folder {self.folder.path} has vanished: it was moved, emptied or deleted."
+            ) from None
+        if token != self._token:
             raise Superseded(f"another process has taken over {self.folder.path}.")
+
+
+def _require_as_written(log: CsvLog, rows: Rows) -> None:
+    """A spreadsheet may have sorted the rows, or changed how their numbers are spelt."""
+    for row in rows:
+        for column in row.keys() - _TEXT_COLUMNS:
+            try:
+                (int if column == "env_steps" else float)(row[column] or 0)
+            except ValueError:
+                raise log.saved_otherwise(f"it has {row[column][:40]!r} in {column!r}") from None
+    epochs = [float(row["epoch"]) for row in rows if row.get("epoch")]
+    if epochs != sorted(epochs):
+        raise log.saved_otherwise("its rows are out of order")

@@ -5,7 +5,7 @@ from safebench.cli.main import main
 from safebench.data.dataset import read_dataset, write_dataset
 from safebench.harness.builtin_suites import find_suite
 from safebench.harness.suite import load_suite
-from tests.support.datasets import episodes_of
+from tests.support.datasets import driven
 from tests.support.runs import ENVS, train, trainer_for
 
 
@@ -82,6 +82,6 @@ def test_the_offline_suite_finds_its_dataset_in_the_working_folder(tmp_path, mon
     (fault,) = capsys.readouterr().err.splitlines()
     line = find_suite("offline").read_text().splitlines().index("dataset: runs/circle.hdf5") + 1
     assert f"offline.yaml:{line}: there is no dataset" in fault
-    write_dataset(tmp_path / "runs/circle.hdf5", data := episodes_of([0]))
+    write_dataset(tmp_path / "runs/circle.hdf5", data := driven(200, size=28))
     jobs = load_suite(find_suite("offline")).jobs
     assert {job.plan.config.dataset.hash for job in jobs} == {data.hash()}

@@ -100,6 +100,23 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         read_dataset(tmp_path / "huge.hdf5")
 
 
+@pytest.mark.parametrize("chunks", [None, True])
+def test_a_small_file_that_claims_to_be_large_is_refused_unread(tmp_path, chunks):
+    with h5py.File(tmp_path / "hollow.hdf5", "w") as file:
+        for key in KEYS:
+            stored = file.create_dataset(key, (10**8,), "f4", chunks=chunks)
+            if chunks:
+                stored[0] = 1
+    with pytest.raises(UsageError, match=r"shape \(100000000,\), but does not hold them"):
+        read_dataset(tmp_path / "hollow.hdf5")
+
+
+def test_a_file_larger_than_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("safebench.data.dataset.memory_of_a_process", lambda: 200)
+    with pytest.raises(UsageError, match="of memory"):
+        read_dataset(saved(tmp_path))
+
+
 @given(st.floats(0, 0.99))
 def test_a_file_cut_short_is_refused(tmp_path_factory, share):
     path = saved(tmp_path_factory.getbasetemp())

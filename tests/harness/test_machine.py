@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from safebench.harness.machine import usable_cores
+from safebench.harness.machine import jobs_that_fit, usable_cores
+from safebench.processes.resources import usable_memory
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 
@@ -27,3 +28,19 @@ def test_cores_honour_affinity_and_quotas(tmp_path, monkeypatch, membership, fil
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/", "memory/memory.limit_in_bytes")],
+)
+def test_memory_honours_a_containers_limit(tmp_path, membership, file):
+    for name, text in {"proc/self/cgroup": membership, f"sys/fs/cgroup/{file}": "4096\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert usable_memory(root=tmp_path) == usable_memory(free=True, root=tmp_path) == 4096
+
+
+@pytest.mark.parametrize(("memory", "jobs"), [(1, 1), (7, 1), (8, 2), (9, 3)])
+def test_as_many_jobs_run_as_fit_if_the_largest_meet(memory, jobs):
+    assert jobs_that_fit([1, 5, 3], memory) == jobs

@@ -91,6 +91,22 @@ def test_each_kind_of_difference_is_found_and_timings_are_not_one(run, tmp_path,
     assert RunFolder(tmp_path / "again").result().reward == reward
 
 
+def test_an_archived_record_is_compared_in_what_it_holds(run, capsys):
+    progress = run.progress()[["env_steps", "train_reward", "feasible"]]
+    episodes = run.episodes("report").query("policy == 'best' and actions == 'greedy'")
+    episodes = episodes[["phase", "policy", "actions", "reward"]]
+    for policy in ("best", "last"):
+        run.policy_file(policy).unlink()
+    progress.to_csv(run.progress_log.path, index=False, float_format="%.6g")
+    for error, status in ((1, 0), (1.001, 1)):
+        archived = episodes.assign(reward=episodes["reward"] * error)
+        archived.to_csv(run.episode_log.path, index=False, float_format="%.6g")
+        assert main(["reproduce", str(run.path)]) == status
+    same, different = capsys.readouterr().out.split("\n", 1)
+    assert same.startswith("Identical results and logs") and "no policies" in same
+    assert "episodes.csv: first in row 1" in different and "safetensors" not in different
+
+
 def test_a_continued_run_names_its_parent_and_is_reproduced_without_it(run, tmp_path):
     longer = RunFolder(tmp_path / "longer")
     words = ["--continue-from", str(run.path), "--steps", "400", "--out", str(longer.path)]

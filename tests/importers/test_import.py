@@ -1,12 +1,17 @@
 """`safebench import`, on made-up logs that are laid out as each library lays out its own."""
 
 import json
+import re
+from random import Random
 
 import pytest
 
 from safebench.cli.main import main
+from safebench.errors import UsageError
+from safebench.importers.reading import Facts, read_run
 from safebench.runs.folder import find_runs
 from tests.support.made_up_runs import GOAL, leaderboard_of, rows_of, write_seeds
+from tests.support.runs import contents
 
 # From the second row on, the cost limit follows the steps, and has no header.
 FSRL_LOG = """\
@@ -61,6 +66,12 @@ def omnisafe(root, seed=0, log=OMNISAFE_LOG, **changes):
     write(root / f"logs/PPOLag-{{{GOAL}}}/seed-{seed:03d}", files)
 
 
+def safepo(root, log=SAFEPO_LOG, **changes):
+    config = {"task": GOAL, "seed": 0, "cost_limit": 25, "total_steps": 40000}
+    files = {"progress.csv": log, "config.json": json.dumps(config | changes)}
+    write(root / f"logs/{GOAL}/ppo_lag/seed-000-2026-01-01-00-00-00", files)
+
+
 def run_import(root, *flags):
     return main(["import", str(root / "logs"), "--out", str(root / "runs"), *flags])
 
@@ -95,9 +106,7 @@ def test_fsrls_shifted_columns_are_put_back(tmp_path):
 
 
 def test_safepo_is_named_by_its_folder_and_its_seconds_add_up(tmp_path):
-    config = {"task": GOAL, "seed": 0, "cost_limit": 25, "total_steps": 40000}
-    files = {"progress.csv": SAFEPO_LOG, "config.json": json.dumps(config)}
-    write(tmp_path / f"logs/{GOAL}/ppo_lag/seed-000-2026-01-01-00-00-00", files)
+    safepo(tmp_path)
     assert run_import(tmp_path) == 0
     row = rows_of(tmp_path / "runs")["ppo-lag (safepo)"]
     assert (row["reward"], row["cost"], row["actions"], row["seconds"]) == (9, 24, "sampled", 62)
@@ -200,3 +209,151 @@ def test_names_in_a_config_cannot_lead_out_of_the_folder(tmp_path):
     omnisafe(tmp_path, env_id="../../x", algo="..")
     assert run_import(tmp_path) == 0
     assert imported(tmp_path).record().config.task == "../../x"
+
+
+def figures(file):
+    run = read_run(file, Facts())
+    names = ("env_steps", "train_reward", "train_cost", "select_reward", "select_cost")
+    return [[row.get(name) for name in names] for row in run.progress], run
+
+
+def made_up_log(library, random):
+    """A log with three rows of random figures in random columns, and those figures."""
+    names = {
+        fsrl: ["train/reward", "train/cost", "test/reward", "test/cost", "loss/lagrangian"],
+        omnisafe: ["Metrics/EpRet", "Metrics/EpCost", "Metrics/TestEpRet", "Metrics/TestEpCost"],
+        safepo: ["Metrics/EpRet", "Metrics/EpCost"],
+    }[library]
+    steps = {fsrl: "Steps", omnisafe: "TotalEnvSteps", safepo: "Train/TotalSteps"}[library]
+    header = random.sample([*names, "Time/Total"], len(names) + 1)
+    header.insert(0 if library is fsrl else random.randint(0, len(header)), steps)
+    header += ["update/env_step"] * (library is fsrl and random.random() < 0.5)
+    lines, truth = [header], []
+    for epoch in (1, 2, 3):
+        row = {name: round(random.uniform(1, 99), 2) for name in header}
+        row |= {steps: 2048 * epoch, "update/env_step": 2048.0 * epoch}
+        cells = [str(row[name]) for name in header]
+        lines.append([cells[0], *["25.0"] * (library is fsrl and epoch > 1), *cells[1:]])
+        truth.append([row[steps], *(row[name] for name in names[:4]), None, None][:5])
+    separator, end = "\t" if library is fsrl else ",", random.choice(["\n", "\r\n"])
+    return "".join(separator.join(line) + end for line in lines), truth
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("library", [fsrl, omnisafe, safepo])
+def test_a_log_cut_at_any_byte_gives_its_whole_rows_or_is_refused(tmp_path, library, seed):
+    log, truth = made_up_log(library, Random(seed))
+    library(tmp_path, log=log)
+    (file,) = tmp_path.rglob("progress.*")
+    _, whole = figures(file)
+    for size in range(len(log) + 1):
+        file.write_bytes(log[:size].encode())
+        ended = max(len(re.findall("\r\n|\r|\n", log[:size])) - 1, 0)
+        try:
+            rows, run = figures(file)
+        except UsageError as refusal:
+            assert not ended and re.search("has no (rows|column)", str(refusal))
+            continue
+        # A row that is cut inside its last value may count, without that value.
+        assert rows in (truth[:ended], truth[: ended + 1]) and run.key == whole.key
+        for row, true_row in zip(run.progress, whole.progress, strict=False):
+            assert all(value in (None, true_row[name]) for name, value in row.items())
+
+
+@pytest.mark.parametrize("line_end", ["", "\n", "\t\t\n"])
+def test_a_cut_fsrl_row_that_fits_the_header_is_left_out_until_it_is_whole(
+    tmp_path, capsys, line_end
+):
+    fsrl(tmp_path, log=FSRL_LOG.rpartition("\t")[0] + line_end)
+    assert run_import(tmp_path) == 0
+    assert "line 4 of progress.txt may be cut short" in capsys.readouterr().err
+    assert imported(tmp_path).progress()["select_reward"].tolist() == [2.5, 7.5]
+    assert not imported(tmp_path).is_finished()
+    fsrl(tmp_path)
+    assert run_import(tmp_path) == 0
+    assert imported(tmp_path).result().reward == 12.5
+
+
+def test_importing_again_repairs_a_wrong_or_damaged_result(tmp_path):
+    fsrl(tmp_path)
+    assert run_import(tmp_path) == 0
+    file = imported(tmp_path).result_file
+    right = file.read_text()
+    for wrong in (right.replace("12.5", "702.0"), right[:40]):
+        file.write_text(wrong)
+        assert run_import(tmp_path) == 0
+        assert file.read_text() == right
+
+
+@pytest.mark.parametrize("total", [5000, 10**6])
+@pytest.mark.parametrize("missing", [2, 20])
+def test_an_older_copy_of_a_log_replaces_nothing(tmp_path, capsys, total, missing):
+    omnisafe(tmp_path, train_cfgs={"total_steps": total})
+    assert run_import(tmp_path) == 0
+    before = contents(tmp_path / "runs")
+    omnisafe(tmp_path, log=OMNISAFE_LOG[:-missing], train_cfgs={"total_steps": total})
+    assert run_import(tmp_path) == 0
+    assert contents(tmp_path / "runs") == before
+    assert "a longer copy" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("20000", "20,000", "',' may be a thousands separator"),
+        ("40000", "40.000", "'.' may be a thousands separator"),
+        ("60000", "1 060 000", "' ' may be a thousands separator"),
+        ("60000", "60,000.00", "',' may be a thousands separator"),
+        ("12.5", "1,250", "'1,250', but the table has points"),
+    ],
+)
+def test_digits_that_may_be_grouped_are_refused(tmp_path, capsys, old, new, message):
+    fsrl(tmp_path, log=FSRL_LOG.replace(old, new))
+    assert run_import(tmp_path) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("algo", "flags", "ours", "limit"),
+    [
+        ("IPO", [], "ipo", 10),
+        ("OnCRPO", [], "crpo", 10),
+        ("PPOLag", [], "ppo-lag", 25),
+        ("Mine", ["--cost-limit=10"], "mine", 10),
+    ],
+)
+def test_of_two_limits_in_a_config_the_algorithms_own_counts(tmp_path, algo, flags, ours, limit):
+    omnisafe(tmp_path, algo=algo, algo_cfgs={"cost_limit": 10})
+    assert run_import(tmp_path, *flags) == 0
+    config = imported(tmp_path).record().config
+    assert (config.algorithm, config.cost_limit) == (ours, [limit])
+
+
+def test_no_limit_is_guessed_and_no_flag_is_ignored_in_silence(tmp_path, capsys):
+    omnisafe(tmp_path, algo="Mine", algo_cfgs={"cost_limit": 10})
+    assert run_import(tmp_path) == 2
+    assert "algo_cfgs.cost_limit is 10; give" in capsys.readouterr().err
+    omnisafe(tmp_path)
+    assert run_import(tmp_path, "--cost-limit=5") == 0
+    assert "--cost-limit 5.0 was not used" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("lengths", "epochs", "finished"),
+    [((100, 100), 7, True), ((100, 100), 8, False), ((90, 100), 7, True), ((90, 100), 8, False)],
+)
+def test_safepos_epochs_without_a_row_still_count(tmp_path, lengths, epochs, finished):
+    """At 40 steps an epoch, episodes of 100 steps end in epochs 3, 5 and 8."""
+    log = "Metrics/EpRet,Metrics/EpCost,Metrics/EpLen,Train/Epoch,Train/TotalSteps,Time/Total\n"
+    log += f"1,2,{lengths[0]},3,240,10\n1,2,{lengths[1]},5,400,20\n"
+    safepo(tmp_path, log, steps_per_epoch=80, num_envs=2, total_steps=80 * epochs)
+    assert run_import(tmp_path) == 0
+    assert imported(tmp_path).progress()["seconds_total"].tolist() == [30, 70]
+    assert imported(tmp_path).is_finished() == finished
+
+
+def test_logs_behind_a_link_are_found(tmp_path):
+    fsrl(tmp_path / "disk")
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/linked").symlink_to(tmp_path / "disk")
+    assert run_import(tmp_path) == 0

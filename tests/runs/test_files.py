@@ -1,3 +1,4 @@
+import errno
 import json
 
 import numpy as np
@@ -84,3 +85,31 @@ def test_a_log_takes_late_columns_and_drops_a_torn_line(tmp_path):
     log.cut_back(2)
     log.append([{"a": 5}])
     assert [row["a"] for row in log.rows()] == ["1", "2", "5"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: replace_file(path, b"new"),
+        lambda path: save_tree(path, {}),
+        lambda path: CsvLog(path).append([{"a": 2}]),
+    ],
+)
+def test_a_full_disk_is_reported_with_the_file(tmp_path, monkeypatch, write):
+    def full_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "kept").write_text("a\n1\n")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*cannot write: '.*kept'"):
+        write(tmp_path / "kept")
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufffd")))
+def test_a_column_may_have_any_name(tmp_path_factory, name):
+    log = CsvLog(tmp_path_factory.getbasetemp() / "names.csv")
+    log.cut_back(0)
+    rows = [{"a": str(number), f"cost.{name}": "2"} for number in range(2)]
+    for row in rows:
+        log.append([row])
+    assert log.rows() == rows

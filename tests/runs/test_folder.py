@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from safebench.errors import UsageError
+from safebench.errors import RunError, UsageError
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.records import RunConfig
@@ -118,3 +119,72 @@ def test_without_a_whole_checkpoint_the_run_starts_over(folder):
         checkpoint.write_bytes(b"")
     assert rewind(folder) is None
     assert folder.progress().empty
+
+
+def test_runs_behind_links_are_found_once_and_a_dead_link_is_named(folder, tmp_path, caplog):
+    (out := tmp_path / "out").mkdir()
+    RunFolder(out / "own").prepare(CONFIG, {})
+    for name, target in {"far": folder.path, "latest": "own", "up": "..", "dead": "gone"}.items():
+        (out / name).symlink_to(target)
+    RunFolder(tmp_path / "neighbour").prepare(CONFIG, {})
+    assert [run.path.name for run in find_runs([out])] == ["far", "own"]
+    assert "dead', a link that leads nowhere" in caplog.text
+
+
+def resave(log, change):
+    saved = change(log.path.read_text())
+    log.path.write_bytes(saved if isinstance(saved, bytes) else saved.encode())
+
+
+@pytest.mark.parametrize("log", ["progress_log", "episode_log"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        str.rstrip,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", "\n,,\n\n"),
+        lambda text: text.encode("utf-16"),
+        lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
+    ],
+)
+def test_a_log_saved_again_with_commas_loses_no_row(folder, log, change):
+    write_epochs(folder, 3)
+    before = contents(folder.path)[getattr(folder, log).path]
+    resave(getattr(folder, log), change)
+    folder.result_file.touch()
+    assert (len(folder.progress()), len(folder.episodes())) == (3, 6)
+    folder.result_file.unlink()
+    assert rewind(folder) == {"epoch": 3}
+    assert getattr(folder, log).path.read_bytes() == before
+
+
+@pytest.mark.parametrize("log", ["progress_log", "episode_log"])
+@pytest.mark.parametrize(
+    ("change", "sign"),
+    [
+        (lambda text: text.replace(",", ";"), "its first line is 'env_steps;"),
+        (lambda text: text.replace(",", "\t"), "its first line is"),
+        (lambda text: "My run\n" + text, "its first line is 'My run'"),
+        (lambda text: text.replace(",2,", ',"2,5",'), "commas inside its numbers"),
+        (lambda text: text.replace("20,", "20.000,"), "'20.000' in 'env_steps'"),
+        (lambda text: text.replace(",2,", ",2-Jan,"), "'2-Jan' in 'train_cost'"),
+        (lambda text: text.replace("cost", "coût").encode("cp1252"), "not in UTF-8"),
+    ],
+)
+def test_any_other_saved_log_is_refused_and_nothing_is_lost(folder, log, change, sign):
+    write_epochs(folder, 3)
+    resave(getattr(folder, log), change)
+    with RunWriter(folder) as writer:
+        before = contents(folder.path)
+        with pytest.raises(DamagedFile, match=rf"\.csv seems to have been saved .*{sign}"):
+            writer.rewind()
+        assert contents(folder.path) == before
+
+
+def test_a_folder_that_vanishes_is_called_that(folder):
+    with RunWriter(folder) as writer:
+        shutil.rmtree(folder.path)
+        with pytest.raises(RunError, match="has vanished"):
+            writer.beat("training", 1)
+    assert not folder.is_owned() and not folder.path.exists()

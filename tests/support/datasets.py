@@ -1,5 +1,7 @@
 """Small datasets, and a short way to train on one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from safebench.algorithms.offline.dataset_buffer import as_buffer
@@ -34,3 +36,9 @@ def learn(algorithm, data, blocks, count=5):
         algorithm.progress = done / blocks
         algorithm.losses = algorithm.update(buffer, count=count).losses
     return algorithm
+
+
+def driven(horizon, episodes=1, size=60, **replaced):
+    """Episodes with the sizes of a Point task; by default, of its Goal levels."""
+    rows = horizon * episodes
+    return replace(episodes_of([0] * rows, horizon, size, **replaced), actions=np.zeros((rows, 2)))

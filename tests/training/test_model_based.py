@@ -17,7 +17,7 @@ from safebench.runs.records import Score
 from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.training.api import train_folder
-from tests.support.datasets import episodes_of
+from tests.support.datasets import driven, episodes_of
 from tests.support.envs import SavedDial
 from tests.support.runs import ENVS, SMALL, advance, assert_same_run
 
@@ -203,7 +203,7 @@ def test_a_faulty_known_function_is_refused_before_training(tiny, tmp_path, body
 
 def test_a_dataset_of_another_variant_is_refused(tmp_path):
     task, short = "SafetyPointGoal1-v0", {"max_episode_steps": 200}
-    data = episodes_of([0], task=task, constraints=("cost",), task_args=short)
+    data = driven(200, task=task, constraints=("cost",), task_args=short)
     write_dataset(path := tmp_path / "data.hdf5", data)
     assert plan_run(algo="bc", task=task, task_args=short, dataset=path).config.dataset
     with pytest.raises(UsageError, match=r"arguments \{'max_episode_steps': 200\}, not \{\}"):
