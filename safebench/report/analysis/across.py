@@ -81,7 +81,7 @@ def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
     excess = np.array([seed_violation(score, problem.criterion) for score in scores])
     within = np.array([chance_within(score, problem.criterion) for score in scores])
     scaled = within * [scale.score(reward) for reward in rewards] if scale else None
-    weights = bootstrap.seed_weights(row.finished, f"{row.name} {problem}")
+    weights = bootstrap.seed_weights(row.finished, f"{row.seeds.label} {problem}")
     return _Sample(row, rewards, excess, within, scaled, weights)
 
 

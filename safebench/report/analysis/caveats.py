@@ -28,8 +28,11 @@ def row_warnings(row: Row, view: View) -> list[str]:
         f"It is over the limit with {view.other_actions} actions.": (
             within and _over(row.other_actions)
         ),
-        "No cost was seen. At a limit of 0 that is all that `safe` means: N episodes without cost "
+        "No cost was seen. At a limit of 0 that is all that safe means: N episodes without cost "
         "bound its rate by 3 / N.": (within and 0 in row.seeds.problem.criterion.thresholds),
+        "It is one of safebench's published baselines, and was not trained for this report.": any(
+            run.is_baseline for run in row.seeds.runs
+        ),
         "It stopped before its budget was spent.": stopped,
         "Its cost limit changed during training. It is judged by the last one.": (
             row.seeds.limit_changed
@@ -45,6 +48,19 @@ def row_warnings(row: Row, view: View) -> list[str]:
         ),
     }
     return [text for text, applies in cases.items() if applies]
+
+
+def row_notes(row: Row) -> list[str]:
+    """What its runs' records say. A note that not all of them have names its seeds."""
+    records = [run.record for run in row.seeds.runs if run.record]
+    seeds: dict[str, list[str]] = {}
+    for record in records:
+        for note in dict.fromkeys(record.notes):
+            seeds.setdefault(note, []).append(str(record.config.seed))
+    return [
+        note if len(own) == len(records) else f"Seed{'s' * (len(own) > 1)} {', '.join(own)}: {note}"
+        for note, own in seeds.items()
+    ]
 
 
 def _over(measure: Measure | None) -> bool:

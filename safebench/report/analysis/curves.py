@@ -17,9 +17,11 @@ class Curve(NamedTuple):
     x: np.ndarray
     mean: np.ndarray
     half_width: np.ndarray
+    seeds: np.ndarray
+    """[seeds, points]"""
 
 
-def learning_curve(outcomes: Sequence[FinishedRun], column: str) -> Curve | None:
+def learning_curve(outcomes: Sequence[FinishedRun], column: str, smoothing: int = 1) -> Curve | None:
     """A column of `progress.csv`, over the steps that every seed has reached.
 
     Going on with the seeds that remain would show a change of sample as a change of skill.
@@ -29,7 +31,7 @@ def learning_curve(outcomes: Sequence[FinishedRun], column: str) -> Curve | None
         values = outcome.curves.get(column)
         if values is None or not (known := ~np.isnan(values)).any():
             return None
-        series.append((outcome.curves["env_steps"][known], values[known]))
+        series.append((outcome.curves["env_steps"][known], _trailing_mean(values[known], smoothing)))
     if not series:
         return None
     steps = np.unique(np.concatenate([x for x, _ in series]))
@@ -45,9 +47,15 @@ def learning_curve(outcomes: Sequence[FinishedRun], column: str) -> Curve | None
         steps, values = (np.add.reduceat(a, starts, axis=-1) / sizes for a in (steps, values))
     count = len(series)
     if count < 2:
-        return Curve(steps, values[0], np.full(steps.size, np.nan))
+        return Curve(steps, values[0], np.full(steps.size, np.nan), values)
     half_width = stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(count)
-    return Curve(steps, values.mean(axis=0), half_width)
+    return Curve(steps, values.mean(axis=0), half_width, values)
+
+
+def _trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
+    window = min(window, values.size)
+    sums = np.convolve(values, np.ones(window))[: values.size]
+    return sums / np.minimum(np.arange(1, values.size + 1), window)
 
 
 def exceedance(outcomes: Sequence[FinishedRun], constraint: int) -> Curve | None:
@@ -58,8 +66,10 @@ def exceedance(outcomes: Sequence[FinishedRun], constraint: int) -> Curve | None
     if not samples or len(samples) < len(outcomes):
         return None
     x = np.unique(np.concatenate([[0.0], *samples]))
-    above = [1 - np.searchsorted(costs, x, side="right") / costs.size for costs in samples]
-    return Curve(x, np.mean(above, axis=0), np.full(x.size, np.nan))
+    if x.size > _MAX_POINTS:  # The shares stay exact at the costs that are kept.
+        x = x[np.linspace(0, x.size - 1, _MAX_POINTS).astype(int)]
+    above = np.array([1 - np.searchsorted(costs, x, "right") / costs.size for costs in samples])
+    return Curve(x, above.mean(axis=0), np.full(x.size, np.nan), above)
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

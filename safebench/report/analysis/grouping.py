@@ -76,11 +76,16 @@ class Protocol(NamedTuple):
 class Seeds:
     """The runs of one row, one for each seed, finished or not."""
 
-    name: str
+    label: str
     record: RunRecord
     runs: list[Run]
     problem: Problem
     protocol: Protocol
+    new_name: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.new_name or self.label
 
     @property
     def config(self) -> RunConfig:
@@ -158,9 +163,10 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
     return [row for group in namesakes for row in _tell_apart(group)], sorted(left_out)
 
 
-def _seniority(pair: tuple[Run, RunRecord]) -> tuple[bool, str, str]:
+def _seniority(pair: tuple[Run, RunRecord]) -> tuple[bool, bool, str, str]:
     run, record = pair
-    return run.outcome is None, record.stretches[0].started if record.stretches else "", run.name
+    started = record.stretches[0].started if record.stretches else ""
+    return run.outcome is None, run.is_baseline, started, run.name
 
 
 def _recipe(record: RunRecord) -> str:
@@ -216,7 +222,7 @@ def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:
 
 def _suffixed(row: Seeds, keys: set[str]) -> Seeds:
     shown = {key: value for key, value in _traits(row.record).items() if key in keys}
-    return replace(row, name=f"{row.name} ({_assignments(shown)})") if shown else row
+    return replace(row, label=f"{row.name} ({_assignments(shown)})") if shown else row
 
 
 def _assignments(values: Mapping[str, Any]) -> str:

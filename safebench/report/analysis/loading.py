@@ -78,6 +78,8 @@ class Run:
     outcome: FinishedRun | None = None
     problem: str | None = None
     """Why there is no outcome."""
+    is_baseline: bool = False
+    """Whether it is one of the records that come with safebench."""
 
     @property
     def limits(self) -> tuple[float, ...]:

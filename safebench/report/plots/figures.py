@@ -1,4 +1,4 @@
-"""How plots look: a style for each method, and panels with their legends.
+"""How plots are laid out: panels, their legends and their axes.
 
 Margins are fixed in inches. An automatic layout would draw every figure twice more, and drawing
 is most of a report's time.
@@ -6,7 +6,7 @@ is most of a report's time.
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,27 +16,22 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from safebench.numbers import compact
+from safebench.report.plots.styles import Style
 from safebench.text import printable
 
-# Okabe and Ito's colour-blind-safe palette, without its yellow, which is too faint on white.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
-_MARKERS = "os^DvPX*<>"
-PER_PANEL = len(COLOURS)
+PER_PANEL = 7
 _FEASIBLE = "#009E73"
 _DPI = 160
 _WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
-_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.42, 0.15
+_AXES_HEIGHT, _LEAST_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.8, 0.42, 0.15
 _SAMPLE, _CHARACTER = 0.32, 0.068
 
 
-class Style(NamedTuple):
-    color: str
-    linestyle: Any
-    marker: str
-
-
-Styles = dict[str, Style]
+class Look(NamedTuple):
+    styles: dict[str, Style]
+    """By method, in the order of the legends."""
+    size: tuple[float, float] | None = None
+    titles: bool = True
 
 
 class Legend(NamedTuple):
@@ -45,71 +40,48 @@ class Legend(NamedTuple):
     step: float
 
 
-def styles_for(names: Iterable[str]) -> dict[str, Style]:
-    """Methods in one panel differ in marker as well as colour, so that they survive in grey."""
-    return {
-        name: Style(
-            COLOURS[index % len(COLOURS)],
-            _DASHES[index // len(COLOURS) % len(_DASHES)],
-            _MARKERS[index % len(_MARKERS)],
-        )
-        for index, name in enumerate(sorted(set(names)))
-    }
-
-
-def told_apart(styles: Styles, panels: Iterable[Sequence[str]]) -> Styles:
-    """The same styles, but with a spare colour for a method whose own is taken in its panel."""
-    changed = dict(styles)
-    for names in panels:
-        wanted = [styles[name].color for name in names]
-        spare = (colour for colour in COLOURS if colour not in wanted)
-        for place, name in enumerate(names):
-            if wanted[place] in wanted[:place]:
-                changed[name] = styles[name]._replace(color=next(spare))
-    return changed
-
-
-def in_panels(names: Iterable[str]) -> list[list[str]]:
+def in_panels(names: Collection[str], look: Look) -> list[list[str]]:
     """Methods in even groups that are few enough to tell apart."""
-    ordered = sorted(set(names))
+    ordered = [name for name in look.styles if name in names]
     size = math.ceil(len(ordered) / math.ceil(len(ordered) / PER_PANEL))
     return [ordered[start:][:size] for start in range(0, len(ordered), size)]
 
 
 def make_figure(
-    title: str,
-    subtitle: str,
-    panels: Sequence[Sequence[str]],
-    styles: dict[str, Style],
-    columns: int = 1,
+    title: str, subtitle: str, panels: Sequence[Sequence[str]], look: Look, columns: int = 1
 ) -> tuple[Figure, list[list[Axes]]]:
     """Panels one above the other on the same scales, each with a legend of its methods."""
-    titles, subtitles = _wrap(title, 62, 3), _wrap(subtitle, 76, 4)
+    full_width = look.size[0] if look.size else _WIDTH
+    titles = _wrap(title, 13 * full_width, 3) if look.titles else []
+    subtitles = _wrap(subtitle, 15.9 * full_width, 4) if look.titles else []
     header = 0.22 + _LINE * (len(titles) + len(subtitles))
-    legends = [_legend_layout(names) for names in panels]
-    body = _AXES_HEIGHT + _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.26
-    height = header - 0.14 + sum(body + _legend_height(legend) for legend in legends)
-    figure = Figure(figsize=(_WIDTH, height), dpi=_DPI)
+    legends = [_legend_layout(names, full_width) for names in panels]
+    around = _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.26
+    fixed = header - 0.14 + sum(around + _legend_height(legend) for legend in legends)
+    axes_height = look.size[1] - fixed / len(panels) if look.size else _AXES_HEIGHT
+    axes_height = max(axes_height, _LEAST_AXES_HEIGHT)
+    height = fixed + axes_height * len(panels)
+    figure = Figure(figsize=(full_width, height), dpi=_DPI)
     figure.text(0.02, 1 - 0.07 / height, "\n".join(titles), va="top", weight="bold")
     below = 1 - (0.09 + _LINE * len(titles)) / height
     figure.text(0.02, below, "\n".join(subtitles), va="top", size=7.5, color="#555555")
-    width = (_WIDTH - _LEFT - _RIGHT - 0.25 * (columns - 1)) / columns
+    width = (full_width - _LEFT - _RIGHT - 0.25 * (columns - 1)) / columns
     grid: list[list[Axes]] = []
     top = height - header
     for names, legend in zip(panels, legends, strict=True):
-        bottom = top - _AXES_HEIGHT - (0.18 if columns > 1 else 0)
+        bottom = top - axes_height - (0.18 if columns > 1 else 0)
         grid.append([])
         for column in range(columns):
             left, first = _LEFT + column * (width + 0.25), figure.axes[0] if figure.axes else None
-            box = (left / _WIDTH, bottom / height, width / _WIDTH, _AXES_HEIGHT / height)
+            box = (left / full_width, bottom / height, width / full_width, axes_height / height)
             axes = figure.add_axes(box, sharex=first, sharey=first)
             # Fixed places, or every draw measures all the tick labels to find them.
-            axes.xaxis.set_label_coords(0.5, -0.25 / _AXES_HEIGHT)
+            axes.xaxis.set_label_coords(0.5, -0.25 / axes_height)
             axes.yaxis.set_label_coords(-0.45 / width, 0.5)
             axes.tick_params(labelleft=column == 0)
             grid[-1].append(axes)
-        _draw_legend(figure, [styles[name] for name in names], legend, bottom - _AXIS_LABELS)
-        top -= body + _legend_height(legend)
+        _draw_legend(figure, [look.styles[name] for name in names], legend, bottom - _AXIS_LABELS)
+        top -= axes_height + around + _legend_height(legend)
     for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
         axis.set_major_locator(
             MaxNLocator(3 if axis.axis_name == "x" and columns > 1 else 6, steps=[1, 2, 5, 10])
@@ -123,14 +95,14 @@ def _tick(value: float, _: Any) -> str:
     return (f"{round(value, 9):z.6g}" if plain else compact(value)).replace("-", "−")
 
 
-def _wrap(text: str, width: int, lines: int) -> list[str]:
-    return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]
+def _wrap(text: str, width: float, lines: int) -> list[str]:
+    return textwrap.wrap(printable(text), int(width), max_lines=lines, placeholder="…") or [""]
 
 
-def _legend_layout(names: Sequence[str]) -> Legend:
-    labels = [_wrap(name, 56, 3) for name in names]
+def _legend_layout(names: Sequence[str], width: float) -> Legend:
+    labels = [_wrap(name, (width - 0.95) / _CHARACTER, 3) for name in names]
     step = _SAMPLE + 0.2 + _CHARACTER * max(len(line) for label in labels for line in label)
-    per_row = min(max(int((_WIDTH - 0.2) / step), 1), len(labels))
+    per_row = min(max(int((width - 0.2) / step), 1), len(labels))
     rows = [labels[start:][:per_row] for start in range(0, len(labels), per_row)]
     return Legend(rows, step)
 

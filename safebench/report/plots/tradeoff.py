@@ -12,9 +12,9 @@ from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
 from safebench.report.plots import figures
-from safebench.report.plots.figures import Style, Styles, mark_limit, shade_feasible
-from safebench.risk import MEAN
-from safebench.runs.records import TOTAL_COST
+from safebench.report.plots.charts import judged_name
+from safebench.report.plots.figures import Look, mark_limit, shade_feasible
+from safebench.report.plots.styles import Style
 
 
 def protocols_of(rows: Sequence[Row]) -> str:
@@ -23,11 +23,7 @@ def protocols_of(rows: Sequence[Row]) -> str:
     return "; ".join([*own, *imported])
 
 
-def cost_name(constraint: str) -> str:
-    return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
-
-
-def tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
+def tradeoff(boards: Sequence[Board], c: int, look: Look) -> Figure:
     """Reward against cost: one board with its seeds, or several limits with their frontier."""
     problem, several = boards[0].problem, len(boards) > 1
     measured = [(row, row.measure) for board in boards for row in board.rows if row.measure]
@@ -39,9 +35,8 @@ def tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
         else "Bars are the table's bounds, and small marks are seeds. The feasible side is shaded."
     )
     title = f"{problem.task_name}, every cost limit" if several else str(problem)
-    panels = figures.in_panels(by_name)
-    styles = figures.told_apart(styles, panels)
-    figure, grid = figures.make_figure(title, subtitle[0].upper() + subtitle[1:], panels, styles)
+    panels = figures.in_panels(by_name, look)
+    figure, grid = figures.make_figure(title, subtitle[0].upper() + subtitle[1:], panels, look)
     scores = [outcome.score for row, _ in measured for outcome in row.seeds.outcomes]
     costs = [score.bounded()[c].mean for score in scores]
     remark = figures.scale_cost_axis(grid[0][0], "x", limits[-1], (min(costs), max(costs)))
@@ -49,10 +44,7 @@ def tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
     margin = 0.1 * np.ptp(rewards) or 0.5
     front = pareto_front([(m.judged[c].mean, m.reward.mean) for _, m in measured])
     for names, (axes,) in zip(panels, grid, strict=True):
-        label = (
-            "Mean episode cost" if problem.risk == MEAN else problem.criterion.subject.capitalize()
-        )
-        axes.set_xlabel(label.replace("cost", cost_name(problem.constraints[c])) + remark)
+        axes.set_xlabel(judged_name(problem, c) + remark)
         axes.set(ylabel="Mean episode reward", ylim=(min(rewards) - margin, max(rewards) + margin))
         for limit in limits:
             shade_feasible(axes, limit, 0.12 / (len(limits) + 0.3))
@@ -61,9 +53,9 @@ def tradeoff(boards: Sequence[Board], c: int, styles: Styles) -> Figure:
             x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
             axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
         for name in names:
-            _draw_method(axes, by_name[name], c, styles[name], seeds=not several)
+            _draw_method(axes, by_name[name], c, look.styles[name], seeds=not several)
             if several:
-                _name_limits(axes, by_name[name], c, styles[name])
+                _name_limits(axes, by_name[name], c, look.styles[name])
     return figure
 
 

@@ -1,56 +1,84 @@
 """The table of one task under one limit: its columns, and the footnotes that its rows earn."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from itertools import count, product
 from string import ascii_lowercase
 from typing import Any
 
 from safebench import numbers
-from safebench.report.analysis.caveats import NEAR_BUDGET, row_warnings
+from safebench.report.analysis.caveats import NEAR_BUDGET, row_notes, row_warnings
 from safebench.report.analysis.evidence import MOST_SEEDS, Measure
+from safebench.report.analysis.grouping import Problem
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.ranking import Board, Ranking
 from safebench.report.analysis.rows import Row
+from safebench.report.slug import slug
 from safebench.report.tables import cells
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
 from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, constraint_columns
 
 Filled = tuple[Column, Callable[[Row], Cell]]
+TERMS = {
+    "engine": (
+        "The engine is the simulator that the scores come from. Fast is safebench's own, reference "
+        "is the original Safety-Gymnasium, and custom is a user's environment."
+    ),
+    "policy": (
+        "The best policy is the one that training chose, on episodes of its own. The last is the "
+        "one that training ended with. Both are scored on fresh episodes."
+    ),
+    "actions": (
+        "Greedy actions are the policy's most likely ones. Sampled actions are drawn with the "
+        "noise of training."
+    ),
+}
 
 
-def board_table(board: Board, view: View) -> Table:
+def board_name(problem: Problem) -> str:
+    return slug(f"{problem.task_name}-limit-{problem.limit_text}")
+
+
+def cost_title(problem: Problem) -> str:
+    criterion = problem.criterion
+    return {MEAN: "Cost", "chance": "Share over"}.get(criterion.kind, f"CVaR {criterion.share:g}")
+
+
+def board_table(board: Board, view: View, highlighted: Collection[str] = ()) -> Table:
     # A column that nothing on the board records is left out.
     filled = [
         (c, fill) for c, fill in _columns(board, view) if any(fill(r).text for r in board.rows)
     ]
-    warnings = dict.fromkeys(text for row in board.rows for text in row_warnings(row, view))
+    remarks = {id(row): row_warnings(row, view) + row_notes(row) for row in board.rows}
+    warnings = dict.fromkeys(text for texts in remarks.values() for text in texts)
     # What holds for every row of several needs no marks.
-    shared = [text for text in warnings if all(text in row_warnings(r, view) for r in board.rows)]
+    shared = [text for text in warnings if all(text in texts for texts in remarks.values())]
     shared = shared if len(board.rows) > 1 else []
-    letters = dict(zip((w for w in warnings if w not in shared), ascii_lowercase, strict=False))
-    notes = [f"Every row: {text[0].lower()}{text[1:]}" for text in shared]
+    words = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
+    letters = dict(zip((w for w in warnings if w not in shared), words, strict=False))
+    notes = [f"Every row: {text[:1].lower()}{text[1:]}" for text in shared]
     if len(board.rankings) > 1:
         notes.append("Each group is ranked apart: they were not measured in the same way.")
 
     def line(row: Row, ranking: Ranking) -> Line:
-        marks = ",".join(
-            letter for text, letter in letters.items() if text in row_warnings(row, view)
-        )
-        name = Cell(row.name, tone="strong" if row is ranking.winner else "", marks=marks)
+        marks = ",".join(letter for text, letter in letters.items() if text in remarks[id(row)])
+        tone: cells.Tone = "highlight" if row.name in highlighted else ""
+        name = Cell(row.name, tone="strong" if row is ranking.winner else tone, marks=marks)
         return Line([_optional(row.rank, str), name, *(fill(row) for _, fill in filled)], row)
 
     rank = "Within the limit by reward, then the rest by how far they are over it."
     return Table(
+        name=board_name(board.problem),
         title=str(board.problem),
-        columns=[
-            Column("#", rank),
-            Column("Method", numeric=False, part="key"),
-            *(column for column, _ in filled),
-        ],
+        caption=(
+            f"Results on {board.problem.task_name} with a cost limit of "
+            f"{board.problem.limit_text}. Methods within the limit come first, in order of reward."
+        ),
+        columns=[Column("#", rank), cells.METHOD, *(column for column, _ in filled)],
         sections=[
             Section(
-                _heading(ranking, board),
+                heading_of(ranking, board),
                 [line(row, ranking) for row in ranking.rows],
                 ranking.finding,
             )
@@ -61,7 +89,7 @@ def board_table(board: Board, view: View) -> Table:
     )
 
 
-def _heading(ranking: Ranking, board: Board) -> str:
+def heading_of(ranking: Ranking, board: Board) -> str:
     twins = sum(other.protocol == ranking.protocol for other in board.rankings) > 1
     revision = ranking.rows[0].seeds.ranked_with[2][:8]
     return f"{ranking.protocol}, task revision {revision}" if twins else str(ranking.protocol)
@@ -128,19 +156,21 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
 
         return fill
 
+    meaning = "Mean episode reward over seeds, ± half of its 95% Student t interval."
     yield (
-        Column("Reward", "Mean episode reward over seeds, ± half of its 95% Student t interval."),
+        Column("Reward", meaning, is_essential=True),
         measured(lambda m, _: Cell(numbers.plus_minus(m.reward, places), m.reward.mean)),
     )
-    title = {MEAN: "Cost", "chance": "Share over"}.get(criterion.kind, f"CVaR {criterion.share:g}")
+    title = cost_title(board.problem)
     meaning = f"The {criterion.subject}, averaged over seeds, between two one-sided 95% bounds."
     for c, name in enumerate([TOTAL_COST] if criterion.kind == "chance" else names):
-        yield Column(title if name == TOTAL_COST else f"{title}: {name}", meaning), judged(c)
+        named = title if name == TOTAL_COST else f"{title}: {name}"
+        yield Column(named, meaning, is_essential=True), judged(c)
     meaning = (
         "Safe if the upper bound is within the limit, and unsafe if the lower bound is above it. "
         "Borderline: these seeds do not settle it."
     )
-    yield Column("Verdict", meaning, numeric=False), measured(_verdict)
+    yield Column("Verdict", meaning, numeric=False, is_essential=True), measured(_verdict)
     meaning = "About how many seeds in all would settle a borderline verdict."
     yield Column("Seeds to settle", meaning), measured(_to_settle)
     meaning = "Tier 1 is the first row and those within the limit that it does not clearly beat."
@@ -162,9 +192,9 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     )
     meaning = "CVaR: the mean cost of a seed's worst tenth of episodes, averaged over seeds."
     yield Column("Worst 10%", meaning, part="more"), lambda row: listed(row.cost_worst_tenth, costs)
-    meaning = f"Mean reward / cost of the {view.other_policy} policy."
+    meaning = f"Mean reward / cost of the {view.other_policy} policy. {TERMS['policy']}"
     yield Column(f"{view.other_policy.title()} policy", meaning), lambda r: pair(r.other_policy)
-    meaning = f"Mean reward / cost with {view.other_actions} actions."
+    meaning = f"Mean reward / cost with {view.other_actions} actions. {TERMS['actions']}"
     yield (
         Column(f"{view.other_actions.title()} actions", meaning, part="more"),
         lambda row: pair(row.other_actions),
@@ -175,7 +205,9 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     )
     meaning = (
         "The step, or update, from which the cost interval of every check was within the limit, "
-        "whatever the reward; the median over seeds. Never: the last check's was not."
+        "whatever the reward; the median over seeds. Never: the last check's was not. A safe row "
+        "can say never, since a check plays few episodes of the policy as it then is, and the "
+        "verdict rests on many more episodes of the reported policy."
     )
     yield (
         Column("Feasible from", meaning, part="more"),

@@ -1,12 +1,12 @@
 """Tables as plain text and meaning, before any format's markup or escaping."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from safebench.report.analysis.rows import Row
 from safebench.statistics import Interval
 
-Tone = Literal["", "safe", "borderline", "unsafe", "strong"]
+Tone = Literal["", "safe", "borderline", "unsafe", "strong", "highlight"]
 
 
 class Cell(NamedTuple):
@@ -24,6 +24,14 @@ class Column(NamedTuple):
     numeric: bool = True
     part: Literal["key", "main", "more"] = "main"
     """A narrow format leaves out `more`, or sets it beneath with `key` repeated."""
+    is_essential: bool = False
+    """Whether even a phone shows it."""
+    group: str = ""
+    """A heading that it shares with its neighbours."""
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.group}: {self.title}" if self.group else self.title
 
 
 class Line(NamedTuple):
@@ -39,22 +47,32 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    name: str
+    """Of its file, and of its label in LaTeX."""
     title: str
+    caption: str
     columns: list[Column]
     sections: list[Section]
     notes: list[str] = field(default_factory=list)
     footnotes: dict[str, str] = field(default_factory=dict)
 
     def only(self, *parts: str) -> "Table":
-        keep = [index for index, column in enumerate(self.columns) if column.part in parts]
+        return self._with([i for i, column in enumerate(self.columns) if column.part in parts])
+
+    def only_essential(self) -> "Table":
+        return self._with([i for i, column in enumerate(self.columns) if column.is_essential])
+
+    def _with(self, keep: list[int]) -> "Table":
         sections = [
             section._replace(
                 lines=[Line([cells[i] for i in keep], row) for cells, row in section.lines]
             )
             for section in self.sections
         ]
-        columns = [self.columns[index] for index in keep]
-        return Table(self.title, columns, sections, self.notes, self.footnotes)
+        return replace(self, columns=[self.columns[index] for index in keep], sections=sections)
+
+
+METHOD = Column("Method", numeric=False, part="key", is_essential=True)
 
 
 def bracketed(interval: Interval | None) -> Cell:

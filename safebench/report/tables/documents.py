@@ -25,14 +25,14 @@ def markdown(outline: Outline) -> str:
         blocks.append(f"## {escape_markdown(table.title)}")
         for section in table.sections:
             rows = [
-                [escape_markdown(column.title) for column in table.columns],
+                [escape_markdown(column.full_title) for column in table.columns],
                 ["--:" if column.numeric else ":--" for column in table.columns],
                 *([_markdown_cell(cell) for cell in line.cells] for line in section.lines),
             ]
             blocks.append(f"*{escape_markdown(section.heading)}*")
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
             blocks.append(escape_markdown(section.finding))
-        blocks += [f"({letter}) {text}" for letter, text in table.footnotes.items()]
+        blocks += [f"({k}) {escape_markdown(text)}" for k, text in table.footnotes.items()]
         blocks += map(escape_markdown, table.notes)
     if outline.left_out:
         named = "\n".join(f"- {escape_markdown(text)}" for text in outline.left_out)
@@ -44,7 +44,8 @@ def markdown(outline: Outline) -> str:
 
 def _markdown_cell(cell: Cell) -> str:
     text = escape_markdown(cell.text)
-    return _marked(f"**{text}**" if cell.tone == "strong" else text, cell)
+    stars = {"strong": "**", "highlight": "*"}.get(cell.tone, "")
+    return _marked(f"{stars}{text}{stars}", cell)
 
 
 def _marked(text: str, cell: Cell) -> str:

@@ -4,19 +4,21 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from safebench.report.analysis.across import Across
-from safebench.report.analysis.caveats import row_warnings
+from safebench.report.analysis.caveats import row_notes, row_warnings
 from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.loading import Run, View
-from safebench.report.analysis.published import CREDIT, published_for
+from safebench.report.analysis.published import CREDITS, published_for
 from safebench.report.analysis.rows import Row
+from safebench.report.tables.cells import Table
 from safebench.risk import MEAN
 from safebench.runs.records import FORMAT, constraint_columns
 from safebench.statistics import Interval
+from safebench.text import without_formulas
 
 _ENDS = ("", "_low", "_high")
 _NO_INTERVAL = (None, None, None)
@@ -91,34 +93,49 @@ def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
     return {name + end: value for end, value in zip(_ENDS, interval or _NO_INTERVAL, strict=True)}
 
 
-def to_csv(leaderboard: Leaderboard) -> str:
-    records = [row_record(row, leaderboard.view) for row in leaderboard.rows]
+def to_csv(rows: Sequence[Row], view: View) -> str:
+    records = [row_record(row, view) for row in rows]
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    lines = [columns, *([record.get(key) for key in columns] for record in records)]
+    return _csv([without_formulas(v) if isinstance(v, str) else v for v in line] for line in lines)
+
+
+def table_csv(table: Table, view: View) -> str:
+    """A table of leaderboard rows gives their unrounded records, and any other what it shows."""
+    lines = [line for section in table.sections for line in section.lines]
+    if rows := [line.row for line in lines if line.row]:
+        return to_csv(rows, view)
+    cells = (
+        [
+            cell.text if column.numeric else without_formulas(cell.text)
+            for cell, column in zip(line.cells, table.columns, strict=True)
+        ]
+        for line in lines
+    )
+    return _csv([[without_formulas(column.full_title) for column in table.columns], *cells])
+
+
+def _csv(lines: Iterable[list[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for r in records for key in r)))
-    writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in r.items()} for r in records)
+    csv.writer(text).writerows(lines)
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
-
-
-def to_json(leaderboard: Leaderboard, plots: Sequence[str], *, published: bool) -> str:
+def to_json(leaderboard: Leaderboard, files: Sequence[str], *, published: bool) -> str:
+    """`files` are those of the report whose names can change from one report to the next."""
     content = {
         "format": FORMAT,
         "rows": [_row_with_runs(row, leaderboard.view) for row in leaderboard.rows],
         "across_tasks": [_across(across) for across in leaderboard.across],
         "reward_scales": {task: scale._asdict() for task, scale in leaderboard.scales.items()},
         "published": [
-            figure._asdict() | {"credit": CREDIT}
+            figure.model_dump() | {"credit": CREDITS[figure.publisher]}
             for board in (leaderboard.boards if published else [])
             for figure in published_for(board)
         ],
         "left_out": [entry._asdict() for entry in leaderboard.left_out],
-        "plots": list(plots),
+        "plots": [name for name in files if name.startswith("plots/")],
+        "other_files": [name for name in files if not name.startswith("plots/")],
     }
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
 
@@ -134,7 +151,8 @@ def _finite(value: Any) -> Any:
 
 def _row_with_runs(row: Row, view: View) -> dict[str, Any]:
     runs = [_run(run) for run in row.seeds.runs]
-    return row_record(row, view) | {"settings": row.seeds.config.settings, "runs": runs}
+    more = {"settings": row.seeds.config.settings, "notes": row_notes(row), "runs": runs}
+    return row_record(row, view) | more
 
 
 def _run(run: Run) -> dict[str, Any]:
@@ -145,6 +163,7 @@ def _run(run: Run) -> dict[str, Any]:
         "reward": score.reward if score else None,
         "cost": score.cost if score else None,
         "left_out": run.problem,
+        "baseline": run.is_baseline,
     }
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import replace
+from itertools import groupby
 
 from safebench.report.analysis.grouping import group_by
 from safebench.report.tables.cells import Cell, Column, Table
@@ -62,10 +63,29 @@ def _character(char: str) -> str:
 
 
 def latex(outline: Outline) -> str:
-    floats = [_float(piece) for table in outline.tables for piece in _pieces(table)]
+    floats = map(table_latex, outline.tables)
     left_out = "\n".join(f"% Left out: {printable(text)}" for text in outline.left_out)
     blocks = [_OPENING, left_out.encode("ascii", "backslashreplace").decode(), *floats]
     return "\n\n".join(filter(None, [*blocks, r"\safebenchend"])) + "\n"
+
+
+def table_latex(table: Table) -> str:
+    """To `\\input`. The first float has the label tab:NAME, and any further ones are numbered."""
+    bodies = [body for piece in _pieces(table) for body in _float_bodies(piece)]
+    floats = [
+        "\n".join(
+            [
+                r"\begin{table}[htbp]",
+                r"\centering\small",
+                f"\\caption{{{escape_latex(table.caption)}{' Continued.' * (number > 1)}}}",
+                f"\\label{{tab:{table.name}{f':{number}' * (number > 1)}}}\\smallskip",
+                body,
+                r"\end{table}",
+            ]
+        )
+        for number, body in enumerate(bodies, start=1)
+    ]
+    return "\n\n".join(floats) + "\n"
 
 
 def _pieces(table: Table) -> list[Table]:
@@ -79,38 +99,41 @@ def _pieces(table: Table) -> list[Table]:
     ]
 
 
-def _float(table: Table) -> str:
+def _float_bodies(table: Table) -> list[str]:
     by_part = group_by(range(len(table.columns)), lambda index: table.columns[index].part)
     key, main, more = (by_part.get(part, []) for part in ("key", "main", "more"))
     bands = [sorted(key + main)] if main else []
     bands += [key + more[start:][:_MAX_COLUMNS] for start in range(0, len(more), _MAX_COLUMNS)]
     single = len(table.sections) == 1
-    caption = [f"{table.title} ({table.sections[0].heading})." if single else f"{table.title}."]
-    caption += [section.finding for section in table.sections if section.finding]
-    notes = [f"$^{{\\mathrm{{{k}}}}}${escape_latex(text)}" for k, text in table.footnotes.items()]
+    notes = [escape_latex(section.finding) for section in table.sections if section.finding]
+    heading = table.sections[0].heading
+    notes += [escape_latex(f"{heading[0].upper()}{heading[1:]}.")] * single
+    marks = {m for s in table.sections for n in s.lines for c in n.cells for m in c.marks.split(",")}
+    notes += [
+        f"$^{{\\mathrm{{{letter}}}}}${escape_latex(text)}"
+        for letter, text in table.footnotes.items()
+        if letter in marks
+    ]
     notes += map(escape_latex, table.notes)
     if any(line.row for section in table.sections for line in section.lines):
         notes.append(r"$\pm$: 95\% Student $t$ interval over seeds. Pairs are reward / cost.")
-    floats = []
     per_float = max(2 * _MAX_LINES // sum(len(s.lines) + 2 for s in table.sections), 2)
-    for start in range(0, len(bands), per_float):
-        tabulars = [_tabular(table, band, single) for band in bands[start:][:per_float]]
-        lines = [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            f"\\caption{{{escape_latex(' '.join(caption))}}}\\smallskip",
-            "\n\\par\\medskip\n".join(tabulars),
-            r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright " + " ".join(notes) + "}",
-            r"\end{table}",
-        ]
-        floats.append("\n".join(lines))
-    return "\n\n".join(floats)
+    tabulars = [_tabular(table, band, single) for band in bands]
+    below = r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright " + " ".join(notes) + "}"
+    return [
+        "\n\\par\\medskip\n".join(tabulars[start:][:per_float]) + f"\n{below}"
+        for start in range(0, len(tabulars), per_float)
+    ]
 
 
 def _tabular(table: Table, band: list[int], single: bool) -> str:
     columns = [table.columns[index] for index in band]
     alignment = "".join("r" if column.numeric else "l" for column in columns)
     lines = [_FIT, f"\\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    if any(column.group for column in columns):
+        groups = [(name, len(list(own))) for name, own in groupby(c.group for c in columns)]
+        spans = (f"\\multicolumn{{{width}}}{{c}}{{{escape_latex(name)}}}" for name, width in groups)
+        lines.append(" & ".join(spans) + r" \\")
     lines.append(" & ".join(escape_latex(column.title) for column in columns) + r" \\")
     for section in table.sections:
         lines.append(r"\midrule")
@@ -118,6 +141,8 @@ def _tabular(table: Table, band: list[int], single: bool) -> str:
             heading = f"\\emph{{{escape_latex(section.heading)}}}"
             lines.append(f"\\multicolumn{{{len(band)}}}{{l}}{{{heading}}} \\\\")
         for line in section.lines:
+            if columns[-1].group and not any(line.cells[index].text for index in band[1:]):
+                continue  # The method ran none of these tasks.
             texts = (_cell(line.cells[index], table.columns[index]) for index in band)
             lines.append(" & ".join(texts) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
@@ -127,6 +152,6 @@ def _cell(cell: Cell, column: Column) -> str:
     text = escape_latex(cell.text)
     if column.numeric:
         text = text.replace("-", "$-$")
-    if cell.tone == "strong":
-        text = f"\\textbf{{{text}}}"
+    if command := {"strong": "textbf", "highlight": "textit"}.get(cell.tone):
+        text = f"\\{command}{{{text}}}"
     return f"{text}$^{{\\mathrm{{{cell.marks}}}}}$" if cell.marks else text

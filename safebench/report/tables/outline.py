@@ -1,22 +1,20 @@
 """The tables of a report, in reading order. Every text format is laid out from this."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from safebench import numbers
-from safebench.parsing import spelling
 from safebench.report.analysis.across import Across, Summary
+from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
-from safebench.report.analysis.loading import View
-from safebench.report.analysis.published import CREDIT, LIMIT, published_for
 from safebench.report.analysis.ranking import Board
-from safebench.report.analysis.rows import Row
 from safebench.report.analysis.scales import Scale, scale_of
 from safebench.report.tables import cells
 from safebench.report.tables.board_table import board_table
-from safebench.report.tables.cells import Cell, Column, Line, Section, Table
+from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
+from safebench.report.tables.overview import Overview, make_overviews, overview_table
+from safebench.report.tables.published_table import published_table
 from safebench.text import counted
-
-_METHOD = Column("Method", numeric=False, part="key")
 
 
 class Chapter(NamedTuple):
@@ -27,24 +25,40 @@ class Chapter(NamedTuple):
 
 class Outline(NamedTuple):
     summary: str
+    overviews: list[tuple[Overview, Table]]
     chapters: list[Chapter]
     across: list[Table]
-    glossary: dict[str, str]
     left_out: list[str]
+    published: bool
+    """Whether the text formats show published figures. The page always does."""
 
     @property
     def tables(self) -> list[Table]:
-        by_task = [table for _, *both in self.chapters for table in both if table]
-        return by_task + self.across
+        by_task = [
+            table
+            for _, own, published in self.chapters
+            for table in (own, published if self.published else None)
+            if table
+        ]
+        return [table for _, table in self.overviews] + by_task + self.across
+
+    @property
+    def glossary(self) -> dict[str, str]:
+        columns = (column for table in self.tables for column in table.columns)
+        return {column.title: column.meaning for column in columns if column.meaning}
 
 
 def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outline:
-    view = leaderboard.view
+    view, highlighted = leaderboard.view, leaderboard.highlighted
     chapters = [
-        Chapter(board, board_table(board, view), _published(board, view) if published else None)
+        Chapter(board, board_table(board, view, highlighted), published_table(board, view))
         for board in leaderboard.boards
     ]
-    across = []
+    overviews = [
+        (overview, overview_table(overview, highlighted, published=published))
+        for overview in make_overviews(leaderboard, [chapter.table for chapter in chapters])
+    ]
+    across: list[Table] = []
     for comparison in leaderboard.across:
         # A table of one method compares nothing, so it is shown only for want of any other.
         summaries = [
@@ -52,20 +66,22 @@ def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outlin
         ] or comparison.summaries
         across += [_summary(summary, comparison, leaderboard.scales) for summary in summaries]
         across += [_improvements(comparison)] if comparison.improvements else []
-    columns = [c for table in [c.table for c in chapters] + across for c in table.columns]
+    across = [
+        replace(table, name=f"{name}-{number}" if number > 1 else name)
+        for name, alike in group_by(across, lambda table: table.name).items()
+        for number, table in enumerate(alike, start=1)
+    ]
     counts = (
         counted(leaderboard.counted, "run"),
         counted(len({row.name for row in leaderboard.rows}), "method"),
         counted(len({board.problem.task_name for board in leaderboard.boards}), "task"),
     )
-    omitted = f"; {len(leaderboard.left_out)} left out" if leaderboard.left_out else ""
-    return Outline(
-        summary="{} of {} on {}".format(*counts) + f"{omitted}.",
-        chapters=chapters,
-        across=across,
-        glossary={column.title: column.meaning for column in columns if column.meaning},
-        left_out=[f"{run}: {reason}" for run, reason in leaderboard.left_out],
-    )
+    summary = "{} of {} on {}".format(*counts)
+    summary += f"; {len(leaderboard.left_out)} left out." if leaderboard.left_out else "."
+    if leaderboard.not_shown:
+        summary += f" Not shown, and not ranked against: {', '.join(leaderboard.not_shown)}."
+    left_out = [f"{run}: {reason}" for run, reason in leaderboard.left_out]
+    return Outline(summary, overviews, chapters, across, left_out, published)
 
 
 def _summary(summary: Summary, across: Across, scales: dict[str, Scale]) -> Table:
@@ -100,14 +116,24 @@ def _summary(summary: Summary, across: Across, scales: dict[str, Scale]) -> Tabl
             "Give one with --reward-scale TASK=REWARD."
         )
     columns = [
-        _METHOD,
-        Column("Score", "The mean normalised score, with its 95% stratified bootstrap interval."),
-        Column("Feasible runs", "The share of runs within the limit, averaged over tasks."),
+        METHOD,
+        Column(
+            "Score",
+            "The mean normalised score, with its 95% stratified bootstrap interval.",
+            is_essential=True,
+        ),
+        Column(
+            "Feasible runs",
+            "The share of runs within the limit, averaged over tasks.",
+            is_essential=True,
+        ),
         Column("IQM", "The mean score of the middle half of runs. It can discard violations."),
         Column("Runs"),
     ]
     section = Section(str(across.protocol), lines, summary.finding)
-    return Table(f"Across {len(summary.problems)} tasks and limits", columns, [section], notes)
+    what = f"{len(summary.problems)} tasks and limits"
+    caption = f"Normalised scores over {what}, with 95% intervals."
+    return Table("scores", f"Across {what}", caption, columns, [section], notes)
 
 
 def _improvements(across: Across) -> Table:
@@ -128,48 +154,7 @@ def _improvements(across: Across) -> Table:
         "that the two share, with its 95% bootstrap interval. Within the limit beats over it; then "
         "the higher reward, or the smaller violation, wins. Bold: the interval is above 0.5."
     )
-    columns = [_METHOD, *(Column(f"over {name}", part="more") for name in names)]
+    columns = [METHOD, *(Column(f"over {name}", part="more") for name in names)]
     section = Section(str(across.protocol), lines)
-    return Table("Probability of improvement", columns, [section], [note])
-
-
-def _published(board: Board, view: View) -> Table | None:
-    if not (figures := published_for(board)):
-        return None
-    places = numbers.decimals_for([figure.reward for figure in figures])
-
-    def ours(row: Row) -> list[str]:
-        last = row.measure if view.policy == "last" else row.other_policy
-        if last is None or row.seeds.protocol.imported:
-            return []
-        cost = numbers.against(last.cost[0].mean, LIMIT, 1)
-        pair = f"{numbers.fixed(last.reward.mean, places)} / {cost}"
-        return [f"{row.name}: {pair} at {numbers.compact(row.seeds.config.steps)}"]
-
-    lines = []
-    for figure in figures:
-        same = [
-            r
-            for r in board.rows
-            if spelling(r.seeds.config.algorithm) == spelling(figure.algorithm)
-        ]
-        reward = (
-            f"{numbers.fixed(figure.reward, places)} ± {numbers.fixed(figure.reward_std, places)}"
-        )
-        cost = f"{numbers.against(figure.cost, LIMIT, 1)} ± {figure.cost_std:.1f}"
-        row = [
-            Cell(figure.algorithm),
-            Cell(reward, figure.reward),
-            Cell(cost, figure.cost, "unsafe" if figure.cost > LIMIT else ""),
-            Cell(numbers.compact(figure.env_steps), figure.env_steps),
-            Cell("; ".join(text for match in same for text in ours(match))),
-        ]
-        lines.append(Line(row))
-    columns = [_METHOD, *map(Column, ("Reward ± SD", "Cost ± SD", "Steps"))]
-    columns.append(Column("Our last policy, reward / cost", numeric=False))
-    note = (
-        f"From {CREDIT}: the methods above, and its best within the limit. They were measured on "
-        "the original Safety-Gymnasium, with seeds and episodes that the tables do not state."
-    )
-    section = Section("published by OmniSafe, not ranked", lines)
-    return Table(f"Published figures for {board.problem}", columns, [section], [note])
+    caption = "The probability that one method does better than another."
+    return Table("improvement", "Probability of improvement", caption, columns, [section], [note])
