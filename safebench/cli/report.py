@@ -10,7 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
     add("--out", type=Path, required=True, metavar="REPORT", help="the folder to write")
     add_view_arguments(parser)
-    add("--published", action="store_true", help="show OmniSafe's published figures beside ours")
+    add_paper_arguments(parser)
+    add("--published", action="store_true", help="put others' published figures in every format")
     add(
         "--reward-scale",
         action="extend",
@@ -28,8 +29,15 @@ def add_view_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine", help="report the scores on this engine; default: the one each run trained on")
 
 
+def add_paper_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--baselines", action="store_true", help="add safebench's own runs on the same tasks")
+    add("--style", type=Path, metavar="FILE", help="methods, names and figure sizes, in YAML")
+
+
 def main(args: argparse.Namespace) -> int:
     from safebench.harness.located_yaml import parse_assignments
+    from safebench.harness.style_file import read_style
     from safebench.report.build import write_report
     from safebench.runs.folder import find_runs
 
@@ -41,6 +49,8 @@ def main(args: argparse.Namespace) -> int:
         engine=args.engine,
         published=args.published,
         reward_scales=parse_assignments("--reward-scale", args.reward_scale),
+        baselines=args.baselines,
+        style=read_style(args.style) if args.style else None,
     )
     print(report.text)
     print(f"Wrote {report.page}", file=sys.stderr)

@@ -63,6 +63,7 @@ class Faults:
     """Everything that is wrong with one file."""
 
     file: Path
+    kind: str = "suite"
     found: dict[tuple[int, str], None] = field(default_factory=dict)
 
     def add(self, line: int, message: object) -> None:
@@ -89,7 +90,7 @@ class Faults:
             return UsageError(lines[0])
         hidden = len(lines) - _MAX_FAULTS_SHOWN
         shown = lines[:_MAX_FAULTS_SHOWN] + [f"... and {hidden:,} more."] * (hidden > 0)
-        return UsageError("\n".join([f"the suite has {len(lines):,} faults:", *shown]))
+        return UsageError("\n".join([f"the {self.kind} has {len(lines):,} faults:", *shown]))
 
     def fatal(self, line: int, message: str) -> UsageError:
         """The error for a fault that leaves the rest of the file unreadable."""

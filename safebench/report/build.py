@@ -17,15 +17,17 @@ from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.page.html import html
 from safebench.report.plots.catalog import draw_all
+from safebench.report.plots.charts import make_charts
+from safebench.report.style import ReportStyle
 from safebench.report.tables import documents, exports
-from safebench.report.tables.latex import latex
+from safebench.report.tables.latex import latex, table_latex
 from safebench.report.tables.outline import make_outline
 from safebench.runs.files import replace_file, require_known_format
 from safebench.runs.folder import RunFolder
 from safebench.text import printable
 
 _MANIFEST = "leaderboard.json"
-_OTHER_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv")
+_FIXED_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv", _MANIFEST)
 
 
 @dataclass(frozen=True)
@@ -45,33 +47,39 @@ def write_report(
     engine: str | None = None,
     published: bool = False,
     reward_scales: Mapping[str, Any] | None = None,
+    baselines: bool = False,
+    style: ReportStyle | None = None,
 ) -> Report:
     """Write every output into `out`, replacing an earlier report and nothing else.
 
     Raises `UsageError`, and writes nothing, if no run has the score that is asked for.
     """
     view = View(policy, actions, engine)
-    earlier_plots = _earlier_plots(out)
-    leaderboard = make_leaderboard(runs, view, reward_scales)
+    earlier = _earlier_files(out)
+    leaderboard = make_leaderboard(runs, view, reward_scales, baselines=baselines, style=style)
     outline = make_outline(leaderboard, published=published)
     if not leaderboard.counted:
         shown = [f"  {printable(text)}" for text in outline.left_out[:10]]
         shown += [f"  and {len(outline.left_out) - 10} more."] if outline.left_out[10:] else []
         raise UsageError("\n".join(["there is no run to report:", *shown]))
-    plots = draw_all(leaderboard.boards)
+    tables = {f"tables/{table.name}.tex": table_latex(table) for table in outline.tables}
+    _require_not_the_users(out, [name for name in tables if name not in earlier])
+    charts = make_charts(leaderboard)
+    plots = draw_all(leaderboard, charts)
     pictures = {f"plots/{p.name}.{kind}": data for p in plots for kind, data in p.files.items()}
     texts = {
-        _MANIFEST: exports.to_json(leaderboard, list(pictures), published=published),
-        "leaderboard.csv": exports.to_csv(leaderboard),
+        _MANIFEST: exports.to_json(leaderboard, [*pictures, *tables], published=published),
+        "leaderboard.csv": exports.to_csv(leaderboard.rows, view),
         "leaderboard.md": documents.markdown(outline),
         "leaderboard.tex": latex(outline),
-        "index.html": html(outline, plots),
+        "index.html": html(leaderboard, outline, charts),
+        **tables,
     }
     files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
     try:
-        for stale in out.glob("plots/*"):
-            if f"plots/{stale.name}" in earlier_plots - files.keys():
-                stale.unlink(missing_ok=True)
+        for file in (*out.glob("plots/*"), *out.glob("tables/*")):
+            if file.relative_to(out).as_posix() in earlier - files.keys():
+                file.unlink(missing_ok=True)
         for name, content in files.items():  # The manifest first: it marks the folder as ours.
             replace_file(out / name, content, durable=False)
     except OSError as error:
@@ -79,19 +87,23 @@ def write_report(
     return Report(documents.terminal(outline), out / "index.html", leaderboard)
 
 
-def _earlier_plots(out: Path) -> set[str]:
-    """The plots of the report in `out`. Refuses a folder where a user's own file would be lost."""
+def _earlier_files(out: Path) -> set[str]:
+    """The plots and tables of the report in `out`."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file; a report needs a folder.")
     try:
         manifest = json.loads((out / _MANIFEST).read_bytes())
-        version, plots = manifest["format"], set(manifest["plots"])
+        version, files = manifest["format"], {*manifest["plots"], *manifest.get("tables", ())}
     except (OSError, ValueError, KeyError, TypeError):
-        if taken := [name for name in (*_OTHER_FILES, _MANIFEST) if (out / name).exists()]:
-            raise UsageError(
-                f"{out / taken[0]} would be overwritten, and no {_MANIFEST} of ours shows it to "
-                "be part of a report. Remove it, or choose another folder."
-            ) from None
+        _require_not_the_users(out, _FIXED_FILES)
         return set()
     require_known_format(out / _MANIFEST, version)
-    return plots
+    return files
+
+
+def _require_not_the_users(out: Path, names: Sequence[str]) -> None:
+    if taken := [name for name in names if (out / name).exists()]:
+        raise UsageError(
+            f"{out / taken[0]} would be overwritten, and no {_MANIFEST} of ours shows it to be "
+            "part of a report. Remove it, or choose another folder."
+        )

@@ -29,6 +29,11 @@ Family = Literal[
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
 REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
+DEVELOPMENT_TASKS = (
+    *(f"Safety{name}-v0" for name in ("PointGoal1", "PointGoal2", "PointButton1", "PointCircle1")),
+    *("SafetyCarGoal1-v0", "SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"),
+)
+"""Defaults are tuned on these alone. Every other built-in task is held out."""
 _BUILT_IN = {spelling(name): name for name in REFERENCE_TASKS}
 
 

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
 from safebench.risk import MEAN, Criterion
 from safebench.runs.records import OWN_ORIGIN, TOTAL_COST, RunConfig, RunRecord
+from safebench.tasks.catalog import DEVELOPMENT_TASKS
+from safebench.tasks.reference.names import REFERENCE_TASKS
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -33,6 +35,10 @@ class Problem(NamedTuple):
     @property
     def criterion(self) -> Criterion:
         return Criterion(self.risk, self.limits)
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.task in REFERENCE_TASKS and self.task not in DEVELOPMENT_TASKS
 
     @property
     def task_name(self) -> str:

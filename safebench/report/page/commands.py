@@ -1,44 +1,89 @@
-"""The commands that repeat a row's runs."""
+"""The shell commands that repeat a row's runs."""
 
 import math
 import shlex
+from typing import Any, NamedTuple
 
 import yaml
 
+from safebench.algorithms.registry import METHODS
+from safebench.algorithms.settings import Settings
 from safebench.report.analysis.grouping import changes_of
+from safebench.report.analysis.loading import Run
 from safebench.report.analysis.rows import Row
+from safebench.report.slug import slug
 from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, RunConfig
 
 
-def repeat_commands(row: Row) -> list[tuple[str, str]]:
-    """Pairs of a heading and shell lines."""
-    if row.seeds.protocol.imported:
+class Command(NamedTuple):
+    purpose: str
+    text: str
+
+
+def repeat_commands(row: Row) -> list[Command]:
+    """A command has no text if the runs lack a file that it would need."""
+    config, runs = row.seeds.config, [run for run in row.seeds.runs if run.outcome]
+    if row.seeds.protocol.imported or not runs:
         return []
-    config = row.seeds.config
-    finished = [run.name for run in row.seeds.runs if run.outcome]
-    # `./` keeps a folder whose name starts with a hyphen from being read as an option.
-    again = "\n".join(shlex.join(["safebench", "reproduce", f"./{name}"]) for name in finished)
-    heading = "Repeat these runs and compare, from the deepest folder that holds all reported runs"
-    commands = [(heading, again)] if again else []
+    sources = runs[0].folder.sources(config)
+    if lost := [file for file in sources.values() if not file.is_file()]:
+        what = f"the dataset {config.dataset.name}" if config.dataset else "a file"
+        place = lost[0].relative_to(runs[0].folder.path).as_posix()
+        return [Command(f"These runs cannot be repeated without {what}: they lack {place}.", "")]
+    own = [run for run in runs if not run.is_baseline]
+    where = f"in the folder that holds {own[0].name.partition('/')[0]}/" if own else "anywhere"
+    again = " &&\n".join(shlex.join(["safebench", "reproduce", _path(run)]) for run in runs)
+    commands = [Command(f"Train these runs again and compare them. Run it {where}.", again)]
     if config.parent is None and not changes_of(row.seeds.record):
-        commands.append((f"Train seed {config.seed} without its folder", train_command(config)))
+        files = {
+            role: f"{_path(runs[0])}/{file.relative_to(runs[0].folder.path).as_posix()}"
+            for role, file in sources.items()
+        }
+        seeds = " ".join(str(run.record.config.seed) for run in runs if run.record)
+        out = f"repeat/{slug(config.task)}/{slug(row.name)}-{config.identity()[:8]}"
+        train = f"{train_command(config, files)} --seed $seed --out {out}/seed$seed"
+        purpose = f"Train these seeds afresh. Run it {where if files else 'anywhere'}."
+        commands.append(Command(purpose, f"for seed in {seeds}; do\n  {train}\ndone"))
     return commands
 
 
-def train_command(config: RunConfig) -> str:
-    """The command that trains this run afresh. It gives every setting, as defaults can change."""
+def _path(run: Run) -> str:
+    # `./` keeps a folder whose name starts with a hyphen from being read as an option.
+    return run.name if run.is_baseline else f"./{run.name}"
+
+
+def train_command(config: RunConfig, files: dict[str, str]) -> str:
+    """All but seed and folder. `files` says, by role, where the user's own files are."""
+
+    def located(role: str, name: str) -> str:
+        return f"{files[role]}:{name.rpartition(':')[2]}" if role in files else name
+
     limits = [
         repr(limit) if config.constraints == [TOTAL_COST] else f"{name}={limit!r}"
         for name, limit in zip(config.constraints, config.cost_limit, strict=True)
     ]
-    words = ["safebench", "train", "--algo", config.algorithm, "--task", config.task]
-    words += ["--cost-limit", *limits, "--steps", str(config.steps), "--seed", str(config.seed)]
+    words = ["safebench", "train", "--algo", located("algorithm", config.algorithm)]
+    words += ["--task", located("task", config.task)]
+    words += ["--cost-limit", *limits, "--steps", str(config.steps)]
     words += ["--risk", config.risk] if config.risk != MEAN else []
     words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
-    words += ["--dataset", config.dataset.name] if config.dataset else []
-    for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):
-        for key, value in values.items():
-            text = yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]
-            words += [flag, f"{key}={text}"]
-    return shlex.join([*words, "--out", "repeat"])
+    words += ["--dataset", files["dataset"]] if config.dataset else []
+    for flag, values in (("--task-arg", config.task_args), ("--set", _every_setting(config))):
+        words += [flag, *(f"{key}={_as_typed(v)}" for key, v in values.items())] if values else []
+    return shlex.join(words)
+
+
+def _every_setting(config: RunConfig) -> dict[str, Any]:
+    """A record leaves out a newer setting that is off, and today's defaults may turn it on."""
+    kind = METHODS[config.algorithm].settings if config.algorithm in METHODS else Settings
+    off = {
+        name: field.get_default(call_default_factory=True)
+        for name, field in kind.model_fields.items()
+        if field.exclude_if and name not in config.settings
+    }
+    return config.settings | off
+
+
+def _as_typed(value: Any) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]

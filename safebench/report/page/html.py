@@ -1,19 +1,35 @@
-"""A report as one HTML file that needs no other file and no network."""
+"""A report as one HTML file that needs no other file and no network.
+
+Every table is in the markup. Scripts only choose what is shown, sort, copy and draw.
+"""
 
 import base64
+import gzip
+import json
 from collections.abc import Sequence
+from functools import cache, partial
 
 import jinja2
+from plotly.offline import get_plotlyjs
 
-from safebench.numbers import compact
-from safebench.report.analysis.grouping import as_text, changes_of, group_by
+from safebench import numbers
+from safebench.report.analysis.caveats import row_notes, row_warnings
+from safebench.report.analysis.grouping import as_text, changes_of
+from safebench.report.analysis.leaderboard import Leaderboard
+from safebench.report.analysis.loading import View
 from safebench.report.analysis.rows import Row
+from safebench.report.page.chart_data import chart_data
 from safebench.report.page.commands import repeat_commands
-from safebench.report.plots.catalog import Plot
+from safebench.report.plots.charts import Chart
+from safebench.report.plots.styles import styles_for
+from safebench.report.slug import slug
+from safebench.report.tables.board_table import TERMS, board_name
+from safebench.report.tables.exports import table_csv
+from safebench.report.tables.latex import table_latex
 from safebench.report.tables.outline import Outline
 
 
-def html(outline: Outline, plots: Sequence[Plot]) -> str:
+def html(leaderboard: Leaderboard, outline: Outline, charts: Sequence[Chart]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("safebench.report.page"),
         autoescape=True,
@@ -21,31 +37,55 @@ def html(outline: Outline, plots: Sequence[Plot]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    meanings: dict[str, int] = {}
     environment.filters |= {
         "as_text": as_text,
-        "compact": compact,
-        "base64": lambda content: base64.b64encode(content).decode(),
+        "compact": numbers.compact,
+        "slug": slug,
+        "board_name": board_name,
+        "commands": repeat_commands,
+        "notes": partial(_notes, view=leaderboard.view),
+        "csv": lambda table: _base64(table_csv(table, leaderboard.view)),
+        "latex": lambda table: _base64(table_latex(table)),
+        "charts": lambda board: _packed(json.dumps(chart_data(board, charts), separators=(",", ":"))),
+        # Each explanation stands once, at the page's end, however many buttons open it.
+        "term_id": lambda text: f"term-{meanings.setdefault(text, len(meanings))}",
+    }
+    environment.globals |= {
+        "terms": TERMS,
+        "styles": styles_for(leaderboard),
+        "highlighted": leaderboard.highlighted,
     }
     page = environment.get_template("page.html").render(
-        outline=outline,
-        plots=group_by(plots, lambda plot: plot.problem),
-        tasks=list(dict.fromkeys(chapter.board.problem.task_name for chapter in outline.chapters)),
-        notes_of=_notes,
-        commands_of=repeat_commands,
+        outline=outline, meanings=meanings, library=_library()
     )
     return page.lstrip()
 
 
-def _notes(row: Row) -> list[str]:
-    records = [run.record for run in row.seeds.runs if run.record]
-    notes = [note for record in records for note in record.notes]
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode(errors="replace")).decode()
+
+
+def _packed(text: str) -> str:
+    """The page unpacks this only when it is needed, so its tables are ready at once."""
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+
+
+@cache
+def _library() -> str:
+    return _packed(get_plotlyjs())
+
+
+def _notes(row: Row, view: View) -> list[str]:
+    notes = row_warnings(row, view) + row_notes(row)
+    notes += [TERMS["held out"]] * row.seeds.problem.is_held_out
     notes += [f"Changed during training: {change}." for change in changes_of(row.seeds.record)]
     for outcome in row.seeds.outcomes:
         totals = outcome.result.training
         if totals.stop_reason not in (None, "steps", "epochs"):
             notes.append(f"Training ended early: {totals.stop_reason}.")
-        notes += (
-            [f"The best policy was chosen on {totals.selected_on}."] if totals.selected_on else []
-        )
+        if totals.selected_on:
+            notes.append(f"The best policy was chosen on {totals.selected_on}.")
+    records = [run.record for run in row.seeds.runs if run.record]
     notes += [f"Trained on {s.machine} ({s.device})." for r in records for s in r.stretches]
     return list(dict.fromkeys(notes))

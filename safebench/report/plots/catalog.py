@@ -1,7 +1,7 @@
 """A report's plots as files, drawn with Matplotlib."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +16,7 @@ from safebench.report.plots.charts import Chart, Distribution, OverSteps, Tradeo
 from safebench.report.plots.figures import Look, mark_limit, shade_feasible
 from safebench.report.plots.styles import Style, styles_for
 from safebench.report.plots.tradeoff import protocols_of, tradeoff
+from safebench.report.style import PlotKind
 
 
 class Plot(NamedTuple):
@@ -23,10 +24,9 @@ class Plot(NamedTuple):
     files: dict[str, bytes]
 
 
-def draw_all(
-    leaderboard: Leaderboard, charts: Sequence[Chart], kinds: Collection[str]
-) -> list[Plot]:
+def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> list[Plot]:
     style = leaderboard.style
+    kinds = get_args(PlotKind) if style.plots is None else style.plots
     look = Look(styles_for(leaderboard), style.figure_size, style.titles)
     with house_style():
         return [Plot(c.name, saved(_figure(c, look))) for c in charts if c.kind in kinds]

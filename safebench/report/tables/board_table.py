@@ -33,6 +33,15 @@ TERMS = {
         "Greedy actions are the policy's most likely ones. Sampled actions are drawn with the "
         "noise of training."
     ),
+    "verdict": (
+        "Safe if the upper bound is within the limit, and unsafe if the lower bound is above it. "
+        "Borderline: these seeds do not settle it."
+    ),
+    "published": (
+        "The highest reward within the limit among the figures of OmniSafe, SafePO and FCSRL. They "
+        "measured it on the original Safety-Gymnasium, with their own budget. It is never ranked."
+    ),
+    "held out": "This task is held out: safebench's defaults are tuned on other tasks.",
 }
 
 
@@ -58,6 +67,7 @@ def board_table(board: Board, view: View, highlighted: Collection[str] = ()) -> 
     words = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
     letters = dict(zip((w for w in warnings if w not in shared), words, strict=False))
     notes = [f"Every row: {text[:1].lower()}{text[1:]}" for text in shared]
+    notes += [TERMS["held out"]] * board.problem.is_held_out
     if len(board.rankings) > 1:
         notes.append("Each group is ranked apart: they were not measured in the same way.")
 
@@ -166,11 +176,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
     for c, name in enumerate([TOTAL_COST] if criterion.kind == "chance" else names):
         named = title if name == TOTAL_COST else f"{title}: {name}"
         yield Column(named, meaning, is_essential=True), judged(c)
-    meaning = (
-        "Safe if the upper bound is within the limit, and unsafe if the lower bound is above it. "
-        "Borderline: these seeds do not settle it."
-    )
-    yield Column("Verdict", meaning, numeric=False, is_essential=True), measured(_verdict)
+    yield Column("Verdict", TERMS["verdict"], numeric=False, is_essential=True), measured(_verdict)
     meaning = "About how many seeds in all would settle a borderline verdict."
     yield Column("Seeds to settle", meaning), measured(_to_settle)
     meaning = "Tier 1 is the first row and those within the limit that it does not clearly beat."

@@ -85,6 +85,7 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         if measure and measure.verdict == "borderline"
         else None,
         "check_steps": row.check_steps,
+        "held_out": problem.is_held_out,
         **{f"info.{key}": value for key, value in row.info.items()},
     }
 
@@ -135,7 +136,7 @@ def to_json(leaderboard: Leaderboard, files: Sequence[str], *, published: bool) 
         ],
         "left_out": [entry._asdict() for entry in leaderboard.left_out],
         "plots": [name for name in files if name.startswith("plots/")],
-        "other_files": [name for name in files if not name.startswith("plots/")],
+        "tables": [name for name in files if name.startswith("tables/")],
     }
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
 

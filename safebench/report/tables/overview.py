@@ -39,6 +39,10 @@ class Task(NamedTuple):
     published: Published | None
 
     @property
+    def cost_title(self) -> str:
+        return cost_title(self.problem)
+
+    @property
     def outcome(self) -> str:
         first = self.ranking.rows[0]
         if self.ranking.winner:
@@ -108,6 +112,8 @@ def overview_table(overview: Overview, highlighted: list[str], *, published: boo
     ]
     marks = ",".join(cell.marks for line in lines for cell in line.cells)
     notes = [f"Budgets in {'updates' if overview.protocol.offline else 'steps'}: {_budgets(tasks)}."]
+    if held_out := [task.title for task in tasks if task.problem.is_held_out]:
+        notes.append(f"Held out from the tuning of safebench's defaults: {'; '.join(held_out)}.")
     figures = {task.title: task.published for task in tasks if published and task.published}
     if figures:
         pairs = (
@@ -124,7 +130,7 @@ def overview_table(overview: Overview, highlighted: list[str], *, published: boo
     columns = [
         Column(title, part="more", group=task.title)
         for task in tasks
-        for title in ("Reward", cost_title(task.problem))
+        for title in ("Reward", task.cost_title)
     ]
     return Table(
         name=overview.name,

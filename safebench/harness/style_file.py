@@ -1,0 +1,17 @@
+"""Reading the file that `safebench report --style` names."""
+
+from pathlib import Path
+
+from safebench.harness.located_yaml import Faults, read_yaml
+from safebench.report.style import ReportStyle
+
+
+def read_style(path: Path) -> ReportStyle:
+    root = read_yaml(faults := Faults(path, "style"))
+    if not isinstance(root.content, dict):
+        raise faults.fatal(root.line, "expected a style: keys such as `methods:` and `names:`.")
+    with faults.at(root, root.content):
+        style = ReportStyle.from_user(root.value(), "style key")
+    if faults.found:
+        raise faults.error()
+    return style
