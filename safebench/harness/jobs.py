@@ -33,6 +33,8 @@ class Job:
     plan: Plan
     label: str | None
     effort: float
+    tuning: str | None = None
+    """How its settings were chosen, in sentences for its row of the report."""
 
 
 @dataclass(frozen=True)

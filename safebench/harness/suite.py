@@ -6,37 +6,46 @@ other and is reported once. Nothing here writes, and only files that the suite n
 
 import itertools
 import logging
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from safebench.algorithms.registry import Method, find_method
 from safebench.harness.jobs import Job, estimate_effort
 from safebench.harness.located_yaml import Faults, Node
-from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file
+from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file, values_of
 from safebench.planning.cost_limit import read_cost_limit
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.plan import plan_run
 from safebench.risk import MEAN, read_risk
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.text import counted
 
 
 @dataclass(frozen=True)
-class Suite:
-    name: str
-    jobs: list[Job]
-
-
-@dataclass(frozen=True)
-class _Row:
+class Row:
     """An algorithm at one point of its grid: a row of the leaderboard."""
 
     entry: Entry
     method: Method
     label: str | None
     settings: Nodes
+    jobs: list[Job] = field(default_factory=list)
+    """One for each task and cost limit, with seed 0."""
+
+    @property
+    def name(self) -> str:
+        return self.label or self.method.name
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    jobs: list[Job]
+    rows: list[Row]
+    file: SuiteFile
 
 
 @dataclass(frozen=True)
@@ -55,26 +64,28 @@ def load_suite(path: Path) -> Suite:
     rows = list(_rows(file, faults))
     cells = [cell for entry in file.tasks for cell in _cells(entry, faults)]
     jobs: list[Job] = []
-    seen: dict[str, tuple[_Row, _Cell]] = {}
+    seen: dict[str, tuple[Row, _Cell]] = {}
     for cell, row in itertools.product(cells, rows):
         if job := _plan(row, cell, faults):
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
             if earlier_row is not row:
-                where = f"{_name(earlier_row)} on line {earlier_row.entry.node.line}"
-                faults.add(row.entry.node.line, f"{_name(row)} repeats the runs of {where}.")
+                where = f"{earlier_row.name} on line {earlier_row.entry.node.line}"
+                faults.add(row.entry.node.line, f"{row.name} repeats the runs of {where}.")
             elif earlier_cell is not cell:
                 what = f"{cell.task.name} with cost limit {cell.limit.value()}"
                 faults.add(cell.entry.node.line, f"{what} is given twice.")
             seeds = row.entry.seeds or cell.entry.seeds
-            jobs += [Job(job.plan.with_seed(seed), job.label, job.effort) for seed in seeds]
+            job = replace(job, tuning=_tuning(row.entry, seeds))
+            row.jobs.append(job)
+            jobs += [replace(job, plan=job.plan.with_seed(seed)) for seed in seeds]
     if faults.found:
         raise faults.error()
     for caution in dict.fromkeys(caution for job in jobs for caution in job.plan.cautions):
         logging.getLogger("safebench").warning(f"{path}: {caution}")
-    return Suite(file.name, jobs)
+    return Suite(file.name, jobs, rows, file)
 
 
-def _rows(file: SuiteFile, faults: Faults) -> Iterator[_Row]:
+def _rows(file: SuiteFile, faults: Faults) -> Iterator[Row]:
     found = []
     for entry in file.algorithms:
         with faults.at(entry.node):
@@ -92,7 +103,7 @@ def _rows(file: SuiteFile, faults: Faults) -> Iterator[_Row]:
             point = dict(zip(entry.grid, values, strict=True))
             words = [f"{key}={_as_typed(node)}" for key, node in (shown | point).items()]
             label = " ".join([entry.label or method.name, *words]) if words else entry.label
-            row = _Row(entry, method, label, entry.settings | point)
+            row = Row(entry, method, label, entry.settings | point)
             accepted = [_accepts(method, given | row.settings, entry, faults) for given in shared]
             if all(accepted):
                 yield row
@@ -100,7 +111,7 @@ def _rows(file: SuiteFile, faults: Faults) -> Iterator[_Row]:
 
 def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> bool:
     with faults.at(entry.node, settings):
-        method.checked_settings(_values(settings))
+        method.checked_settings(values_of(settings))
         return True
     return False
 
@@ -120,7 +131,7 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
         with faults.at(entry.node, named):
             task = resolve_task(
                 entry.name,
-                _values(entry.task_args),
+                values_of(entry.task_args),
                 engine=engine,
                 constraints=constraints,
                 base=faults.file.parent,
@@ -144,7 +155,7 @@ def _has_usable_dataset(entry: Entry, task: Task, faults: Faults) -> bool:
     return False
 
 
-def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
+def _plan(row: Row, cell: _Cell, faults: Faults) -> Job | None:
     """The job for seed 0, or None if this algorithm and task do not go together."""
     settings = cell.entry.settings | row.settings
     with faults.at(row.entry.node, settings):
@@ -154,8 +165,8 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
             cost_limit=cell.limit.value(),
             risk=str(cell.entry.risk.content) if cell.entry.risk else MEAN,
             steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
-            settings=_values(settings),
-            task_args=_values(cell.entry.task_args),
+            settings=values_of(settings),
+            task_args=values_of(cell.entry.task_args),
             engine=_engine(cell.entry),
             dataset=_dataset(cell.entry),
             base=faults.file.parent,
@@ -164,20 +175,28 @@ def _plan(row: _Row, cell: _Cell, faults: Faults) -> Job | None:
     return None
 
 
+def _tuning(entry: Entry, seeds: Sequence[int]) -> str | None:
+    """Rows that were tuned alike get the same words, so that they share a footnote."""
+    sentences = []
+    if entry.tuned:
+        reused = not set(entry.tuned.seeds).isdisjoint(seeds)
+        where = "seeds that are reported here too, which flatters it" if reused else "other seeds"
+        sentences.append(f"It was tuned with {counted(entry.tuned.trials, 'trial')}, on {where}.")
+    if (points := math.prod(map(len, entry.grid.values()))) > 1:
+        sentences.append(
+            f"It is one of {points:,} points of a grid, ranked on report episodes. That is not a "
+            "fair way to choose settings, since the winner's score includes its luck. "
+            "`safebench tune` chooses on other seeds."
+        )
+    return " ".join(sentences) or None
+
+
 def _engine(entry: Entry) -> str | None:
     return str(entry.engine.content).lower() if entry.engine else None
 
 
 def _dataset(entry: Entry) -> str | None:
     return str(entry.dataset.content).strip() if entry.dataset else None
-
-
-def _values(nodes: Nodes) -> dict[str, Any]:
-    return {key: node.value() for key, node in nodes.items()}
-
-
-def _name(row: _Row) -> str:
-    return row.label or row.method.name
 
 
 def _as_typed(node: Node) -> str:

@@ -4,15 +4,19 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field
 
 from safebench.errors import unknown_name
 from safebench.harness.located_yaml import Faults, Node, read_yaml
-from safebench.parsing import as_number
+from safebench.parsing import Declared, Int, Items, as_number
 
 FORMAT = 1
 MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2}\.\d{3}\s*")
 _DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
 _TASK_KEYS = (
     "name",
@@ -25,10 +29,18 @@ _TASK_KEYS = (
     "dataset",
     "set",
 )
-_ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid")
-_SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS)
+_ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid", "search", "tuned")
+_SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS, "tune", "search")
+_MAY_BE_EMPTY = ("set", "grid", "task_args", "tune", "search")
 
 Nodes = dict[str, Node]
+
+
+class Tuned(Declared):
+    """How `safebench tune` chose an algorithm's settings."""
+
+    trials: Int = Field(ge=1)
+    seeds: Items[Int]
 
 
 @dataclass
@@ -47,6 +59,8 @@ class Entry:
     task_args: Nodes = field(default_factory=dict)
     settings: Nodes = field(default_factory=dict)
     grid: dict[str, list[Node]] = field(default_factory=dict)
+    search: Nodes = field(default_factory=dict)
+    tuned: Tuned | None = None
 
 
 @dataclass
@@ -54,6 +68,10 @@ class SuiteFile:
     name: str
     algorithms: list[Entry]
     tasks: list[Entry]
+    root: Node
+    tune: Nodes
+    search: Nodes
+    """`safebench.tuning` gives these two their meaning."""
 
 
 def read_suite_file(faults: Faults) -> SuiteFile:
@@ -76,10 +94,17 @@ def read_suite_file(faults: Faults) -> SuiteFile:
             for node in listed["algorithms"]
         ],
         tasks=[reader.named(node, "task", _TASK_KEYS, shared) for node in listed["tasks"]],
+        root=root,
+        tune=reader.settings(top.get("tune"), "tune"),
+        search=shared.search,
     )
     if _count_runs(suite) > MAX_RUNS:
         raise faults.fatal(root.line, f"the suite has more runs than the limit of {MAX_RUNS:,}.")
     return suite
+
+
+def values_of(nodes: Nodes) -> dict[str, Any]:
+    return {key: node.value() for key, node in nodes.items()}
 
 
 def _count_runs(suite: SuiteFile) -> int:
@@ -107,8 +132,8 @@ class _Reader:
     def entry(self, node: Node, keys: Nodes, inherited: Entry) -> Entry:
         steps = self.whole(keys["steps"], "steps", 1, 10**12) if "steps" in keys else None
         limits = self.items(keys["cost_limits"], "cost_limits") if "cost_limits" in keys else None
-        settings = self._settings(keys.get("set"), "set")
-        grid = self._settings(keys.get("grid"), "grid")
+        settings = self.settings(keys.get("set"), "set")
+        grid = self.settings(keys.get("grid"), "grid")
         for key in grid.keys() & settings.keys():
             self._faults.add(grid[key].line, f"{key!r} is in both `set` and `grid`.")
         return Entry(
@@ -124,14 +149,16 @@ class _Reader:
             task_args=inherited.task_args | self._mapping(keys.get("task_args"), "task_args"),
             settings=inherited.settings | settings,
             grid={key: self.items(values, f"grid {key}") for key, values in grid.items()},
+            search=self.settings(keys.get("search"), "search"),
+            tuned=self._tuned(keys["tuned"]) if "tuned" in keys else None,
         )
 
     def keys(self, node: Node, kind: str, valid: Sequence[str]) -> Nodes:
         known = {}
-        for key, item in self._settings(node, kind).items():
+        for key, item in self.settings(node, kind).items():
             if key not in valid:
                 self._faults.add(item.line, unknown_name(f"{kind} key", key, valid))
-            elif not item.is_blank() or key in ("set", "grid", "task_args"):
+            elif not item.is_blank() or key in _MAY_BE_EMPTY:
                 known[key] = item
             else:
                 self._faults.add(item.line, f"{key!r} has no value.")
@@ -155,11 +182,22 @@ class _Reader:
         return list(seeds)
 
     def whole(self, node: Node, what: str, low: int, high: float = math.inf) -> int | None:
+        if isinstance(node.content, str) and _THOUSANDS.fullmatch(node.content):
+            typed = node.content.strip()
+            readings = f"{typed.replace('.', '')} or {float(typed):g}"
+            self._faults.add(node.line, f"{what} is {typed}, which can mean {readings}. Write one.")
+            return None
         value = as_number(node.value()) if node.quoted else node.value()
         if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
             return int(value)
         bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
         self._faults.add(node.line, f"{what} must be a whole number {bounds}, got {value!r}.")
+        return None
+
+    def _tuned(self, node: Node) -> Tuned | None:
+        keys = self._mapping(node, "tuned")
+        with self._faults.at(node, keys):
+            return Tuned.from_user(values_of(keys), "`tuned` key") if keys else None
         return None
 
     def _text_node(self, keys: Nodes, key: str) -> Node | None:
@@ -184,7 +222,7 @@ class _Reader:
             return {}
         return node.content
 
-    def _settings(self, node: Node | None, what: str) -> Nodes:
+    def settings(self, node: Node | None, what: str) -> Nodes:
         """A mapping in whose keys `-` and `_` are the same."""
         settings: Nodes = {}
         for key, item in self._mapping(node, what).items():
