@@ -1,0 +1,71 @@
+"""Does tuning beat the defaults where they are poor, on seeds that it never saw?
+
+    python -m benchmarks.studies.tuning [--trials N] [--steps N] [--jobs N] [--out DIR]
+
+The defaults for PointCircle1 are made for millions of steps, and make only 20 updates in this
+budget. docs/tuning.md states the result.
+"""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import safebench
+from safebench.cli.main import main as command
+from safebench.harness.layout import locate
+from safebench.harness.suite import load_suite
+from safebench.statistics import mean_interval
+from safebench.tuning.ledger import RunScore
+
+SUITE = """\
+algorithms: ppo-lag
+tasks: SafetyPointCircle1-v0
+task_args: {max_episode_steps: 200}
+cost_limits: 10
+seeds: 10
+set: {epochs: 5, select_episodes: 0, report_episodes: 100}
+"""
+
+
+def last_scores(suite: Path, out: Path, jobs: int) -> np.ndarray:
+    """The last policy's reward and cost, by seed."""
+    with contextlib.redirect_stdout(sys.stderr):
+        if command(["run", str(suite), "--out", str(out), "--jobs", str(jobs)]):
+            raise SystemExit(1)
+    results = [run.folder.result() for run in locate(load_suite(suite).jobs, out)]
+    scores = [RunScore.of(result, "last") for result in results if result]
+    return np.array([(score.reward, score.cost[0]) for score in scores])
+
+
+def interval(values: np.ndarray) -> str:
+    return "{:.1f} ({:.1f} to {:.1f})".format(*mean_interval(values))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--steps", default="200k")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--out", type=Path, help="keep the runs here")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = args.out or Path(scratch)
+        out.mkdir(parents=True, exist_ok=True)
+        (suite := out / "suite.yaml").write_text(f"{SUITE}steps: {args.steps}\n")
+        result = safebench.tune(suite, out=out / "tuning", trials=args.trials, jobs=args.jobs)
+        defaults = last_scores(suite, out / "defaults", args.jobs)
+        tuned = last_scores(result.suite, out / "tuned", args.jobs)
+    print(f"Chosen: {result.settings['ppo-lag']}\n")
+    print("| Settings | Reward | Cost |\n| --- | --- | --- |")
+    for name, scores in {"Defaults": defaults, "Tuned": tuned, "Gain": tuned - defaults}.items():
+        print(f"| {name} | {interval(scores[:, 0])} | {interval(scores[:, 1])} |")
+    wins = (tuned[:, 0] > defaults[:, 0]).sum()
+    print(f"\nThe tuned settings earn more on {wins} of {len(tuned)} seeds.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Searching for each method's settings, on seeds that are not reported."""

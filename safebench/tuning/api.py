@@ -1,0 +1,138 @@
+"""`tune`: rounds of trials on the harness, until every method of a suite has its settings.
+
+A round's trials are recorded before they run, and its scores once all have ended. So the result
+does not depend on how many jobs run at a time, nor on whether the search was interrupted.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from safebench.errors import RunError, UsageError, require_posix
+from safebench.harness import layout
+from safebench.harness.builtin_suites import find_suite
+from safebench.harness.display import Display
+from safebench.harness.jobs import Job, log_file
+from safebench.harness.resources import Resources, Train
+from safebench.harness.suite import Suite, load_suite
+from safebench.locks import Timeout, locked
+from safebench.parsing import Declared, Int
+from safebench.runs.files import replace_file
+from safebench.text import counted
+from safebench.tuning.ledger import Ledger, RunScore, Trial
+from safebench.tuning.search import Search, plan_searches
+from safebench.tuning.space import Values
+from safebench.tuning.table import trials_table
+from safebench.tuning.tuned_suite import tuned_suite
+
+PathLike = str | os.PathLike[str]
+Work = Sequence[tuple[Search, Trial, int]]
+
+
+class _Budget(Declared):
+    trials: Int = Field(ge=1, le=10_000)
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    suite: Path
+    """`tuned.yaml`."""
+    table: Path
+    """`trials.csv`."""
+    settings: dict[str, Values]
+    """By label, what was chosen. It is empty where the defaults won."""
+
+
+def tune(suite: PathLike, *, out: PathLike, trials: int | str, **options: Any) -> TuneResult:
+    """Give each method of a suite `trials` trials. `options` are those of `safebench run`."""
+    resources = Resources.from_user(options)
+    return Tuner(suite, out, trials).run(resources)
+
+
+class Tuner:
+    """Building one checks the suite against the folder, and writes nothing."""
+
+    def __init__(self, suite: PathLike, out: PathLike, trials: int | str) -> None:
+        self._budget = _Budget.from_user({"trials": trials}, "argument").trials
+        self._path, self._out = find_suite(os.fspath(suite)), Path(out).expanduser()
+        self._suite: Suite = load_suite(self._path)
+        self._ledger_file, self._runs = self._out / "tuning.json", self._out / "runs"
+        self._table_file, self._tuned_file = self._out / "trials.csv", self._out / "tuned.yaml"
+        layout.require_suite_folder(self._out)
+        for file in (self._table_file, self._tuned_file):
+            if file.exists() and not self._ledger_file.exists() and not self._runs.exists():
+                raise UsageError(f"`tune` would overwrite {file}. Choose another folder.")
+        self._ledger = Ledger.read(self._ledger_file)
+        self.searches = plan_searches(self._suite, self._path, self._ledger, self._budget)
+
+    def run(self, resources: Resources) -> TuneResult:
+        require_posix("`safebench tune`")
+        samples = layout.locate([job for row in self._suite.rows for job in row.jobs], self._runs)
+        with resources.opened(self._out, samples) as train, self._owned(), Display() as display:
+            self._play([(s, *run) for s in self.searches for run in s.retries()], train, display)
+            while work := [(s, *run) for s in self.searches for run in s.next_round()]:
+                begun = sum(len(search.history.trials) for search in self.searches)
+                total = self._budget * len(self.searches)
+                display.event(f"{self._suite.name}: {begun} of {counted(total, 'trial')} begun")
+                self._play(work, train, display)
+            self._save(is_final=True)
+            chosen = {search.row.name: self._choice(search) for search in self.searches}
+            text = tuned_suite(self._suite, self.searches, chosen, self._path.parent, self._out)
+            replace_file(self._tuned_file, text)
+        return TuneResult(self._tuned_file, self._table_file, chosen)
+
+    @contextmanager
+    def _owned(self) -> Iterator[None]:
+        with ExitStack() as held:
+            try:
+                self._out.mkdir(parents=True, exist_ok=True)
+                held.enter_context(locked(self._out / ".tune", seconds=0))
+            except Timeout:
+                raise UsageError(f"another `safebench tune` is working in {self._out}.") from None
+            except OSError as error:
+                raise UsageError(f"cannot write to {self._out}: {error}") from None
+            yield
+
+    def _play(self, work: Work, train: Train, display: Display) -> None:
+        self._save(is_final=False)
+        jobs: list[list[Job]] = []
+        for search, trial, seed in work:
+            try:
+                jobs.append(search.jobs(trial, seed))
+                trial.error = None
+            except UsageError as error:
+                jobs.append([])
+                trial.error = str(error)
+        runs = layout.lay_out([*itertools.chain(*jobs)], self._runs, new_defaults=True)
+        reasons = {run.folder.path: reason for run, reason in train(runs, display)}
+        remaining = iter(run.folder for run in runs)
+        for (search, trial, seed), own in zip(work, jobs, strict=True):
+            folders = list(itertools.islice(remaining, len(own)))
+            results = [result for folder in folders if (result := folder.result())]
+            if failed := [folder for folder in folders if folder.path in reasons]:
+                trial.error = f"{reasons[failed[0].path]} (log: {log_file(failed[0])})"
+            elif results:
+                trial.scores[seed] = [RunScore.of(r, search.history.policy) for r in results]
+        self._save(is_final=False)
+
+    def _save(self, is_final: bool) -> None:
+        self._ledger.write(self._ledger_file)
+        replace_file(self._table_file, trials_table(self.searches, is_final))
+
+    def _choice(self, search: Search) -> Values:
+        if (winner := search.race.winner()) is None:
+            error = next(trial.error for trial in search.history.trials if trial.error)
+            raise RunError(
+                f"no trial of {search.row.name} finished. The same command tries them again. "
+                f"The first failed with: {error}"
+            )
+        # The trials never saw newer defaults. One value can stand for all tasks only if they agree.
+        outdated = search.outdated_defaults()
+        kept = {k: v for k, v in outdated.items() if all(each[k] == v for each in search.defaults)}
+        return kept | winner.values

@@ -1,0 +1,161 @@
+"""One method's search: the jobs of its next round, and what their results mean for its trials."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import Field
+
+from safebench.errors import unknown_name
+from safebench.harness.jobs import Job
+from safebench.harness.located_yaml import Faults
+from safebench.harness.suite import Row, Suite
+from safebench.harness.suite_file import values_of
+from safebench.parsing import Declared, Int
+from safebench.planning.upgrade import is_same_command
+from safebench.runs.records import PolicyName, RunRecord
+from safebench.text import counted
+from safebench.tuning.ledger import History, Ledger, Trial
+from safebench.tuning.race import Race
+from safebench.tuning.sampling import propose
+from safebench.tuning.space import Axis, Values, middle, resolved, search_space
+
+FIRST_SEED = 100
+_TRIAL_NOTE = "It is a trial of `safebench tune`. The best of many trials owes a part to luck."
+
+
+class TuneOptions(Declared):
+    """A suite's `tune` key."""
+
+    seeds: Int = Field(3, ge=1, le=100)
+    leaders: Int = Field(3, ge=1, le=100)
+    rerun_seeds: Int = Field(3, ge=1, le=100)
+    batch: Int = Field(4, ge=1, le=1000)
+    policy: PolicyName = "last"
+    only_listed: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    row: Row
+    history: History
+    defaults: list[Values]
+    """On each task and cost limit, as they were when the search began."""
+    axes: dict[str, Axis]
+    race: Race
+    budget: int
+    batch: int
+
+    def retries(self) -> list[tuple[Trial, int]]:
+        """Each failed trial with the seed that it failed on. The machine may have been at fault."""
+        failed = [trial for trial in self.history.trials if trial.error is not None]
+        missing = [[(t, s) for s in self.race.all_seeds if s not in t.scores] for t in failed]
+        return [each[0] for each in missing if each]
+
+    def next_round(self) -> list[tuple[Trial, int]]:
+        """Trials, each with a seed to run. There are none once the search is over."""
+        first = self.race.seeds[0]
+        waiting = [t for t in self.history.trials if t.error is None and first not in t.scores]
+        waiting = waiting or self._add_trials()
+        promoted = self.race.promotions(is_closing=not waiting)
+        return [(trial, first) for trial in waiting] + promoted or self.race.reruns()
+
+    def jobs(self, trial: Trial, seed: int) -> list[Job]:
+        """One for each task and cost limit. Values that do not go together raise UsageError."""
+        found = []
+        for job, base in zip(self.row.jobs, self.history.bases, strict=True):
+            settings = self.row.method.checked_settings(base.config.settings | trial.values)
+            update = {"settings": settings.model_dump(mode="json"), "seed": seed}
+            given = tuple(sorted({*job.plan.given, *trial.values}))
+            plan = replace(job.plan, config=base.config.model_copy(update=update), given=given)
+            found.append(
+                Job(plan, f"{self.row.name} trial {trial.number}", job.effort, _TRIAL_NOTE)
+            )
+        return found
+
+    def outdated_defaults(self) -> Values:
+        """The defaults that have changed since the search began, as they were then."""
+        now = [resolved(self.row.method, job.plan.config.settings) for job in self.row.jobs]
+        pairs = list(zip(self.defaults, now, strict=True))
+        return {k: old[k] for old, new in pairs for k in old if old[k] != new[k]}
+
+    def _add_trials(self) -> list[Trial]:
+        trials, before = self.history.trials, len(self.history.trials)
+        total = min(before + self.batch, self.budget)
+        if not trials:
+            trials.append(Trial(number=0, values={}))
+        if total > len(trials):
+            scores = {n: each.score for n, each in self.race.standings(self.race.seeds).items()}
+            failing = min(scores.values(), default=0) - 1
+            scores |= {trial.number: failing for trial in trials if trial.error is not None}
+            start = {name: middle(self.defaults, name) for name in self.axes}
+            tried = [(start | trial.values, scores.get(trial.number)) for trial in trials]
+            for values in propose(self.axes, tried, total - len(trials)):
+                trials.append(Trial(number=len(trials), values=values))
+        return trials[before:]
+
+
+def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list[Search]:
+    """Check what the suite says about tuning, and add its new methods to the ledger."""
+    faults, file, options = Faults(path), suite.file, TuneOptions()
+    with faults.at(file.root, file.tune):
+        options = TuneOptions.from_user(values_of(file.tune), "`tune` key")
+    settings = {name for row in suite.rows for name in row.method.settings.model_fields}
+    for name in file.search.keys() - settings:
+        faults.add(file.search[name].line, unknown_name("setting", name, sorted(settings)))
+    reported = {job.plan.config.seed for job in suite.jobs}
+    unreported = (seed for seed in itertools.count(FIRST_SEED) if seed not in reported)
+    seeds, reruns = (
+        [*itertools.islice(unreported, n)] for n in (options.seeds, options.rerun_seeds)
+    )
+    searches: dict[str, Search] = {}
+    for row in suite.rows:
+        line = row.entry.node.line
+        if row.entry.grid:
+            faults.add(line, "`tune` takes no `grid`. Give its lists of values under `search`.")
+            continue
+        if row.name in searches:
+            faults.add(line, f"two algorithms go by the name {row.name!r}. Give one another label.")
+        bases = [RunRecord(config=job.plan.config, given=list(job.plan.given)) for job in row.jobs]
+        history = ledger.methods.setdefault(row.name, History(policy=options.policy, bases=bases))
+        if reason := _obstacle(row, history, options.policy, reported, budget):
+            faults.add(line, f"the folder's trials of {row.name} cannot go on: {reason}")
+            continue
+        defaults = [resolved(row.method, base.config.settings) for base in history.bases]
+        known_faults = len(faults.found)
+        axes = search_space(row, defaults, file.search, options.only_listed, faults)
+        if not axes and len(faults.found) == known_faults:
+            faults.add(line, f"{row.name} has no setting to search. Name some under `search`.")
+        race = Race(history.trials, seeds, reruns, options.leaders, row.method.ignores_cost)
+        searches[row.name] = Search(row, history, defaults, axes, race, budget, options.batch)
+    if faults.found:
+        raise faults.error()
+    for name, search in searches.items():
+        if outdated := search.outdated_defaults():
+            logging.getLogger("safebench").warning(
+                f"The trials of {name} go on as they began. Newer defaults exist "
+                f"({', '.join(outdated)}); to use them, choose another folder."
+            )
+    return list(searches.values())
+
+
+def _obstacle(
+    row: Row, history: History, policy: PolicyName, reported: set[int], budget: int
+) -> str | None:
+    """Why new trials could not be compared with the recorded ones, if they could not."""
+    if len(history.trials) > budget:
+        return f"there are {counted(len(history.trials), 'trial')}, so ask for at least that many."
+    if used := reported & {seed for trial in history.trials for seed in trial.scores}:
+        return f"they used seed {min(used)}, so the suite must not report on it."
+    changes: Sequence[str] = [f"policy is {history.policy}, not {policy}"] * (
+        history.policy != policy
+    )
+    if len(row.jobs) != len(history.bases):
+        changes = ["the tasks or cost limits have changed"]
+    for job, base in zip(row.jobs, history.bases, strict=False):
+        config = job.plan.config
+        if not is_same_command(job.plan, base) or config.revisions != base.config.revisions:
+            changes = changes or base.config.differences(config)
+    return f"{'; '.join(changes[:4])}. Choose another folder." if changes else None
