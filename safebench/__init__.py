@@ -25,6 +25,7 @@ _HOMES = {
     "make_trainer": "training.api",
     "make_vec": "tasks.gymnasium_api",
     "train": "training.api",
+    "tune": "tuning.api",
 }
 __all__ = list(_HOMES)
 

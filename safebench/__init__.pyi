@@ -12,5 +12,6 @@ from safebench.training.goals import GoalTrainer as GoalTrainer
 from safebench.training.hooks import Epoch as Epoch
 from safebench.training.online import OffPolicyTrainer as OffPolicyTrainer
 from safebench.training.online import OnPolicyTrainer as OnPolicyTrainer
+from safebench.tuning.api import tune as tune
 
 __version__: str

@@ -20,6 +20,7 @@ from safebench.errors import RunError, UsageError, unknown_name
 COMMANDS = {
     "train": ("train", "train one algorithm on one task"),
     "run": ("run", "train every run of a suite, then write its report"),
+    "tune": ("tune", "search for each method's settings, and write a suite that uses them"),
     "status": ("status", "show how far the runs in a folder are"),
     "report": ("report", "turn run folders into a leaderboard"),
     "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),

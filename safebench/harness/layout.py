@@ -123,6 +123,6 @@ def _prepare(run: Run) -> None:
         )
         folder.record_file.replace(folder.record_file.with_suffix(".damaged"))
         replace_file(folder.record_file, encode(record))
-    if (record.label, record.given) != (label, list(plan.given)):
+    if (record.label, record.given, record.tuning) != (label, list(plan.given), run.job.tuning):
         with suppress(RunBusy), RunWriter(folder) as writer:
-            writer.update(label=label, given=list(plan.given))
+            writer.update(label=label, given=list(plan.given), tuning=run.job.tuning)

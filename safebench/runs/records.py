@@ -132,6 +132,8 @@ class RunRecord(Record):
     """The settings that the user gave a value, where that was recorded."""
     label: str | None = None
     """The name of the run's leaderboard row, if not the algorithm's."""
+    tuning: str | None = Field(None, exclude_if=lambda tuning: tuning is None)
+    """How its settings were chosen, if by `safebench tune` or a grid."""
     origin: str = OWN_ORIGIN
     """The library that trained it; another one's runs come through `safebench import`."""
     status: Status = "planned"

@@ -41,7 +41,8 @@ def row_warnings(row: Row, view: View) -> list[str]:
             row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
         ),
     }
-    return [text for text, applies in cases.items() if applies]
+    tuning = {run.record.tuning for run in row.seeds.runs if run.record and run.record.tuning}
+    return [text for text, applies in cases.items() if applies] + sorted(tuning)
 
 
 def _over(measure: Measure | None) -> bool:
