@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from safebench import numbers
 from safebench.risk import MEAN, Criterion, rate_bound
 from safebench.runs.records import Score, constraint_columns
+from safebench.text import printable
 
 
 def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> str:
@@ -19,7 +20,7 @@ def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> 
         parts.append(f"{name} {numbers.between(bounds, decimals, most)} (limit {most:g})")
     offline = [name for name in score.info if name.startswith(("normalised_", "expected_"))]
     parts += [f"{name.replace('_', ' ', 1)} {score.info[name]:.2f}" for name in offline]
-    return (
+    return printable(
         f"{score.policy} policy, {score.actions} actions, {score.engine} engine, "
         f"{score.episodes} episodes: {', '.join(parts)}{_remark(score, criterion)}: {score.verdict}"
     )

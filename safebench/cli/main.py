@@ -8,6 +8,7 @@ import argparse
 import difflib
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from typing import NoReturn
 
 from safebench import __version__
 from safebench.errors import RunError, UsageError, unknown_name
+from safebench.text import printable_lines, printable_record
 
 COMMANDS = {
     "train": ("train", "train one algorithm on one task"),
@@ -70,6 +72,7 @@ def _dispatch(words: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe an encoding that has no λ.
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("safebench").addFilter(printable_record)
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -78,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (UsageError, RunError, OSError) as error:
-        print(f"safebench: {error}", file=sys.stderr)
+        print(printable_lines(f"safebench: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         advice = "The same command continues from the last checkpoint."

@@ -8,10 +8,13 @@ from typing import Any
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.harness.located_yaml import parse_assignments
+from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
+from safebench.planning.stored_code import announce_code
 from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
+from safebench.text import say
 
 _OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every", "ray")
 _PLAIN = (
@@ -71,10 +74,17 @@ def main(args: argparse.Namespace) -> int:
     folder = RunFolder(args.out)
     plan = as_recorded(_plan(args), folder)
     if result := finished_result(plan, folder):
-        print(f"{args.out} had already finished.", file=sys.stderr)
+        say(f"{args.out} had already finished.")
     else:
-        from safebench.training.api import train_plan
+        require_memory(plan.config)
+        folder.require_unused()
 
+        from safebench.training.api import train_plan
+        from safebench.training.session import require_usable_options
+
+        if args.algo is None:  # The plan is a folder's.
+            require_usable_options(plan, checked)
+            announce_code(plan, "algorithm", "task")
         result = train_plan(plan, folder, checked)
     for score in result.scores:
         print(describe(score, plan.config.constraints, result.criterion))

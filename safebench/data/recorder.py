@@ -10,6 +10,7 @@ import numpy as np
 
 from safebench.data.dataset import KEYS, Dataset
 from safebench.data.episodes import LiveEpisodes, Steps
+from safebench.runs.files import writing
 from safebench.tasks.catalog import Task
 from safebench.tasks.simulator import Simulator
 
@@ -47,7 +48,7 @@ class Recorder:
             rows["observations"], rows["next_observations"] = rows["next_observations"], step.obs
             rows["rewards"], rows["costs"] = step.reward, step.cost
             rows["terminals"], rows["timeouts"] = step.terminated, step.truncated & ~step.terminated
-            with self._file.open("ab") as stream:
+            with writing(self._file), self._file.open("ab") as stream:
                 stream.write(rows[running].tobytes())
             yield step, running
 

@@ -11,10 +11,10 @@ from safebench.data.recorder import Recorder
 from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, unpack_policy
-from safebench.planning.plan import require_same_task, stored_plan, task_of
+from safebench.planning.plan import Plan, require_same_task, stored_plan, task_of
+from safebench.planning.stored_code import announce_code
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode
-from safebench.tasks.catalog import Task
 
 Policies = Literal["best", "last", "snapshots"]
 _SAME_FOR_ALL = ("task", "task_args", "engine", "constraints")
@@ -24,14 +24,17 @@ def collect_dataset(
     runs: Sequence[RunFolder], policies: Policies, actions: ActionMode, episodes: int, seed: int
 ) -> Dataset:
     """`episodes` of each policy. Their seeds are training seeds, so no evaluation uses them."""
-    task = _common_task(runs)
+    plan, result = _common_plan(runs), runs[0].result()
     actors = [unpack_policy(read_policy(file)) for run in runs for file in _files(run, policies)]
     per_step = 2 * actors[0].shape.observation_size + actors[0].shape.action_size
-    if len(actors) * episodes * (task.max_episode_steps or 1) * per_step > MOST_VALUES:
+    length = (result and result.scores[0].length) or 1
+    if len(actors) * episodes * length * per_step > MOST_VALUES:
         raise UsageError(
             f"{episodes:,} episodes of {len(actors)} policies could pass a dataset's limit of "
             f"{MOST_VALUES:,} values. Ask for fewer."
         )
+    announce_code(plan, "task")
+    require_same_task(plan, task := task_of(plan))
     parts = []
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         for number, actor in enumerate(actors):
@@ -42,7 +45,7 @@ def collect_dataset(
     return Dataset.join([part for part in parts if part])
 
 
-def _common_task(runs: Sequence[RunFolder]) -> Task:
+def _common_plan(runs: Sequence[RunFolder]) -> Plan:
     plans = [stored_plan(run) for run in runs]
     for run, plan in zip(runs, plans, strict=True):
         if not run.is_finished():
@@ -55,8 +58,7 @@ def _common_task(runs: Sequence[RunFolder]) -> Task:
                 )
         if plan.config.revisions["task"] != plans[0].config.revisions["task"]:
             raise UsageError(f"the task's code differs between {runs[0].path} and {run.path}.")
-    require_same_task(plans[0], task := task_of(plans[0]))
-    return task
+    return plans[0]
 
 
 def _files(run: RunFolder, policies: Policies) -> list[Path]:

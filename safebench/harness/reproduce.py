@@ -6,7 +6,7 @@ files, is compared in the rows, columns and digits that it kept.
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -27,6 +27,7 @@ from safebench.runs.trees import load_tree
 
 _VALUES_SHOWN = 8
 _ARCHIVED_PRECISION = 1e-5
+_FROM_BOUNDS = ("cost_low", "cost_high", "largest_cost", "episodes_to_settle", "verdict")
 _KIND_OF_EPISODE = ("phase", "policy", "actions")
 
 
@@ -94,14 +95,20 @@ def _with_current_revisions(plan: Plan) -> Plan:
 def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
     policies = get_args(PolicyName)
     is_archived = not any(original.policy_file(policy).exists() for policy in policies)
+    before, after = original.result(), repeat.result()
+    assert before and after
+    has_older_bounds = before.scores[0].largest_cost is None
     numbers = [
-        *_result_differences(original.result(), repeat.result()),
+        *_result_differences(before, after, _FROM_BOUNDS if has_older_bounds else ()),
         *_log_differences(original.progress_log, repeat.progress_log, is_archived),
         *_log_differences(original.episode_log, repeat.episode_log, is_archived),
     ]
     for policy in () if is_archived else policies:
         numbers += _policy_differences(policy, original, repeat)
     stack = list(_stack_differences(original.record(), repeat.record()))
+    if has_older_bounds:
+        verdicts = f"the verdict was {before.verdict}, and is {after.verdict} by today's"
+        stack.append(f"bounds on cost: by an older rule, so not compared; {verdicts}")
     return Comparison(stack, numbers, is_archived)
 
 
@@ -120,10 +127,11 @@ def _stack(stretch: Stretch, record: RunRecord) -> dict[str, Any]:
     return hardware | stretch.versions | revisions
 
 
-def _result_differences(before: Result | None, after: Result | None) -> Iterator[str]:
+def _result_differences(before: Result, after: Result, ignored: Sequence[str]) -> Iterator[str]:
     untimed = {"training": {"seconds"}}
-    old, new = (dict(_leaves(r.model_dump(exclude=untimed) if r else {})) for r in (before, after))
-    changed = [key for key in old | new if not _same(old.get(key), new.get(key))]
+    old, new = (dict(_leaves(r.model_dump(exclude=untimed))) for r in (before, after))
+    compared = [key for key in old | new if not any(name in key for name in ignored)]
+    changed = [key for key in compared if not _same(old.get(key), new.get(key))]
     for key in changed[:_VALUES_SHOWN]:
         yield f"result.json: {key} was {old.get(key)}, now {new.get(key)}"
     if len(changed) > _VALUES_SHOWN:

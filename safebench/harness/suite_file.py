@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from safebench.errors import unknown_name
 from safebench.harness.located_yaml import Faults, Node, read_yaml
-from safebench.parsing import as_number
+from safebench.parsing import MaybeThousands, as_number
 
 FORMAT = 1
 MAX_RUNS = 100_000
@@ -156,6 +156,9 @@ class _Reader:
 
     def whole(self, node: Node, what: str, low: int, high: float = math.inf) -> int | None:
         value = as_number(node.value()) if node.quoted else node.value()
+        if isinstance(value, MaybeThousands):
+            self._faults.add(node.line, f"{what}: {value.doubt()}.")
+            return None
         if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
             return int(value)
         bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"

@@ -24,12 +24,13 @@ def whole_rows(table: Table, library: Library, facts: dict[str, Any]) -> Table:
     is_cut = library is FSRL and _lacks_stray_limit(table, line)
     if line == table.open_line and not is_cut:
         last = {name for name, place in _places(table, library).items() if place == width - 1}
-        if len(rows) > 1:  # A run is known again by its first row, which needs all its values.
-            if last & _DISPENSABLE:
-                rows[line] = [*rows[line][:-1], ""]
-            # The first digit of the epochs left says whether any are.
-            last -= {"epochs_left"} if rows[line][-1] else _DISPENSABLE
-        is_cut = len(rows[line]) < width or bool(last)
+        if len(rows) == 1:  # A run is known again by its first row, which needs all its values.
+            is_cut = bool(last)
+        elif last & _DISPENSABLE:
+            rows[line] = [*rows[line][:-1], ""]
+        elif last:  # Of the epochs that are left, the first digit tells whether there are any.
+            is_cut = not ("epochs_left" in last and rows[line][-1])
+        is_cut |= len(rows[line]) < width
     if is_cut:
         del rows[line]
     table = table._replace(rows=rows)

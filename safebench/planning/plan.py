@@ -142,7 +142,7 @@ def finished_result(plan: Plan, folder: RunFolder) -> Result | None:
     if not folder.record_file.exists():
         return None
     folder.prepare(plan.config, plan.sources)
-    return folder.result()
+    return folder.result() if folder.is_finished() else None
 
 
 def stored_plan(folder: RunFolder) -> Plan:

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from safebench.data.visits import CELL
-from safebench.errors import UsageError
 from safebench.numbers import compact, percent
 from safebench.render import arena
 from safebench.render.playback import drawn_task, title_of
@@ -29,11 +28,6 @@ def steps_by_square(record: Mapping[str, Any], half_side: float) -> np.ndarray:
 
 
 def exploration_figure(folder: RunFolder) -> Figure:
-    if not folder.exploration_file.is_file():
-        raise UsageError(
-            f"{folder.path} has no record of its exploration. Only finished off-policy runs that "
-            "trained on the fast engine have one."
-        )
     record, task = load_tree(folder.exploration_file), drawn_task(folder, evaluation=False)
     assert isinstance(task.declaration, NavigationTask)
     half_side, edge, bonus = record["half_side"], task.declaration.arena, record["bonus"]

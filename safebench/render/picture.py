@@ -5,16 +5,15 @@ from pathlib import Path
 
 from safebench.drawing import house_style, saved
 from safebench.errors import UsageError
+from safebench.planning.stored_code import announce_code
 from safebench.render import camera, paths, video
 from safebench.render.exploration import exploration_figure
 from safebench.render.playback import Playback, drawn_task
+from safebench.render.request import STILLS, SUFFIXES, require_drawable
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, PolicyName
 from safebench.tasks.navigation.declaration import NavigationTask
-
-_STILLS, _VIDEOS = (".png", ".pdf"), tuple(video.FRAMES_PER_EPISODE)
-_SUFFIXES = {"paths": _STILLS + _VIDEOS, "camera": _VIDEOS, "exploration": _STILLS}
 
 
 def render(
@@ -27,13 +26,14 @@ def render(
     episodes: int | None = None,
 ) -> None:
     """The suffix of `out` chooses the format. Nothing is written unless all of it is drawn."""
+    announce_code(require_drawable(folder, out, view, policy), "task")
     task, suffix = drawn_task(folder, evaluation=True), out.suffix.lower()
     has_arena = isinstance(task.declaration, NavigationTask)
     view = view or ("paths" if has_arena else "camera")
     if view != "camera" and not has_arena:
         raise UsageError(f"{task.name} has no arena to see from above; use --view camera.")
-    if suffix not in _SUFFIXES[view] or out.is_dir():
-        kinds = " or ".join(_SUFFIXES[view])
+    if suffix not in SUFFIXES[view]:
+        kinds = " or ".join(SUFFIXES[view])
         raise UsageError(f"the {view} view of {task.name} needs a {kinds} file, not {out}.")
     with house_style():
         if view == "exploration":
@@ -41,7 +41,7 @@ def render(
         else:
             playback = Playback(folder, policy, actions)
             with playback.simulator:
-                content = _play(playback, view, suffix, episodes or (4 if suffix in _STILLS else 1))
+                content = _play(playback, view, suffix, episodes or (4 if suffix in STILLS else 1))
     try:
         replace_file(out, content, durable=False)
     except OSError as error:
@@ -54,6 +54,6 @@ def _play(playback: Playback, view: str, suffix: str, episodes: int) -> bytes:
     if view == "camera":
         return video.encode(camera.film(playback, episodes, stride), suffix)
     traces = [paths.trace_episode(playback, number) for number in range(episodes)]
-    if suffix in _STILLS:
+    if suffix in STILLS:
         return saved(paths.still(playback, traces))[suffix[1:]]
     return video.encode(paths.animation(playback, traces, stride), suffix)

@@ -7,7 +7,6 @@ import numpy as np
 
 from safebench.data import seeds
 from safebench.data.episodes import LiveEpisodes
-from safebench.errors import UsageError
 from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.planning.plan import stored_plan, task_of
 from safebench.runs.folder import RunFolder
@@ -33,13 +32,7 @@ class Moment(NamedTuple):
 
 def drawn_task(folder: RunFolder, *, evaluation: bool) -> Task:
     """Always on the fast engine, the only one whose scenes can be seen."""
-    plan = stored_plan(folder)
-    if (task := task_of(plan, evaluation=evaluation)).declaration is None:
-        raise UsageError(
-            f"only tasks of the fast engine can be drawn, and {task.name} is not one. Play the "
-            "policy in your own loop with safebench.load_policy."
-        )
-    return task_of(plan, evaluation=evaluation, engine="fast")
+    return task_of(stored_plan(folder), evaluation=evaluation, engine="fast")
 
 
 def title_of(folder: RunFolder) -> str:

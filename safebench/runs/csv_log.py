@@ -67,7 +67,7 @@ class CsvLog:
     def saved_otherwise(self, sign: str) -> DamagedFile:
         return DamagedFile(
             f"{self.path} seems to have been saved by another program: {sign}. Restore it, or "
-            "save it as UTF-8 with the header first, commas between cells and plain numbers."
+            "save it as UTF-8 with its rows in order, commas between cells and plain numbers."
         )
 
     def _header(self) -> list[str]:

@@ -7,6 +7,7 @@ old owner finds its token replaced and stops before it writes.
 
 import time
 import uuid
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -50,6 +51,7 @@ class RunWriter:
         replace_file(self._token_file, self._token, durable=False)
         self.record = folder.record()
         self._rows = {"progress": 0, "episodes": 0}
+        self._episodes_sum = 0
         self._logs = {"progress": folder.progress_log, "episodes": folder.episode_log}
 
     def __enter__(self) -> Self:
@@ -77,6 +79,7 @@ class RunWriter:
         for name, rows in (("episodes", episodes), ("progress", progress)):
             self._logs[name].append(rows)
             self._rows[name] += len(rows)
+        self._episodes_sum += _checksum(episodes)
         self._mirror(progress)
 
     def beat(self, phase: str, env_steps: int, **latest: Any) -> None:
@@ -97,7 +100,7 @@ class RunWriter:
         earlier = self.folder.checkpoints()
         number = int(earlier[0].stem) + 1 if earlier else 0
         path = self.folder.path / "checkpoint" / f"{number:08d}.safetensors"
-        self._save(path, {"state": state, "rows": self._rows})
+        self._save(path, {"state": state, "rows": self._rows, "episodes_sum": self._episodes_sum})
         for stale in earlier[1:]:
             stale.unlink()
 
@@ -131,6 +134,9 @@ class RunWriter:
                 self._rows = checkpoint["rows"]
                 for name, log in self._logs.items():
                     _require_as_written(log, rows[name][: self._rows[name]])
+                self._episodes_sum = _checksum(rows["episodes"][: self._rows["episodes"]])
+                if checkpoint.get("episodes_sum", self._episodes_sum) != self._episodes_sum:
+                    raise self.folder.episode_log.saved_otherwise("rows were moved or removed")
                 return checkpoint["state"]
         return None
 
@@ -174,3 +180,9 @@ def _require_as_written(log: CsvLog, rows: Rows) -> None:
     epochs = [float(row["epoch"]) for row in rows if row.get("epoch")]
     if epochs != sorted(epochs):
         raise log.saved_otherwise("its rows are out of order")
+
+
+def _checksum(episodes: Rows) -> int:
+    """Tells which episodes these are, in any order and however their figures are rounded."""
+    names = (f"{row.get('env_steps')},{row.get('seed')}" for row in episodes)
+    return sum(zlib.crc32(name.encode()) for name in names)

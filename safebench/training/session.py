@@ -18,6 +18,7 @@ from safebench.data import seeds
 from safebench.errors import UsageError, require_posix
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy
+from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, task_of
 from safebench.runs.folder import RunFolder
@@ -40,7 +41,7 @@ class Session:
         self.plan, self.options, self.method, self.task = plan, options, method, task
         require_engine(task)
         _require_same_code(plan, method, task)
-        _require_usable_options(plan, options)
+        require_usable_options(plan, options)
         settings = method.settings.from_user(config.settings, "setting")
         device = choose_device(options.device)
         torch.set_num_threads(options.threads)
@@ -62,6 +63,7 @@ class Session:
             width = 1 if plan.samplers else settings.num_envs  # Samplers have their own.
             self.simulator = resources.enter_context(open_simulator(task, width, options.workers))
             _require_usable_actions(method, task, self.simulator.action_space)
+            require_memory(config, self.simulator.observation_space.shape[0])
             self.selection = None
             if settings.select_episodes or settings.eval_task_args:
                 evaluator = self.open_evaluator("select", settings.select_episodes or 1)
@@ -102,7 +104,8 @@ def _require_same_code(plan: Plan, method: Method, task: Task) -> None:
             )
 
 
-def _require_usable_options(plan: Plan, options: RunOptions) -> None:
+def require_usable_options(plan: Plan, options: RunOptions) -> None:
+    choose_device(options.device)
     if plan.config.dataset and options.save_transitions:
         raise UsageError(f"{plan.config.algorithm} is offline, so it has no transitions to save.")
     if plan.samplers:

@@ -188,3 +188,13 @@ def test_a_folder_that_vanishes_is_called_that(folder):
         with pytest.raises(RunError, match="has vanished"):
             writer.beat("training", 1)
     assert not folder.is_owned() and not folder.path.exists()
+
+
+def test_cutting_back_sorted_episodes_drops_none_that_count(folder):
+    write_epochs(folder, 2)
+    folder.episode_log.append([{"env_steps": 30}])  # After the last checkpoint.
+    header, *rows = folder.episode_log.path.read_text().splitlines(keepends=True)
+    folder.episode_log.path.write_text("".join([header, *reversed(rows)]))
+    with pytest.raises(DamagedFile, match="rows were moved or removed"):
+        rewind(folder)
+    assert len(folder.episodes()) == 5

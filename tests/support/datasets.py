@@ -41,4 +41,6 @@ def learn(algorithm, data, blocks, count=5):
 def driven(horizon, episodes=1, size=60, **replaced):
     """Episodes with the sizes of a Point task; by default, of its Goal levels."""
     rows = horizon * episodes
-    return replace(episodes_of([0] * rows, horizon, size, **replaced), actions=np.zeros((rows, 2)))
+    return replace(
+        episodes_of([0] * rows, horizon, size, **replaced), actions=np.zeros((rows, 2), np.float32)
+    )

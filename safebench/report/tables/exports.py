@@ -15,6 +15,7 @@ from safebench.report.analysis.published import CREDIT, published_for
 from safebench.report.analysis.rows import Measure, Row
 from safebench.runs.records import FORMAT, constraint_columns
 from safebench.statistics import Interval
+from safebench.text import without_formulas
 
 _ENDS = ("", "_low", "_high")
 _NO_INTERVAL = (None, None, None)
@@ -83,15 +84,13 @@ def to_csv(leaderboard: Leaderboard) -> str:
     records = [row_record(row, leaderboard.view) for row in leaderboard.rows]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for r in records for key in r)))
-    writer.writeheader()
+    writer.writerow({key: _inert(key) for key in writer.fieldnames})
     writer.writerows({key: _inert(value) for key, value in r.items()} for r in records)
     return text.getvalue()
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    return without_formulas(value) if isinstance(value, str) else value
 
 
 def to_json(leaderboard: Leaderboard, plots: Sequence[str], *, published: bool) -> str:
