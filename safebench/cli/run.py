@@ -1,7 +1,6 @@
 """`safebench run SUITE`: train every run of a suite, then write its report."""
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from safebench.cli.resources import add_resource_arguments, given_resources
 from safebench.errors import RunError, UsageError, require_posix
+from safebench.text import printable, say
 
 if TYPE_CHECKING:
     from safebench.harness.jobs import Run
@@ -30,7 +30,6 @@ def main(args: argparse.Namespace) -> int:
     from safebench.harness.display import Display
     from safebench.harness.resources import Resources
     from safebench.harness.suite import load_suite
-    from safebench.text import printable
 
     resources = Resources.from_user(given_resources(args))
     shard = jobs.read_shard(args.shard) if args.shard is not None else None
@@ -39,11 +38,11 @@ def main(args: argparse.Namespace) -> int:
     layout.require_suite_folder(out)
     planned = jobs.take_shard(layout.locate(suite.jobs, out, args.new_defaults), shard)
     if outdated := sum(run.is_outdated for run in planned):
-        print(
+        say(
             f"{outdated} of the runs in {out} go on as they began. Newer defaults exist; "
-            "--new-defaults trains with those, and keeps the old runs.",
-            file=sys.stderr,
+            "--new-defaults trains with those, and keeps the old runs."
         )
+    resources.require_memory(planned)
     if args.dry_run:
         _print_plan(planned, out)
         return 0
@@ -59,11 +58,10 @@ def main(args: argparse.Namespace) -> int:
             _report(runs, out)
     finally:
         for run, reason in failures:
-            line = f"failed: {run.title}: {reason} (log: {jobs.log_file(run.folder)})"
-            print(printable(line), file=sys.stderr)
+            say(f"failed: {run.title}: {reason} (log: {jobs.log_file(run.folder)})")
         if failures:
             count = f"{len(failures)} of {len(mine)} runs failed"
-            print(f"safebench: {count}. The same command tries only those again.", file=sys.stderr)
+            say(f"safebench: {count}. The same command tries only those again.")
     return 1 if failures else 0
 
 
@@ -75,14 +73,12 @@ def _outlook(runs: Sequence["Run"]) -> str:
 
 
 def _print_plan(runs: Sequence["Run"], out: Path) -> None:
-    from safebench.text import printable
-
     for run in runs:
         config = run.job.plan.config
         state = "finished" if run.folder.is_finished() else "to do"
         budget = f"{config.steps:,} steps, {config.engine} engine"
         print(printable(f"{state:<9}{run.title}, {budget}: {run.folder.path.relative_to(out)}"))
-    print(f"{_outlook(runs)}, in {out}")
+    print(printable(f"{_outlook(runs)}, in {out}"))
 
 
 def _report(runs: Sequence["Run"], out: Path) -> None:
@@ -92,11 +88,11 @@ def _report(runs: Sequence["Run"], out: Path) -> None:
 
     if others := len(find_runs([out])) - len(runs):
         kept = f"Other runs in {out}, kept but left out of the report: {others}."
-        print(f"{kept} `safebench report` would include them.", file=sys.stderr)
+        say(f"{kept} `safebench report` would include them.")
     try:
         with locked(out / ".report"):  # Two harnesses on one folder finish together.
             report = write_report([run.folder for run in runs], out / "report")
     except UsageError as error:  # Not bad input at this point: jobs have run.
         raise RunError(str(error)) from None
     print(report.text.rstrip())
-    print(f"\nReport: {report.page}")
+    print(f"\nReport: {printable(str(report.page))}")

@@ -14,10 +14,13 @@ from safebench.harness.display import Display
 from safebench.harness.jobs import Run
 from safebench.harness.scheduler import Executor, Patience, Scheduler
 from safebench.parsing import Float, Int
+from safebench.planning import memory
 from safebench.planning.options import RunOptions
 from safebench.planning.placement import belongs_on_gpu
 from safebench.planning.plan import task_of
+from safebench.processes.resources import gigabytes, usable_memory
 from safebench.tasks.engines import require_engine
+from safebench.text import say
 
 Train = Callable[[Sequence[Run], Display], list[tuple[Run, str]]]
 """Trains the runs that have not finished, and gives those that failed, each with the reason."""
@@ -26,7 +29,7 @@ _RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
 
 class Scheduling(Patience):
     jobs: Int | None = None
-    """Jobs at a time: as many as cores allow, unless given."""
+    """Jobs at a time: as many as cores and memory allow, unless given."""
     jobs_per_gpu: Int | None = Field(
         None, description=f"The most on one GPU ({cards.JOBS_PER_GPU})."
     )
@@ -56,6 +59,13 @@ class Resources:
         if given.gpus_per_job is not None and given.ray is None:
             raise UsageError("--gpus-per-job is for --ray. For local jobs, give --jobs-per-gpu.")
         return cls(RunOptions.from_user(per_run, "option"), given)
+
+    def require_memory(self, runs: Sequence[Run]) -> None:
+        """Ray's nodes have their own memory, which each job checks there."""
+        configs = [run.job.plan.config for run in runs if not run.folder.is_finished()]
+        if configs and self.scheduling.ray is None:
+            largest = max(configs, key=lambda c: sum(memory.memory_by_cause(c).values()))
+            memory.require_memory(largest)
 
     @contextmanager
     def opened(self, out: Path, runs: Sequence[Run]) -> Iterator[Train]:
@@ -88,7 +98,21 @@ class Resources:
             return bool(gpus) and (options.device != "auto" or belongs_on_gpu(run.folder))
 
         shared = cards.Cards(gpus, given.jobs_per_gpu or cards.JOBS_PER_GPU)
-        return local.LocalExecutor(given.jobs or fitting, shared), on_gpu
+        return local.LocalExecutor(_jobs_in_memory(given.jobs or fitting, runs), shared), on_gpu
+
+
+def _jobs_in_memory(wanted: int, runs: Sequence[Run]) -> int:
+    needs = [
+        memory.memory_of_a_job(run.job.plan.config) for run in runs if not run.folder.is_finished()
+    ]
+    free = usable_memory(free=True)
+    if (fitting := machine.jobs_that_fit(needs, free)) >= min(wanted, len(needs)):
+        return wanted
+    say(
+        f"Running {fitting} at a time, not {wanted}: a job needs up to {gigabytes(max(needs))} of "
+        f"memory, and {gigabytes(free)} are free."
+    )
+    return fitting
 
 
 def _require_engines(runs: Sequence[Run]) -> None:

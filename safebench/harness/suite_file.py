@@ -10,13 +10,12 @@ from pydantic import Field
 
 from safebench.errors import unknown_name
 from safebench.harness.located_yaml import Faults, Node, read_yaml
-from safebench.parsing import Declared, Int, Items, as_number
+from safebench.parsing import Declared, Int, Items, MaybeThousands, as_number
 
 FORMAT = 1
 MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2}\.\d{3}\s*")
 _DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
 _TASK_KEYS = (
     "name",
@@ -182,12 +181,10 @@ class _Reader:
         return list(seeds)
 
     def whole(self, node: Node, what: str, low: int, high: float = math.inf) -> int | None:
-        if isinstance(node.content, str) and _THOUSANDS.fullmatch(node.content):
-            typed = node.content.strip()
-            readings = f"{typed.replace('.', '')} or {float(typed):g}"
-            self._faults.add(node.line, f"{what} is {typed}, which can mean {readings}. Write one.")
-            return None
         value = as_number(node.value()) if node.quoted else node.value()
+        if isinstance(value, MaybeThousands):
+            self._faults.add(node.line, f"{what}: {value.doubt()}.")
+            return None
         if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
             return int(value)
         bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"

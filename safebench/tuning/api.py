@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import Field
 
 from safebench.errors import RunError, UsageError, require_posix
-from safebench.harness import layout
+from safebench.harness import layout, machine
 from safebench.harness.builtin_suites import find_suite
 from safebench.harness.display import Display
 from safebench.harness.jobs import Job, log_file
@@ -74,6 +74,9 @@ class Tuner:
     def run(self, resources: Resources) -> TuneResult:
         require_posix("`safebench tune`")
         samples = layout.locate([job for row in self._suite.rows for job in row.jobs], self._runs)
+        resources.require_memory(samples)
+        # One run stands for many trials of its size, so that memory limits the jobs at a time.
+        samples *= machine.usable_cores()
         with resources.opened(self._out, samples) as train, self._owned(), Display() as display:
             self._play([(s, *run) for s in self.searches for run in s.retries()], train, display)
             while work := [(s, *run) for s in self.searches for run in s.next_round()]:
