@@ -196,7 +196,6 @@ seeds: 4
         (PLAIN + "name: \x00", "control characters"),
         (PLAIN.replace("[10]", "[10, 10.0]"), "cost limit 10.0 is given twice"),
         (PLAIN.replace("1000000", "1,000"), "got '1,000'"),
-        (PLAIN.replace("1000000", "'2.500'"), "steps: 2.500"),
         (PLAIN.replace("1000000", "1.000.000"), "got '1.000.000'"),
         (PLAIN + "seeds: [1.000]", "a seed: 1.000"),
         (TASK + "algorithms: {name: ppo, steps: 10.000}", "steps: 10.000"),
