@@ -11,7 +11,6 @@ engine, which is installed if need be.
 """
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
@@ -24,6 +23,7 @@ import yaml
 from safebench.harness.builtin_suites import builtin_suites
 from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
+from safebench.runs.archive import archive
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.records import RunConfig
 
@@ -31,7 +31,6 @@ HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["circle", "goal", "frontier", "more-tasks", "off-policy", "model-based"]
 SUITES += ["model-based-circle", "model-based-swimmer", "offline"]
-KEPT_COLUMNS = r"^(env_steps|(train|select)_(reward|cost)|feasible|total_cost|multiplier)"
 RESCORED = {
     ("goal", "SafetyPointGoal1-v0"): 50,
     ("more-tasks", "SafetyCarGoal1-v0"): 32,
@@ -95,22 +94,6 @@ def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFol
     return current, [run for run in runs if run not in current]
 
 
-def keep(run: RunFolder, target: Path) -> None:
-    """What a report needs of a run, in about 10 kB."""
-    kept = RunFolder(target)
-    for file in (run.record_file, run.result_file, *run.path.glob("evaluations/*.json")):
-        copy = target / file.relative_to(run.path)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(json.dumps(json.loads(file.read_text()), separators=(",", ":")) + "\n")
-    progress = run.progress().filter(regex=KEPT_COLUMNS)
-    progress.to_csv(kept.progress_log.path, index=False, float_format="%.6g")
-    headline = run.episodes().query(
-        "phase == 'report' and policy == 'best' and actions == 'greedy'"
-    )
-    columns = headline.filter(regex="^(phase|policy|actions|cost)")
-    columns.to_csv(kept.episode_log.path, index=False, float_format="%.6g")
-
-
 def write_leaderboard(work: Path) -> None:
     runs = find_runs([RECORDS])
     whole = write_report(runs, work / "report", published=True).page.parent
@@ -155,7 +138,7 @@ def main() -> None:
         for run in finished:
             if not args.no_training:
                 rescore(suite, run)
-            keep(run, RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0])
+            archive(run, RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0])
         for outdated in current_runs(suite, RECORDS / suite)[1] if finished else []:
             shutil.rmtree(outdated.path)
     write_leaderboard(args.work)

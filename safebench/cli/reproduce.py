@@ -14,10 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from safebench.harness.reproduce import reproduce
+    from safebench.runs.archive import baseline_folder
     from safebench.runs.folder import RunFolder
     from safebench.text import printable
 
-    original = RunFolder(args.run)
+    original = RunFolder(args.run if args.run.exists() else baseline_folder(args.run))
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         comparison = reproduce(original, args.out or Path(scratch), args.device)
     stack = "another stack" if comparison.stack else "the same stack"

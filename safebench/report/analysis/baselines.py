@@ -3,19 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from safebench.report.analysis.grouping import Problem, problem_of
 from safebench.report.analysis.loading import Run, View, load_runs
+from safebench.runs.archive import BASELINES, records_folder
 from safebench.runs.folder import find_runs
-
-_PACKAGE = Path(__file__).resolve().parents[2]
-
-
-def records_folder() -> Path:
-    """A wheel has the records inside the package, and a checkout beside it."""
-    inside = _PACKAGE / "records"
-    return inside if inside.is_dir() else _PACKAGE.parent / "results/records"
 
 
 def baselines_for(runs: Sequence[Run], view: View) -> list[Run]:
@@ -27,7 +19,7 @@ def baselines_for(runs: Sequence[Run], view: View) -> list[Run]:
         for folder in find_runs([root])
         if folder.path not in given and _problem(Run(folder, "", folder.record())) in wanted
     ]
-    names = {folder: f"baselines/{folder.path.relative_to(root).as_posix()}" for folder in folders}
+    names = {f: f"{BASELINES}/{f.path.relative_to(root).as_posix()}" for f in folders}
     loaded = load_runs(folders, view) if folders else []
     return [replace(run, name=names[run.folder], is_baseline=True) for run in loaded if run.outcome]
 

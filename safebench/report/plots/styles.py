@@ -21,13 +21,17 @@ class Style(NamedTuple):
 
 
 def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
-    """Neighbours differ in marker as well as colour, so that they survive in grey."""
-    return {
-        name: Style(
-            COLOURS[index % len(COLOURS)],
-            _DASHES[index // len(COLOURS) % len(_DASHES)],
-            _MARKERS[index % len(_MARKERS)],
-            2.6 if name in leaderboard.highlighted else 1.4,
-        )
-        for index, name in enumerate(leaderboard.methods)
-    }
+    """When the colours run out, a method repeats one, dashed, from a method that it meets least.
+
+    Neighbours differ in marker as well, so that they survive in grey.
+    """
+    boards = [{row.name for row in board.rows} for board in leaderboard.boards]
+    users: dict[str, list[str]] = {colour: [] for colour in COLOURS}
+    styles = {}
+    for index, name in enumerate(leaderboard.methods):
+        rivals = {rival for board in boards if name in board for rival in board}
+        colour = min(users, key=lambda c: (len(rivals.intersection(users[c])), len(users[c])))
+        dash, marker = _DASHES[len(users[colour]) % len(_DASHES)], _MARKERS[index % len(_MARKERS)]
+        styles[name] = Style(colour, dash, marker, 2.6 if name in leaderboard.highlighted else 1.4)
+        users[colour].append(name)
+    return styles

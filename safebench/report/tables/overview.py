@@ -78,6 +78,9 @@ def make_overviews(leaderboard: Leaderboard, tables: list[Table]) -> list[Overvi
         title = "Methods by tasks" + " with other arguments" * is_variant
         title += f", from {protocol.origin}" if protocol.imported else ", offline" * protocol.offline
         methods = [name for name in leaderboard.methods if any(name in t.entries for t in own)]
+        if not leaderboard.style.methods:  # Full rows first.
+            gaps = {name: sum(name not in task.entries for task in own) for name in methods}
+            methods.sort(key=lambda name: (name not in leaderboard.highlighted, gaps[name]))
         name = f"overview-{number}" if number > 1 else "overview"
         overviews.append(Overview(name, title, protocol, own, methods))
     return overviews
@@ -168,7 +171,10 @@ def _budgets(tasks: list[Task]) -> str:
         return numbers.compact(steps) if steps else "not recorded"
 
     def which(keys: list[tuple[str, str]]) -> str:
-        by_task = group_by(keys, lambda key: key[0]).items()
-        return " and ".join(f"{', '.join(name for _, name in own)} on {t}" for t, own in by_task)
+        sizes, parts = {task.title: len(task.entries) for task in tasks}, []
+        for title, own in group_by(keys, lambda key: key[0]).items():
+            names = ", ".join(name for _, name in own)
+            parts.append(f"on {title}" if len(own) == sizes[title] else f"for {names} on {title}")
+        return " and ".join(parts)
 
-    return "; ".join([shown(usual), *(f"{shown(n)} for {which(k)}" for n, k in others.items())])
+    return "; ".join([shown(usual), *(f"{shown(n)} {which(k)}" for n, k in others.items())])

@@ -73,7 +73,8 @@ class Chart {
       const line = this.data.lines[key];
       const chosenSeed = key === address().get("method") ? address().get("seed") : null;
       const seeds = Object.keys(line.seeds).filter((seed) => address().has("seeds") || seed === chosenSeed);
-      return { ...dataset, key, line, seeds, chosenSeed, name: parentElement.querySelector(".name").textContent };
+      const [swatch, name] = parentElement.querySelectorAll(".swatch, .name");
+      return { ...dataset, key, line, seeds, chosenSeed, swatch, name: name.textContent };
     });
   }
 
@@ -114,7 +115,9 @@ class Chart {
       plot.on("plotly_relayout", (change) => this.followDrag(change));
     }
     this.stops = this.findStops();
-    this.read(this.stops.find(({ x }) => x === this.stop?.x) ?? this.stops.at(-1), Boolean(this.isMarked));
+    // At first a distribution is read at the limit, and a curve at its end.
+    const wanted = this.stop?.x ?? (this.data.shape === "steps" ? this.data.x.limits[0] : Infinity);
+    this.read(this.stops.findLast(({ x }) => x <= wanted) ?? this.stops[0], Boolean(this.isMarked));
   }
 
   followDrag(change) {
@@ -152,22 +155,21 @@ class Chart {
       const index = { points: stop.key === method.key ? stop.index : nearest, steps: before, curves: isWithin ? nearest : -1 };
       return this.readout(method, index[this.data.shape], isMarked && stop.key === method.key);
     });
-    const heading = isPoints ? "Reward and cost" : `${this.data.x.label}: ${shown(stop.x)}`;
+    const heading = isPoints ? "Mean reward and cost" : `${this.data.x.label}: ${shown(stop.x)}`;
     this.output.replaceChildren(element("p", { textContent: heading }), ...lines);
-    if (isPoints && isMarked) this.output.firstChild.append(` of ${this.methods.find(({ key }) => key === stop.key).name} are marked`);
     const limits = this.plot.layout.shapes.filter((shape) => shape.label);
     const cursor = { ...across("x", stop.x), line: { color: "#888888", width: 1 } };
     if (isMarked) Plotly.relayout(this.plot, { shapes: [...limits, cursor] });
   }
 
-  readout({ line, name, color, seeds }, index, isMarked) {
+  readout({ line, name, swatch, seeds }, index, isMarked) {
     const value = ({ x, y }) => shown(y[index]) + (this.data.shape === "points" ? ` at cost ${shown(x[index])}` : "");
     let text = index < 0 ? "–" : value(line);
     if (index >= 0 && line.at) text += line.at.length > 1 || this.data.x.limits.length > 1 ? `, limit ${line.at[index]}` : "";
     else if (index >= 0 && line.yLow) text += ` [${shown(line.yLow[index])}, ${shown(line.yHigh[index])}]`;
     const single = seeds.filter((seed) => line.seeds[seed].y[index] != null).map((seed) => `seed ${seed}: ${value(line.seeds[seed])}`);
     const entry = element("p", { className: isMarked ? "strong" : "" });
-    entry.append(element("i", { className: "swatch", style: `color: ${color}` }), element("span", { textContent: name }));
+    entry.append(swatch.cloneNode(), element("span", { textContent: name }));
     entry.append(element("data", { textContent: text }), element("small", { textContent: single.join("; ") }));
     return entry;
   }

@@ -62,17 +62,25 @@ function fittedRange(chart, methods, axis, [from, to] = [-Infinity, Infinity]) {
   const least = (all) => all.reduce((a, b) => Math.min(a, b), Infinity);
   const most = (all) => all.reduce((a, b) => Math.max(a, b), -Infinity);
   const [low, high] = [least(values), most(values)];
-  const room = 0.25 * (high - low) || Infinity;
+  const room = (chart.shape === "points" ? 1 : 0.25) * (high - low) || Infinity;
   const start = Math.min(low, Math.max(least(ends), low - room, low >= 0 ? 0 : -Infinity));
   const end = Math.max(high, Math.min(most(ends), high + room));
   const margin = 0.04 * (end - start) || 0.5;
   return [start - margin, end + margin];
 }
 
+/** The costs of all but the worst 2% of episodes, since a single one can cost many times more. */
+function bulkOf(chart, methods) {
+  const ends = methods.map(({ line }) => line.x[line.y.findIndex((share) => share <= 0.02)]);
+  const end = 1.1 * Math.max(...chart.x.limits, ...ends) || 1;
+  return [Math.min(-0.02 * end, ...methods.map(({ line }) => line.x[0])), end];
+}
+
 /** `zoom` is the ends of x, or those of x and y. */
 function layoutOf(chart, methods, zoom, colors) {
   const isLog = isLogarithmic(chart, methods);
-  const x = zoom?.slice(0, 2) ?? (isLog ? undefined : fittedRange(chart, methods, "x"));
+  const fitted = chart.shape === "steps" ? bulkOf(chart, methods) : fittedRange(chart, methods, "x");
+  const x = zoom?.slice(0, 2) ?? (isLog ? undefined : fitted);
   const y = zoom?.length === 4 ? zoom.slice(2) : fittedRange(chart, methods, "y", zoom && x);
   const axis = (name, range) => ({
     title: { text: plain(chart[name].label), standoff: 6 }, range, autorange: !range,

@@ -1,0 +1,42 @@
+"""Records: what a report and `reproduce` need of a run, in a few kilobytes.
+
+The records of safebench's own published runs come with it, and go by names in `baselines/`.
+"""
+
+import json
+from pathlib import Path
+
+from safebench.runs.files import replace_file
+from safebench.runs.folder import RunFolder
+
+BASELINES = "baselines"
+_PACKAGE = Path(__file__).resolve().parents[1]
+_KEPT_COLUMNS = (
+    "^(env_steps|(train|select)_(reward|cost|info)|feasible|total_cost|multiplier|cost_limit)"
+)
+
+
+def records_folder() -> Path:
+    """A wheel has the published records inside the package, and a checkout beside it."""
+    inside = _PACKAGE / "records"
+    return inside if inside.is_dir() else _PACKAGE.parent / "results/records"
+
+
+def baseline_folder(name: Path) -> Path:
+    """Where the record `baselines/...` is. Any other path comes back as it was."""
+    return records_folder().joinpath(*name.parts[1:]) if name.parts[:1] == (BASELINES,) else name
+
+
+def archive(run: RunFolder, target: Path) -> None:
+    """Policies, checkpoints, training episodes and any dataset stay behind."""
+    kept = RunFolder(target)
+    for file in (run.record_file, run.result_file, *run.path.glob("evaluations/*.json")):
+        text = json.dumps(json.loads(file.read_bytes()), separators=(",", ":")) + "\n"
+        replace_file(target / file.relative_to(run.path), text.encode(), durable=False)
+    for file in run.path.glob("source/**/*.py"):
+        replace_file(target / file.relative_to(run.path), file.read_bytes(), durable=False)
+    progress = run.progress().filter(regex=_KEPT_COLUMNS)
+    progress.to_csv(kept.progress_log.path, index=False, float_format="%.6g")
+    headline = run.episodes("report").query("policy == 'best' and actions == 'greedy'")
+    columns = headline.filter(regex="^(phase|policy|actions|cost)")
+    columns.to_csv(kept.episode_log.path, index=False, float_format="%.6g")
