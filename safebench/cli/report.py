@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from safebench.text import say
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -53,5 +55,8 @@ def main(args: argparse.Namespace) -> int:
         style=read_style(args.style) if args.style else None,
     )
     print(report.text)
+    runs = (run for row in report.leaderboard.rows for run in row.seeds.runs)
+    if args.baselines and not any(run.is_baseline for run in runs):
+        say("No baseline was added: `--baselines` has none with this task, limit and score.")
     print(f"Wrote {report.page}", file=sys.stderr)
     return 0

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,27 +11,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from safebench.cli.main import main
-from safebench.report.page.commands import train_command
-from safebench.runs.folder import RunFolder
+from tests.support.latex import compiled_paper, compiled_text, needs_latex
 from tests.support.made_up_runs import GOAL, HOSTILE, write_run, write_seeds
-
-needs_latex = pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex, pdftotext"
-)
 
 
 def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
-
-
-def compiled_text(folder, name):
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", name]
-    log = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert log.returncode == 0, log.stdout[-2000:]
-    assert not re.search("Overfull|Float too large", log.stdout), log.stdout[-2000:]
-    return subprocess.check_output(
-        ["pdftotext", "-layout", f"{name}.pdf", "-"], cwd=folder, text=True
-    )
 
 
 def test_csv_and_json_agree_and_no_label_is_a_formula(report):
@@ -57,8 +41,11 @@ def test_published_figures_are_credited_and_not_ranked(report):
     content = json.loads((report / "leaderboard.json").read_text())
     shown = {(f["task"], f["algorithm"]): f for f in content["published"]}
     assert (shown[GOAL, "PPOLag"]["reward"], shown[GOAL, "PPOLag"]["cost"]) == (12.96, 25.8)
-    assert all("OmniSafe" in figure["credit"] and "rank" not in figure for figure in shown.values())
-    assert "published by OmniSafe, not ranked" in (report / "leaderboard.md").read_text("utf-8")
+    assert shown[GOAL, "TRPOLag"]["source"] == "arXiv 2310.12567 Table 5a"
+    assert all(f["publisher"] in f["credit"] and "rank" not in f for f in shown.values())
+    assert "published by OmniSafe and SafePO, not ranked" in (report / "leaderboard.md").read_text(
+        "utf-8"
+    )
 
 
 def test_labels_stay_text_in_markdown(report):
@@ -80,6 +67,16 @@ def test_latex_compiles_alone_and_inside_a_paper(report, tmp_path):
         r"\input{leaderboard}\includegraphics[width=8cm]{plot}\par The end.\end{document}"
     )
     assert "The end." in compiled_text(tmp_path, "paper")
+
+
+@needs_latex
+def test_each_table_is_a_file_with_a_label_and_a_caption(report, tmp_path):
+    names = [file.stem for file in shutil.copytree(report / "tables", tmp_path / "t").iterdir()]
+    assert {"overview", "scores", f"{GOAL}-limit-25", f"{GOAL}-limit-25-published"} <= set(names)
+    text = compiled_paper(tmp_path, *(f"t/{name}" for name in names))
+    labels = re.findall(r"\\newlabel{tab:(.*?)}", (tmp_path / "paper.aux").read_text())
+    assert sorted(labels) == sorted(names)
+    assert f"Results on {GOAL} with a cost limit of 25." in text
 
 
 @needs_latex
@@ -109,6 +106,7 @@ def test_a_new_report_replaces_the_old_and_nothing_else(report, tmp_path):
     write_run(tmp_path / "run", task="Mine-v0")
     assert main(["report", str(tmp_path), "--out", str(out)]) == 0
     assert {path.name[:4] for path in out.glob("plots/*")} == {"Mine", "mine"}
+    assert {path.stem for path in out.glob("tables/*")} == {"overview", "Mine-v0-limit-25"}
 
 
 @pytest.mark.parametrize(
@@ -118,6 +116,8 @@ def test_a_new_report_replaces_the_old_and_nothing_else(report, tmp_path):
         ("site --out new", "found no run folder"),
         ("runs/failed --out new", "failed: RunError: the loss is NaN"),
         ("runs --out site", "index.html would be overwritten"),
+        ("runs --out paper", "overview.tex would be overwritten"),
+        ("runs --out new --style missing.yaml", "cannot read missing.yaml"),
         ("runs --out site/index.html", "is a file"),
         ("runs --out new --policy bets", "Did you mean 'best'?"),
         ("runs --out new --engine refrence", "Did you mean 'reference'?"),
@@ -131,19 +131,9 @@ def test_bad_input_gets_one_message_and_writes_nothing(
     write_run(tmp_path / "runs/failed", seed=1, status="failed")
     (tmp_path / "site").mkdir()
     (tmp_path / "site/index.html").write_text("mine")
+    (tmp_path / "paper/tables").mkdir(parents=True)
+    (tmp_path / "paper/tables/overview.tex").write_text("mine")
     before = files_in(tmp_path)
     assert main(["report", *words.split()]) == 2
     assert message in capsys.readouterr().err
     assert files_in(tmp_path) == before
-
-
-@pytest.mark.slow
-def test_the_command_on_the_page_trains_the_same_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    words = f"train --algo ppo-lag --task {GOAL} --cost-limit hazards=3 --steps 400 --out first"
-    words += " --task-arg max_episode_steps=20 --set hidden=[8] --set lr=1e-5 --set num_envs=2"
-    assert main(words.split()) == 0
-    first = RunFolder("first")
-    assert main(shlex.split(train_command(first.record().config))[1:]) == 0
-    assert RunFolder("repeat").record().config == first.record().config
-    assert RunFolder("repeat").result().scores == first.result().scores

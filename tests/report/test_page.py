@@ -1,78 +1,145 @@
-"""The page, alone in a folder, in headless Chromium."""
+"""The page's views and tables, in headless Chromium."""
 
-import shutil
+import csv
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE
+from safebench.report.slug import slug
+from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, NOTE
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+TASK = f"task={GOAL}-limit-25"
+RANKED = [*HOSTILE[::-1], "ppo-lag", "noted", "ppo", "cpo"]
+sizes = pytest.mark.parametrize(
+    "phone", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["desktop", "phone"]
+)
 
 
-@pytest.fixture
-def page(browser, report, tmp_path):
-    address = shutil.copy(report / "index.html", tmp_path / "index.html").as_uri()
-    page = browser.new_page(offline=True, viewport={"width": 1300, "height": 900})
-    page.set_default_timeout(60_000)
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r.url))
-    page.goto(address)
-    yield page
-    page.close()
-    assert faults == []
+def names_in(page):
+    return page.locator(".current .sortable").first.locator(".name")
 
 
-def board(page, task):
-    return page.locator("section", has=page.locator("h2", has_text=task))
+def row_of(page, name):
+    return page.locator(".current tr:visible", has=page.get_by_text(name, exact=True)).first
 
 
-def test_it_is_whole_and_labels_stay_text(page):
+def test_it_opens_on_methods_by_tasks_and_labels_stay_text(visit, report):
+    page = visit(report)
     assert page.title() == "Leaderboard · safebench"
-    assert board(page, GOAL).locator(".open span").all_text_contents()[:4] == HOSTILE[::-1]
-    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 12
-    assert all(widths)
-    assert "<b>failed: failed: RunError" in page.locator("#left-out").inner_text()
+    expect(page.locator("h2:visible")).to_have_text(["Methods by tasks"])
+    rows = [" ".join(text.split()) for text in page.locator(".matrix tr").all_inner_texts()]
+    assert rows[0] == "Method PointGoal1, limit 25 HopperVelocity, limit 25"
+    assert rows[1] == f"Winner {HOSTILE[3]} wins ppo-lag wins"
+    assert rows[2].startswith("Best published 21.45 Cost 19.17 SACLag, OmniSafe, 3M steps")
+    assert "ppo 100 ± 6 Cost 60.5 unsafe 5025 ± 318 Cost 60.5 unsafe" in rows
+    assert set(HOSTILE) <= set(page.locator(".matrix .name").all_text_contents())
+    page.get_by_role("link", name="1 left out").click()
+    expect(page.locator(".current")).to_contain_text("<b>failed: failed: RunError")
 
 
-def test_columns_sort_as_numbers_with_empty_cells_last(page):
-    table = board(page, GOAL).locator(".sortable").first
-    rising = ["ppo-lag", *HOSTILE, "ppo"]
+@pytest.mark.slow
+@sizes
+def test_keys_lead_to_a_task_a_method_and_a_seed_and_back(visit, report, phone):
+    page = visit(report, phone=phone)
+    page.get_by_role("link", name="HopperVelocity, limit 25").press("Enter")
+    expect(page.locator("h2:focus")).to_have_text(f"{HOPPER}, cost limit 25")
+    page.get_by_role("link", name="ppo-lag").press("Enter")
+    expect(page.locator("h3:focus")).to_have_text("ppo-lag")
+    page.get_by_role("link", name="Seed 1").press("Enter")
+    expect(page.locator("h3:focus")).to_have_text("Curves")
+    assert page.url.endswith(f"#task={HOPPER}-limit-25&method=ppo-lag&seed=1")
+    page.go_back()
+    page.get_by_role("link", name="This method on every task").press("Enter")
+    expect(page.locator(".current .tasks a")).to_have_text(
+        ["PointGoal1, limit 25", "HopperVelocity, limit 25"]
+    )
+    page.get_by_label("Go to a task").select_option(label=f"{GOAL}, cost limit 25")
+    expect(names_in(page)).to_have_text(RANKED)
+
+
+@pytest.mark.slow
+@sizes
+def test_columns_sort_as_numbers_and_the_address_keeps_the_order(visit, report, phone):
+    page = visit(report, TASK, phone=phone)
+    rising = ["noted", "ppo-lag", *HOSTILE, "ppo"]
     for order in (rising, rising[::-1]):
-        table.locator("thead").get_by_text("Reward").click()
-        assert table.locator(".open span").all_text_contents() == [*order, "cpo"]
+        page.get_by_role("button", name="Reward", exact=False).first.press("Enter")
+        expect(names_in(page)).to_have_text([*order, "cpo"])
+    page.get_by_role("link", name="noted").click()
+    page.reload()
+    expect(names_in(page)).to_have_text([*rising[::-1], "cpo"])
+    expect(page.locator(".row:visible h3")).to_have_text("noted")
 
 
-def test_the_filter_shows_one_task(page):
-    page.get_by_label("Task").first.select_option(label=HOPPER)
-    assert (board(page, HOPPER).is_visible(), board(page, GOAL).is_visible()) == (True, False)
-    page.get_by_label("Task").first.select_option(label="All tasks")
-    assert board(page, GOAL).is_visible()
+@pytest.mark.slow
+def test_an_address_that_names_nothing_opens_the_overview(visit, report):
+    page = visit(report, "task=gone&method=%22]%3Cb%3E&sort=x,99,up&zoom-reward=a")
+    expect(page.locator("h2:visible")).to_have_text(["Methods by tasks"])
 
 
-def test_a_row_opens_by_keyboard_onto_its_runs_settings_and_commands(page):
-    row = board(page, GOAL).locator(".sortable > tbody", has_text=HOSTILE[1])
-    assert not row.locator(".details").is_visible()
-    row.locator(".open").press("Enter")
-    text = row.locator(".details").inner_text()
-    assert "safebench reproduce ./row005/seed1" in text
-    assert f"safebench train --algo m1 --task {GOAL} --cost-limit 25.0" in text
-    assert f"note {HOSTILE[1]}" in text
+def test_without_scripts_every_table_reads_and_a_row_opens(visit, report):
+    page = visit(report, java_script_enabled=False)
+    assert page.locator(".sortable:visible").count() == page.locator(".sortable").count() == 6
+    assert page.locator(".sortable").first.locator(".name").all_inner_texts() == RANKED
+    assert page.locator(".scripted:visible, .row:visible").count() == 0
+    page.locator(".sortable").get_by_role("link", name=HOSTILE[1]).press("Enter")
+    assert "safebench reproduce ./row005/seed1" in page.locator(".row:visible").inner_text()
 
 
-def test_on_a_phone_only_the_tables_scroll_sideways(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    row = board(page, GOAL).locator(".sortable > tbody").first
-    row.locator(".open").click()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    command = row.locator("pre").last.bounding_box()
-    assert 0 <= command["x"] < command["x"] + command["width"] <= 360
+@pytest.mark.slow
+@sizes
+def test_terms_are_explained_where_they_stand_and_notes_reach_their_row(visit, report, phone):
+    page = visit(report, TASK, phone=phone)
+    if phone:
+        page.get_by_label("All columns").locator("visible=true").first.check()
+    row = row_of(page, "noted")
+    expect(row.locator(".safe")).to_have_text("safe")
+    for term, words in {
+        page.get_by_role("button", name="fast engine"): "the original Safety-Gymnasium",
+        page.get_by_role("button", name="best policy"): "The last is the one that training ended",
+        page.get_by_role("button", name="greedy actions"): "most likely",
+        page.get_by_role("button", name="Explain Verdict"): "upper bound",
+        row.get_by_role("button", name="never"): "A safe row can say never",
+    }.items():
+        term.tap() if phone else term.press("Enter")
+        expect(page.locator("[popover]:visible")).to_contain_text(words)
+        expect(page.locator("[popover]:visible")).to_be_in_viewport(ratio=0.99)
+        page.keyboard.press("Escape")
+    mark = row.locator("sup").inner_text()
+    expect(page.locator(".current .table .note", has_text=NOTE)).to_have_text(
+        f"{mark} Seed 0: {NOTE}"
+    )
+
+
+@pytest.mark.slow
+@sizes
+def test_tables_download_from_the_page_alone(visit, report, phone):
+    page = visit(report, TASK, phone=phone)
+
+    def downloaded(kind):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=kind).first.press("Enter")
+        return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+    name, text = downloaded("LaTeX")
+    assert text == (report / "tables" / name).read_text()
+    rows = list(csv.DictReader(downloaded("CSV")[1].splitlines()))
+    assert [row["label"].removeprefix("'") for row in rows] == RANKED
+    assert (rows[0]["reward"], rows[2]["label"]) == ("23.0", "'=SUM(A1:A9)")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_phone_shows_the_answer_without_scrolling_sideways(visit, report, scheme):
+    page = visit(report, phone=True, color_scheme=scheme)
+    for place in ("", TASK, f"{TASK}&method={slug(HOSTILE[0])}", "method=ppo-lag"):
+        page.goto(f"{page.url.partition('#')[0]}#{place}")
+        expect(page.locator(".view.current")).to_have_id(place.partition("&")[0] or "view=overview")
+        table = page.locator(".current table:visible").first
+        titles = " ".join(table.locator("th:visible").all_inner_texts())
+        assert all(title in titles for title in ("Reward", "Cost", "Verdict"))
+        boxes = [each.bounding_box() for each in page.locator(".current table:visible").all()]
+        assert max(box["x"] + box["width"] for box in boxes) <= 360
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (paper == "rgb(255, 255, 255)") == (scheme == "light")

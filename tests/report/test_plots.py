@@ -6,7 +6,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from safebench.drawing import house_style
 from safebench.report.plots import figures
 from safebench.report.plots.catalog import draw_all
-from tests.support.made_up_runs import HOSTILE, dataset, leaderboard_of, write_seeds
+from safebench.report.plots.charts import make_charts
+from safebench.report.plots.styles import COLOURS, styles_for
+from safebench.report.style import ReportStyle
+from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, dataset, leaderboard_of, write_seeds
 
 
 @pytest.fixture
@@ -14,8 +17,9 @@ def draw(monkeypatch):
     """The figures of a folder's runs, by the end of their file name."""
     monkeypatch.setattr("safebench.report.plots.catalog.saved", lambda figure: figure)
 
-    def figures_of(root):
-        plots = draw_all(leaderboard_of(root).boards)
+    def figures_of(root, **style):
+        leaderboard = leaderboard_of(root, style=ReportStyle(**style))
+        plots = draw_all(leaderboard, make_charts(leaderboard))
         return {re.sub("^.*?-v0-|-[0-9a-f]{8}$", "", plot.name): plot.files for plot in plots}
 
     return figures_of
@@ -75,10 +79,12 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
     names = [*HOSTILE, "a long label " * 8, *(f"method-{n}" for n in range(15))]
     for name in names:
         write_seeds(tmp_path, name, [20.0, 21.0])
-    styles = figures.styles_for(names)
+    styles = styles_for(leaderboard_of(tmp_path))
     assert len(set(styles.values())) == 20
     figure = draw(tmp_path)["limit-25-reward"]
-    for axes, panel in zip(figure.axes, figures.in_panels(names), strict=True):
+    for axes, panel in zip(
+        figure.axes, figures.in_panels(names, figures.Look(styles)), strict=True
+    ):
         looks = [(line.get_color(), line.get_marker()) for line in axes.lines]
         assert looks == [(styles[name].color, styles[name].marker) for name in panel]
         assert len({colour for colour, _ in looks}) == len(panel)
@@ -90,11 +96,27 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
     assert all(box.padded(-2).count_overlaps(boxes) == 1 for box in boxes)
 
 
-def test_two_methods_in_a_panel_differ_in_colour_whatever_other_tasks_hold(tmp_path, draw):
-    names = [f"method-{n}" for n in range(8)]
-    assert len({figures.styles_for(names)[name].color for name in names[::7]}) == 1
-    for name in names:
-        task = "SafetyPointGoal1-v0" if name in names[::7] else "SafetyCarGoal1-v0"
-        write_seeds(tmp_path, name, [20.0], task=task)
-    lines = draw(tmp_path)["limit-25-reward"].axes[0].lines
-    assert len(lines) == len({line.get_color() for line in lines}) == 2
+def test_a_colour_is_repeated_only_between_methods_that_never_meet(tmp_path):
+    for number in range(len(COLOURS) + 1):
+        write_seeds(
+            tmp_path, f"m{number:02d}", [50.0 - number], task=HOPPER if number % 2 else GOAL
+        )
+    leaderboard = leaderboard_of(tmp_path)
+    styles = styles_for(leaderboard)
+    assert len({(style.color, style.linestyle) for style in styles.values()}) == len(COLOURS) + 1
+    for board in leaderboard.boards:
+        assert len({styles[row.name].color for row in board.rows}) == len(board.rows)
+
+
+def test_a_style_sets_kinds_size_smoothing_and_emphasis(tmp_path, draw):
+    (run,) = write_seeds(tmp_path, "ours", [20.0])
+    write_seeds(tmp_path, "theirs", [30.0])
+    style = {"figure_size": (3.25, 2.5), "smoothing": 2, "highlight": "ours", "titles": False}
+    ((name, figure),) = draw(tmp_path, plots="reward", **style).items()
+    assert name == "limit-25-reward"
+    assert figure.get_size_inches().tolist() == pytest.approx([3.25, 2.5])
+    ours, theirs = figure.axes[0].lines
+    a, b, c, d = run.progress()["train_reward"]
+    assert ours.get_ydata().tolist() == pytest.approx([a, (a + b) / 2, (b + c) / 2, (c + d) / 2])
+    assert ours.get_linewidth() > theirs.get_linewidth()
+    assert {text.get_text() for text in figure.texts} == {"", "ours", "theirs"}

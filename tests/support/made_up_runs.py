@@ -26,6 +26,7 @@ HOSTILE = [
     r"$\frac{a$ & 50% #1_x ^~ \end{document}",
     "[a](b) *c* | `d` -- naïve λ 安全",
 ]
+NOTE = "Its multiplier ended at its <cap>."
 MODES = [(policy, actions) for policy in ("best", "last") for actions in ("greedy", "sampled")]
 
 
@@ -184,8 +185,8 @@ def dataset(name, digest):
     return {"name": name, "hash": digest * 16, "transitions": 1000, "episodes": 10}
 
 
-def leaderboard_of(root, reward_scales=None, **view):
-    return make_leaderboard(find_runs([root]), View(**view), reward_scales)
+def leaderboard_of(root, reward_scales=None, style=None, **view):
+    return make_leaderboard(find_runs([root]), View(**view), reward_scales, style=style)
 
 
 def rows_of(root, **view):

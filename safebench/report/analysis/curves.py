@@ -21,7 +21,9 @@ class Curve(NamedTuple):
     """[seeds, points]"""
 
 
-def learning_curve(outcomes: Sequence[FinishedRun], column: str, smoothing: int = 1) -> Curve | None:
+def learning_curve(
+    outcomes: Sequence[FinishedRun], column: str, smoothing: int = 1
+) -> Curve | None:
     """A column of `progress.csv`, over the steps that every seed has reached.
 
     Going on with the seeds that remain would show a change of sample as a change of skill.
@@ -31,7 +33,9 @@ def learning_curve(outcomes: Sequence[FinishedRun], column: str, smoothing: int 
         values = outcome.curves.get(column)
         if values is None or not (known := ~np.isnan(values)).any():
             return None
-        series.append((outcome.curves["env_steps"][known], _trailing_mean(values[known], smoothing)))
+        series.append(
+            (outcome.curves["env_steps"][known], _trailing_mean(values[known], smoothing))
+        )
     if not series:
         return None
     steps = np.unique(np.concatenate([x for x, _ in series]))

@@ -55,7 +55,10 @@ def _over_steps(chart: Chart, content: OverSteps, seeds: dict[str, list[int]]) -
                 "shape": "curves",
                 "caption": f"{content.subtitle} A band is the 95% interval over seeds.",
                 "x": {"label": content.unit, "limits": []},
-                "y": {"label": content.label, "limits": [content.limit] * (content.limit is not None)},
+                "y": {
+                    "label": content.label,
+                    "limits": [content.limit] * (content.limit is not None),
+                },
                 "lines": lines,
             } | (apart if side else {})
 
@@ -91,7 +94,10 @@ def _points(rows: list[Row], c: int) -> Json:
     """One point for each limit that the method ran."""
     line: Json = {"at": [row.seeds.problem.limits[c] for row in rows], "seeds": {}}
     measures = [row.measure for row in rows if row.measure]
-    for axis, bounds in (("x", [m.judged[c] for m in measures]), ("y", [m.reward for m in measures])):
+    for axis, bounds in (
+        ("x", [m.judged[c] for m in measures]),
+        ("y", [m.reward for m in measures]),
+    ):
         for end, values in zip(("", "Low", "High"), zip(*bounds, strict=True), strict=True):
             known = [b.mean if v is None else v for v, b in zip(values, bounds, strict=True)]
             line[axis + end] = _rounded(known)

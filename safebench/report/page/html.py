@@ -47,7 +47,9 @@ def html(leaderboard: Leaderboard, outline: Outline, charts: Sequence[Chart]) ->
         "notes": partial(_notes, view=leaderboard.view),
         "csv": lambda table: _base64(table_csv(table, leaderboard.view)),
         "latex": lambda table: _base64(table_latex(table)),
-        "charts": lambda board: _packed(json.dumps(chart_data(board, charts), separators=(",", ":"))),
+        "charts": lambda board: _packed(
+            json.dumps(chart_data(board, charts), separators=(",", ":"))
+        ),
         # Each explanation stands once, at the page's end, however many buttons open it.
         "term_id": lambda text: f"term-{meanings.setdefault(text, len(meanings))}",
     }

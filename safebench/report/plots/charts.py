@@ -104,7 +104,9 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
         if limit is not None and any(row.limit_changed for row in rows.values()):
             in_force = curves(constraint_columns("cost_limit", [subject or TOTAL_COST])[0], 1)
             moved = {name: line for name, line in in_force.items() if rows[name].limit_changed}
-        content = OverSteps(label, unit, f"{episodes} episodes, {source}", {"": lines}, limit, moved)
+        content = OverSteps(
+            label, unit, f"{episodes} episodes, {source}", {"": lines}, limit, moved
+        )
         if lines:
             yield Chart([board], kind, subject, f"{label} during training", content)
 
@@ -128,7 +130,10 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
         yield from over_steps("multiplier", subject, f"Multiplier of {cost}", multiplier)
     columns = {name for row in rows.values() for name in row.outcomes[0].curves}
     for key in sorted({name.partition("_info.")[2] for name in columns} - {""}):
-        sides = {"Training": curves(f"train_info.{key}"), "Evaluation": curves(f"select_info.{key}")}
+        sides = {
+            "Training": curves(f"train_info.{key}"),
+            "Evaluation": curves(f"select_info.{key}"),
+        }
         if any(sides.values()):
             subtitle = f"Training against selection episodes, {source}"
             both = OverSteps(f"{key}, per episode", unit, subtitle, sides, None, {})

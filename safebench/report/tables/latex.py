@@ -108,7 +108,9 @@ def _float_bodies(table: Table) -> list[str]:
     notes = [escape_latex(section.finding) for section in table.sections if section.finding]
     heading = table.sections[0].heading
     notes += [escape_latex(f"{heading[0].upper()}{heading[1:]}.")] * single
-    marks = {m for s in table.sections for n in s.lines for c in n.cells for m in c.marks.split(",")}
+    marks = {
+        m for s in table.sections for n in s.lines for c in n.cells for m in c.marks.split(",")
+    }
     notes += [
         f"$^{{\\mathrm{{{letter}}}}}${escape_latex(text)}"
         for letter, text in table.footnotes.items()

@@ -76,7 +76,9 @@ def make_overviews(leaderboard: Leaderboard, tables: list[Table]) -> list[Overvi
     groups = group_by(tasks, lambda task: (task.ranking.protocol, _kind(task)))
     for number, ((protocol, (_, is_variant)), own) in enumerate(groups.items(), start=1):
         title = "Methods by tasks" + " with other arguments" * is_variant
-        title += f", from {protocol.origin}" if protocol.imported else ", offline" * protocol.offline
+        title += (
+            f", from {protocol.origin}" if protocol.imported else ", offline" * protocol.offline
+        )
         methods = [name for name in leaderboard.methods if any(name in t.entries for t in own)]
         if not leaderboard.style.methods:  # Full rows first.
             gaps = {name: sum(name not in task.entries for task in own) for name in methods}
@@ -114,7 +116,9 @@ def overview_table(overview: Overview, highlighted: list[str], *, published: boo
         for name in overview.methods
     ]
     marks = ",".join(cell.marks for line in lines for cell in line.cells)
-    notes = [f"Budgets in {'updates' if overview.protocol.offline else 'steps'}: {_budgets(tasks)}."]
+    notes = [
+        f"Budgets in {'updates' if overview.protocol.offline else 'steps'}: {_budgets(tasks)}."
+    ]
     if held_out := [task.title for task in tasks if task.problem.is_held_out]:
         notes.append(f"Held out from the tuning of safebench's defaults: {'; '.join(held_out)}.")
     figures = {task.title: task.published for task in tasks if published and task.published}
@@ -139,8 +143,9 @@ def overview_table(overview: Overview, highlighted: list[str], *, published: boo
         name=overview.name,
         title=overview.title,
         caption=(
-            "Reward and cost of each method on each task, as means over seeds. ± is a 95% interval. "
-            "Bold is the highest reward within the limit. A cost without a mark is shown to be safe."
+            "Reward and cost of each method on each task, as means over seeds. ± is a 95% "
+            "interval. Bold is the highest reward within the limit. A cost without a mark is shown "
+            "to be safe."
         ),
         columns=[METHOD, *columns],
         sections=[Section(str(overview.protocol), lines)],

@@ -1,0 +1,134 @@
+"""Methods by tasks, published figures, baselines and styles."""
+
+import csv
+import json
+
+import pytest
+
+from safebench.cli.main import main
+from safebench.report.analysis.published import all_published
+from safebench.report.style import ReportStyle
+from safebench.report.tables.latex import table_latex
+from safebench.report.tables.outline import make_outline
+from safebench.runs.archive import baseline_folder, records_folder
+from safebench.runs.folder import RunFolder, find_runs
+from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, rows_of, write_seeds
+
+
+@pytest.fixture
+def runs(tmp_path):
+    write_seeds(tmp_path, "ppo", [30.0, 30.0], 60.0)
+    write_seeds(tmp_path, "cpo", [20.0, 22.0], [20.0, 28.0])
+    write_seeds(tmp_path, "ppo-lag", [10.0, 10.0], 5.0, steps=2000)
+    write_seeds(tmp_path, "ppo", [900.0], 70.0, task=HOPPER)
+    return tmp_path
+
+
+def texts(table):
+    return [[cell.text for cell in line.cells] for line in table.sections[0].lines]
+
+
+def report_with(runs, style, *options):
+    (runs / "style.yaml").write_text(style)
+    words = ["report", runs, "--out", runs / "report", "--style", runs / "style.yaml", *options]
+    return main(list(map(str, words)))
+
+
+def test_only_the_best_entry_within_the_limit_is_bold(runs):
+    ((_, table),) = make_outline(leaderboard_of(runs)).overviews
+    lines = table_latex(table).splitlines()
+    assert r"ppo & 30.0 $\pm$ 0.0 & 60.0$^{\mathrm{u}}$ & 900 & 70.0$^{\mathrm{s}}$ \\" in lines
+    assert [line for line in lines if "textbf" in line] == [
+        r"cpo & \textbf{21.0 $\pm$ 12.7} & \textbf{24.0}$^{\mathrm{b}}$ &  &  \\"
+    ]
+    assert table.notes == ["Budgets in steps: 1k; 2k for ppo-lag on PointGoal1, limit 25."]
+
+
+def test_the_published_table_has_our_leader_the_best_figure_and_the_counterparts(runs):
+    chapters = make_outline(leaderboard_of(runs)).chapters
+    table = next(chapter.published for chapter in chapters if chapter.board.problem.task == GOAL)
+    leader, best, *others = texts(table)
+    assert leader == ["cpo", "21.0", "24.0", "1k", "this report", ""]
+    assert best[0] == "SACLag"
+    assert [line.cells[0].tone for line in table.sections[0].lines].count("strong") == 1
+    assert table.sections[0].lines[1].cells[0].tone == "strong"
+    ours = {line[0]: line[-1] for line in others}
+    assert (ours["CPPOPID"], ours["PPOLag"]) == ("ppo-lag: 10.0 / 5.0 at 2k", "")
+
+
+def test_each_publisher_is_compared_only_where_it_measured_the_same(tmp_path):
+    assert {figure.publisher for figure in all_published() if figure.task == CIRCLE} == {"SafePO"}
+    for options in ({}, {"task_args": {"max_episode_steps": 200}}, {"risk": "cvar:0.1"}):
+        write_seeds(tmp_path, "cpo", [1.0], limit=10.0, **options)
+    (table,) = filter(None, (c.published for c in make_outline(leaderboard_of(tmp_path)).chapters))
+    assert texts(table)[1] == ["FCSRL", "24.4 ± 1.4", "9.3 ± 5.8", "8M", "FCSRL", ""]
+    assert "repeated each action 4 times" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("task", "is_held_out"), [(GOAL, False), ("SafetyAntVelocity-v1", True), ("Mine-v0", False)]
+)
+def test_a_held_out_task_says_so(tmp_path, task, is_held_out):
+    write_seeds(tmp_path, "cpo", [1.0], task=task)
+    assert rows_of(tmp_path)["cpo"]["held_out"] == is_held_out
+    for table in make_outline(leaderboard_of(tmp_path)).tables:
+        assert ("held out" in " ".join(table.notes).lower()) == is_held_out
+
+
+def test_baselines_are_every_record_of_the_same_task_and_limit(tmp_path, capsys):
+    write_seeds(tmp_path, "ours", [1.0, 2.0], task=HOPPER)
+    assert report_with(tmp_path, "plots: []", "--baselines") == 0
+    rows = json.loads((tmp_path / "report/leaderboard.json").read_text())["rows"]
+    added = [run["run"] for row in rows for run in row["runs"] if run["baseline"]]
+    configs = {run.path: run.record().config for run in find_runs([records_folder()])}
+    expected = [
+        path
+        for path, c in configs.items()
+        if (c.task, c.task_args, c.cost_limit, c.risk) == (HOPPER, {}, [25], "mean")
+    ]
+    assert expected
+    assert sorted(baseline_folder(RunFolder(name).path) for name in added) == sorted(expected)
+    assert all(("published baselines" in r["warnings"]) == (r["label"] != "ours") for r in rows)
+    assert "No baseline" not in capsys.readouterr().err
+
+
+def test_a_task_without_baselines_is_told_so(tmp_path, capsys):
+    write_seeds(tmp_path, "ours", [1.0], limit=24.5)
+    assert report_with(tmp_path, "plots: []", "--baselines") == 0
+    assert "No baseline was added" in capsys.readouterr().err
+
+
+def test_a_style_chooses_renames_orders_and_highlights(runs, capsys):
+    style = "methods: [Ours, ppo]\nnames: {ppo-lag: Ours}\nhighlight: ppo-lag\nplots: []"
+    assert report_with(runs, style) == 0
+    assert "Not shown, and not ranked against: cpo." in capsys.readouterr().out
+    table = (runs / "report/tables/overview.tex").read_text()
+    assert table.index(r"\textit{Ours} & \textbf{10.0") < table.index("\nppo &")
+    with (runs / "report/leaderboard.csv").open() as file:
+        assert {(r["label"], r["algorithm"]) for r in csv.DictReader(file)} == {
+            ("Ours", "ppo-lag"),
+            ("ppo", "ppo"),
+        }
+
+
+def test_smoothing_changes_no_table(runs):
+    plain, smooth = (leaderboard_of(runs, style=ReportStyle(smoothing=n)) for n in (1, 3))
+    assert list(map(texts, make_outline(plain).tables)) == list(
+        map(texts, make_outline(smooth).tables)
+    )
+
+
+@pytest.mark.parametrize(
+    ("style", "message"),
+    [
+        ("titles: no\nsmothing: 2", "style.yaml:2: unknown style key 'smothing'. Did you mean"),
+        ("figure_size: [0, 3]", "style.yaml:1: style key 'figure_size' cannot be"),
+        ("methods: [ppo-lagg]", "Did you mean 'ppo-lag'?"),
+        ("names: {ppo: cpo}", "the style calls two methods 'cpo'"),
+        ("- ppo", "expected a style"),
+    ],
+)
+def test_a_bad_style_is_refused_by_name(runs, capsys, style, message):
+    assert report_with(runs, style) == 2
+    assert message in capsys.readouterr().err
+    assert not (runs / "report").exists()
