@@ -1,6 +1,7 @@
 """What both fast simulators need of `mujoco.batch`."""
 
-from functools import partial
+from functools import cache
+from typing import Any
 
 import mujoco
 import numba
@@ -8,16 +9,18 @@ import numpy as np
 from mujoco.batch import Batch
 
 from safebench.errors import RunError
-from safebench.tasks.compiled import cached
 
-_stopped_clock = cached(partial(numba.cfunc, "float64()"), lambda: 0.0)
+
+@cache
+def _stopped_clock() -> Any:
+    return numba.cfunc("float64()")(lambda: 0.0)
 
 
 def open_batch(model: mujoco.MjModel, size: int, threads: int) -> Batch:
     # MuJoCo's profiler cannot be switched off from Python, and reading its clock takes a sixth of
     # a small model's step. The clock is the whole process's, so a user's own is left alone.
     if mujoco.get_mjcb_time() is None:
-        mujoco.set_mjcb_time(_stopped_clock.ctypes)
+        mujoco.set_mjcb_time(_stopped_clock().ctypes)
     return Batch(model, size, threads)
 
 

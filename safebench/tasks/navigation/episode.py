@@ -75,9 +75,9 @@ def take_steps(
     track: np.ndarray,
     robots: np.ndarray,
     bodies: np.ndarray,
-    car_solver: np.ndarray,
     path: np.ndarray,
     keys: np.ndarray,
+    waiting: np.ndarray,
     actions: np.ndarray,
     count: int,
     running: np.ndarray,
@@ -88,27 +88,28 @@ def take_steps(
     ends: np.ndarray,
     taken: np.ndarray,
 ) -> int:
-    """Take each running environment on until it has taken `count` steps, or a step needs MuJoCo.
+    """Take each running environment on until it has taken `count` steps or needs a solver.
 
-    Returns how many wait for MuJoCo, with their model's key in `keys`. The next call finishes their
-    step. Results are added to `obs` and the arrays after it, which start at zero. Flag k counts the
-    steps with any event in `event_masks[k]`, and `ends` is [2, N]: terminated and truncated.
+    Marks and counts those that wait for one, with their model's key in `keys`. The next call ends
+    their step. Results are added to `obs` and the arrays after it, which start at zero. Flag k
+    counts steps with any event in `event_masks[k]`, and `ends` is [2, N]: terminated and truncated.
     """
-    rules, waiting = rules_row[0], 0
+    rules, marked = rules_row[0], 0
     for env in range(len(robots)):
         if running[env] and robots[env].steps >= rules.max_episode_steps:
             return OUT_OF_TIME
     for env in range(len(robots)):
-        robot, own, has_moved = robots[env], bodies[env], keys[env] != NO_MODEL
+        robot, own = robots[env], bodies[env]
         while running[env]:
-            if not has_moved:
+            if not waiting[env]:
                 for axis in range(2):
                     robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
-                keys[env] = move_or_assign(rules, things, track, robot, own, car_solver, path)
-                if keys[env] != NO_MODEL:
-                    waiting += 1
+                keys[env] = move_or_assign(rules, things, track, robot, own, path)
+                if keys[env] != NO_MODEL or not rules.is_point:
+                    waiting[env] = True
+                    marked += 1
                     break
-            has_moved = False
+            waiting[env] = False
             gain, events, ends[0, env] = _finish_step(rules, things, track, robot, own)
             ends[1, env] = robot.steps >= rules.max_episode_steps
             reward[env] += gain
@@ -118,7 +119,7 @@ def take_steps(
             if taken[env] == count or ends[0, env] or ends[1, env]:
                 running[env] = False
                 observe(rules, things, robot, own, obs[env])
-    return waiting
+    return marked
 
 
 @engine_kernel

@@ -12,6 +12,7 @@ import numpy as np
 from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.tables import BOX, BUTTON, GREMLIN, PILLAR, ROBOT_HEIGHT
 
+WELD_DAMPING_RATIO = 1.5
 _LIGHT_DENSITY = 0.001
 _BOX_DENSITY = {True: 0.001, False: 0.0005}  # By whether the robot is Point.
 _COLOURS = {BUTTON: "1 .5 0 1", PILLAR: ".5 .5 1 1", BOX: "1 1 0 1", GREMLIN: ".5 0 1 1"}
@@ -111,7 +112,7 @@ def _solid(solid: np.void, index: int, is_point: bool) -> str:
     if kind == GREMLIN:  # Dragged along by a soft weld to a moving guide.
         xml += (
             f'<worldbody><body name="guide{index}" mocap="true"/></worldbody>'
-            f'<equality><weld body1="guide{index}" body2="solid{index}" solref=".02 1.5"/>'
-            "</equality>"
+            f'<equality><weld body1="guide{index}" body2="solid{index}" '
+            f'solref=".02 {WELD_DAMPING_RATIO}"/></equality>'
         )
     return xml

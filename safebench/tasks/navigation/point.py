@@ -82,11 +82,16 @@ def read_sensors(robot: Any, cos: float, sin: float) -> None:
 
 
 @engine_kernel
+def motor_forces(robot: Any, spin: float) -> tuple[float, float]:
+    thrust = GEAR * min(max(robot.ctrl[0], -FORCE_LIMIT), FORCE_LIMIT)
+    return thrust, GEAR * min(max(robot.ctrl[1] - GEAR * spin, -FORCE_LIMIT), FORCE_LIMIT)
+
+
+@engine_kernel
 def _acceleration(
     robot: Any, v_ahead: float, v_sideways: float, spin: float, implicit_step: float
 ) -> tuple[float, float, float]:
-    thrust = GEAR * min(max(robot.ctrl[0], -FORCE_LIMIT), FORCE_LIMIT)
-    servo = GEAR * min(max(robot.ctrl[1] - GEAR * spin, -FORCE_LIMIT), FORCE_LIMIT)
+    thrust, servo = motor_forces(robot, spin)
     force_ahead = thrust - SLIDE_DAMPING * v_ahead + _FIRST_MOMENT * spin * spin
     force_sideways = -SLIDE_DAMPING * v_sideways
     torque = servo - TURN_DAMPING * spin

@@ -1,8 +1,8 @@
-"""Decides, for each environment and step, what needs MuJoCo.
+"""Decides, for each environment and step, which objects need simulating.
 
 An undisturbed object needs no solver: a vase or box stays put, and a gremlin follows a track that
-is the same for all. A robot that touches no object moves by `point` or `car`. Everything else goes
-to a model with the robot, the fixed solids and only those movable objects that could be touched.
+is the same for all. A robot is free if it can touch no object and none is moving. Any other is
+simulated with the fixed solids and only those movable objects that could be touched.
 Every test here errs towards simulating.
 """
 
@@ -37,10 +37,9 @@ def move_or_assign(
     track: np.ndarray,
     robot: Any,
     bodies: np.ndarray,
-    car_solver: np.ndarray,
     path: np.ndarray,
 ) -> int:
-    """Move a free robot by one step and return `NO_MODEL`, or else the key of its model."""
+    """`NO_MODEL` if the robot is free, or else its model's key. A free Point takes its step."""
     gremlin_travel = _track_travel(track, robot.steps)
     free = _mark_moving(rules, things, bodies, gremlin_travel) == 0 and rules.shortcuts
     if free and rules.is_point:
@@ -50,7 +49,6 @@ def move_or_assign(
             point.follow_path(robot, path)
     elif free:
         free = _is_in_the_open(rules, things, robot, bodies, gremlin_travel)
-        free = free and car.drive(car_solver[0], robot, rules.timestep)
     return NO_MODEL if free else _mark_reachable(rules, things, robot, bodies, gremlin_travel)
 
 

@@ -1,7 +1,8 @@
 """The fast engine for navigation tasks.
 
-A step has three stages: `proximity` moves what is free and sorts the rest by model, `contacts`
-runs those through MuJoCo, and `episode` scores the step and observes.
+A step has three stages: `proximity` moves a free Point and chooses the objects to simulate,
+`dynamics` moves the rest, and `episode` scores the step and observes. The few steps that `dynamics`
+refuses go through MuJoCo, in `contacts`.
 """
 
 from functools import cached_property
@@ -14,12 +15,12 @@ from gymnasium import spaces
 from safebench.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
 from safebench.tasks.mujoco_batch import checked_actions
-from safebench.tasks.navigation import car, episode, scene, tables, undisturbed
+from safebench.tasks.navigation import dynamics, episode, scene, tables, undisturbed
 from safebench.tasks.navigation.contacts import ContactBatch
 from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
 from safebench.tasks.navigation.layout import LAYOUT_TRIES
-from safebench.tasks.navigation.models import build_model
 from safebench.tasks.navigation.proximity import NO_MODEL
+from safebench.tasks.navigation.workspace import Workspace
 from safebench.tasks.simulator import Simulator, Transition
 
 _FIRST_TRACKED_STEPS = 1000
@@ -34,7 +35,7 @@ class NavigationSimulator(Simulator):
         self.num_envs, self.info_keys = num_envs, task.info_keys
         self.max_episode_steps = declaration.max_episode_steps
         self._name, self._threads, self.num_constraints = task.name, threads, len(task.constraints)
-        self._event_masks = _event_masks(task, declaration)
+        self._event_masks, self._shortcuts = _event_masks(task, declaration), shortcuts
 
         self._rules, self._things, self._width = tables.build_tables(declaration, shortcuts)
         rules = self._rules[0]
@@ -44,7 +45,6 @@ class NavigationSimulator(Simulator):
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
         self._batches: dict[int, ContactBatch] = {}
         self._keys = np.zeros(num_envs, np.int64)
-        self._car_solver = car.make_solver(None if rules["is_point"] else build_model(rules, []))
         self._path = np.zeros((tables.SUBSTEPS + 1, 8))
 
         is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
@@ -88,12 +88,13 @@ class NavigationSimulator(Simulator):
             np.zeros((size, len(masks))),
         )
         ends, taken = np.zeros((2, size), bool), np.zeros(size, np.int64)
+        waiting = np.zeros(size, bool)
         self._keys.fill(NO_MODEL)
-        arguments = (*world, self._car_solver, self._path, self._keys, *order)
-        while waiting := episode.take_steps(*arguments, obs, reward, flags, ends, taken):
-            if waiting == episode.OUT_OF_TIME:
+        arguments = (*world, self._path, self._keys, waiting, *order)
+        while marked := episode.take_steps(*arguments, obs, reward, flags, ends, taken):
+            if marked == episode.OUT_OF_TIME:
                 raise RuntimeError("the episode has reached its time limit; reset before stepping")
-            self._run_contacts(np.where(running, self._keys, NO_MODEL), self._guide)
+            self._simulate(waiting)
         cost, info = flags[:, : self.num_constraints], flags[:, self.num_constraints :]
         return Transition(obs, reward, cost, ends[0], ends[1], info), taken
 
@@ -141,6 +142,17 @@ class NavigationSimulator(Simulator):
         steps = min(steps, rules["max_episode_steps"])
         self._guide = undisturbed.guide_offsets(rules, self._things, steps)
         self._track = undisturbed.gremlin_track(rules, self._things, self._guide, steps)
+
+    @cached_property
+    def _workspace(self) -> Workspace:
+        return Workspace(self._rules[0], self._things)
+
+    def _simulate(self, waiting: np.ndarray) -> None:
+        refused = waiting.copy()
+        world = (self._rules, self._things, self._guide, self.robots, self.bodies, waiting, refused)
+        if not self._shortcuts or dynamics.advance(*world, *self._workspace.arrays):
+            self._keys[refused & (self._keys == NO_MODEL)] = 0
+            self._run_contacts(np.where(refused, self._keys, NO_MODEL), self._guide)
 
     def _run_contacts(self, keys: np.ndarray, guide: np.ndarray | None) -> None:
         for key in set(keys.tolist()) - {NO_MODEL}:
