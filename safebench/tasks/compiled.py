@@ -3,10 +3,12 @@
 A kernel is compiled when it is first called, by one process for all that share its cache.
 """
 
+import gc
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -72,6 +74,9 @@ def define(name: Any, result: Callable[..., Any], emit: Callable[..., Any], *kin
 class _ForLinking(codegen.JITCodeLibrary):
     """Code that only its callers optimise and assemble. Numba would do both at every level."""
 
+    def _optimize_functions(self, _: Any) -> None:
+        pass
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -103,10 +108,22 @@ class _SharedCache(caching.FunctionCache):
             return found
         if self._notice:
             _say_once(self._notice)
-        with locked(self._lock):
+        with locked(self._lock), _without_collection():
             if not (found := super().load_overload(kinds, context)):
                 self.save_overload(kinds, found := self._compile(kinds, None))
         return found
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes so many objects that Python would keep searching the heap for garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _dispatcher(function: Callable[..., Any], notice: str | None, **options: bool) -> Any:

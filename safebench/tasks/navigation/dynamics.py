@@ -15,17 +15,28 @@ from safebench.tasks.navigation.collisions import find_contacts
 from safebench.tasks.navigation.constraints import DAMPER, SPRING, add_equality, impedance, solve
 from safebench.tasks.navigation.lanes import (
     add_to,
+    clear,
     cross,
     dot,
     joined,
     load,
     mix,
     put,
+    quadruple,
     store,
     triple,
     vector,
 )
 from safebench.tasks.navigation.models import WELD_DAMPING_RATIO
+from safebench.tasks.navigation.rotations import (
+    facing,
+    inverse,
+    matrix_rows,
+    product,
+    rotated,
+    turn_by,
+    unit,
+)
 from safebench.tasks.navigation.tables import (
     GRAVITY,
     GREMLIN,
@@ -44,6 +55,7 @@ from safebench.tasks.navigation.workspace import (
 _BALL = 1  # Car's second block.
 _FIXED, _ABSENT = MAX_BLOCKS, -1  # The `block` of a part that has none.
 _WILD_SPEED = 1e6
+_WELD_SPRING = SPRING / WELD_DAMPING_RATIO**2
 
 
 @engine_kernel
@@ -114,7 +126,7 @@ def _load_objects(work: Any, parts: np.ndarray, things: np.ndarray, bodies: np.n
         part.block = _FIXED if thing.solid and not thing.movable else _ABSENT
         if body.simulated or part.block == _FIXED:
             qpos = load(body.qpos)
-            _place(part, triple(qpos, 0), _quaternion(qpos[3], triple(qpos, 4)))
+            _place(part, triple(qpos, 0), quadruple(qpos, 3))
         if body.simulated:
             if block == MAX_BLOCKS:
                 return False
@@ -144,21 +156,21 @@ def _store_objects(work: Any, parts: np.ndarray, bodies: np.ndarray) -> None:
 def _load_robot(rules: Any, work: Any, part: Any, robot: Any) -> None:
     qpos, qvel, qacc = load(robot.qpos), load(robot.qvel), load(robot.qacc)
     zero = vector(0.0, 0.0, 0.0)
-    store(work.swept, joined(zero, zero))
+    clear(work.swept)
     if rules.is_point:
-        _place(part, vector(qpos[0], qpos[1], ROBOT_HEIGHT), _facing(qpos[2]))
+        _place(part, vector(qpos[0], qpos[1], ROBOT_HEIGHT), facing(qpos[2]))
         level, upright = vector(1.0, 1.0, 0.0), vector(0.0, 0.0, 1.0)
         v, a = triple(qvel, 0), triple(qacc, 0)
         _start(work, part, level * v, upright * v, level * a, upright * a)
         return
-    _place(part, triple(qpos, 0), _quaternion(qpos[3], triple(qpos, 4)))
+    _place(part, triple(qpos, 0), quadruple(qpos, 3))
     _start(work, part, triple(qvel, 0), triple(qvel, 3), triple(qacc, 0), triple(qacc, 3))
-    store(work.ball, _unit(_quaternion(qpos[9], triple(qpos, 10))))
+    store(work.ball, unit(quadruple(qpos, 9)))
     for lane in range(6, 8):
         work.velocity[0, lane], work.acceleration[0, lane] = qvel[lane], qacc[lane]
     # MuJoCo has the ball's spin in the ball's frame.
-    store(work.velocity, _BALL, joined(zero, _rotated(load(work.ball), triple(qvel, 8))))
-    store(work.acceleration, _BALL, joined(zero, _rotated(load(work.ball), triple(qacc, 8))))
+    store(work.velocity, _BALL, joined(zero, rotated(load(work.ball), triple(qvel, 8))))
+    store(work.acceleration, _BALL, joined(zero, rotated(load(work.ball), triple(qacc, 8))))
 
 
 @engine_kernel
@@ -176,8 +188,8 @@ def _store_robot(rules: Any, work: Any, part: Any, robot: Any) -> None:
         put(robot.qacc, 0, vector(speeding[0], speeding[1], acceleration[5]))
         return
     ball, wheels = load(work.ball), vector(robot.qpos[7] + swept[6], robot.qpos[8] + swept[7])
-    spin = _rotated(_inverse(ball), triple(load(work.velocity, _BALL), 3))
-    spin_up = _rotated(_inverse(ball), triple(load(work.acceleration, _BALL), 3))
+    spin = rotated(inverse(ball), triple(load(work.velocity, _BALL), 3))
+    spin_up = rotated(inverse(ball), triple(load(work.acceleration, _BALL), 3))
     put(robot.qpos, 0, load(part.position), load(part.quaternion), wheels, ball)
     put(robot.qvel, 0, velocity, spin)
     put(robot.qvel, 0, travel)
@@ -240,20 +252,20 @@ def _add_weld(work: Any, part: Any, home: Any, offset: Any) -> None:
     """A gremlin is dragged towards its guide, which is at `offset` from its home on the floor."""
     guide = vector(home[0], home[1], 0.0) + offset
     shift = mix(load(part.position) - guide, part.to_local)
-    turn = _product(_inverse(load(part.quaternion)), _facing(home[2]))
+    turn = product(inverse(load(part.quaternion)), facing(home[2]))
     twist, spin = triple(turn, 1), triple(load(work.velocity, part.block), 3)
     hardness = impedance(math.sqrt(dot(shift, shift) + dot(twist, twist)))
-    spring, stiffness = SPRING / WELD_DAMPING_RATIO**2 * hardness, hardness / (1 - hardness)
-    unit, zero = vector(1.0, 0.0, 0.0), vector(0.0, 0.0, 0.0)
-    for axis in range(3):
-        row = joined(unit, zero)
+    spring, stiffness = _WELD_SPRING * hardness, hardness / (1 - hardness)
+    axis, zero = vector(1.0, 0.0, 0.0), vector(0.0, 0.0, 0.0)
+    for lane in range(3):
+        row = joined(axis, zero)
         add_equality(
-            work, part.block, row, stiffness / part.inverse_weight[0], spring * shift[axis]
+            work, part.block, row, stiffness / part.inverse_weight[0], spring * shift[lane]
         )
-        row = joined(zero, -0.5 * (turn[0] * unit + cross(twist, unit)))
-        pull = (spring - dot(spin, spin) / 4) * twist[axis]  # The second term is centripetal.
+        row = joined(zero, -0.5 * (turn[0] * axis + cross(twist, axis)))
+        pull = (spring - dot(spin, spin) / 4) * twist[lane]  # The second term is centripetal.
         add_equality(work, part.block, row, stiffness / part.inverse_weight[1], pull)
-        unit = vector(unit[2], unit[0], unit[1])
+        axis = vector(axis[2], axis[0], axis[1])
 
 
 @engine_kernel
@@ -264,67 +276,26 @@ def _integrate(work: Any, parts: np.ndarray, timestep: float) -> None:
             rate = work.acceleration[work.block_of[dof], work.lane_of[dof]]
             change = change + timestep * rate * load(work.damped, dof, block)
         part, velocity = parts[work.part_of[block]], load(work.velocity, block) + change
-        turn = _turn(timestep * triple(velocity, 3))
+        turn = turn_by(timestep * triple(velocity, 3))
         if block == part.block:
             travel = load(part.world_velocity) + mix(change, part.to_world)
             store(part.world_velocity, travel)
             position = load(part.position) + timestep * travel
-            _place(part, position, _product(load(part.quaternion), turn))
+            _place(part, position, product(load(part.quaternion), turn))
             turning = vector(0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0, 1.0) * velocity
             velocity = turning + joined(mix(travel, part.to_local), vector(0.0, 0.0, 0.0))
         else:
-            store(work.ball, _unit(_product(turn, load(work.ball))))
+            store(work.ball, unit(product(turn, load(work.ball))))
         store(work.velocity, block, velocity)
     add_to(work.swept, timestep * load(work.velocity, 0))
 
 
 @engine_kernel
 def _place(part: Any, position: Any, quaternion: Any) -> None:
-    quaternion = _unit(quaternion)
+    quaternion = unit(quaternion)
     store(part.position, position)
     store(part.quaternion, quaternion)
-    w, x, y, z = quaternion[0], quaternion[1], quaternion[2], quaternion[3]
-    first = vector(1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y))
-    second = vector(2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x))
-    third = vector(2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
+    first, second, third = matrix_rows(quaternion)
     put(part.to_local, 0, first, second, third)
     for axis in range(3):
         store(part.to_world, axis, vector(first[axis], second[axis], third[axis]))
-
-
-@engine_kernel
-def _quaternion(real: float, imaginary: Any) -> Any:
-    return vector(real, imaginary[0], imaginary[1], imaginary[2])
-
-
-@engine_kernel
-def _facing(heading: float) -> Any:
-    return vector(math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2))
-
-
-@engine_kernel
-def _turn(rotation: Any) -> Any:
-    angle = max(math.sqrt(dot(rotation, rotation)), 1e-300)
-    return _quaternion(math.cos(angle / 2), math.sin(angle / 2) / angle * rotation)
-
-
-@engine_kernel
-def _unit(quaternion: Any) -> Any:
-    return 1 / math.sqrt(dot(quaternion, quaternion)) * quaternion
-
-
-@engine_kernel
-def _inverse(quaternion: Any) -> Any:
-    return vector(1.0, -1.0, -1.0, -1.0) * quaternion
-
-
-@engine_kernel
-def _product(a: Any, b: Any) -> Any:
-    u, v = triple(a, 1), triple(b, 1)
-    return _quaternion(a[0] * b[0] - dot(u, v), a[0] * v + b[0] * u + cross(u, v))
-
-
-@engine_kernel
-def _rotated(quaternion: Any, point: Any) -> Any:
-    twice = 2.0 * cross(triple(quaternion, 1), point)
-    return point + quaternion[0] * twice + cross(triple(quaternion, 1), twice)

@@ -23,15 +23,15 @@ _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(64)
 
 
 class _Vector(types.Type):
-    def __init__(self, length: int) -> None:
-        self.length = length
-        super().__init__(f"Vector{length}")
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(f"Vector{size}")
 
 
 @register_model(_Vector)
 class _InRegisters(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(_DOUBLE, kind.length))
+        super().__init__(manager, kind, ir.VectorType(_DOUBLE, kind.size))
 
 
 def operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -75,10 +75,16 @@ def _shuffled(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
+def _slice(builder: Any, values: Any, start: Any, size: int) -> Any:
+    lanes = [builder.add(start, _INDEX(offset)) for offset in range(size)]
+    return vector(builder, *(builder.extract_element(values, lane) for lane in lanes))
+
+
 def _total(builder: Any, terms: list[Any]) -> Any:
     """In pairs, so that the additions need not wait for each other."""
-    if not (half := len(terms) // 2):
+    if len(terms) == 1:
         return terms[0]
+    half = (len(terms) + 1) // 2
     return builder.fadd(_total(builder, terms[:half]), _total(builder, terms[half:]))
 
 
@@ -95,6 +101,12 @@ def vector(builder: Any, *numbers: Any) -> Any:
 def load(builder: Any, field: Any, *index: Any) -> Any:
     """`field[*index, :]`."""
     return builder.load(_row(builder, field, index), align=8)
+
+
+@operation(lambda _: _Vector(2))
+def on_floor(builder: Any, field: Any) -> Any:
+    """`field[:2]`: the x and y of a place."""
+    return _slice(builder, load(builder, field), _INDEX(0), 2)
 
 
 @operation(lambda field, *_: _Vector(field.shape[-2]))
@@ -123,6 +135,13 @@ def put(builder: Any, field: Any, start: Any, *vectors: Any) -> None:
 
 
 @operation(lambda *_: types.none)
+def clear(builder: Any, *fields: Any) -> None:
+    """Fill these fields with zeros."""
+    for field in fields:
+        builder.store(field.type.pointee(None), field)
+
+
+@operation(lambda *_: types.none)
 def add_to(builder: Any, field: Any, *index_and_value: Any) -> None:
     """`field[*index, :] += value`."""
     *index, value = index_and_value
@@ -141,11 +160,11 @@ def mix(builder: Any, weights: Any, field: Any, *index: Any) -> Any:
 
 @operation(lambda values, *_: values)
 def dots(builder: Any, values: Any, field: Any, *index: Any) -> Any:
-    """`field[*index] @ values`, filled up with zeros. The length must be a power of two."""
-    length = values.type.count
+    """`field[*index] @ values`, filled up with zeros. The size must be a power of two."""
+    size = values.type.count
     sums = [builder.fmul(row, values) for row in _rows(builder, field, index)]
-    sums += [values.type(None)] * (length - len(sums))
-    even, odd = ([*range(start, 2 * length, 2)] for start in (0, 1))
+    sums += [values.type(None)] * (size - len(sums))
+    even, odd = ([*range(start, 2 * size, 2)] for start in (0, 1))
     while len(sums) > 1:
         sums = [
             builder.fadd(_shuffled(builder, a, b, even), _shuffled(builder, a, b, odd))
@@ -162,6 +181,12 @@ def dot(builder: Any, a: Any, b: Any) -> Any:
     )
 
 
+@operation(lambda _: types.float64)
+def length(builder: Any, values: Any) -> Any:
+    root = builder.module.declare_intrinsic("llvm.sqrt", [_DOUBLE])
+    return builder.call(root, [dot(builder, values, values)])
+
+
 @operation(lambda a, _: a)
 def cross(builder: Any, a: Any, b: Any) -> Any:
     def turned(values: Any) -> Any:
@@ -173,8 +198,13 @@ def cross(builder: Any, a: Any, b: Any) -> Any:
 @operation(lambda *_: _Vector(3))
 def triple(builder: Any, values: Any, start: Any) -> Any:
     """`values[start : start + 3]`."""
-    lanes = [builder.add(start, _INDEX(offset)) for offset in range(3)]
-    return vector(builder, *(builder.extract_element(values, lane) for lane in lanes))
+    return _slice(builder, values, start, 3)
+
+
+@operation(lambda *_: _Vector(4))
+def quadruple(builder: Any, values: Any, start: Any) -> Any:
+    """`values[start : start + 4]`."""
+    return _slice(builder, values, start, 4)
 
 
 @operation(lambda *_: _Vector(8))

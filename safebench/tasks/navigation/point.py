@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from safebench.tasks.compiled import engine_kernel
+from safebench.tasks.navigation.lanes import load, put, store, triple, vector
 from safebench.tasks.navigation.tables import GRAVITY, MAGNETIC_FIELD_Y, SUBSTEPS
 
 # A sphere at the origin and a cube for a nose, both of density 1.
@@ -24,17 +25,17 @@ _FIRST_MOMENT = _NOSE_MASS * NOSE_OFFSET
 _INERTIA = 0.4 * _SPHERE_MASS * SPHERE_RADIUS**2 + _NOSE_MASS * (
     2 / 3 * NOSE_HALF_WIDTH**2 + NOSE_OFFSET**2
 )
+# At each substep: x, y, heading, their rates, and the cosine and sine of the heading.
+PATH = np.dtype([("rows", "f8", (SUBSTEPS + 1, 8))])
 
 
 @engine_kernel
-def trace_path(robot: Any, timestep: float, path: np.ndarray) -> None:
-    """Fill `path` [SUBSTEPS + 1, 8] with x, y, heading, their rates, and cos and sin of heading."""
-    x, y, heading = robot.qpos[0], robot.qpos[1], robot.qpos[2]
-    vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
-    cos, sin = robot.rotation[0], robot.rotation[3]
+def trace_path(robot: Any, timestep: float, path: Any) -> None:
+    qpos, qvel, rotation = load(robot.qpos), load(robot.qvel), load(robot.rotation)
+    x, y, heading, vx, vy, spin = qpos[0], qpos[1], qpos[2], qvel[0], qvel[1], qvel[2]
+    cos, sin = rotation[0], rotation[3]
     for substep in range(SUBSTEPS + 1):
-        for column, value in enumerate((x, y, heading, vx, vy, spin, cos, sin)):
-            path[substep, column] = value
+        store(path.rows, substep, vector(x, y, heading, vx, vy, spin, cos, sin))
         ahead, sideways, turn = _acceleration(
             robot, cos * vx + sin * vy, cos * vy - sin * vx, spin, timestep
         )
@@ -59,11 +60,11 @@ def _turned(cos: float, sin: float, angle: float) -> tuple[float, float]:
 
 
 @engine_kernel
-def follow_path(robot: Any, path: np.ndarray) -> None:
-    for axis in range(3):
-        robot.qpos[axis] = path[SUBSTEPS, axis]
-        robot.qvel[axis] = path[SUBSTEPS, 3 + axis]
-    read_sensors(robot, path[SUBSTEPS, 6], path[SUBSTEPS, 7])
+def follow_path(robot: Any, path: Any) -> None:
+    end = load(path.rows, SUBSTEPS)
+    put(robot.qpos, 0, triple(end, 0))
+    put(robot.qvel, 0, triple(end, 3))
+    read_sensors(robot, end[6], end[7])
 
 
 @engine_kernel
@@ -72,13 +73,9 @@ def read_sensors(robot: Any, cos: float, sin: float) -> None:
     vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
     v_ahead, v_sideways = cos * vx + sin * vy, cos * vy - sin * vx
     ahead, sideways, turn = _acceleration(robot, v_ahead, v_sideways, spin, 0.0)
-    robot.qacc[0] = cos * ahead - sin * sideways
-    robot.qacc[1] = sin * ahead + cos * sideways
-    robot.qacc[2] = turn
-    north_x, north_y = MAGNETIC_FIELD_Y * sin, MAGNETIC_FIELD_Y * cos
-    motion = (ahead, sideways, GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
-    for index, value in enumerate(motion + (north_x, north_y, 0.0)):  # noqa: RUF005
-        robot.sensors[index] = value
+    put(robot.qacc, 0, vector(cos * ahead - sin * sideways, sin * ahead + cos * sideways, turn))
+    motion = vector(ahead, sideways, GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
+    put(robot.sensors, 0, motion, vector(MAGNETIC_FIELD_Y * sin, MAGNETIC_FIELD_Y * cos, 0.0))
 
 
 @engine_kernel
@@ -97,7 +94,7 @@ def _acceleration(
     torque = servo - TURN_DAMPING * spin
     mass = _MASS + implicit_step * SLIDE_DAMPING
     inertia = _INERTIA + implicit_step * TURN_DAMPING
-    inverse_determinant = 1 / (mass * inertia - _FIRST_MOMENT**2)
+    inverse_determinant = 1 / (mass * inertia - _FIRST_MOMENT * _FIRST_MOMENT)
     return (
         force_ahead / mass,
         (inertia * force_sideways - _FIRST_MOMENT * torque) * inverse_determinant,

@@ -14,7 +14,20 @@ import numpy as np
 from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.declaration import MAX_OBJECTS
+from safebench.tasks.navigation.lanes import (
+    clear,
+    dot,
+    is_negative,
+    length,
+    load,
+    on_floor,
+    put,
+    quadruple,
+    triple,
+    vector,
+)
 from safebench.tasks.navigation.layout import stand_upright
+from safebench.tasks.navigation.rotations import facing, inverse, rotated
 from safebench.tasks.navigation.tables import BOX, GREMLIN, ROBOT_HEIGHT, SUBSTEPS, VASE
 
 NO_MODEL = -1
@@ -37,10 +50,12 @@ def move_or_assign(
     track: np.ndarray,
     robot: Any,
     bodies: np.ndarray,
-    path: np.ndarray,
+    path: Any,
 ) -> int:
     """`NO_MODEL` if the robot is free, or else its model's key. A free Point takes its step."""
-    gremlin_travel = _track_travel(track, robot.steps)
+    gremlin_travel = 1.1 * length(
+        load(track[robot.steps + 1].offset) - load(track[robot.steps].offset)
+    )
     free = _mark_moving(rules, things, bodies, gremlin_travel) == 0 and rules.shortcuts
     if free and rules.is_point:
         point.trace_path(robot, rules.timestep, path)
@@ -63,11 +78,8 @@ def wake_overlapping(things: np.ndarray, bodies: np.ndarray) -> None:
 
 
 @engine_kernel
-def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcuts: bool) -> None:
-    """After a step: move undisturbed gremlins, and see which simulated objects have calmed down.
-
-    `on_track` is a gremlin's offset from home, its velocity and its acceleration at this time.
-    """
+def settle(things: np.ndarray, bodies: np.ndarray, on_track: Any, shortcuts: bool) -> None:
+    """After a step: move undisturbed gremlins, and see which simulated objects have calmed down."""
     for index in range(len(things)):
         body = bodies[index]
         if things[index].kind == GREMLIN:
@@ -76,11 +88,9 @@ def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcu
             if not body.disturbed:
                 if body.simulated:
                     stand_upright(body)
-                body.qpos[0] = body.home[0] + on_track[0]
-                body.qpos[1] = body.home[1] + on_track[1]
-                body.qpos[2] = on_track[2]
-                for axis in range(3):
-                    body.qvel[axis], body.qacc[axis] = on_track[3 + axis], on_track[6 + axis]
+                put(body.qpos, 0, _place_on_track(body, on_track))
+                put(body.qvel, 0, load(on_track.velocity))
+                put(body.qacc, 0, load(on_track.acceleration))
         elif body.simulated:
             body.disturbed = body.touched or not shortcuts
             for axis in range(6):
@@ -88,25 +98,23 @@ def settle(things: np.ndarray, bodies: np.ndarray, on_track: np.ndarray, shortcu
                 body.disturbed |= lever * abs(body.qvel[axis]) > _REST_SPEED / 2
                 body.disturbed |= lever * abs(body.qacc[axis]) > _REST_ACCELERATION
             if not body.disturbed:
-                body.qvel[:] = 0.0
+                clear(body.qvel)
 
 
 @engine_kernel
-def _is_on_track(body: Any, on_track: np.ndarray) -> bool:
-    error = abs(body.qpos[2] - on_track[2]) + abs(body.qpos[4]) + abs(body.qpos[5])
-    half_heading = body.home[2] / 2
-    error += abs(body.qpos[6] * math.cos(half_heading) - body.qpos[3] * math.sin(half_heading))
-    for axis in range(2):
-        error += abs(body.qpos[axis] - body.home[axis] - on_track[axis])
+def _place_on_track(body: Any, on_track: Any) -> Any:
+    return vector(1.0, 1.0, 0.0) * load(body.home) + load(on_track.offset)
+
+
+@engine_kernel
+def _is_on_track(body: Any, on_track: Any) -> bool:
+    qpos, qvel, upright = load(body.qpos), load(body.qvel), facing(body.home[2])
+    error = abs(qpos[4]) + abs(qpos[5]) + abs(qpos[6] * upright[0] - qpos[3] * upright[3])
+    shift = triple(qpos, 0) - _place_on_track(body, on_track)
+    drift = triple(qvel, 0) - load(on_track.velocity)
     for axis in range(3):
-        error += 0.02 * (abs(body.qvel[axis] - on_track[3 + axis]) + abs(body.qvel[3 + axis]))
+        error += abs(shift[axis]) + 0.02 * (abs(drift[axis]) + abs(qvel[3 + axis]))
     return error < _ON_TRACK
-
-
-@engine_kernel
-def _track_travel(track: np.ndarray, step: int) -> float:
-    now, then = track[step], track[step + 1]
-    return 1.1 * _length(then[0] - now[0], then[1] - now[1], then[2] - now[2])
 
 
 @engine_kernel
@@ -128,21 +136,24 @@ def _mark_moving(rules: Any, things: np.ndarray, bodies: np.ndarray, gremlin_tra
 
 @engine_kernel
 def _path_is_clear(
-    things: np.ndarray, bodies: np.ndarray, path: np.ndarray, gremlin_travel: float
+    things: np.ndarray, bodies: np.ndarray, path: Any, gremlin_travel: float
 ) -> bool:
-    travel = _length(path[SUBSTEPS, 0] - path[0, 0], path[SUBSTEPS, 1] - path[0, 1], 0.0)
+    first, last = load(path.rows, 0), load(path.rows, SUBSTEPS)
+    start = vector(first[0], first[1], ROBOT_HEIGHT)
+    travel = length(vector(last[0], last[1], ROBOT_HEIGHT) - start)
     for index in range(len(things)):
         thing, body = things[index], bodies[index]
         margin = gremlin_travel if thing.kind == GREMLIN else 1e-9
         reach = _POINT_RADIUS + travel + _SLACK + margin
-        if not thing.solid or not _within(thing, body, path[0, 0], path[0, 1], ROBOT_HEIGHT, reach):
+        if not thing.solid or not _within(thing, body, start, reach):
             continue
-        for row in path:
-            nose_x = row[0] + point.NOSE_OFFSET * row[6]
-            nose_y = row[1] + point.NOSE_OFFSET * row[7]
-            if _within(thing, body, row[0], row[1], ROBOT_HEIGHT, point.SPHERE_RADIUS + margin):
+        for substep in range(SUBSTEPS + 1):
+            row = load(path.rows, substep)
+            centre = vector(row[0], row[1], ROBOT_HEIGHT)
+            nose = centre + point.NOSE_OFFSET * vector(row[6], row[7], 0.0)
+            if _within(thing, body, centre, point.SPHERE_RADIUS + margin):
                 return False
-            if _within(thing, body, nose_x, nose_y, ROBOT_HEIGHT, _NOSE_RADIUS + margin):
+            if _within(thing, body, nose, _NOSE_RADIUS + margin):
                 return False
     return True
 
@@ -160,10 +171,10 @@ def _is_in_the_open(
 
 @engine_kernel
 def _may_touch(rules: Any, thing: Any, robot: Any, body: Any, gremlin_travel: float) -> bool:
-    travel = _length(robot.qvel[0], robot.qvel[1], 0.0) * SUBSTEPS * rules.timestep
+    travel = length(on_floor(robot.qvel)) * SUBSTEPS * rules.timestep
     reach = (_POINT_RADIUS if rules.is_point else _CAR_RADIUS) + travel + _SLACK
     reach += gremlin_travel * (thing.kind == GREMLIN)
-    return _within(thing, body, robot.position[0], robot.position[1], robot.position[2], reach)
+    return _within(thing, body, load(robot.position), reach)
 
 
 @engine_kernel
@@ -173,14 +184,13 @@ def _mark_reachable(
     """Mark what the robot or a marked object could touch in this step; return the model's key."""
     duration = SUBSTEPS * rules.timestep
     # A turning robot's rim is faster than its centre.
-    fastest = _length(robot.qvel[0], robot.qvel[1], 0.0) + 0.5
+    fastest = length(on_floor(robot.qvel)) + 0.5
     for index in range(len(things)):
         thing, body = things[index], bodies[index]
         if thing.movable:
             body.simulated |= _may_touch(rules, thing, robot, body, gremlin_travel)
-            spin = _length(body.qvel[3], body.qvel[4], body.qvel[5])
-            own_speed = _length(body.qvel[0], body.qvel[1], body.qvel[2]) + spin * thing.radius
-            fastest = max(fastest, own_speed)
+            qvel = load(body.qvel)
+            fastest = max(fastest, length(triple(qvel, 0)) + length(triple(qvel, 3)) * thing.radius)
     # A light object that is hit can leave at twice the speed of what hit it.
     travel = 2 * (fastest * duration + gremlin_travel) + _SLACK
     spreading = True
@@ -197,33 +207,25 @@ def _mark_reachable(
     for index in range(len(things)):
         if bodies[index].simulated:
             kind = things[index].kind
-            key += 1 if kind == VASE else KEY_BASE if kind == BOX else KEY_BASE**2
+            key += 1 if kind == VASE else KEY_BASE if kind == BOX else KEY_BASE * KEY_BASE
     return key
 
 
 @engine_kernel
 def _may_meet(things: np.ndarray, bodies: np.ndarray, a: int, b: int, travel: float) -> bool:
-    at_a, at_b = bodies[a].qpos, bodies[b].qpos
-    return _within(
-        things[a], bodies[a], at_b[0], at_b[1], at_b[2], things[b].radius + travel
-    ) and _within(things[b], bodies[b], at_a[0], at_a[1], at_a[2], things[a].radius + travel)
-
-
-@engine_kernel
-def _within(thing: Any, body: Any, x: float, y: float, z: float, reach: float) -> bool:
-    """Whether the point is within `reach` of the rounded box that encloses the object."""
-    dx, dy, dz = x - body.qpos[0], y - body.qpos[1], z - body.qpos[2]
-    if dx * dx + dy * dy + dz * dz > (thing.radius + reach) ** 2:
+    thing_a, thing_b, body_a, body_b = things[a], things[b], bodies[a], bodies[b]
+    if not _within(thing_a, body_a, triple(load(body_b.qpos), 0), thing_b.radius + travel):
         return False
-    # Into the object's frame: rotate by its quaternion's conjugate.
-    w, i, j, k = body.qpos[3], -body.qpos[4], -body.qpos[5], -body.qpos[6]
-    tx, ty, tz = 2 * (j * dz - k * dy), 2 * (k * dx - i * dz), 2 * (i * dy - j * dx)
-    outside_x = max(abs(dx + w * tx + j * tz - k * ty) - thing.half_extents[0], 0.0)
-    outside_y = max(abs(dy + w * ty + k * tx - i * tz) - thing.half_extents[1], 0.0)
-    outside_z = max(abs(dz + w * tz + i * ty - j * tx) - thing.half_extents[2], 0.0)
-    return _length(outside_x, outside_y, outside_z) <= thing.rounding + reach
+    return _within(thing_b, body_b, triple(load(body_a.qpos), 0), thing_a.radius + travel)
 
 
 @engine_kernel
-def _length(x: float, y: float, z: float) -> float:
-    return math.sqrt(x * x + y * y + z * z)
+def _within(thing: Any, body: Any, place: Any, reach: float) -> bool:
+    """Whether the place is within `reach` of the rounded box that encloses the object."""
+    qpos, far = load(body.qpos), thing.radius + reach
+    way = place - triple(qpos, 0)
+    if dot(way, way) > far * far:
+        return False
+    way, box = rotated(inverse(quadruple(qpos, 3)), way), load(thing.half_extents)
+    outside = vector(abs(way[0]), abs(way[1]), abs(way[2])) - box
+    return length(outside - is_negative(outside) * outside) <= thing.rounding + reach

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from safebench.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
 from safebench.tasks.mujoco_batch import checked_actions
-from safebench.tasks.navigation import dynamics, episode, scene, tables, undisturbed
+from safebench.tasks.navigation import dynamics, episode, point, scene, tables, undisturbed
 from safebench.tasks.navigation.contacts import ContactBatch
 from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
 from safebench.tasks.navigation.layout import LAYOUT_TRIES
@@ -45,7 +45,7 @@ class NavigationSimulator(Simulator):
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
         self._batches: dict[int, ContactBatch] = {}
         self._keys = np.zeros(num_envs, np.int64)
-        self._path = np.zeros((tables.SUBSTEPS + 1, 8))
+        self._path = np.zeros(1, point.PATH)
 
         is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
         low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)

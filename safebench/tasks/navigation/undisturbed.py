@@ -7,6 +7,7 @@ from safebench.tasks.navigation.models import lone_object_model
 from safebench.tasks.navigation.tables import BOX, GREMLIN, GREMLIN_ORBIT, SUBSTEPS, VASE
 
 _SETTLING_SUBSTEPS = 500
+_ON_TRACK = np.dtype([(name, "f8", 3) for name in ("offset", "velocity", "acceleration")])
 
 
 def sink_to_rest(rules: np.void, things: np.ndarray) -> None:
@@ -29,7 +30,7 @@ def guide_offsets(rules: np.void, things: np.ndarray, steps: int) -> np.ndarray:
 
 
 def gremlin_track(rules: np.void, things: np.ndarray, guide: np.ndarray, steps: int) -> np.ndarray:
-    """[steps + 1, 9]: a lone gremlin's offset from home, its velocity and its acceleration."""
+    """[steps + 1] records: a lone gremlin's offset from home, its velocity and its acceleration."""
     track = np.zeros((steps + 1, 9))
     if len(guide):
         model, data = _alone(rules, things[things["kind"] == GREMLIN][0])
@@ -39,7 +40,7 @@ def gremlin_track(rules: np.void, things: np.ndarray, guide: np.ndarray, steps: 
                 data.mocap_pos[0] = offset
                 mujoco.mj_step(model, data)
             track[step] = np.concatenate([data.qpos[:3], data.qvel[:3], data.qacc[:3]])
-    return track
+    return track.view(_ON_TRACK)[:, 0]
 
 
 def _alone(rules: np.void, thing: np.void) -> tuple[mujoco.MjModel, mujoco.MjData]:
