@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, codegen, compiler, types
+from numba.core import caching, codegen, compiler
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
@@ -37,7 +37,9 @@ def engine_kernel(function: F) -> F:
     """
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     notice = "Compiling the fast engine. This takes some seconds, and later runs reuse the result."
-    dispatcher = cache(lambda: _dispatcher(function, notice, _nrt=False, no_rewrites=True))
+    dispatcher = cache(
+        lambda: _dispatcher(function, notice, _nrt=False, no_rewrites=True, nogil=True)
+    )
 
     @wraps(function)
     def entry(*arguments: Any) -> Any:
@@ -63,12 +65,12 @@ def define(name: Any, result: Callable[..., Any], emit: Callable[..., Any], *kin
         key = name
 
         def generic(self, arguments: Any, _: Any) -> Any:
-            arguments = tuple(map(types.unliteral, arguments))
+            arguments = tuple(map(numba.types.unliteral, arguments))
             returned = result(*arguments)
             return None if returned is None else returned(*arguments)
 
-    templates.infer_global(name, types.Function(Template))
-    lower_builtin(name, *(kinds or [types.VarArg(types.Any)]))(emit)
+    templates.infer_global(name, numba.types.Function(Template))
+    lower_builtin(name, *(kinds or [numba.types.VarArg(numba.types.Any)]))(emit)
 
 
 class _ForLinking(codegen.JITCodeLibrary):

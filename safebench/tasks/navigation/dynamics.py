@@ -73,14 +73,13 @@ def advance(
     positions: np.ndarray,
     rotations: np.ndarray,
     contacts: np.ndarray,
-) -> int:
-    """Take the waiting environments through one step. Marks and counts those left for MuJoCo.
+) -> None:
+    """Take the waiting environments through one step. `refused` keeps those left for MuJoCo.
 
     They have too many objects or contacts, a car that tips over, or a solver that cycles.
     """
-    rules, work, count = rules_row[0], work_row[0], 0
+    rules, work = rules_row[0], work_row[0]
     for env in range(len(robots)):
-        refused[env] = False
         if not waiting[env]:
             continue
         robot, own = robots[env], bodies[env]
@@ -111,10 +110,7 @@ def advance(
         if fits:
             _store_robot(rules, work, parts[ROBOT], robot)
             _store_objects(work, parts, own)
-        else:
-            refused[env] = True
-            count += 1
-    return count
+        refused[env] = not fits
 
 
 @engine_kernel

@@ -5,6 +5,7 @@ A step has three stages: `proximity` moves a free Point and chooses the objects 
 refuses go through MuJoCo, in `contacts`.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +44,7 @@ class NavigationSimulator(Simulator):
         self._track_gremlins(_FIRST_TRACKED_STEPS)
         self.robots = np.zeros(num_envs, tables.ROBOT)
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         self._batches: dict[int, ContactBatch] = {}
         self._keys = np.zeros(num_envs, np.int64)
         self._path = np.zeros(1, point.PATH)
@@ -109,6 +111,10 @@ class NavigationSimulator(Simulator):
             for field, values in state[name].items():
                 records[field] = values
 
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
     def scene(self, env: int) -> list[scene.Shape]:
         """Every object of one environment as seen from above, then its robot."""
         return scene.describe(self._rules[0], self._things, self.robots[env], self.bodies[env])
@@ -144,13 +150,25 @@ class NavigationSimulator(Simulator):
         self._track = undisturbed.gremlin_track(rules, self._things, self._guide, steps)
 
     @cached_property
-    def _workspace(self) -> Workspace:
-        return Workspace(self._rules[0], self._things)
+    def _shares(self) -> list[tuple[slice, Workspace]]:
+        """For each thread, its environments and the memory that it works in."""
+        size = -(-self.num_envs // self._threads)
+        return [
+            (slice(start, start + size), Workspace(self._rules[0], self._things))
+            for start in range(0, self.num_envs, size)
+        ]
 
     def _simulate(self, waiting: np.ndarray) -> None:
         refused = waiting.copy()
-        world = (self._rules, self._things, self._guide, self.robots, self.bodies, waiting, refused)
-        if not self._shortcuts or dynamics.advance(*world, *self._workspace.arrays):
+
+        def advance(share: tuple[slice, Workspace]) -> None:
+            envs, workspace = share
+            own = (self.robots[envs], self.bodies[envs], waiting[envs], refused[envs])
+            dynamics.advance(self._rules, self._things, self._guide, *own, *workspace.arrays)
+
+        if self._shortcuts:
+            list((self._pool.map if self._pool else map)(advance, self._shares))
+        if np.count_nonzero(refused):
             self._keys[refused & (self._keys == NO_MODEL)] = 0
             self._run_contacts(np.where(refused, self._keys, NO_MODEL), self._guide)
 

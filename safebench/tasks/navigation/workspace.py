@@ -91,6 +91,7 @@ class Workspace:
     """`arrays` holds the `work` record, `parts`, `geoms`, MuJoCo's poses of them and `contacts`."""
 
     def __init__(self, rules: np.void, things: np.ndarray) -> None:
+        self._made_from = rules, things
         model = build_model(rules, list(things[things["solid"]]))
         self._model, self._data = model, mujoco.MjData(model)  # The colliders read both.
         mujoco.mj_kinematics(model, self._data)
@@ -110,6 +111,10 @@ class Workspace:
         poses = self._data.geom_xpos.view(_POSITION), self._data.geom_xmat.view(_ROTATION)
         contacts = _aligned(MAX_CONTACTS, _CONTACT)
         self.arrays = (self._work(), parts, geoms, *(pose.ravel() for pose in poses), contacts)
+
+    def __reduce__(self) -> tuple[type, tuple[np.void, np.ndarray]]:
+        """A copy is built afresh: the records hold addresses that only this one keeps alive."""
+        return Workspace, self._made_from
 
     def _describe(self, root: int, part: np.void, geoms: np.ndarray) -> None:
         model, data = self._model, self._data
@@ -158,7 +163,7 @@ class Workspace:
         work["damping"][place] = damping
         work["mass"][robot[:, None], *place] = mass
         work["damped"][robot[:, None], *place] = damped.T
-        library = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
+        library = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("*mujoco.*"))))
         work["colliders"].flat = (ctypes.c_int64 * _GEOM_TYPES**2).in_dll(
             library, "mjCOLLISIONFUNC"
         )
