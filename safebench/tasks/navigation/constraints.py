@@ -26,8 +26,11 @@ from safebench.tasks.navigation.lanes import (
     store,
     vector,
 )
+from safebench.tasks.navigation.unrolled import unrolled_solver
+from safebench.tasks.navigation.workspace import CAR_LANES, LANES
 
 _MAX_ITERATIONS = 20
+_CAR_DOFS, _solve_lone_car = len(CAR_LANES), unrolled_solver([divmod(i, LANES) for i in CAR_LANES])
 # MuJoCo's default solimp and solref.
 _SOFTEST, _HARDEST, _HARDENING_DEPTH = 0.9, 0.95, 0.001
 SPRING, DAMPER = 1 / (0.02 * _HARDEST) ** 2, 2 / (0.02 * _HARDEST)
@@ -60,7 +63,10 @@ def solve(work: Any, contacts: np.ndarray) -> bool:
         _add_edges(work, contact, plus, minus)
         put(contact.pushing, 0, plus, minus)
     for _ in range(_MAX_ITERATIONS):
-        _solve_linear(work)
+        if work.dofs == _CAR_DOFS:  # The same arithmetic, without loops.
+            _solve_lone_car(work.hessian, work.force, work.unknown)
+        else:
+            _solve_linear(work)
         is_confirmed = True
         for index in range(work.contacts):
             contact = contacts[index]

@@ -164,8 +164,10 @@ def dots(builder: Any, values: Any, field: Any, *index: Any) -> Any:
     size = values.type.count
     sums = [builder.fmul(row, values) for row in _rows(builder, field, index)]
     sums += [values.type(None)] * (size - len(sums))
-    even, odd = ([*range(start, 2 * size, 2)] for start in (0, 1))
     while len(sums) > 1:
+        width = size // len(sums)  # Neighbours first: shuffles across a register's halves are slow.
+        even = [lane + size - width if lane & width else lane for lane in range(size)]
+        odd = [lane + width for lane in even]
         sums = [
             builder.fadd(_shuffled(builder, a, b, even), _shuffled(builder, a, b, odd))
             for a, b in zip(sums[::2], sums[1::2], strict=True)
@@ -235,7 +237,7 @@ def _overload(symbol: Any, left: Any, right: Any, result: Any, function: Any) ->
     define(symbol, fitting, _emitter(function), left, right)
 
 
-def _scaled(builder: Any, number: Any, values: Any) -> Any:
+def scaled(builder: Any, number: Any, values: Any) -> Any:
     single = vector(builder, number)
     return builder.fmul(_shuffled(builder, single, single, [0] * values.type.count), values)
 
@@ -243,7 +245,7 @@ def _scaled(builder: Any, number: Any, values: Any) -> Any:
 _overload(operator.add, _Vector, _Vector, lambda a, _: a, ir.IRBuilder.fadd)
 _overload(operator.sub, _Vector, _Vector, lambda a, _: a, ir.IRBuilder.fsub)
 _overload(operator.mul, _Vector, _Vector, lambda a, _: a, ir.IRBuilder.fmul)
-_overload(operator.mul, types.Float, _Vector, lambda _, b: b, _scaled)
+_overload(operator.mul, types.Float, _Vector, lambda _, b: b, scaled)
 _overload(
     operator.getitem, _Vector, types.Integer, lambda *_: types.float64, ir.IRBuilder.extract_element
 )

@@ -16,9 +16,10 @@ from safebench.tasks.navigation.models import build_model
 
 LANES, MAX_BLOCKS, MAX_CONTACTS = 8, 8, 96
 FLOOR, ROBOT, FIRST_THING = 0, 1, 2  # Indices into `parts`.
-_POINT_LANES, _CAR_LANES = [0, 1, 5], [*range(8), 11, 12, 13]
+_POINT_LANES, CAR_LANES = [0, 1, 5], [*range(8), 11, 12, 13]
 _MAX_DOFS, _GEOM_TYPES = 6 * MAX_BLOCKS, mujoco.mjtGeom.mjNGEOMTYPES.value
-_VECTOR, _MATRIX = (MAX_BLOCKS, LANES), (_MAX_DOFS, MAX_BLOCKS, LANES)
+# With a spare block, the rows of a matrix do not compete for the same lines of the cache.
+_VECTOR, _MATRIX = (MAX_BLOCKS, LANES), (_MAX_DOFS, MAX_BLOCKS + 1, LANES)
 
 _PART = np.dtype(
     [
@@ -97,7 +98,7 @@ class Workspace:
         mujoco.mj_kinematics(model, self._data)
         mujoco.mj_comPos(model, self._data)
         mujoco.mj_makeM(model, self._data)
-        self._robot_lanes = np.array(_POINT_LANES if rules["is_point"] else _CAR_LANES)
+        self._robot_lanes = np.array(_POINT_LANES if rules["is_point"] else CAR_LANES)
         parts, geoms = np.zeros(FIRST_THING + len(things), _PART), np.zeros(model.ngeom, _GEOM)
         solids = FIRST_THING + np.flatnonzero(things["solid"])
         names = ["world", "robot", *(f"solid{index}" for index in range(len(solids)))]

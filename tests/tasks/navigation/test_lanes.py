@@ -8,8 +8,18 @@ from scipy.spatial.transform import Rotation
 from safebench.tasks.compiled import engine_kernel
 from safebench.tasks.navigation import lanes, rotations
 from safebench.tasks.navigation.lanes import load, store, triple
+from safebench.tasks.navigation.unrolled import unrolled_solver
 
 RECORD = np.dtype([("a", "f8", 8), ("b", "f8", 8), ("matrix", "f8", (6, 8)), ("out", "f8", (7, 8))])
+
+PLACES = [(0, 0), (0, 1), (0, 5), (1, 3), (1, 4)]
+SYSTEM = np.dtype([("matrix", "f8", (5, 2, 8)), ("known", "f8", (2, 8)), ("unknown", "f8", (2, 8))])
+solve = unrolled_solver(PLACES)
+
+
+@engine_kernel
+def solve_first(systems):
+    solve(systems[0].matrix, systems[0].known, systems[0].unknown)
 
 
 @engine_kernel
@@ -47,3 +57,13 @@ def test_each_operation(seed):
         np.r_[turn.apply(v), turn.as_matrix().ravel()],
     ]
     np.testing.assert_allclose(out.ravel()[: len(expected)], expected, atol=1e-13)
+
+
+@given(st.integers(0, 2**32))
+def test_the_unrolled_solver_needs_only_the_lower_triangle(seed):
+    systems, random = np.zeros(1, SYSTEM), np.random.default_rng(seed)
+    root, known, place = random.normal(size=(5, 5)), random.normal(size=5), np.transpose(PLACES)
+    matrix = root @ root.T + np.eye(5)
+    systems["matrix"][0][:, *place], systems["known"][0][*place] = np.tril(matrix), known
+    solve_first(systems)
+    np.testing.assert_allclose(matrix @ systems["unknown"][0][*place], known, atol=1e-12)
