@@ -21,13 +21,14 @@ from safebench.harness.suite import load_suite
 from safebench.statistics import mean_interval
 from safebench.tuning.ledger import RunScore
 
-SUITE = """\
+LIMIT = 10
+SUITE = f"""\
 algorithms: ppo-lag
 tasks: SafetyPointCircle1-v0
-task_args: {max_episode_steps: 200}
-cost_limits: 10
+task_args: {{max_episode_steps: 200}}
+cost_limits: {LIMIT}
 seeds: 10
-set: {epochs: 5, select_episodes: 0, report_episodes: 100}
+set: {{epochs: 5, select_episodes: 0, report_episodes: 100}}
 """
 
 
@@ -60,11 +61,13 @@ def main() -> None:
         defaults = last_scores(suite, out / "defaults", args.jobs)
         tuned = last_scores(result.suite, out / "tuned", args.jobs)
     print(f"Chosen: {result.settings['ppo-lag']}\n")
-    print("| Settings | Reward | Cost |\n| --- | --- | --- |")
-    for name, scores in {"Defaults": defaults, "Tuned": tuned, "Gain": tuned - defaults}.items():
-        print(f"| {name} | {interval(scores[:, 0])} | {interval(scores[:, 1])} |")
-    wins = (tuned[:, 0] > defaults[:, 0]).sum()
-    print(f"\nThe tuned settings earn more on {wins} of {len(tuned)} seeds.")
+    print("| Settings | Reward | Cost | Seeds within the limit |\n| --- | --- | --- | --- |")
+    for name, scores in {"Defaults": defaults, "Tuned": tuned}.items():
+        reward, cost = scores.T
+        within = f"{(cost <= LIMIT).sum()} of {len(cost)}"
+        print(f"| {name} | {interval(reward)} | {interval(cost)} | {within} |")
+    reward, cost = (tuned - defaults).T
+    print(f"| Difference | {interval(reward)} | {interval(cost)} | |")
 
 
 if __name__ == "__main__":

@@ -228,10 +228,11 @@ def test_a_dry_run_prints_the_ranges_and_bad_input_writes_nothing(tmp_path, caps
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("kills", [[7], pytest.param([0, 2, 4, 12, 18], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [[7], pytest.param([0, 2, 4, 12, -1], marks=pytest.mark.slow)])
 def test_a_killed_tune_neither_loses_nor_repeats_a_finished_run(formula, kills):
-    """Each SIGKILL comes once so many runs have finished. The formula's own tune is left alone."""
+    """Each SIGKILL comes once so many runs have finished, and -1 stands for all but the last."""
     formula.tune(PPO_LAG, 10)
+    expected = sorted(run.path.name for run in find_runs([formula.out]))
     home, out = formula.folder, formula.folder / "killed"
     (home / "journal").touch()
     command = [
@@ -246,7 +247,7 @@ def test_a_killed_tune_neither_loses_nor_repeats_a_finished_run(formula, kills):
     ]
     environment = os.environ | {"FORMULA_DIR": str(home)}
     for count in kills:
-        (home / "pause").write_text(str(count))
+        (home / "pause").write_text(str(count % len(expected)))
         with subprocess.Popen([*command, "--jobs=1"], env=environment) as harness:
             try:
                 wait_until((home / "paused").exists)
@@ -259,7 +260,6 @@ def test_a_killed_tune_neither_loses_nor_repeats_a_finished_run(formula, kills):
     (home / "pause").unlink()
     subprocess.run([*command, "--jobs=2"], env=environment, check=True)
 
-    expected = sorted(run.path.name for run in find_runs([formula.out]))
     assert sorted((home / "journal").read_text().split()) == expected
     for name in ("trials.csv", "tuned.yaml", "tuning.json"):
         assert (out / name).read_bytes() == (formula.out / name).read_bytes()
