@@ -35,8 +35,9 @@ def try_out(
 
 def constraints_of(copies: Copies, count: int) -> tuple[str, ...]:
     """What so many unnamed limits stand for; with 0, every cost that a step returns."""
-    copies.reset([0], [0])
-    return names_in_order(copies.step([0], [_any_action(copies)])[0].cost, count)
+    list(copies.reset([0], [0]))
+    ((_, _, cost, *_),) = copies.step([0], [_any_action(copies)])
+    return names_in_order(cost, count)
 
 
 def _any_action(copies: Copies) -> Any:

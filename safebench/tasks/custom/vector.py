@@ -3,7 +3,7 @@
 Every episode starts with a reset of ours, so a reset step is never taken for a transition.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,16 +29,13 @@ class VectorCopies:
         for env in envs:  # Rows that no caller uses must still have been reset.
             _reset(env, dict.fromkeys(range(self._width), 0))
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        observations = []
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
         for index, seed_by_row in self._by_env(ids, seeds).items():
             rows = _reset(self._envs[index], seed_by_row)
-            observations += [rows[row] for row in seed_by_row]
             self._ended[index, list(seed_by_row)] = False
-        return observations
+            yield from (rows[row] for row in seed_by_row)
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
-        outcomes = []
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
         for index, action_by_row in self._by_env(ids, actions).items():
             env, batch = self._envs[index], self._idle.copy()
             batch[list(action_by_row)] = list(action_by_row.values())
@@ -46,17 +43,15 @@ class VectorCopies:
             if self._ended[index].any():
                 _reset(env, dict.fromkeys(np.flatnonzero(self._ended[index]).tolist(), 0))
             result = env.step(batch)
-            step = as_env_step(result)
-            self._ended[index] = np.logical_or(step.terminated, step.truncated)
-            rows = list(iterate(env.observation_space, step.obs))
+            observations, rewards, costs, terminated, truncated, infos = as_env_step(result)
+            self._ended[index] = np.logical_or(terminated, truncated)
+            rows = list(iterate(env.observation_space, observations))
             for row in action_by_row:
-                info = _row_of(step.info, row)
+                info = _row_of(infos, row)
                 # In same-step mode the episode's own last observation and info are set aside.
                 obs, info = info.get("final_obs", rows[row]), info.get("final_info", info)
-                cost = _row_of({0: step.cost}, row)[0] if len(result) == 6 else info.get("cost")
-                ends = step.terminated[row], step.truncated[row]
-                outcomes.append(EnvStep(obs, step.reward[row], cost, *ends, info))
-        return outcomes
+                cost = _row_of({0: costs}, row)[0] if len(result) == 6 else info.get("cost")
+                yield obs, rewards[row], cost, terminated[row], truncated[row], info
 
     def states(self) -> None:
         return None

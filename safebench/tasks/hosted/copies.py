@@ -2,8 +2,8 @@
 
 import copy
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import gymnasium
 
@@ -18,27 +18,22 @@ _STATELESS = {
     "RescaleAction",
 }
 
-
-class EnvStep(NamedTuple):
-    """One environment's step, as it gave it."""
-
-    obs: Any
-    reward: Any
-    cost: Any
-    terminated: Any
-    truncated: Any
-    info: Mapping[str, Any]
+EnvStep = tuple[Any, Any, Any, Any, Any, Mapping[str, Any]]
+"""One environment's observation, reward, cost, terminated, truncated and info, as it gave them."""
 
 
 class Copies(Protocol):
-    """What a `Group` steps. Nothing resets by itself."""
+    """What a `Group` steps. Nothing resets by itself.
+
+    Read each result before asking for the next: the copies may share the arrays that they return.
+    """
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     max_episode_steps: int | None
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]: ...
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]: ...
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]: ...
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]: ...
     def states(self) -> list[Any] | None: ...
     def load_states(self, states: list[Any]) -> None: ...
     def close(self) -> None: ...
@@ -46,6 +41,8 @@ class Copies(Protocol):
 
 def as_env_step(values: Any) -> EnvStep:
     """Read a five-value step, with its cost in `info`, or Safety-Gymnasium's six values."""
+    if type(values) is tuple and len(values) == 5 and type(info := values[4]) is dict:
+        return values[0], values[1], info.get("cost"), values[2], values[3], info
     count = len(values) if isinstance(values, tuple | list) else 1
     if count not in (5, 6) or not isinstance(values[-1], Mapping | None):
         raise UsageError(
@@ -54,7 +51,7 @@ def as_env_step(values: Any) -> EnvStep:
         )
     obs, reward, *cost, terminated, truncated, info = values
     info = info or {}
-    return EnvStep(obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info)
+    return obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info
 
 
 def observation_of(reset_result: Any) -> Any:
@@ -71,17 +68,19 @@ class SeparateCopies:
         self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
         self._envs = [_without_time_limit(env) for env in envs]
+        self._on_mujoco = False
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        pairs = zip(ids, seeds, strict=True)
-        return [observation_of(self._envs[index].reset(seed=seed)) for index, seed in pairs]
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
+        for index, seed in zip(ids, seeds, strict=True):
+            yield observation_of(self._envs[index].reset(seed=seed))
+            self._on_mujoco |= _mujoco_data(self._envs[index]) is not None
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
-        outcomes = []
-        for index, action in zip(ids, actions, strict=True):
-            outcomes.append(as_env_step(self._envs[index].step(action)))
-            _require_stable(self._envs[index])
-        return outcomes
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
+        for place, index in enumerate(ids):
+            values = self._envs[index].step(actions[place])
+            if self._on_mujoco:
+                _require_stable(self._envs[index])
+            yield as_env_step(values)
 
     def states(self) -> list[Any] | None:
         states = []
@@ -95,8 +94,8 @@ class SeparateCopies:
         return states
 
     def load_states(self, states: list[Any]) -> None:
+        list(self.reset(range(len(states)), [0] * len(states)))
         for env, state in zip(self._envs, states, strict=True):
-            env.reset(seed=0)
             _state_keeper(env).load_state_dict(copy.deepcopy(state["own"]))
             if state["np_random"] is not None:
                 env.np_random.bit_generator.state = state["np_random"]
@@ -128,11 +127,15 @@ def _state_keeper(env: Any) -> Any:
     return env
 
 
+def _mujoco_data(env: Any) -> Any:
+    mujoco, data = sys.modules.get("mujoco"), getattr(getattr(env, "unwrapped", env), "data", None)
+    return data if mujoco is not None and isinstance(data, mujoco.MjData) else None
+
+
 def _require_stable(env: Any) -> None:
     """MuJoCo answers a divergence by resetting the simulation and counting a warning."""
-    mujoco = sys.modules.get("mujoco")
-    data: Any = getattr(getattr(env, "unwrapped", env), "data", None)
-    if mujoco is not None and isinstance(data, mujoco.MjData):
+    if (data := _mujoco_data(env)) is not None:
+        mujoco = sys.modules["mujoco"]
         first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADCTRL
         if any(data.warning[kind].number for kind in range(int(first), int(last) + 1)):
             raise RunError("the simulation diverged: MuJoCo met a NaN, infinite or huge value.")

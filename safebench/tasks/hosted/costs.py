@@ -4,13 +4,17 @@ A cost that is missing, or has more or fewer entries than there are limits, is a
 never taken as zero and never summed.
 """
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from safebench.cost_names import TOTAL_COST
 from safebench.errors import UsageError, unknown_name
+
+NUMBERS = frozenset([bool, int, float, np.bool_, np.int64, np.float32, np.float64])
+"""The usual types of one number, which need no closer look."""
 
 
 def names_in_order(cost: Any, count: int) -> tuple[str, ...]:
@@ -26,6 +30,26 @@ def names_in_order(cost: Any, count: int) -> tuple[str, ...]:
     if isinstance(cost, Mapping) and len(cost) == count:
         return tuple(map(str, cost))
     return tuple(map(str, range(count)))
+
+
+def cost_reader(constraints: Sequence[str]) -> Callable[[Any, Mapping[str, Any]], Sequence[Any]]:
+    """`read_costs` for these constraints, with a short way for a number and for a dict of them."""
+    is_total, several = list(constraints) == [TOTAL_COST], len(constraints) > 1
+    pick = operator.itemgetter(*constraints)
+
+    def read(cost: Any, info: Mapping[str, Any]) -> Sequence[Any]:
+        try:
+            if type(cost) is dict:
+                values = pick(cost) if several else (pick(cost),)
+                if NUMBERS.issuperset(map(type, values)):
+                    return values
+            elif is_total and type(cost) in NUMBERS:
+                return (cost,)
+        except KeyError:
+            pass
+        return read_costs(cost, info, constraints)
+
+    return read
 
 
 def read_costs(cost: Any, info: Mapping[str, Any], constraints: Sequence[str]) -> list[float]:

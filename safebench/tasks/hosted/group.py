@@ -1,7 +1,7 @@
 """The environments of one process, with their steps turned into flat arrays."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ from gymnasium import Space, spaces
 
 from safebench.errors import UsageError
 from safebench.tasks.hosted.copies import Copies
-from safebench.tasks.hosted.costs import read_costs
+from safebench.tasks.hosted.costs import NUMBERS, cost_reader
+from safebench.tasks.hosted.observations import Flattener
 
 
 @dataclass(frozen=True)
@@ -35,39 +36,59 @@ class Group:
         self._recipe = recipe
         self._copies = recipe.build(count)
         self._limit = recipe.max_episode_steps or self._copies.max_episode_steps
-        self._width = spaces.flatdim(self._copies.observation_space)
-        self._lengths = np.zeros(count, dtype=np.int64)
+        self._flattener = Flattener(self._copies.observation_space)
+        self._read_costs = cost_reader(recipe.constraints)
+        space: Any = self._copies.action_space
+        self._action_type, self._action_shape = space.dtype, (-1, *space.shape)
+        self._is_discrete = not isinstance(space, spaces.Box)
+        self._lengths = [0] * count
         self._started = np.zeros(count, dtype=bool)
 
     def describe(self) -> Description:
         return Description(self._copies.observation_space, self._copies.action_space, self._limit)
 
     def reset(self, ids: list[int], seeds: list[int | None]) -> np.ndarray:
-        self._lengths[ids] = 0
         self._started[ids] = True
-        return self._flat(self._copies.reset(ids, seeds))
+        rows = np.empty((len(ids), self._flattener.width))
+        for place, obs in enumerate(self._copies.reset(ids, seeds)):
+            self._flattener.write(obs, rows[place])
+            self._lengths[ids[place]] = 0
+        return rows
 
     def step(self, ids: list[int], actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The fields of a `Transition`, with one row for each of `ids`."""
-        space, recipe = self._copies.action_space, self._recipe
-        shaped: Any = actions.astype(space.dtype).reshape(len(ids), *(space.shape or ()))
-        steps = self._copies.step(ids, list(shaped) if _is_box(space) else shaped.tolist())
-        self._lengths[ids] += 1
-        out_of_time = self._lengths[ids] >= (self._limit or math.inf)
+        """The fields of a `Transition`, with one row for each of `ids`.
+
+        Each NumPy call costs as much as a small environment's step, so the loop keeps to lists.
+        """
+        count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
+        limit, write, read_costs = self._limit or math.inf, self._flattener.write, self._read_costs
+        own = actions.astype(self._action_type).reshape(self._action_shape)  # A copy, to spoil.
+        rows = np.empty((count, self._flattener.width))
+        rewards, costs, ends, cuts, recorded = [], list[Any](), [], [], []
+        steps = self._copies.step(ids, own.tolist() if self._is_discrete else own)
+        for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
+            write(obs, rows[place])
+            lengths[ids[place]] = length = lengths[ids[place]] + 1
+            rewards.append(reward if type(reward) in NUMBERS else _single(reward, "reward"))
+            costs += read_costs(cost, info)
+            ends.append(bool(terminated))
+            cuts.append(bool(truncated) or length >= limit)
+            if keys:
+                recorded += [_recorded(info, key) for key in keys]
         return (
-            self._flat([step.obs for step in steps]),
-            np.array([_single(step.reward, "reward") for step in steps]),
-            np.array([read_costs(step.cost, step.info, recipe.constraints) for step in steps]),
-            np.array([bool(step.terminated) for step in steps]),
-            np.array([bool(step.truncated) for step in steps]) | out_of_time,
-            np.array([[_recorded(step.info, key) for key in recipe.info_keys] for step in steps]),
+            rows,
+            np.array(rewards, float),
+            np.array(costs, float).reshape(count, -1),
+            np.array(ends),
+            np.array(cuts),
+            np.array(recorded).reshape(count, -1) if keys else np.empty((count, 0)),
         )
 
     def states(self) -> list[dict[str, Any]] | None:
         states = self._copies.states() if self._started.all() else None
         if states is None:
             return None
-        pairs = zip(states, self._lengths.tolist(), strict=True)
+        pairs = zip(states, self._lengths, strict=True)
         return [{"env": state, "length": length} for state, length in pairs]
 
     def load_states(self, states: list[dict[str, Any]]) -> None:
@@ -77,20 +98,6 @@ class Group:
 
     def close(self) -> None:
         self._copies.close()
-
-    def _flat(self, observations: Sequence[Any]) -> np.ndarray:
-        space = self._copies.observation_space
-        rows = np.empty((len(observations), self._width))
-        for row, obs in zip(rows, observations, strict=True):
-            try:
-                row[:] = np.asarray(spaces.flatten(space, obs)).reshape(self._width)
-            except (IndexError, KeyError, TypeError, ValueError):
-                raise UsageError(f"the observation {obs!r} does not fit {space}.") from None
-        return rows
-
-
-def _is_box(space: Space) -> bool:
-    return isinstance(space, spaces.Box)
 
 
 def _single(value: Any, what: str) -> float:

@@ -35,6 +35,14 @@ class InProcess:
     def receive(self) -> Any:
         return self._reply
 
+    def step(self, ids: list[int], actions: Any) -> tuple[Any, ...]:
+        """`send` and `receive` in one, which enters `blamed_on` only if there is a failure."""
+        try:
+            return self._group.step(ids, actions)
+        except BaseException:
+            with blamed_on(self._name):
+                raise
+
     def close(self) -> None:
         self._group.close()
 

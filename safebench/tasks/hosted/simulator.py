@@ -28,6 +28,7 @@ class HostedSimulator(Simulator):
         self.num_constraints = len(recipe.constraints)
         self._versions = dict(versions or {})
         self._shares = np.array_split(np.arange(num_envs), min(max(workers, 1), num_envs))
+        self._every = list(range(num_envs))
         self.hosts: list[InProcess | Worker] = []
         try:
             for count in map(len, self._shares):
@@ -56,6 +57,8 @@ class HostedSimulator(Simulator):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         count = self.num_envs
+        if active is None and len(self.hosts) == 1 and isinstance(host := self.hosts[0], InProcess):
+            return Transition._make(host.step(self._every, np.asarray(actions)))
         ids = np.arange(count) if active is None else np.flatnonzero(active)
         taken = np.asarray(actions)[ids]
         calls = [(local, taken[rows]) if local else None for local, rows in self._split(ids)]

@@ -1,0 +1,111 @@
+"""Observations as flat rows, laid out as `gymnasium.spaces.flatten` lays them out.
+
+That function walks the space again for every value, which takes longer than many environments'
+steps, and it silently changes a value that does not fit.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from safebench.errors import UsageError
+
+
+class Leaf(NamedTuple):
+    """A part of an observation that is no Dict or Tuple."""
+
+    keys: tuple[Any, ...]
+    space: Any
+    columns: slice
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.keys)
+
+
+class Flattener:
+    def __init__(self, space: Space) -> None:
+        self.space, self.width, self.leaves = space, 0, list[Leaf]()
+        for keys, part in _parts(space):
+            first, self.width = self.width, self.width + spaces.flatdim(part)
+            self.leaves.append(Leaf(keys, part, slice(first, self.width)))
+        self._pick = _picker([leaf.keys for leaf in self.leaves])
+        encoders = enumerate(_encoder(leaf.space) for leaf in self.leaves)
+        self._encoders = [(place, encode) for place, encode in encoders if encode]
+
+    def write(self, obs: Any, row: np.ndarray) -> None:
+        try:
+            parts = [*self._pick(obs)]
+            for place, encode in self._encoders:
+                parts[place] = encode(parts[place])
+            np.concatenate(parts, axis=None, out=row, casting="unsafe")
+        except (LookupError, OverflowError, TypeError, ValueError):
+            raise UsageError(self._misfit(obs)) from None
+
+    def name_of(self, column: int) -> str:
+        leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+        first, end = leaf.columns.start, leaf.columns.stop
+        return f"{leaf.name}[{column - first}]" if end - first > 1 else leaf.name
+
+    def _misfit(self, obs: Any) -> str:
+        for leaf in self.leaves:
+            try:
+                value = reduce(operator.getitem, leaf.keys, obs)
+            except (LookupError, TypeError):
+                break
+            try:
+                encoded = (_encoder(leaf.space) or np.asarray)(value)
+                np.asarray(encoded, float).reshape(spaces.flatdim(leaf.space))
+            except (LookupError, OverflowError, TypeError, ValueError):
+                return f"the {leaf.name} {value!r:.200} does not fit {leaf.space}."
+        return f"the observation {obs!r:.200} does not fit {self.space}."
+
+
+def _parts(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in inner:
+            yield from _parts(part, (*keys, key))
+    else:
+        yield keys, space
+
+
+def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:
+    if paths == [()]:
+        return lambda obs: (obs,)
+    if len(paths) > 1 and all(len(keys) == 1 for keys in paths):
+        return operator.itemgetter(*(keys[0] for keys in paths))
+    return lambda obs: [reduce(operator.getitem, keys, obs) for keys in paths]
+
+
+def _encoder(space: Any) -> Callable[[Any], np.ndarray] | None:
+    if isinstance(space, spaces.Discrete):
+        return partial(_one_hot, int(space.n), int(space.start))
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+        return lambda values: np.concatenate(
+            [_one_hot(*each) for each in zip(sizes, starts, np.ravel(values), strict=True)]
+        )
+    if space.dtype.kind != "f":
+        return partial(_whole, space.dtype)
+    return None if space.dtype == np.float64 else lambda value: np.asarray(value, space.dtype)
+
+
+def _one_hot(size: int, start: int, value: Any) -> np.ndarray:
+    place = (value if type(value) in (int, np.int64) else _whole(np.int64, value).item()) - start
+    if place < 0:
+        raise IndexError
+    encoded = np.zeros(size)
+    encoded[place] = 1.0
+    return encoded
+
+
+def _whole(dtype: Any, value: Any) -> np.ndarray:
+    given = np.asarray(value)
+    if given.dtype != dtype and not (given.astype(dtype) == given).all():
+        raise ValueError
+    return given.astype(dtype, copy=False)
