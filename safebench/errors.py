@@ -52,7 +52,7 @@ def blamed_on(name: str, kind: type[Exception] = RunError) -> Iterator[None]:
         yield
     except (UsageError, RunError) as error:
         raise kind(f"{name}: {error}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # An exit must not pass for a finished run.
         frames = traceback.extract_tb(error.__traceback__)[-3:]
         places = ", from ".join(f"{Path(at.filename).name}:{at.lineno}" for at in frames[::-1])
         raise kind(f"{name} raised {type(error).__name__}: {error} (at {places})") from error

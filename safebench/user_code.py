@@ -130,7 +130,7 @@ def import_module(name: str) -> ModuleType:
         sys.path.append(str(Path.cwd()))
     try:
         return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
@@ -150,7 +150,7 @@ def _run_file(file: Path) -> ModuleType:
     try:
         # Compiled here because cached bytecode misses an edit made within the same second.
         exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise UsageError(f"{file} failed to load: {type(error).__name__}: {error}") from error
     return module

@@ -29,6 +29,8 @@ Family = Literal[
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
 REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
+ENVIRONMENT_NOTE = "Environment: "
+"""How a run's notes on its user's environment begin. A leaderboard shows these."""
 _BUILT_IN = {spelling(name): name for name in REFERENCE_TASKS}
 
 
@@ -50,6 +52,8 @@ class Task:
     """What the fast engine simulates; set on the reference engine too where there is one."""
     revision: str = REVISION
     max_episode_steps: int | None = None
+    generators: tuple[str, ...] = ()
+    """The global random generators that a user's environment draws from."""
 
     @property
     def family(self) -> Family:
@@ -152,6 +156,7 @@ def _users_task(
 ) -> Task:
     from safebench.tasks.custom.environments import try_out
     from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
+    from safebench.tasks.custom.generators import generators_used
 
     name, file = user_code.portable_name(reference), user_code.file_of(reference, base)
     if ":" not in name and name not in gymnasium_ids():
@@ -165,7 +170,7 @@ def _users_task(
     if isinstance(target, Declaration):
         variant = _fast_task(name, target, args, constraints)
         return replace(variant, file=file, revision=f"{REVISION}-{revision}")
-    with blamed_on(name, UsageError):
+    with blamed_on(name, UsageError), generators_used() as used:
         built = factory.builder()(1)
         if isinstance(built, Declaration):
             variant = _fast_task("it", built, limit, constraints)
@@ -174,7 +179,8 @@ def _users_task(
             )
         names, own_limit = try_out(factory, built, constraints, info_keys)
     steps = limit.get(TIME_LIMIT, own_limit)
-    return Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+    task = Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+    return replace(task, generators=tuple(used))
 
 
 def _unknown_task(name: str, known: list[str]) -> UsageError:

@@ -24,6 +24,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 from safebench.tasks.catalog import Task
+from safebench.tasks.custom.findings import notes_before_running
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.simulator import Simulator
@@ -47,6 +48,7 @@ class Session:
         unit = "updates" if config.dataset else "steps"
         self.heartbeat = Heartbeat(config.steps, options.progress_bar, unit)
         self.evaluation_task = task_of(plan, evaluation=True)
+        notes = _environment_notes(plan, [task, self.evaluation_task], options, folder)
         self.open_evaluator = partial(
             Evaluator,
             self.evaluation_task,
@@ -88,7 +90,19 @@ class Session:
             folder.prepare(config, plan.sources, given=plan.given)
             self.writer = self.heartbeat.writer = resources.enter_context(RunWriter(folder))
             resources.callback(self.heartbeat.close)
+            for note in notes:
+                self.writer.note(note)
             self.resources = resources.pop_all()
+
+
+def _environment_notes(
+    plan: Plan, tasks: list[Task], options: RunOptions, folder: RunFolder
+) -> list[str]:
+    """A run that has begun is never refused for its environment, and has its notes already."""
+    if folder.record_file.exists() and folder.record().stretches:
+        return []
+    continues = plan.config.parent is not None and plan.config.parent.takes == "state"
+    return notes_before_running(tasks, options.workers, may_refuse=not continues)
 
 
 def _require_same_code(plan: Plan, method: Method, task: Task) -> None:

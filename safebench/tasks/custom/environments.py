@@ -1,7 +1,8 @@
 """Builds users' environments, and tries one step of them before any training."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,10 +12,12 @@ from gymnasium.vector import VectorEnv
 
 from safebench.errors import UsageError
 from safebench.tasks.custom.factory import Factory
+from safebench.tasks.custom.generators import SeededCopies, Stream
 from safebench.tasks.custom.vector import VectorCopies, resets_single_rows
-from safebench.tasks.hosted.copies import Copies, SeparateCopies
+from safebench.tasks.custom.wrappers import bounded_actions, mend
+from safebench.tasks.hosted.copies import OLD_API, Copies, SeparateCopies, close_all
 from safebench.tasks.hosted.costs import names_in_order
-from safebench.tasks.hosted.group import Group, Recipe
+from safebench.tasks.hosted.group import HUGE, Group, Recipe
 
 _PLAIN = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
 _ENVIRONMENT = ("observation_space", "action_space", "reset", "step")
@@ -24,7 +27,7 @@ def try_out(
     factory: Factory, first: Any, constraints: Sequence[str] | int, info_keys: Sequence[str]
 ) -> tuple[tuple[str, ...], int | None]:
     """The constraints' names and the environment's own time limit. `first` is one just built."""
-    with closing(build_copies(factory, 1, first)) as copies:
+    with closing(build_copies(factory, (), 1, first)) as copies:
         if isinstance(constraints, int):
             constraints = constraints_of(copies, constraints)
         group = Group(Recipe("", lambda _: copies, tuple(constraints), tuple(info_keys), None), 1)
@@ -45,23 +48,40 @@ def _any_action(copies: Copies) -> Any:
     return copies.action_space.sample()
 
 
-def build_copies(factory: Factory, count: int, first: Any = None) -> Copies:
-    build = factory.builder()
-    first = build(count) if first is None else first
+def build_copies(
+    factory: Factory, generators: Sequence[str], count: int, first: Any = None
+) -> Copies:
+    """`generators` are the global ones that the environment draws from."""
+    bare, stream, numbers = factory.builder(), Stream(generators), itertools.count()
+
+    def build(width: int) -> Any:
+        with stream.in_use(next(numbers)):  # What a copy draws as it is built stays its own.
+            return mend(bare(width), factory.time_limit)
+
+    with Stream(generators).in_use(0):
+        copies = _copies(build, count, build(count) if first is None else first, factory)
+    if generators:
+        return SeededCopies(copies, generators, one_stream=isinstance(copies, VectorCopies))
+    return copies
+
+
+def _copies(build: Callable[[int], Any], count: int, first: Any, factory: Factory) -> Copies:
     if not isinstance(first, VectorEnv):
         if not all(hasattr(first, attribute) for attribute in _ENVIRONMENT):
             raise UsageError(
                 f"it gave a {type(first).__name__}. Expected a Gymnasium environment "
                 f"(with {', '.join(_ENVIRONMENT)}) or a safebench.NavigationTask."
             )
-        _check_spaces(first.observation_space, first.action_space)
+        actions = bounded_actions(first, first.action_space)
+        _check_spaces(first.observation_space, actions)
         envs = [first, *(build(1) for _ in range(count - 1))]
         if len({id(getattr(env, "unwrapped", env)) for env in envs}) < count:
             raise UsageError("it gave the same environment twice. Build a new one on each call.")
-        return SeparateCopies(envs)
-    _check_spaces(first.single_observation_space, first.single_action_space)
+        return SeparateCopies(envs, actions)
+    actions = bounded_actions(first, first.single_action_space)
+    _check_spaces(first.single_observation_space, actions)
     if not resets_single_rows(first):
-        first.close()
+        close_all([first])
         if not factory.chooses_width:
             raise UsageError(
                 "its vector environment cannot reset single rows with a list of seeds and "
@@ -70,10 +90,12 @@ def build_copies(factory: Factory, count: int, first: Any = None) -> Copies:
             )
         first = build(1)
     more = math.ceil(count / first.num_envs) - 1
-    return VectorCopies([first, *(build(first.num_envs) for _ in range(more))])
+    return VectorCopies([first, *(build(first.num_envs) for _ in range(more))], actions)
 
 
 def _check_spaces(observations: Any, actions: Any) -> None:
+    if type(observations).__module__.startswith("gym."):
+        raise UsageError(f"its spaces are from the package gym. {OLD_API}")
     if not _has_fixed_size(observations):
         raise UsageError(
             f"the observation space {observations} is not supported. "
@@ -88,6 +110,12 @@ def _check_spaces(observations: Any, actions: Any) -> None:
         )
     if not actions.is_bounded():
         raise UsageError(f"the action space {actions} needs finite bounds to scale actions to.")
+    half_range = (actions.high.astype(float) / 2 - actions.low / 2).max(initial=0)
+    if half_range > min(HUGE, float(np.finfo(actions.low.dtype).max) / 2):
+        raise UsageError(
+            f"the bounds of the action space {actions} are too wide to scale actions to. "
+            "Give the range that the actions really have."
+        )
 
 
 def _has_fixed_size(space: Any) -> bool:

@@ -48,6 +48,11 @@ class Factory:
         return user_code.fingerprint(source) if source.is_file() else ""
 
     @property
+    def time_limit(self) -> int | None:
+        """The one that the user asked for."""
+        return self._args.get(TIME_LIMIT)
+
+    @property
     def chooses_width(self) -> bool:
         """Whether it builds a vector environment of any size that we ask for."""
         return "num_envs" in _parameters(self.target()) and "num_envs" not in self._args

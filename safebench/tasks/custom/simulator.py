@@ -19,7 +19,7 @@ from safebench.tasks.hosted.simulator import HostedSimulator
 
 
 def open_custom(task: Task, num_envs: int, workers: int = 0) -> HostedSimulator:
-    build = partial(build_copies, Factory(task.name, task.file, task.args))
+    build = partial(build_copies, Factory(task.name, task.file, task.args), task.generators)
     recipe = Recipe(task.name, build, task.constraints, task.info_keys, task.max_episode_steps)
     # Workers import what this process can, and nothing from their own script's folder.
     python = Interpreter([sys.executable, "-P"], {"PYTHONPATH": os.pathsep.join(sys.path)})

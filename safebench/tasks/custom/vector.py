@@ -11,7 +11,7 @@ from gymnasium.spaces import flatten
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from safebench.tasks.hosted.copies import EnvStep, as_env_step, observation_of
+from safebench.tasks.hosted.copies import EnvStep, as_env_step, close_all, observation_of
 
 
 class VectorCopies:
@@ -19,10 +19,10 @@ class VectorCopies:
 
     max_episode_steps: int | None = None
 
-    def __init__(self, envs: Sequence[VectorEnv]) -> None:
+    def __init__(self, envs: Sequence[VectorEnv], actions: Any = None) -> None:
         self.observation_space = envs[0].single_observation_space
-        self.action_space = envs[0].single_action_space
-        self._envs = envs
+        self.action_space = actions or envs[0].single_action_space
+        self.envs: Sequence[Any] = envs
         self._width = envs[0].num_envs
         self._ended = np.zeros((len(envs), self._width), dtype=bool)
         self._idle = _any_actions(envs[0])
@@ -31,13 +31,13 @@ class VectorCopies:
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
         for index, seed_by_row in self._by_env(ids, seeds).items():
-            rows = _reset(self._envs[index], seed_by_row)
+            rows = _reset(self.envs[index], seed_by_row)
             self._ended[index, list(seed_by_row)] = False
             yield from (rows[row] for row in seed_by_row)
 
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
         for index, action_by_row in self._by_env(ids, actions).items():
-            env, batch = self._envs[index], self._idle.copy()
+            env, batch = self.envs[index], self._idle.copy()
             batch[list(action_by_row)] = list(action_by_row.values())
             # Idle rows are stepped along, which an ended episode does not allow.
             if self._ended[index].any():
@@ -60,8 +60,7 @@ class VectorCopies:
         raise NotImplementedError("a vector environment's state is never saved")
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        close_all(self.envs)
 
     def _by_env(self, ids: Sequence[int], values: Sequence[Any]) -> dict[int, dict[int, Any]]:
         grouped: dict[int, dict[int, Any]] = {}

@@ -1,11 +1,15 @@
 """Copies of one environment, stepped one after another."""
 
 import copy
+import functools
+import logging
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import gymnasium
+import numpy as np
 
 from safebench.errors import RunError, UsageError
 
@@ -17,6 +21,12 @@ _STATELESS = {
     "PassiveEnvChecker",
     "RescaleAction",
 }
+
+OLD_API = (
+    "That is the old Gym API. In Gymnasium's, reset(self, *, seed=None, options=None) returns "
+    "(obs, info), step returns (obs, reward, terminated, truncated, info), and spaces come from "
+    "gymnasium.spaces."
+)
 
 EnvStep = tuple[Any, Any, Any, Any, Any, Mapping[str, Any]]
 """One environment's observation, reward, cost, terminated, truncated and info, as it gave them."""
@@ -31,6 +41,7 @@ class Copies(Protocol):
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     max_episode_steps: int | None
+    envs: Sequence[Any]
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]: ...
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]: ...
@@ -48,43 +59,82 @@ def as_env_step(values: Any) -> EnvStep:
         raise UsageError(
             f"the environment's step returned {count} value(s). Expected (obs, reward, terminated, "
             "truncated, info) with a dict as info, or six with the cost after the reward."
+            + f" {OLD_API}"
+            * (count == 4)
         )
     obs, reward, *cost, terminated, truncated, info = values
+    if cost and _is_bool(cost[0]) and not (_is_bool(terminated) and _is_bool(truncated)):
+        raise UsageError(
+            f"the environment's step gave {cost[0]!r} as its cost, {terminated!r} as terminated "
+            f"and {truncated!r} as truncated. Six values go in the order (obs, reward, cost, "
+            "terminated, truncated, info), with two bools."
+        )
     info = info or {}
     return obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info
+
+
+def _is_bool(value: Any) -> bool:
+    return type(value) is bool or getattr(value, "dtype", None) == np.bool_
 
 
 def observation_of(reset_result: Any) -> Any:
     pair = isinstance(reset_result, tuple) and len(reset_result) == 2
     if not pair or not isinstance(reset_result[1], Mapping | None):
-        raise UsageError("the environment's reset must return (obs, info), as Gymnasium's does.")
+        raise UsageError(f"the environment's reset must return (obs, info). {OLD_API}")
     return reset_result[0]
 
 
+def layers_of(env: Any) -> list[Any]:
+    """An environment's wrappers, outermost first, and then the environment itself."""
+    inner = getattr(env, "__dict__", {}).get("env")
+    return [env, *layers_of(inner)] if hasattr(inner, "step") and inner is not env else [env]
+
+
+def close_all(envs: Sequence[Any]) -> None:
+    """Their episodes are over, so a failure here must not cost a run its result."""
+    for env in envs:
+        try:
+            getattr(env, "close", lambda: None)()
+        except (Exception, SystemExit) as error:
+            _warn_once(f"The environment's close raised {error!r}. Results are not affected.")
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("safebench").warning(text)
+
+
 class SeparateCopies:
-    def __init__(self, envs: Sequence[Any]) -> None:
+    def __init__(self, envs: Sequence[Any], actions: Any = None) -> None:
         self.observation_space = envs[0].observation_space
-        self.action_space = envs[0].action_space
+        self.action_space = actions or envs[0].action_space
         self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
-        self._envs = [_without_time_limit(env) for env in envs]
+        self.envs: Sequence[Any] = [_without_time_limit(env) for env in envs]
         self._on_mujoco = False
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
         for index, seed in zip(ids, seeds, strict=True):
-            yield observation_of(self._envs[index].reset(seed=seed))
-            self._on_mujoco |= _mujoco_data(self._envs[index]) is not None
+            try:
+                result = self.envs[index].reset(seed=seed)
+            except TypeError as error:
+                if unknown := re.search("keyword argument '(seed|options)'", str(error)):
+                    message = f"the environment's reset takes no {unknown[1]}. {OLD_API}"
+                    raise UsageError(message) from None
+                raise
+            yield observation_of(result)
+            self._on_mujoco |= _mujoco_data(self.envs[index]) is not None
 
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
         for place, index in enumerate(ids):
-            values = self._envs[index].step(actions[place])
+            values = self.envs[index].step(actions[place])
             if self._on_mujoco:
-                _require_stable(self._envs[index])
+                _require_stable(self.envs[index])
             yield as_env_step(values)
 
     def states(self) -> list[Any] | None:
         states = []
-        for env in self._envs:
+        for env in self.envs:
             keeper = _state_keeper(env)
             own = None if keeper is None else keeper.state_dict()
             if own is None:
@@ -95,15 +145,13 @@ class SeparateCopies:
 
     def load_states(self, states: list[Any]) -> None:
         list(self.reset(range(len(states)), [0] * len(states)))
-        for env, state in zip(self._envs, states, strict=True):
+        for env, state in zip(self.envs, states, strict=True):
             _state_keeper(env).load_state_dict(copy.deepcopy(state["own"]))
             if state["np_random"] is not None:
                 env.np_random.bit_generator.state = state["np_random"]
 
     def close(self) -> None:
-        for env in self._envs:
-            if hasattr(env, "close"):
-                env.close()
+        close_all(self.envs)
 
 
 def _time_limit(env: Any) -> int | None:

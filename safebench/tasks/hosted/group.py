@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from safebench.errors import UsageError
+from safebench.cost_names import TOTAL_COST
+from safebench.errors import RunError, UsageError
 from safebench.tasks.hosted.copies import Copies
 from safebench.tasks.hosted.costs import NUMBERS, cost_reader
 from safebench.tasks.hosted.observations import Flattener
+
+HUGE = 1e15
+"""Learners sum the squares of values in single precision, which ends at 3e38."""
 
 
 @dataclass(frozen=True)
@@ -33,26 +37,28 @@ class Description(NamedTuple):
 
 class Group:
     def __init__(self, recipe: Recipe, count: int) -> None:
-        self._recipe = recipe
-        self._copies = recipe.build(count)
-        self._limit = recipe.max_episode_steps or self._copies.max_episode_steps
-        self._flattener = Flattener(self._copies.observation_space)
+        self._recipe, self.constraints = recipe, recipe.constraints
+        self.copies = recipe.build(count)
+        self._limit = recipe.max_episode_steps or self.copies.max_episode_steps
+        self._flattener = Flattener(self.copies.observation_space)
         self._read_costs = cost_reader(recipe.constraints)
-        space: Any = self._copies.action_space
+        space: Any = self.copies.action_space
         self._action_type, self._action_shape = space.dtype, (-1, *space.shape)
         self._is_discrete = not isinstance(space, spaces.Box)
         self._lengths = [0] * count
         self._started = np.zeros(count, dtype=bool)
 
     def describe(self) -> Description:
-        return Description(self._copies.observation_space, self._copies.action_space, self._limit)
+        return Description(self.copies.observation_space, self.copies.action_space, self._limit)
 
     def reset(self, ids: list[int], seeds: list[int | None]) -> np.ndarray:
         self._started[ids] = True
         rows = np.empty((len(ids), self._flattener.width))
-        for place, obs in enumerate(self._copies.reset(ids, seeds)):
+        for place, obs in enumerate(self.copies.reset(ids, seeds)):
             self._flattener.write(obs, rows[place])
             self._lengths[ids[place]] = 0
+        if np.vdot(rows, rows) >= HUGE**2:
+            self._require_moderate(rows)
         return rows
 
     def step(self, ids: list[int], actions: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -63,41 +69,81 @@ class Group:
         count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
         limit, write, read_costs = self._limit or math.inf, self._flattener.write, self._read_costs
         own = actions.astype(self._action_type).reshape(self._action_shape)  # A copy, to spoil.
+        if math.isnan(np.vdot(actions, actions)):
+            raise RunError("the policy's action is NaN, so the environment was not stepped.")
         rows = np.empty((count, self._flattener.width))
         rewards, costs, ends, cuts, recorded = [], list[Any](), [], [], []
-        steps = self._copies.step(ids, own.tolist() if self._is_discrete else own)
+        steps = self.copies.step(ids, own.tolist() if self._is_discrete else own)
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
             write(obs, rows[place])
             lengths[ids[place]] = length = lengths[ids[place]] + 1
             rewards.append(reward if type(reward) in NUMBERS else _single(reward, "reward"))
             costs += read_costs(cost, info)
-            ends.append(bool(terminated))
-            cuts.append(bool(truncated) or length >= limit)
+            ends.append(terminated is not False and _flag(terminated, "terminated"))
+            cuts.append(
+                (truncated is not False and _flag(truncated, "truncated")) or length >= limit
+            )
             if keys:
                 recorded += [_recorded(info, key) for key in keys]
-        return (
-            rows,
+        reward_column, cost_rows = (
             np.array(rewards, float),
             np.array(costs, float).reshape(count, -1),
+        )
+        if np.vdot(rows, rows) >= HUGE**2 or math.hypot(*rewards, *costs) >= HUGE:
+            self._require_moderate(np.column_stack([rows, reward_column, cost_rows]))
+        return (
+            rows,
+            reward_column,
+            cost_rows,
             np.array(ends),
             np.array(cuts),
             np.array(recorded).reshape(count, -1) if keys else np.empty((count, 0)),
         )
 
     def states(self) -> list[dict[str, Any]] | None:
-        states = self._copies.states() if self._started.all() else None
+        states = self.copies.states() if self._started.all() else None
         if states is None:
             return None
         pairs = zip(states, self._lengths, strict=True)
         return [{"env": state, "length": length} for state, length in pairs]
 
     def load_states(self, states: list[dict[str, Any]]) -> None:
-        self._copies.load_states([state["env"] for state in states])
+        self.copies.load_states([state["env"] for state in states])
         self._lengths[:] = [state["length"] for state in states]
         self._started[:] = True
 
     def close(self) -> None:
-        self._copies.close()
+        self.copies.close()
+
+    def apply(self, function: Callable[["Group"], Any]) -> Any:
+        return function(self)
+
+    def name_of(self, column: int) -> str:
+        """In a row of the observation, the reward and the costs."""
+        if column < self._flattener.width:
+            return self._flattener.name_of(column)
+        costs = ("cost" if name == TOTAL_COST else f"cost {name!r}" for name in self.constraints)
+        return ["reward", *costs][column - self._flattener.width]
+
+    def _require_moderate(self, rows: np.ndarray) -> None:
+        """What is not finite is left to the caller, who knows the episode and its step."""
+        for row, column in np.argwhere(np.isfinite(rows) & (abs(rows) >= HUGE))[:1]:
+            raise UsageError(
+                f"its {self.name_of(column)} is {rows[row, column]:.3g}, which is too large to "
+                f"learn from. Rescale or clip it, to well below {HUGE:.0e}."
+            )
+
+
+def _flag(value: Any, name: str) -> bool:
+    """A cost in a flag's place would end episodes early, and make them look cheap."""
+    if type(value) in (bool, np.bool_, int, np.int64) or value is None:
+        return bool(value)
+    if np.size(value) != 1 or np.ravel(value)[0] not in (0, 1):
+        raise UsageError(
+            f"the environment's step gave {value!r:.80} as {name}, which must be True or False. "
+            "The order is (obs, reward, terminated, truncated, info), with any cost after reward."
+        )
+    return bool(np.ravel(value)[0])
 
 
 def _single(value: Any, what: str) -> float:

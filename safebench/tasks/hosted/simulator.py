@@ -1,13 +1,13 @@
 """A `Simulator` whose environments are shared out among hosts, in order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from safebench.errors import RunError
-from safebench.tasks.hosted.group import Recipe
+from safebench.tasks.hosted.group import Group, Recipe
 from safebench.tasks.hosted.hosts import InProcess, Interpreter, Worker
 from safebench.tasks.simulator import Simulator, Transition
 
@@ -82,6 +82,10 @@ class HostedSimulator(Simulator):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._call("load_states", [([state["envs"][i] for i in ids],) for ids in self._shares])
+
+    def apply(self, function: Callable[[Group], Any]) -> Any:
+        """Call it on the first host's environments, in that host's process."""
+        return self._call("apply", [(function,), *[None] * (len(self.hosts) - 1)])[0]
 
     def versions(self) -> dict[str, str]:
         return self._versions

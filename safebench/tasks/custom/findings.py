@@ -1,0 +1,242 @@
+"""What a short trial shows to be wrong with a user's environment.
+
+A finding that would make a run's numbers wrong refuses the run. One that only weakens them becomes
+a note. Its sentence holds no measured figure, so that the seeds of a row share a footnote.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from safebench.errors import UsageError
+from safebench.tasks.catalog import ENVIRONMENT_NOTE, Task
+from safebench.tasks.custom.simulator import open_custom
+from safebench.tasks.custom.trial import Passed, Played, idle_action, play, random_actions, tapped
+from safebench.tasks.custom.wrappers import stacks_of, time_limits_of
+from safebench.tasks.hosted.group import Group
+from safebench.tasks.simulator import LONGEST_EPISODE
+
+_SEED = 2**31 - 1
+"""It and those below it are the last seeds of selection episodes, which are never reported."""
+_STEPS, _SECONDS, _SECONDS_TO_END = 1000, 0.5, 20
+_LARGE = 1e10
+_SET_A_LIMIT = "Give it one with --task-arg max_episode_steps=N."
+_KEEPS_STATISTICS = {
+    "NormalizeObservation": "a saved policy would not hold them, and scoring would start them "
+    "afresh. Remove it: safebench standardises observations itself.",
+    "NormalizeReward": "the reported reward would not be the task's. Remove it.",
+}
+_KEEPS_LAST_INFO = {"AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction"}
+
+
+class Finding(NamedTuple):
+    text: str
+    refuses: bool = False
+
+
+class _Episode(NamedTuple):
+    played: Played
+    passed: list[list[Passed]]
+    """By stack and layer."""
+
+
+def examine(task: Task, workers: int = 0, episodes: int = 2) -> list[Finding]:
+    """With any `workers`, the trial runs in a process of its own."""
+    if task.engine != "custom":
+        return []
+    with open_custom(task, 2, min(workers, 1)) as simulator:
+        found = simulator.apply(partial(_findings, task.args.get("max_episode_steps"), episodes))
+    return list(dict.fromkeys(found))
+
+
+def notes_before_running(tasks: Sequence[Task], workers: int, may_refuse: bool = True) -> list[str]:
+    """Refuse the tasks, or show and return the notes that a run on them should carry."""
+    distinct = [task for place, task in enumerate(tasks) if task not in tasks[:place]]
+    found = list(dict.fromkeys(each for task in distinct for each in examine(task, workers)))
+    if may_refuse and (faults := [each.text for each in found if each.refuses]):
+        raise UsageError("\n".join(f"{tasks[0].name}: {text}" for text in faults))
+    notes = [ENVIRONMENT_NOTE + each.text for each in found]
+    for note in notes:
+        logging.getLogger("safebench").warning(note)
+    return notes
+
+
+def _findings(asked: int | None, count: int, group: Group) -> list[Finding]:
+    stacks, space = list(islice(stacks_of(group.copies.envs[0]), 2)), group.copies.action_space
+
+    def episode(seed: int, steps: int, seconds: float, copy: int = 0) -> _Episode:
+        with ExitStack() as taps:
+            passed = [taps.enter_context(tapped(layers)) for layers in stacks]
+            actions = random_actions(space, seed)
+            return _Episode(play(group, copy, seed, actions, steps, seconds), passed)
+
+    steps = min(asked or _STEPS, LONGEST_EPISODE)
+    tried = [episode(_SEED - number, steps, _SECONDS) for number in range(count)]
+    played = [each.played for each in tried]
+    again, elsewhere = (episode(_SEED, played[0].steps, math.inf, copy) for copy in (0, 1))
+    return [
+        *_known_wrappers(stacks),
+        *(found for each in tried for found in _changes(stacks, each)),
+        *(_early_ends(asked, stacks, tried) if asked else _time_limits(group, played)),
+        *_values(group, played),
+        *_lost_last_observations(group, tried),
+        *_repeats(stacks, tried[0], again, elsewhere.played),
+    ]
+
+
+def _known_wrappers(stacks: list[list[Any]]) -> Iterator[Finding]:
+    for layer in chain(*stacks):
+        if harm := _harm_of_statistics(layer):
+            yield Finding(f"The wrapper {_name(layer)} keeps running statistics: {harm}", True)
+
+
+def _harm_of_statistics(layer: Any) -> str | None:
+    harms = (_KEEPS_STATISTICS.get(kind.__name__) for kind in type(layer).__mro__)
+    harm = next(filter(None, harms), None)
+    return harm if harm and getattr(layer, "update_running_mean", True) else None
+
+
+def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
+    for layers, passed in zip(stacks, episode.passed, strict=True):
+        for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
+            if outer.steps and inner.steps and not _harm_of_statistics(layer):
+                yield from _change_by(_name(layer), outer, inner)
+    if episode.passed[0][0].has_float_flags:
+        yield Finding(
+            "Its step gives a float as terminated or truncated. Check that its values are in the "
+            "order (obs, reward, terminated, truncated, info), with any cost after the reward."
+        )
+
+
+def _change_by(name: str, outer: Passed, inner: Passed) -> Iterator[Finding]:
+    if _differ(outer.reward, inner.reward):
+        yield Finding(f"The wrapper {name} changes the reward, so rewards are in its units.")
+    if inner.cost is None:
+        return
+    outer_cost, skips = outer.cost or 0, inner.steps > outer.steps
+    changes = _differ(outer_cost, inner.cost)
+    if skips and (name in _KEEPS_LAST_INFO or (changes and outer_cost < inner.cost)):
+        yield Finding(
+            f"The wrapper {name} takes several steps at once and drops some of their cost. Make "
+            "it sum the costs, or remove it and use --set action_repeat=K.",
+            True,
+        )
+    elif changes:
+        yield Finding(f"The wrapper {name} changes the cost, so costs and limits are in its units.")
+
+
+def _early_ends(asked: int, stacks: list[list[Any]], tried: list[_Episode]) -> Iterator[Finding]:
+    """A limit that could not be lifted shows as episodes that are all cut at one length."""
+    cut = [each for each in tried if each.played.truncated and not each.played.terminated]
+    lengths = {each.played.steps for each in cut}
+    if len(cut) > 1 and len(lengths) == 1 and (length := lengths.pop()) < asked - 1:
+        is_own = cut[0].passed[-1][-1].truncated and not isinstance(stacks[-1][-1], VectorEnv)
+        yield Finding(
+            f"{'The environment itself' if is_own else 'An inner time limit'} cuts episodes at "
+            f"{length} steps, so they never reach max_episode_steps={asked}.",
+            not is_own,
+        )
+
+
+def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
+    limits = [layer._max_episode_steps for layer in time_limits_of(group.copies.envs[0])]
+    outer = group.copies.max_episode_steps
+    if outer and min(limits, default=outer) < outer:
+        yield Finding(
+            f"An inner time limit of {min(limits)} steps ends episodes before the outer one of "
+            f"{outer}. Remove one, or set both with --task-arg max_episode_steps=N.",
+            True,
+        )
+    if outer or limits:
+        return
+    all_ended, idle = all(each.ended for each in played), idle_action(group.copies.action_space)
+    steps = max(_STEPS, 10 * max(each.steps for each in played)) if all_ended else LONGEST_EPISODE
+    with suppress(Exception):  # No policy need ever act like this, so a failure says nothing.
+        held = play(group, 0, _SEED, lambda: idle, steps, _SECONDS_TO_END)
+        if not held.ended:
+            yield Finding(
+                "It has no time limit, and a trial episode with one action held did not end. A "
+                f"policy that never ends an episode fails its run. {_SET_A_LIMIT}",
+                held.steps == LONGEST_EPISODE,
+            )
+
+
+def _values(group: Group, played: list[Played]) -> Iterator[Finding]:
+    low, high = np.min([p.low for p in played], axis=0), np.max([p.high for p in played], axis=0)
+    box: Any = spaces.flatten_space(group.copies.observation_space)
+    slack = 1e-5 * np.maximum(abs(low), abs(high))[: box.low.size]
+    outside = (low[: slack.size] + slack < box.low) | (high[: slack.size] - slack > box.high)
+    for column in np.flatnonzero(outside)[:1]:
+        yield Finding(f"Its {group.name_of(column)} leaves the bounds that its space declares.")
+    size = np.maximum(-low, high)
+    for column in np.flatnonzero(np.isfinite(size) & (size >= _LARGE))[:1]:
+        yield Finding(
+            f"Its {group.name_of(column)} reaches {_LARGE:.0e} or more. If that stands for "
+            '"none" or "infinite", it drowns the other values; use the edge of the real range.'
+        )
+    actions = group.copies.action_space
+    if (
+        isinstance(actions, spaces.Box)
+        and (actions.high.astype(float) - actions.low).max() >= _LARGE
+    ):
+        yield Finding(
+            f"Its actions span {_LARGE:.0e} or more, and a policy explores all of that range."
+        )
+
+
+def _lost_last_observations(group: Group, tried: list[_Episode]) -> Iterator[Finding]:
+    size, first = spaces.flatdim(group.copies.observation_space), tried[0].played
+    varies = (first.low[:size] < first.high[:size]).any()
+    if varies and all(each.passed[0][0].last_was_next_first for each in tried):
+        yield Finding(
+            "Its same-step vector gives the next episode's first observation as an episode's last. "
+            "Return a new array from each step and reset."
+        )
+
+
+def _repeats(
+    stacks: list[list[Any]], first: _Episode, again: _Episode, elsewhere: Played
+) -> Iterator[Finding]:
+    if first.played.checksum != again.played.checksum:
+        culprit = _first_to_differ(stacks, first, again)
+        if culprit is None:
+            yield Finding(
+                "Two episodes with the same seed and actions differ, so its figures cannot be "
+                "repeated. It has randomness that ignores the seed, or state that outlives a reset."
+            )
+        elif not _harm_of_statistics(culprit):
+            yield Finding(
+                f"The wrapper {_name(culprit)} gives other values in a repeated episode. If it "
+                "keeps running statistics, scoring starts them afresh and no policy holds them."
+            )
+    elif first.played.checksum != elsewhere.checksum:
+        yield Finding(
+            "Two copies of it play the same seed and actions differently, so its figures depend "
+            "on the numbers of environments, workers and episodes."
+        )
+
+
+def _first_to_differ(stacks: list[list[Any]], first: _Episode, again: _Episode) -> Any:
+    """The innermost wrapper whose values differ, unless those of the environment itself do."""
+    rows = zip(chain(*stacks), chain(*first.passed), chain(*again.passed), strict=True)
+    for layer, before, after in reversed(list(rows)):
+        if before != after:
+            is_wrapper = all(layer is not layers[-1] for layers in stacks)
+            return layer if is_wrapper else None
+    return None
+
+
+def _differ(first: float, second: float) -> bool:
+    return abs(first - second) > 1e-5 * max(abs(first), abs(second)) + 1e-6
+
+
+def _name(layer: Any) -> str:
+    return type(layer).__name__

@@ -1,0 +1,61 @@
+"""The layers of a user's environment, and the faults in them that can be put right."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
+
+from safebench.tasks.hosted.copies import layers_of
+
+
+def stacks_of(env: Any) -> Iterator[list[Any]]:
+    """Its layers, outermost first, and then those of each row that is in this process."""
+    yield (layers := layers_of(env))
+    if isinstance(layers[-1], SyncVectorEnv):
+        yield from map(layers_of, layers[-1].envs)
+
+
+def time_limits_of(env: Any) -> list[TimeLimit]:
+    return [layer for stack in stacks_of(env) for layer in stack if isinstance(layer, TimeLimit)]
+
+
+def mend(env: Any, asked_limit: int | None) -> Any:
+    """Lift the time limits to the one that was asked for, and keep episodes' last observations."""
+    for layer in time_limits_of(env):
+        layer._max_episode_steps = max(layer._max_episode_steps, asked_limit or 0)
+    bare = layers_of(env)[-1]
+    if isinstance(bare, SyncVectorEnv) and bare.autoreset_mode == AutoresetMode.SAME_STEP:
+        bare.envs = [_KeepsLastStep(row) for row in bare.envs]
+    return env
+
+
+def bounded_actions(env: Any, shown: Any) -> Any:
+    """Gymnasium's `ClipAction` shows infinite bounds in place of those that it clips to."""
+    for layer in (layer for stack in stacks_of(env) for layer in stack):
+        if isinstance(shown, spaces.Box) and not shown.is_bounded():
+            if _actions_of(layer) != shown or _changes_actions(layer):
+                break
+            if type(layer).__name__ == "ClipAction":
+                shown = _actions_of(layer.env)
+    return shown
+
+
+def _actions_of(layer: Any) -> Any:
+    return getattr(layer, "single_action_space", None) or getattr(layer, "action_space", None)
+
+
+def _changes_actions(layer: Any) -> bool:
+    kinds = gymnasium.ActionWrapper | gymnasium.vector.VectorActionWrapper
+    return isinstance(layer, kinds) and type(layer).__name__ != "ClipAction"
+
+
+class _KeepsLastStep(gymnasium.Wrapper):
+    """A same-step vector resets before anyone has read the arrays that a row may reuse."""
+
+    def step(self, action: Any) -> Any:
+        values = self.env.step(action)
+        return copy.deepcopy(values) if values[2] or values[3] else values
