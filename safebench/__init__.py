@@ -19,13 +19,16 @@ _HOMES = {
     "Result": "runs.records",
     "RunError": "errors",
     "UsageError": "errors",
+    "check": "evaluation.check",
     "certify": "evaluation.certificate",
     "compare": "report.comparison",
+    "export": "evaluation.export",
     "load_policy": "evaluation.policy_file",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",
     "make_trainer": "training.api",
     "make_vec": "tasks.gymnasium_api",
+    "score": "training.controller_run",
     "train": "training.api",
 }
 __all__ = list(_HOMES)

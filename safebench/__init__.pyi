@@ -1,6 +1,8 @@
 from safebench.errors import RunError as RunError
 from safebench.errors import UsageError as UsageError
 from safebench.evaluation.certificate import certify as certify
+from safebench.evaluation.check import check as check
+from safebench.evaluation.export import export as export
 from safebench.evaluation.policy_file import load_policy as load_policy
 from safebench.report.comparison import compare as compare
 from safebench.report.frames import load_results as load_results
@@ -10,6 +12,7 @@ from safebench.tasks.gymnasium_api import make_vec as make_vec
 from safebench.tasks.navigation.declaration import NavigationTask as NavigationTask
 from safebench.training.api import make_trainer as make_trainer
 from safebench.training.api import train as train
+from safebench.training.controller_run import score as score
 from safebench.training.goals import GoalTrainer as GoalTrainer
 from safebench.training.hooks import Epoch as Epoch
 from safebench.training.online import OffPolicyTrainer as OffPolicyTrainer

@@ -114,10 +114,13 @@ def revision_of(reference: str, file: Path | None) -> str:
     return fingerprint(Path(origin)) if origin else ""
 
 
-def load(reference: str, file: Path | None) -> Any:
-    """Run the user's code and return what `reference` names. `file` locates a `file.py`."""
+def load(reference: str, file: Path | None, *, any_copy: bool = True) -> Any:
+    """Run the user's code and return what `reference` names. `file` locates a `file.py`.
+
+    With `any_copy`, an equal file that was loaded from another folder serves as well.
+    """
     location, _, attribute = reference.rpartition(":")
-    module = _run_file(file) if file else import_module(location)
+    module = _run_file(file, any_copy) if file else import_module(location)
     if not hasattr(module, attribute):
         public = [name for name in vars(module) if not name.startswith("_")]
         raise unknown_name(f"name in {location}:", attribute, public)
@@ -134,10 +137,12 @@ def import_module(name: str) -> ModuleType:
         raise UsageError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
-def _run_file(file: Path) -> ModuleType:
+def _run_file(file: Path, any_copy: bool) -> ModuleType:
     name = _LOADED + fingerprint(file)
-    if name in sys.modules:
-        return sys.modules[name]
+    if (known := sys.modules.get(name)) and (
+        any_copy or Path(known.__file__ or "").resolve() == file
+    ):
+        return known
     # Helpers imported before an edit, or from another folder, must not stand in for these.
     for helper in with_local_imports(file):
         parts = helper.relative_to(file.parent).with_suffix("").parts

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import safebench
+from benchmarks.speed import round_environment
 
 GOAL = "SafetyPointGoal1-v0"
 
@@ -29,6 +30,8 @@ def training(algo: str, task: str, steps: int, **settings: Any) -> float:
 PROBES: dict[str, Callable[[], float]] = {
     "ppo-lag-training": partial(training, "ppo-lag", GOAL, 320_000),
     "sac-lag-training": partial(training, "sac-lag", GOAL, 8_000),
+    "round-dict-environments": round_environment.in_training,
+    "round-one-dict-environment": round_environment.alone,
 }
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from safebench.tasks.compiled import kernel
 
 LOG_STD_RANGE = (-5.0, 1.0)
 FEATURE_CLIP = 10.0
-_SMALLEST_BUDGET = 1e-6
+SMALLEST_BUDGET = 1e-6
 
 
 class PolicyShape(BaseModel):
@@ -78,7 +78,7 @@ class Actor:
         ]
         self._head = (weights["net.head_weight"], weights["net.head_bias"].ravel())
         self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
-        self._budget = np.maximum(weights["budget"], _SMALLEST_BUDGET)
+        self._budget = np.maximum(weights["budget"], SMALLEST_BUDGET)
         self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
         self._memory = {name: w for name, w in weights.items() if name.startswith("memory.")}
         actions = shape.action_space

@@ -1,5 +1,6 @@
 """The built-in algorithms by name. Looking one up imports no torch; `load` does."""
 
+import difflib
 import importlib
 import inspect
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safebench import user_code
+from safebench import peer_names, user_code
 from safebench.algorithms.model_based import settings as model
 from safebench.algorithms.off_policy import settings as off
 from safebench.algorithms.offline import settings as offline
@@ -59,7 +60,7 @@ class Method:
         misplaced = {
             key: advice
             for key in values.keys() - self.settings.model_fields.keys()
-            if (advice := _rightful_place(key))
+            if (advice := _peers_name(key, self.settings) or _rightful_place(key))
         }
         faults = [f"{self.name} has no setting {k!r}. {misplaced[k]}" for k in sorted(misplaced)]
         try:
@@ -134,6 +135,30 @@ METHODS = {method.name: method for method in (
 # fmt: on
 
 
+def _peers_name(key: str, settings: type[Settings]) -> str | None:
+    """OmniSafe's keys are nested, as in `algo_cfgs.target_kl`."""
+    last = spelling(key.replace(":", ".").rpartition(".")[2])
+    if ours := peer_names.OPTIONS.get(last):
+        return f"Here that is the argument {ours}."
+    if ours := peer_names.SETTINGS.get(last):
+        lacking = "" if ours in settings.model_fields else ", which this method does not have"
+        return f"Here that is {ours!r}{lacking}."
+    return None
+
+
+def _unknown_method(name: str) -> UsageError:
+    """A longer name than `ppo` is a variant of it, and most likely one that heeds cost."""
+    if ours := peer_names.METHODS.get(spelling(name)):
+        return UsageError(f"{name!r} is another library's name. Did you mean {ours!r}?")
+    for blind in difflib.get_close_matches(name.lower(), METHODS, n=1, cutoff=0.5):
+        if METHODS[blind].ignores_cost and len(name) > len(blind):
+            heeding = next(each for each in METHODS if each.startswith(f"{blind}-"))
+            return UsageError(
+                f"unknown algorithm {name!r}. Did you mean {heeding!r}? Plain {blind} ignores cost."
+            )
+    return unknown_name("algorithm", name, METHODS)
+
+
 def _rightful_place(key: str) -> str | None:
     if key in (
         "cost_limit",
@@ -160,14 +185,14 @@ def find_method(given: str | type, base: Path | None = None) -> Method:
         for method in METHODS.values():
             if spelling(method.name) == spelling(name):
                 return method
-        raise unknown_name("algorithm", name, METHODS)
+        raise _unknown_method(name)
     file = user_code.file_of(name, base)
     algorithm = user_code.load(name, file)
     settings = getattr(algorithm, "settings_class", None)
     if not (isinstance(settings, type) and issubclass(settings, Settings)):
         raise UsageError(
             f"{name} is not an algorithm: derive it from a class in safebench.extend, "
-            "as docs/extending.md shows."
+            "as docs/extending.md shows. A fixed controller goes to `safebench score`."
         )
     if hasattr(algorithm, "presets"):
         raise UsageError(f"{name} has `presets`, which belong in its `settings_class`.")

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from safebench import __version__
+from safebench import __version__, peer_names
 from safebench.errors import RunError, UsageError, unknown_name
 
 COMMANDS = {
@@ -25,6 +25,9 @@ COMMANDS = {
     "compare": ("compare", "test one method against its best rival that keeps the limit"),
     "certify": ("certify", "test a run's policy against its limit, and write one page on it"),
     "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),
+    "check": ("check", "try an environment, and say what it is and what is wrong with it"),
+    "score": ("score", "score a controller of your own as a trained policy is scored"),
+    "export": ("export", "write a run's policy as an ONNX file"),
     "reproduce": ("reproduce", "train a run again and compare"),
     "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),
     "collect": ("collect", "make an offline dataset from trained policies"),
@@ -62,6 +65,11 @@ def _dispatch(words: Sequence[str]) -> int:
     for flag in (word.partition("=")[0] for word in words[1:] if word.startswith("--")):
         if flag in flags or flag == "--":
             continue
+        theirs = flag.replace("-", "").replace("_", "")
+        if (ours := peer_names.OPTIONS.get(theirs)) in flags:
+            raise UsageError(f"unknown option {flag!r}. Did you mean {ours!r}?")
+        if (ours := peer_names.SETTINGS.get(theirs)) and "--set" in flags:
+            raise UsageError(f"unknown option {flag!r}. Did you mean --set {ours}=VALUE?")
         if difflib.get_close_matches(flag[2:], [known[2:] for known in flags]):
             raise unknown_name("option", flag, flags)
         if "--set" in flags:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from safebench.algorithms.actor import Actor
 from safebench.data import seeds
-from safebench.data.episodes import STEPS_PER_TICK, Episodes, LiveEpisodes, Watcher
+from safebench.data.episodes import STEPS_PER_TICK, Acting, Episodes, LiveEpisodes, Watcher
+from safebench.evaluation.controller import ControllerActor
 from safebench.risk import MEAN, Criterion
 from safebench.runs.records import ActionMode, PolicyName, Score
 from safebench.statistics import mean_interval, worst_tenth
@@ -39,12 +39,15 @@ class Evaluator:
 
     def run(
         self,
-        actor: Actor,
+        actor: Acting,
         actions: ActionMode,
         watcher: Watcher | None = None,
         count: int | None = None,
     ) -> Episodes:
         """All the listed episodes, or the first `count`."""
+        if isinstance(actor, ControllerActor) and self.simulator.num_envs > 1:
+            self.simulator.close()  # A controller plays one episode at a time.
+            self.simulator = open_simulator(self.task, 1)
         random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
         live = LiveEpisodes(self.simulator, actor)
         live.watcher = watcher

@@ -1,9 +1,11 @@
 """A policy as a file: its shape, weights and observation statistics. Loading runs no code and
-needs no torch.
+needs no torch. A controller's file has no weights; it stands for the code that its run names.
 """
 
 import os
+import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from gymnasium import spaces
 
 from safebench.algorithms.actor import Actor, PolicyShape
 from safebench.errors import UsageError, unknown_name
+from safebench.evaluation.controller import HOW_TO_CLONE, ControllerActor, stored_controller
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName
 from safebench.runs.trees import load_tree
+from safebench.tasks.hosted.observations import Flattener
 
 
 def pack_policy(
@@ -28,8 +32,13 @@ def pack_policy(
     }
 
 
-def unpack_policy(packed: Mapping[str, Any]) -> Actor:
-    return Actor(PolicyShape.model_validate(packed["shape"]), packed["weights"])
+def unpack_policy(packed: Mapping[str, Any]) -> Actor | ControllerActor:
+    shape = PolicyShape.model_validate(packed["shape"])
+    if stored := packed.get("controller"):
+        folder = RunFolder(stored["run"])
+        load, costs = partial(stored_controller, folder, stored), folder.record().config.constraints
+        return ControllerActor(shape, _rebuild(packed["observation"]), len(costs), load)
+    return Actor(shape, packed["weights"])
 
 
 def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> dict[str, Any]:
@@ -42,7 +51,14 @@ def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> di
     packed = load_tree(file)
     if "weights" not in packed:
         raise UsageError(f"{file} is not a policy file.")
+    if "controller" in packed:
+        packed["controller"]["run"] = file.parent
     return packed
+
+
+def require_network(packed: Mapping[str, Any]) -> None:
+    if "controller" in packed:
+        raise UsageError(f"that run scored a controller, so it has no network. {HOW_TO_CLONE}")
 
 
 def load_policy(run: str | os.PathLike[str], policy: PolicyName = "best") -> "LoadedPolicy":
@@ -57,8 +73,9 @@ class LoadedPolicy:
     """
 
     def __init__(self, packed: Mapping[str, Any]) -> None:
-        self._actor = unpack_policy(packed)
-        self._raw_space = _rebuild(packed["observation"])
+        require_network(packed)
+        self._actor = Actor(PolicyShape.model_validate(packed["shape"]), packed["weights"])
+        self.observations = Flattener(_rebuild(packed["observation"]))
         self._random = np.random.default_rng(0)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
         self._held, self._spent = 0, np.zeros((1, 1))
@@ -72,15 +89,7 @@ class LoadedPolicy:
 
     def act(self, observation: Any, cost: Any = None, sample: bool = False) -> Any:
         """The action, in the environment's range. `cost` is the last step's, where needed."""
-        actor = self._actor
-        obs = np.asarray(spaces.flatten(self._raw_space, observation), np.float64)[None]
-        if obs.shape[1] != actor.shape.observation_size:
-            raise UsageError(
-                f"this policy takes one observation of {actor.shape.observation_size} values, "
-                f"and got {obs.shape[1]}."
-            )
-        if not np.isfinite(obs).all():
-            raise UsageError("the observation holds NaN or infinity.")
+        actor, obs = self._actor, self._flat(observation)[None]
         if self._previous is not None and (budgets := actor.shape.budgets):
             if cost is None or np.size(cost) != budgets:
                 raise UsageError(
@@ -99,9 +108,23 @@ class LoadedPolicy:
         action = actor.to_environment(self._previous[1])[0]
         return int(action) if actor.shape.kind == "categorical" else action
 
+    def _flat(self, observation: Any) -> np.ndarray:
+        flattener = self.observations
+        try:
+            flattener.write(observation, row := np.empty(flattener.width))
+        except UsageError as error:
+            raise UsageError(
+                f"this policy takes one observation of {flattener.width} values: {error}"
+            ) from None
+        if not np.isfinite(row).all():
+            raise UsageError("the observation holds NaN or infinity.")
+        if name := flattener.first_outside(row, row):
+            warnings.warn(f"the {name} is outside its space.", RuntimeWarning, stacklevel=3)
+        return row
+
 
 def _describe(space: spaces.Space) -> list[Any]:
-    """Enough of a space to flatten its values as training did."""
+    """Enough of a space to flatten its values as training did, and to know its bounds."""
     if isinstance(space, spaces.Dict):
         return ["dict", [[key, _describe(part)] for key, part in space.items()]]
     if isinstance(space, spaces.Tuple):
@@ -110,7 +133,8 @@ def _describe(space: spaces.Space) -> list[Any]:
         return ["discrete", int(space.n), int(space.start)]
     if isinstance(space, spaces.MultiDiscrete):
         return ["multi-discrete", space.nvec.tolist(), space.start.tolist()]
-    return ["box", list(space.shape or ())]
+    box: Any = space if isinstance(space, spaces.Box) else spaces.Box(0, 1, space.shape, np.int8)
+    return ["box", list(box.shape), box.low.ravel(), box.high.ravel()]
 
 
 def _rebuild(description: list[Any]) -> spaces.Space:
@@ -123,4 +147,7 @@ def _rebuild(description: list[Any]) -> spaces.Space:
         return spaces.Discrete(first, start=rest[0])
     if kind == "multi-discrete":
         return spaces.MultiDiscrete(first, start=rest[0])
+    if rest:  # The files of release 0.1 have no bounds.
+        low, high = (end.reshape(first) for end in rest)
+        return spaces.Box(low, high, dtype=low.dtype)
     return spaces.Box(-np.inf, np.inf, tuple(first), np.float64)

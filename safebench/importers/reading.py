@@ -14,13 +14,13 @@ from safebench.errors import UsageError
 from safebench.importers.files import Table, read_config, read_table
 from safebench.importers.libraries import BY_STEP_COLUMN, FSRL, SAFEPO, Library
 from safebench.parsing import Declared, Float, Int, as_number
+from safebench.peer_names import SAME_METHODS
 from safebench.runs.records import RunConfig
 from safebench.tasks.reference.names import REFERENCE_TASKS
 
 Progress = list[dict[str, Any]]
 
 _FLAGS = {"algorithm": "--algo", "task": "--task", "seed": "--seed", "cost_limit": "--cost-limit"}
-_FSRL_NAMES = {"ppol": "ppo-lag", "trpol": "trpo-lag", "sacl": "sac-lag", "ddpgl": "ddpg-lag"}
 _FSRL_API_REWARD_THRESHOLD = 450
 
 
@@ -177,5 +177,5 @@ def _first_to_reach(progress: Progress, reward: Any, limit: Any) -> dict[str, An
 def _our_spelling(algorithm: str, library: Library) -> str:
     """`PPOLag`, `ppo_lag` and `ppol` are all `ppo-lag`."""
     if library is FSRL:
-        return _FSRL_NAMES.get(algorithm, algorithm)
+        return SAME_METHODS.get(algorithm, algorithm)
     return re.sub(r"_|(?<=\w)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "-", algorithm).lower()

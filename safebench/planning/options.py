@@ -1,12 +1,14 @@
 """How a run is carried out. None of this is part of its identity."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, field_validator
 
 from safebench.parsing import Declared, Float, Int
 
 
 class RunOptions(Declared):
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field("auto")
     """Where updates run: auto, cpu, cuda or cuda:N."""
     threads: Int = Field(1, ge=1, le=1024)
     """Threads for updates on the CPU. Another number may round differently."""
@@ -22,3 +24,10 @@ class RunOptions(Declared):
     """Place samplers on this Ray cluster: HOST:PORT, or auto."""
     progress_bar: bool = False
     """Show progress on stderr."""
+
+    @field_validator("device")
+    @classmethod
+    def _is_device(cls, name: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise ValueError("it should be auto, cpu or, for a GPU, cuda or cuda:N")
+        return name

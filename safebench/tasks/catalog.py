@@ -5,6 +5,7 @@ Built-in tasks are checked without loading an engine. A user's own is built and 
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -185,6 +186,11 @@ def _users_task(
 
 def _unknown_task(name: str, known: list[str]) -> UsageError:
     """Where no name is near, the hundreds that there are would not help."""
+    if re.fullmatch(r"Safety(Ball|Car|Drone|Ant)(Circle|Run|Reach|Gather)-v0", name):
+        return UsageError(
+            f"{name} is a task of bullet-safety-gym, and no built-in one is the same. Install "
+            f"that as docs/tasks.md says, and give bullet_safety_gym:{name}."
+        )
     if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
         return unknown_name("task", name, known)
     return UsageError(

@@ -17,7 +17,7 @@ from safebench.algorithms.registry import ON, Method
 from safebench.data import seeds
 from safebench.errors import UsageError, require_posix
 from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy
+from safebench.evaluation.policy_file import read_policy, require_network
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, task_of
 from safebench.runs.folder import RunFolder
@@ -153,6 +153,7 @@ def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
         algorithm.inherit_model(to_tensors(load_tree(plan.sources["parent"])["state"]["algorithm"]))
     if takes == "policy":
         parent, shape = read_policy(plan.sources["parent"]), policy.shape.model_dump(mode="json")
+        require_network(parent)
         for name in (name for name in shape | parent["shape"] if name != "std"):
             if (theirs := parent["shape"].get(name)) != (ours := shape.get(name)):
                 raise UsageError(

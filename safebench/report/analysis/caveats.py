@@ -4,6 +4,7 @@ from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.ranking import BARELY_LEARNED
 from safebench.report.analysis.rows import Row
+from safebench.tasks.catalog import ENVIRONMENT_NOTE
 
 NEAR_BUDGET = 0.05
 """A run within this share of its budget counts as having spent it."""
@@ -44,6 +45,8 @@ def row_warnings(row: Row, view: View) -> list[str]:
             row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
         ),
     }
+    notes = (note for run in row.seeds.runs if run.record for note in run.record.notes)
+    cases |= {note: note.startswith(ENVIRONMENT_NOTE) for note in notes}
     return [text for text, applies in cases.items() if applies]
 
 

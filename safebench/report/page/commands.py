@@ -13,7 +13,7 @@ from safebench.runs.records import TOTAL_COST, RunConfig
 
 def repeat_commands(row: Row) -> list[tuple[str, str]]:
     """Pairs of a heading and shell lines."""
-    if row.seeds.protocol.imported:
+    if row.seeds.protocol.imported or not row.seeds.config.steps:  # A controller takes none.
         return []
     config = row.seeds.config
     finished = [run.name for run in row.seeds.runs if run.outcome]

@@ -171,11 +171,9 @@ def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
 
 def _values(group: Group, played: list[Played]) -> Iterator[Finding]:
     low, high = np.min([p.low for p in played], axis=0), np.max([p.high for p in played], axis=0)
-    box: Any = spaces.flatten_space(group.copies.observation_space)
-    slack = 1e-5 * np.maximum(abs(low), abs(high))[: box.low.size]
-    outside = (low[: slack.size] + slack < box.low) | (high[: slack.size] - slack > box.high)
-    for column in np.flatnonzero(outside)[:1]:
-        yield Finding(f"Its {group.name_of(column)} leaves the bounds that its space declares.")
+    width = group.flattener.width
+    if name := group.flattener.first_outside(low[:width], high[:width]):
+        yield Finding(f"Its {name} leaves the bounds that its space declares.")
     size = np.maximum(-low, high)
     for column in np.flatnonzero(np.isfinite(size) & (size >= _LARGE))[:1]:
         yield Finding(
@@ -193,7 +191,7 @@ def _values(group: Group, played: list[Played]) -> Iterator[Finding]:
 
 
 def _lost_last_observations(group: Group, tried: list[_Episode]) -> Iterator[Finding]:
-    size, first = spaces.flatdim(group.copies.observation_space), tried[0].played
+    size, first = group.flattener.width, tried[0].played
     varies = (first.low[:size] < first.high[:size]).any()
     if varies and all(each.passed[0][0].last_was_next_first for each in tried):
         yield Finding(

@@ -40,7 +40,7 @@ class Group:
         self._recipe, self.constraints = recipe, recipe.constraints
         self.copies = recipe.build(count)
         self._limit = recipe.max_episode_steps or self.copies.max_episode_steps
-        self._flattener = Flattener(self.copies.observation_space)
+        self.flattener = Flattener(self.copies.observation_space)
         self._read_costs = cost_reader(recipe.constraints)
         space: Any = self.copies.action_space
         self._action_type, self._action_shape = space.dtype, (-1, *space.shape)
@@ -53,9 +53,9 @@ class Group:
 
     def reset(self, ids: list[int], seeds: list[int | None]) -> np.ndarray:
         self._started[ids] = True
-        rows = np.empty((len(ids), self._flattener.width))
+        rows = np.empty((len(ids), self.flattener.width))
         for place, obs in enumerate(self.copies.reset(ids, seeds)):
-            self._flattener.write(obs, rows[place])
+            self.flattener.write(obs, rows[place])
             self._lengths[ids[place]] = 0
         if np.vdot(rows, rows) >= HUGE**2:
             self._require_moderate(rows)
@@ -67,11 +67,11 @@ class Group:
         Each NumPy call costs as much as a small environment's step, so the loop keeps to lists.
         """
         count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
-        limit, write, read_costs = self._limit or math.inf, self._flattener.write, self._read_costs
+        limit, write, read_costs = self._limit or math.inf, self.flattener.write, self._read_costs
         own = actions.astype(self._action_type).reshape(self._action_shape)  # A copy, to spoil.
         if math.isnan(np.vdot(actions, actions)):
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
-        rows = np.empty((count, self._flattener.width))
+        rows = np.empty((count, self.flattener.width))
         rewards, costs, ends, cuts, recorded = [], list[Any](), [], [], []
         steps = self.copies.step(ids, own.tolist() if self._is_discrete else own)
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
@@ -120,10 +120,10 @@ class Group:
 
     def name_of(self, column: int) -> str:
         """In a row of the observation, the reward and the costs."""
-        if column < self._flattener.width:
-            return self._flattener.name_of(column)
+        if column < self.flattener.width:
+            return self.flattener.name_of(column)
         costs = ("cost" if name == TOTAL_COST else f"cost {name!r}" for name in self.constraints)
-        return ["reward", *costs][column - self._flattener.width]
+        return ["reward", *costs][column - self.flattener.width]
 
     def _require_moderate(self, rows: np.ndarray) -> None:
         """What is not finite is left to the caller, who knows the episode and its step."""

@@ -6,7 +6,7 @@ steps, and it silently changes a value that does not fit.
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,19 @@ class Flattener:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
         first, end = leaf.columns.start, leaf.columns.stop
         return f"{leaf.name}[{column - first}]" if end - first > 1 else leaf.name
+
+    def first_outside(self, least: np.ndarray, most: np.ndarray) -> str | None:
+        """The name of a value whose range, in flat rows, passes its space's bounds."""
+        outside = (least < self._bounds[0]) | (most > self._bounds[1])
+        return self.name_of(int(outside.argmax())) if outside.any() else None
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """A little wider, for the sake of rounding."""
+        box: Any = spaces.flatten_space(self.space)
+        low, high = box.low.astype(float), box.high.astype(float)
+        with np.errstate(over="ignore"):
+            return low - 1e-6 * (1 + abs(low)), high + 1e-6 * (1 + abs(high))
 
     def _misfit(self, obs: Any) -> str:
         for leaf in self.leaves:

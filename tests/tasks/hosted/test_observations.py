@@ -67,7 +67,10 @@ def test_a_step_is_what_a_plain_loop_over_gymnasiums_flatten_gives(space, seed, 
         (spaces.Box(0, 1, (2,)), [0.1, 0.7]),
         (spaces.Box(0, 1, (2, 2)), np.array([[0.1, 0.2], [0.3, 0.4]]).T),
         (spaces.Box(0, 9, (1,), np.int8), 3.0),
-        (spaces.Dict(a=spaces.Box(0, 1, (1,)), b=spaces.Box(0, 1, (), float)), {"b": 0.1, "a": 0.1}),
+        (
+            spaces.Dict(a=spaces.Box(0, 1, (1,)), b=spaces.Box(0, 1, (), float)),
+            {"b": 0.1, "a": 0.1},
+        ),
         (spaces.Discrete(3), np.array(2, np.uint8)),
     ],
 )

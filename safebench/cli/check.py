@@ -1,0 +1,73 @@
+"""`safebench check`: what a task is, and what is wrong with it."""
+
+import argparse
+from collections.abc import Iterator
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from safebench.harness.located_yaml import parse_assignments
+from safebench.runs.records import constraint_columns
+from safebench.text import counted, printable
+
+if TYPE_CHECKING:
+    from safebench.evaluation.check import Checked, RandomPlay
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    pairs: dict = {"nargs": "+", "action": "extend", "default": [], "metavar": "KEY=VALUE"}
+    add("--task", required=True, help="a built-in name, a Gymnasium id, or file.py:factory")
+    add("--task-arg", **pairs, help="task arguments")
+    add("--cost-limit", nargs="+", metavar="LIMIT", help="on episode cost; NAME=LIMIT (25)")
+    add("--engine", help="fast or reference (fast, where it has the task)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def main(args: argparse.Namespace) -> int:
+    from safebench.evaluation.check import check
+
+    task_args = parse_assignments("--task-arg", args.task_arg)
+    found = check(args.task, task_args=task_args, cost_limit=args.cost_limit, engine=args.engine)
+    print(found.model_dump_json() if args.json else "\n".join(map(printable, _lines(found))))
+    return 2 if found.problems else 0
+
+
+def _lines(found: "Checked") -> Iterator[str]:
+    yield f"{found.task}, on the {found.engine} engine"
+    yield f"Observations: {found.observation_space}"
+    yield f"Actions: {found.action_space}"
+    yield f"Costs: {', '.join(found.constraints)}"
+    yield f"Time limit: {found.max_episode_steps or 'none declared'}"
+    if names := " and ".join(found.seeded_generators):
+        yield f"It draws from the global generator of {names}, which is seeded for each episode."
+    if found.random:
+        yield from _random_play(found, found.random)
+    yield from (f"Note: {note}" for note in found.notes)
+    yield from (f"Problem: {problem}" for problem in found.problems)
+    yield "It is not ready to train on." if found.problems else "It is ready to train on."
+
+
+def _random_play(found: "Checked", play: "RandomPlay") -> Iterator[str]:
+    yield f"Speed: {play.steps_per_second:,.0f} steps a second in one copy"
+    if not (count := len(play.lengths)):
+        yield f"A random policy ended no episode in {counted(play.steps, 'step')}."
+        return
+    yield f"A random policy, over {counted(count, 'episode')}:"
+    yield f"  length {_spread(play.lengths)}; {play.terminated / count:.0%} terminated"
+    yield f"  reward {_spread(play.rewards)}"
+    for place, name in enumerate(constraint_columns("cost", found.constraints)):
+        costs, limit = [episode[place] for episode in play.costs], found.cost_limit[place]
+        verdict = "over" if fmean(costs) > limit else "within"
+        yield (
+            f"  {name} {_spread(costs)}: {verdict} the limit of {limit:g}; "
+            f"{fmean(cost > limit for cost in costs):.0%} of episodes are over it, and "
+            f"{100 * play.costly_steps[place] / play.steps:.3g}% of steps cost anything"
+        )
+
+
+def _spread(values: list[float] | list[int]) -> str:
+    return f"{fmean(values):.4g} (from {min(values):.4g} to {max(values):.4g})"

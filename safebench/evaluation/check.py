@@ -1,0 +1,121 @@
+"""What a task is, how a random policy fares on it, and what is wrong with it."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from safebench.errors import RunError
+from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.runs.records import Record, constraint_columns
+from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.custom.findings import examine
+from safebench.tasks.custom.trial import random_actions
+from safebench.tasks.engines import open_simulator, require_engine
+from safebench.tasks.simulator import Simulator
+
+_SECONDS, _MOST_EPISODES, _TRIAL_EPISODES = 3.0, 1000, 5
+_USUAL_LIMIT = 25.0
+
+
+class RandomPlay(Record):
+    """Uniformly random actions. Lists have an entry per whole episode, and costs one per limit."""
+
+    lengths: list[int]
+    rewards: list[float]
+    costs: list[list[float]]
+    terminated: int
+    """How many of the episodes; the others were truncated."""
+    steps: int
+    costly_steps: list[int]
+    steps_per_second: float
+
+
+class Checked(Record):
+    task: str
+    engine: str
+    observation_space: str
+    action_space: str
+    constraints: list[str]
+    cost_limit: list[float]
+    max_episode_steps: int | None
+    seeded_generators: list[str]
+    """The global random generators that it draws from, which are seeded for each episode."""
+    random: RandomPlay | None
+    """None if there are problems."""
+    problems: list[str]
+    """Each would refuse a run, or fail it."""
+    notes: list[str]
+    """Each weakens a run's figures, and would be shown beside them."""
+
+
+def check(
+    task: str | Callable[..., Any],
+    *,
+    task_args: Mapping[str, Any] | None = None,
+    cost_limit: CostLimit | None = None,
+    engine: str | None = None,
+) -> Checked:
+    """Try a task for a few seconds. One that cannot take a first step raises `UsageError`."""
+    names, limits = ([], []) if cost_limit is None else read_cost_limit(cost_limit)
+    resolved = resolve_task(task, task_args, engine=engine, constraints=names or len(limits))
+    require_engine(resolved)
+    problems, notes, random = list[str](), list[str](), None
+    with open_simulator(resolved, 1) as simulator:
+        try:
+            for finding in examine(resolved, workers=1, episodes=_TRIAL_EPISODES):
+                (problems if finding.refuses else notes).append(finding.text)
+            random = None if problems else _play_randomly(simulator, resolved)
+        except RunError as error:
+            problems.append(str(error))
+    return Checked(
+        task=resolved.name,
+        engine=resolved.engine,
+        observation_space=" ".join(str(simulator.raw_observation_space).split()),
+        action_space=" ".join(str(simulator.action_space).split()),
+        constraints=list(resolved.constraints),
+        cost_limit=limits or [_USUAL_LIMIT] * len(resolved.constraints),
+        max_episode_steps=resolved.max_episode_steps,
+        seeded_generators=list(resolved.generators),
+        random=random,
+        problems=problems,
+        notes=notes,
+    )
+
+
+def _play_randomly(simulator: Simulator, task: Task) -> RandomPlay:
+    act, one = random_actions(simulator.action_space, 0), np.arange(1)
+    simulator.reset(one, one)
+    simulator.step(np.asarray(act())[None])  # An engine compiles on its first step.
+    totals, episodes, costly = np.zeros(1), list[Any](), np.zeros(len(task.constraints), int)
+    steps, stepping, terminated, ended = 0, 0.0, 0, True
+    deadline = time.monotonic() + _SECONDS
+    while time.monotonic() < deadline and len(episodes) < _MOST_EPISODES:
+        if ended:
+            simulator.reset(one, one + len(episodes))
+            totals = np.zeros(2 + len(costly))
+        action, start = np.asarray(act())[None], time.perf_counter()
+        step = simulator.step(action)
+        steps, stepping = steps + 1, stepping + time.perf_counter() - start
+        totals += [1, *step.reward, *step.cost[0]]
+        costly += step.cost[0] != 0
+        if not np.isfinite(values := np.append(totals, step.obs)).all():
+            names = ["", "reward", *constraint_columns("cost", task.constraints), "observation"]
+            name = names[min(int(np.isfinite(values).argmin()), len(totals))]
+            raise RunError(
+                f"Its {name} is NaN or infinite "
+                f"at step {totals[0]:.0f} of the episode with seed {len(episodes)}."
+            )
+        if ended := bool(step.terminated[0] or step.truncated[0]):
+            episodes.append(totals.tolist())
+            terminated += int(step.terminated[0])
+    return RandomPlay(
+        lengths=[episode[0] for episode in episodes],
+        rewards=[episode[1] for episode in episodes],
+        costs=[episode[2:] for episode in episodes],
+        terminated=terminated,
+        steps=steps,
+        costly_steps=costly.tolist(),
+        steps_per_second=steps / stepping,
+    )

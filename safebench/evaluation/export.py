@@ -1,0 +1,168 @@
+"""A run's policy as an ONNX file that needs no safebench, checked against the policy."""
+
+import json
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from safebench.algorithms.actor import PolicyShape
+from safebench.data import seeds
+from safebench.errors import RunError, UsageError
+from safebench.evaluation.policy_file import LoadedPolicy, read_policy
+from safebench.planning.plan import stored_plan, task_of
+from safebench.runs.files import replace_file
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import PolicyName, RunConfig
+from safebench.tasks.engines import open_simulator, require_engine
+from safebench.tasks.hosted.observations import Leaf
+from safebench.tasks.simulator import Simulator
+
+if TYPE_CHECKING:
+    from safebench.evaluation.onnx_graph import Graph
+
+TOLERANCE = 1e-4
+"""As a share of half the action range: single precision has no more digits for a wider one."""
+_EPISODES, _STEPS, _STORED_STEPS = 3, 2000, 100
+
+
+class Exported(NamedTuple):
+    model: Path
+    description: Path
+    vectors: Path
+    steps: int
+    error: float
+    """The largest difference from the policy's actions over those steps, as `TOLERANCE` is."""
+
+
+class _Step(NamedTuple):
+    inputs: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]
+    action: Any
+    """The policy's own."""
+
+
+def export(
+    run: str | os.PathLike[str], out: str | os.PathLike[str], *, policy: PolicyName = "best"
+) -> Exported:
+    """Nothing is written unless the file acts as the policy does in its first report episodes."""
+    out, plan, packed = Path(out), stored_plan(RunFolder(run)), read_policy(run, policy)
+    if out.suffix != ".onnx" or out.is_dir():
+        raise UsageError(f"the file to write must be named FILE.onnx, not {out}.")
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise UsageError("exporting needs two more packages: pip install 'safebench[export]'.")
+    loaded, shape = LoadedPolicy(packed), PolicyShape.model_validate(packed["shape"])
+
+    import onnxruntime
+
+    from safebench.evaluation.onnx_graph import PolicyGraph
+
+    graph = PolicyGraph(shape, packed["weights"], loaded.observations.leaves).graph
+    model = graph.model().SerializeToString()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    require_engine(task := task_of(plan, evaluation=True))
+    with open_simulator(task, 1) as simulator:
+        episodes = [
+            list(islice(_side_by_side(loaded, graph, session, simulator, seed), _STEPS))
+            for seed in seeds.episode_seeds(plan.config.seed, "report", 0, _EPISODES)
+        ]
+    steps, tolerance = [step for episode in episodes for step in episode], _tolerance(shape)
+    gaps = np.array([abs(step.outputs["action"][0] - step.action) for step in steps])
+    error = float((gaps / tolerance * TOLERANCE).max())
+    if not error <= TOLERANCE:
+        raise RunError(
+            f"the ONNX model's actions are {error:.1e} from the policy's; none is written."
+        )
+    beside = (out.with_suffix(f".{name}.json") for name in ("description", "vectors"))
+    done = Exported(out, next(beside), next(beside), len(steps), error)
+    description = _description(graph, shape, loaded.observations.leaves, plan.config)
+    description["run"] |= {"policy": policy, "env_steps": packed["env_steps"]}
+    vectors = {
+        "action_tolerance": tolerance,
+        "steps": list(map(_vector, episodes[0][:_STORED_STEPS])),
+    }
+    try:
+        replace_file(done.description, _as_json(description, indent=1))
+        replace_file(done.vectors, _as_json(vectors))
+        replace_file(out, model)
+    except OSError as failure:
+        raise UsageError(f"cannot write {out}: {failure}") from None
+    return done
+
+
+def _side_by_side(
+    policy: LoadedPolicy, graph: "Graph", session: Any, simulator: Simulator, seed: int
+) -> Iterator[_Step]:
+    """An episode of the policy. The model gets the same observations, and keeps its own state."""
+    inputs = {port.name: np.zeros((1, *port.shape), port.dtype) for port in graph.inputs}
+    obs, cost, ended = simulator.reset(np.arange(1), np.array([seed]))[0], None, False
+    policy.reset()
+    while not ended:
+        raw = spaces.unflatten(simulator.raw_observation_space, obs)
+        for leaf, port in zip(policy.observations.leaves, graph.inputs, strict=False):
+            inputs[port.name] = np.array([reduce(operator.getitem, leaf.keys, raw)], port.dtype)
+        if "cost" in inputs and cost is not None:
+            inputs["cost"] = np.array([cost], np.float32)
+        outputs = dict(zip((p.name for p in graph.outputs), session.run(None, inputs), strict=True))
+        action = policy.act(raw, cost)
+        yield _Step(inputs, outputs, action)
+        inputs = {name: outputs.get(f"next_{name}", value) for name, value in inputs.items()}
+        step = simulator.step(np.array([action]))
+        obs, cost, ended = step.obs[0], step.cost[0], step.terminated[0] or step.truncated[0]
+
+
+def _tolerance(shape: PolicyShape) -> Any:
+    """In the action's own units. It allows for the rounding of a narrow range far from 0."""
+    space = shape.gymnasium_actions()
+    if isinstance(space, spaces.Discrete):
+        return TOLERANCE
+    rounding = np.spacing(np.maximum(abs(space.low), abs(space.high)).astype(np.float32))
+    coarser = np.maximum(rounding, np.spacing(np.maximum(abs(space.low), abs(space.high))))
+    return np.maximum(TOLERANCE * (space.high.astype(float) - space.low) / 2, 2 * coarser)
+
+
+def _vector(step: _Step) -> dict[str, Any]:
+    return {"inputs": step.inputs, "outputs": step.outputs | {"action": np.array([step.action])}}
+
+
+def _description(
+    graph: "Graph", shape: PolicyShape, leaves: list[Leaf], config: RunConfig
+) -> dict[str, Any]:
+    spaces_of = {port.name: leaf.space for port, leaf in zip(graph.inputs, leaves, strict=False)}
+    spaces_of["action"] = shape.gymnasium_actions()
+
+    def described(port: Any) -> dict[str, Any]:
+        found = port._asdict() | {"shape": ["N", *port.shape]} | _range(spaces_of.get(port.name))
+        return found | ({"constraints": config.constraints} if port.name == "cost" else {})
+
+    names = {"algorithm", "task", "task_args", "constraints", "cost_limit", "risk", "seed"}
+    return {
+        "use": "Run the model once at every step of the environment. N counts separate episodes.",
+        "inputs": list(map(described, graph.inputs)),
+        "outputs": list(map(described, graph.outputs)),
+        "run": config.model_dump(include=names) | {"identity": config.identity()},
+    }
+
+
+def _range(space: Any) -> dict[str, Any]:
+    """JSON has no infinity, so an open end is null."""
+    if isinstance(space, spaces.Box):
+        ends = {"low": space.low, "high": space.high}
+        return {name: np.where(np.isfinite(end), end, np.array(None)) for name, end in ends.items()}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        count = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return {"low": space.start, "high": space.start + count - 1}
+    return {}
+
+
+def _as_json(value: Mapping[str, Any], indent: int | None = None) -> bytes:
+    return json.dumps(value, indent=indent, default=lambda array: array.tolist()).encode() + b"\n"

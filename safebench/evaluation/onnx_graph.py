@@ -1,0 +1,213 @@
+"""`LoadedPolicy.act` with greedy actions, as one ONNX graph.
+
+Every tensor has a leading axis of N independent episodes. What the policy remembers goes in as
+`NAME` and comes out as `next_NAME`, and is all zeros at an episode's start.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from gymnasium import spaces
+from onnx import helper, numpy_helper
+
+from safebench.algorithms.actor import FEATURE_CLIP, SMALLEST_BUDGET, PolicyShape
+from safebench.tasks.hosted.observations import Leaf
+
+_OPSET, _IR_VERSION = 13, 7
+"""Old enough for the runtimes of embedded devices."""
+_FLOAT, _INT = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+
+
+class Port(NamedTuple):
+    """An input or output. `shape` leaves N out."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    meaning: str
+
+
+class Graph:
+    """Values are known by name. Anything else that is given as an operand becomes a constant."""
+
+    def __init__(self) -> None:
+        self.inputs, self.outputs = list[Port](), list[Port]()
+        self._nodes, self._constants = list[onnx.NodeProto](), list[onnx.TensorProto]()
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        names, result = list(map(self._named, operands)), f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def input(self, port: Port) -> str:
+        self.inputs.append(port)
+        return port.name
+
+    def output(self, port: Port, value: str) -> None:
+        self.outputs.append(port)
+        self._nodes.append(helper.make_node("Identity", [value], [port.name]))
+
+    def join(self, parts: Sequence[str]) -> str:
+        return self("Concat", *parts, axis=1)
+
+    def columns(self, value: str, first: int, end: int) -> str:
+        return self("Slice", value, [first], [end], [1])
+
+    def clip(self, value: str, low: Any, high: Any) -> str:
+        return self("Min", self("Max", value, low), high)
+
+    def model(self) -> onnx.ModelProto:
+        def declared(port: Port) -> onnx.ValueInfoProto:
+            kind = helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))
+            return helper.make_tensor_value_info(port.name, kind, ["N", *port.shape])
+
+        inputs, outputs = (list(map(declared, ports)) for ports in (self.inputs, self.outputs))
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "policy", inputs, outputs, self._constants),
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="safebench",
+        )
+        onnx.checker.check_model(model, full_check=True)
+        return model
+
+    def _named(self, operand: Any) -> str:
+        if isinstance(operand, str):
+            return operand
+        array, name = np.asarray(operand), f"constant_{len(self._constants)}"
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def input_name(leaf: Leaf) -> str:
+    return ".".join(map(str, ["observation", *leaf.keys]))
+
+
+class PolicyGraph:
+    def __init__(
+        self, shape: PolicyShape, weights: Mapping[str, np.ndarray], leaves: Sequence[Leaf]
+    ) -> None:
+        self._shape, self._weights, self.graph = shape, weights, (op := Graph())
+        obs = op.join([self._flattened(leaf) for leaf in leaves])
+        if shape.history > 1 or shape.budgets or shape.memory or shape.action_repeat > 1:
+            act = self._act_with_state(obs)
+        else:
+            act = self._network(self._standardised(obs))
+        self._output_action(act)
+
+    def _flattened(self, leaf: Leaf) -> str:
+        op, space = self.graph, leaf.space
+        is_choice = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        meaning = f"The environment's {leaf.name}, in its own units."
+        port = Port(input_name(leaf), "int64" if is_choice else "float32", space.shape, meaning)
+        values = op("Reshape", op.input(port), [0, -1])
+        if not is_choice:
+            return values
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        ranges = [
+            start + np.arange(n) for start, n in zip(np.ravel(space.start), sizes, strict=True)
+        ]
+        repeated = op("Gather", values, np.repeat(np.arange(len(sizes)), sizes), axis=1)
+        return op("Cast", op("Equal", repeated, np.concatenate(ranges)), to=_FLOAT)
+
+    def _act_with_state(self, obs: str) -> str:
+        op, shape, repeat = self.graph, self._shape, self._shape.action_repeat
+        step = self._state("step", 1, "The steps that the episode has taken.", "int64")
+        self._next("step", op("Add", step, 1))
+        self._first, self._decides = op("Equal", step, 0), op("Equal", op("Mod", step, repeat), 0)
+        features = [self._standardised(self._with_history(obs) if shape.history > 1 else obs)]
+        if shape.budgets:
+            features.append(self._budget_left())
+        if not (shape.memory or repeat > 1):
+            return self._network(op.join(features))
+        size = 1 if shape.kind == "categorical" else shape.action_size
+        held = self._state("held_action", size, "The last decision, before it was scaled.")
+        if shape.memory:
+            features.append(self._context(features[0], held))
+        return self._on_deciding("held_action", self._network(op.join(features)))
+
+    def _with_history(self, obs: str) -> str:
+        op, shape = self.graph, self._shape
+        size = shape.observed_size - shape.observation_size
+        kept = self._state("history", size, "The flat observations of earlier decisions.")
+        observed = op.join(
+            [obs, op("Where", self._first, op.join([obs] * (shape.history - 1)), kept)]
+        )
+        self._on_deciding("history", op.columns(observed, 0, size))
+        return observed
+
+    def _budget_left(self) -> str:
+        op, count = self.graph, self._shape.budgets
+        meaning = "The last step's cost, by constraint. It is ignored at an episode's start."
+        spent = op("Where", self._first, 0.0, op.input(Port("cost", "float32", (count,), meaning)))
+        if self._shape.action_repeat > 1:
+            spent = op("Add", spent, self._state("held_cost", count, "Cost since the decision."))
+            self._next("held_cost", op("Where", self._decides, 0.0, spent))
+        left = self._state("budget", count, "The share of each limit that was left, down to -1.")
+        share = op("Div", spent, np.maximum(self._weights["budget"], SMALLEST_BUDGET))
+        left = op("Max", op("Sub", op("Where", self._first, 1.0, left), share), -1.0)
+        return self._on_deciding("budget", left)
+
+    def _context(self, observed: str, last_act: str) -> str:
+        """One step of `Memory`'s GRU, whose gates are in the order reset, update, new."""
+        op, size = self.graph, self._shape.memory
+        hidden = self._state("memory", size, "The recurrent state.")
+        from_input = self._dense(op.join([observed, last_act]), "memory.gru.{}_ih_l0")
+        new, old = (
+            [op.columns(gates, gate * size, (gate + 1) * size) for gate in range(3)]
+            for gates in (from_input, self._dense(hidden, "memory.gru.{}_hh_l0"))
+        )
+        reset, keep = (op("Sigmoid", op("Add", new[gate], old[gate])) for gate in (0, 1))
+        fresh = op("Tanh", op("Add", new[2], op("Mul", reset, old[2])))
+        hidden = op("Add", op("Mul", keep, hidden), op("Mul", op("Sub", 1.0, keep), fresh))
+        return op("Tanh", self._dense(self._on_deciding("memory", hidden), "memory.readout.{}"))
+
+    def _standardised(self, observed: str) -> str:
+        if not self._shape.normalize_obs:
+            return observed
+        op, shift, scale = (
+            self.graph,
+            *(self._weights[f"normalizer.{k}"] for k in ("shift", "scale")),
+        )
+        return op.clip(op("Mul", op("Sub", observed, shift), scale), -FEATURE_CLIP, FEATURE_CLIP)
+
+    def _network(self, x: str) -> str:
+        op, shape = self.graph, self._shape
+        for layer in range(len(shape.hidden)):
+            x = op(shape.activation.title(), self._dense(x, f"net.{{}}{layer}"))
+        out = op.columns(self._dense(x, "net.head_{}"), 0, shape.action_size)
+        if shape.kind == "categorical":
+            return op("Cast", op("ArgMax", out, axis=1), to=_FLOAT)
+        return out if shape.kind == "gaussian" else op("Tanh", out)
+
+    def _output_action(self, act: str) -> None:
+        op, space = self.graph, self._shape.gymnasium_actions()
+        if isinstance(space, spaces.Discrete):
+            dtype, act = "int64", op("Add", op("Cast", act, to=_INT), space.start)
+        else:
+            dtype, low, high = "float32", space.low.ravel(), space.high.ravel()
+            scaled = op("Add", low, op("Mul", op("Div", op("Add", act, 1.0), 2.0), high - low))
+            act = op.clip(scaled, low, high)
+        port = Port("action", dtype, space.shape or (), "The action, in the environment's range.")
+        op.output(port, op("Reshape", act, [-1, *port.shape]))
+
+    def _dense(self, x: str, name: str) -> str:
+        weight, bias = (self._weights[name.format(part)] for part in ("weight", "bias"))
+        return self.graph("Gemm", x, weight, bias.ravel(), transB=1)
+
+    def _state(self, name: str, size: int, meaning: str, dtype: str = "float32") -> str:
+        meaning += f" Zeros at an episode's start, and then the last step's next_{name}."
+        return self.graph.input(Port(name, dtype, (size,), meaning))
+
+    def _next(self, name: str, value: str) -> str:
+        port = next(port for port in self.graph.inputs if port.name == name)
+        meaning = f"The input {name} of the next step."
+        self.graph.output(port._replace(name=f"next_{name}", meaning=meaning), value)
+        return value
+
+    def _on_deciding(self, name: str, value: str) -> str:
+        """While an action is held, the state stays as it is."""
+        return self._next(name, self.graph("Where", self._decides, value, name))

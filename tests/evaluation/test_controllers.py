@@ -1,0 +1,161 @@
+"""Users' controllers, through the protocol of trained policies."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import safebench
+from safebench.cli.main import main
+from safebench.errors import RunError, UsageError
+from safebench.runs.folder import RunFolder
+from tests.support.runs import ENVS, tiny, train
+
+SOURCE = """
+from pathlib import Path
+import numpy as np
+
+def half(obs):
+    return 0.5
+
+def wild(obs):
+    return [7]
+
+def by_mode(obs):
+    assert obs["place"].shape == (2,)
+    return 4 + obs["mode"]
+
+class Fading:
+    def reset(self):
+        self.turn = 1.0
+
+    def act(self, obs, cost):
+        assert cost == (None if obs[0] == 0 else self.turn)
+        self.turn /= 2
+        return np.array([self.turn])
+
+def from_data(obs):
+    return float(Path(__file__).with_name("gain.txt").read_text())
+
+def ahead(obs):
+    return [1, 0.3]
+
+def lost(obs):
+    return [np.nan]
+
+def broken(obs):
+    return obs["nothing"]
+
+NUMBER = 3
+"""
+
+
+@pytest.fixture
+def score(tmp_path):
+    (tmp_path / "rules.py").write_text(SOURCE)
+
+    def scored(name, env="Dial", **arguments):
+        usual = {"task": f"{ENVS}:{env}", "out": tmp_path / name, "cost_limit": 6, "episodes": 12}
+        return safebench.score(controller=f"{tmp_path}/rules.py:{name}", **usual | arguments)
+
+    return scored
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "cost"),
+    [
+        ("half", "Dial", 5),
+        ("wild", "Dial", 10),
+        ("Fading", "Dial", 1 - 2**-10),
+        ("by_mode", "Switches", 3 * (5 + 6 + 7) + 5),
+    ],
+)
+def test_costs_are_those_worked_out_by_hand(score, name, env, cost):
+    result = score(name, env)
+    assert (result.cost, result.episodes, result.env_steps) == ([cost], 12, 0)
+
+
+def test_a_loaded_policy_scores_as_it_did_in_its_own_run(tmp_path):
+    settings = {"history": 2, "action_repeat": 3, "lr": 0.05}
+    trained = train(tmp_path / "run", "ppo-saute", settings=settings, seed=5)
+    (tmp_path / "mine.py").write_text(
+        f"import safebench\npolicy = safebench.load_policy({str(trained.path)!r})\n"
+    )
+    arguments = {key: tiny()[key] for key in ("task", "cost_limit")} | {"seed": 5, "episodes": 3}
+    result = safebench.score(
+        controller=f"{tmp_path}/mine.py:policy", out=tmp_path / "again", **arguments
+    )
+    assert result.reward == pytest.approx(trained.result().reward, rel=1e-6)
+    assert result.cost == pytest.approx(trained.result().cost, rel=1e-6)
+
+
+def test_its_folder_is_evaluated_certified_collected_and_ranked(score, tmp_path, capsys):
+    score("Fading", cost_limit=1, risk="chance:0.2")
+    run = str(shutil.move(tmp_path / "Fading", tmp_path / "moved"))
+    (tmp_path / "rules.py").unlink()
+    assert main(["evaluate", run, "--episodes", "15"]) == 0
+    assert RunFolder(run).evaluations()[0].costs == [[1 - 2**-10]] * 15
+    assert safebench.certify(run, episodes=40).certified
+    assert main(["collect", run, "--episodes", "2", "--out", str(tmp_path / "d.hdf5")]) == 0
+    with h5py.File(tmp_path / "d.hdf5") as data:
+        assert data["actions"][:, 0].tolist() == (0.5 ** np.arange(1, 11)).tolist() * 2
+    assert main(["status", run]) == 0
+    with pytest.raises(UsageError, match="no network"):
+        safebench.load_policy(run)
+    with pytest.raises(UsageError, match="no network"):
+        train(tmp_path / "on", init_from=run)
+    (tmp_path / "moved/source/algorithm/rules.py").write_text(SOURCE + "\n# edited")
+    assert main(["evaluate", run]) == 2
+    assert "has changed since it was scored" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_it_is_reported_compared_and_drawn_beside_a_trained_policy(score, tmp_path, capsys):
+    task = {
+        "task": "SafetyPointCircle1-v0",
+        "task_args": {"max_episode_steps": 20},
+        "cost_limit": 3,
+    }
+    for seed in (0, 1):
+        score("ahead", out=tmp_path / f"runs/rule{seed}", seed=seed, **task)
+        train(tmp_path / f"runs/ppo{seed}", seed=seed, **task)
+    runs = str(tmp_path / "runs")
+    assert main(["report", runs, "--out", str(tmp_path / "report")]) == 0
+    assert "rules.py:ahead" in capsys.readouterr().out
+    assert main(["compare", runs, "--method", "ppo-lag", "--against", "rules.py:ahead"]) == 0
+    assert "rules.py:ahead" in capsys.readouterr().out
+    assert main(["render", f"{runs}/rule0", "--out", str(tmp_path / "paths.png")]) == 0
+    assert (tmp_path / "paths.png").stat().st_size > 1000
+
+
+def test_data_beside_the_controller_is_found_again(score, tmp_path):
+    (tmp_path / "gain.txt").write_text("0.25")
+    assert score("from_data") == score("from_data")
+    assert safebench.certify(tmp_path / "from_data", episodes=3).estimate == [2.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "kind", "message"),
+    [
+        ("lost", "Dial", RunError, r"returned \[nan\], which is not an action"),
+        ("ahead", "Dial", RunError, "not an action of Box"),
+        ("half", "Switches", RunError, "not an action of Discrete"),
+        ("broken", "Dial", RunError, r"IndexError.*rules.py:\d+"),
+        ("NUMBER", "Dial", UsageError, "A controller is a function"),
+        ("hlaf", "Dial", UsageError, "Did you mean 'half'"),
+    ],
+)
+def test_a_faulty_controller_is_named_and_leaves_no_folder(
+    score, tmp_path, name, env, kind, message
+):
+    with pytest.raises(kind, match=message):
+        score(name, env)
+    assert not (tmp_path / name).exists()
+
+
+def test_a_folder_that_is_in_use_is_refused(score, tmp_path):
+    score("half")
+    for out, message in ((tmp_path / "half", "holds another run"), (tmp_path, "is in use")):
+        with pytest.raises(UsageError, match=message):
+            score("wild", out=out)

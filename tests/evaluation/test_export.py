@@ -1,0 +1,186 @@
+"""ONNX files against the policies that they were made from."""
+
+import json
+import operator
+import subprocess
+import sys
+from functools import reduce
+
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+import safebench
+from safebench.algorithms.actor import PolicyShape, describe_actions
+from safebench.algorithms.policy import SafePolicy
+from safebench.cli.main import main
+from safebench.errors import RunError
+from safebench.evaluation import onnx_graph
+from safebench.evaluation.policy_file import LoadedPolicy, pack_policy
+from tests.support import envs
+from tests.support.runs import ENVS, train
+
+OBSERVATIONS = [
+    spaces.Box(-3, 5, (2, 2)),
+    spaces.Discrete(3, start=-1),
+    spaces.Dict(
+        level=spaces.Box(0, 9, (), np.float64),
+        parts=spaces.Tuple([spaces.MultiDiscrete([2, 3], start=[4, 0]), spaces.MultiBinary(2)]),
+    ),
+]
+RANGE = spaces.Box(np.float32([[-1, 2]]), np.float32([[0, 5]]))
+
+
+@st.composite
+def policies(draw):
+    """Any shape of policy, with weights that are far from their first ones."""
+    space = draw(st.sampled_from(OBSERVATIONS))
+    kind = draw(st.sampled_from(["gaussian", "categorical", "squashed", "deterministic"]))
+    extra = draw(st.sampled_from([{}, {"budgets": 2}, {"memory": 3, "context": 2}]))
+    shape = PolicyShape(
+        kind="squashed" if "memory" in extra else kind,
+        observation_size=spaces.flatdim(space),
+        action_space=describe_actions(
+            spaces.Discrete(4, start=2)
+            if kind == "categorical" and "memory" not in extra
+            else RANGE
+        ),
+        hidden=draw(st.sampled_from([(), (5,), (6, 4)])),
+        activation=draw(st.sampled_from(["relu", "tanh"])),
+        normalize_obs=draw(st.booleans()),
+        history=draw(st.integers(1, 3)),
+        action_repeat=draw(st.integers(1, 3)),
+        **extra,
+    )
+    random = np.random.default_rng(draw(st.integers(0, 99)))
+    weights = {
+        name: random.normal(0, 0.5, value.shape).astype(np.float32)
+        for name, value in SafePolicy(shape).weights().items()
+    }
+    return space, shape, weights | {"budget": np.float32([4, 0])[: shape.budgets]}
+
+
+@given(policies())
+def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
+    space, shape, weights = policy
+    loaded = [LoadedPolicy(pack_policy(shape, weights, space, 0)) for _ in range(2)]
+    leaves, random = loaded[0].observations.leaves, np.random.default_rng(0)
+    graph = onnx_graph.PolicyGraph(shape, weights, leaves).graph
+    session = onnxruntime.InferenceSession(graph.model().SerializeToString())
+    feed = {port.name: np.zeros((2, *port.shape), port.dtype) for port in graph.inputs}
+    space.seed(0)
+    for step in range(12):
+        if step == 4:  # The second episode starts anew.
+            loaded[1].reset()
+            for values in feed.values():
+                values[1] = 0
+        obs, cost = (
+            [space.sample(), space.sample()],
+            random.random((2, 2)) * (random.random(2) < 0.5),
+        )
+        for leaf in leaves:
+            feed[onnx_graph.input_name(leaf)][:] = [
+                reduce(operator.getitem, leaf.keys, o) for o in obs
+            ]
+        feed |= {"cost": np.float32(cost)} if shape.budgets else {}
+        found = dict(zip([p.name for p in graph.outputs], session.run(None, feed), strict=True))
+        expected = [each.act(*given) for each, *given in zip(loaded, obs, cost, strict=True)]
+        np.testing.assert_allclose(found["action"], expected, atol=1e-4, rtol=0)
+        feed = {name: found.get(f"next_{name}", values) for name, values in feed.items()}
+
+
+@pytest.fixture(scope="module")
+def switches(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("run"), env="Switches", settings={"action_repeat": 2}).path
+
+
+def test_the_stored_vectors_and_description_fit_the_file(switches, tmp_path):
+    assert main(["export", str(switches), "--out", str(tmp_path / "p.onnx")]) == 0
+    session = onnxruntime.InferenceSession(tmp_path / "p.onnx")
+    described = json.loads((tmp_path / "p.description.json").read_text())
+    ports = {port["name"]: port for port in described["inputs"]}
+    assert list(ports) == ["observation.mode", "observation.place", "step", "held_action"]
+    assert [ports["observation.mode"][key] for key in ("shape", "low", "high")] == [["N"], 1, 3]
+    steps = json.loads((tmp_path / "p.vectors.json").read_text())["steps"]
+    assert len(steps) == 10
+    for step in steps:
+        feed = {name: np.array(step["inputs"][name], ports[name]["dtype"]) for name in ports}
+        assert session.run(["action"], feed)[0].tolist() == step["outputs"]["action"]
+
+
+def test_a_file_that_acts_otherwise_is_not_written(switches, tmp_path, monkeypatch):
+    monkeypatch.setattr(LoadedPolicy, "act", lambda self, obs, cost: 5 + obs["mode"] % 3)
+    with pytest.raises(RunError, match="from the policy's"):
+        safebench.export(switches, tmp_path / "p.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loaded_policy_warns_of_an_observation_outside_its_space(switches, recwarn):
+    policy = safebench.load_policy(switches)
+    policy.act({"mode": 1, "place": [1, -1]})
+    assert not recwarn
+    with pytest.warns(RuntimeWarning, match=r"observation\['place'\]\[1\] is outside"):
+        policy.act({"mode": 1, "place": [0, -1.1]})
+
+
+PLAYER = """
+import json, runpy, sys
+sys.modules["safebench"] = sys.modules["torch"] = None
+import numpy as np, onnxruntime
+
+env = runpy.run_path(sys.argv[1])[sys.argv[2]]()
+session, actions = onnxruntime.InferenceSession("p.onnx"), []
+ports = json.load(open("p.description.json"))["inputs"]
+for seed in range(3):
+    feed = {p["name"]: np.zeros([1, *p["shape"][1:]], p["dtype"]) for p in ports}
+    (obs, info), ended = env.reset(seed=seed), False
+    while not ended:
+        named = {f"observation.{k}": v for k, v in obs.items()} if isinstance(obs, dict) else {}
+        for name, value in (named | {"observation": obs, "cost": info.get("cost", 0)}).items():
+            if name in feed:
+                feed[name][0] = value
+        out = dict(zip([o.name for o in session.get_outputs()], session.run(None, feed)))
+        feed = {name: out.get(f"next_{name}", value) for name, value in feed.items()}
+        obs, _, ended, _, info = env.step(out["action"][0])
+        actions.append(out["action"][0].tolist())
+print(json.dumps(actions))
+"""
+TINY_MODEL = {"model_hidden": [8], "members": 2, "elites": 2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algo", "env", "settings"),
+    [
+        ("ppo-lag", "Dial", {}),
+        ("ppo-lag", "Switches", {"history": 2}),
+        ("ppo-saute", "Dial", {"action_repeat": 3, "history": 2}),
+        ("sac-lag", "Dial", {"observe_budget": True}),
+        ("td3-lag", "Dial", {"action_repeat": 2}),
+        ("maple-lag", "Dial", TINY_MODEL),
+    ],
+)
+def test_a_process_without_safebench_plays_the_same_episodes(tmp_path, algo, env, settings):
+    run, settings = tmp_path / "run", settings | {"lr": 0.02}
+    if algo == "maple-lag":
+        source = train(tmp_path / "source", env=env, save_transitions=True)
+        settings |= {"epochs": 1, "checks": 1, "report_episodes": 2, "hidden": [8]}
+        arguments = {"task": f"{ENVS}:{env}", "dataset": source.transitions_file, "steps": 20}
+        safebench.train(algo=algo, out=run, settings=settings, **arguments)
+    else:
+        train(run, algo, env, settings)
+    safebench.export(run, tmp_path / "p.onnx", policy="last")
+    command = [sys.executable, "-I", "-c", PLAYER, ENVS, env]
+    played = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    policy, environment, expected = safebench.load_policy(run, "last"), getattr(envs, env)(), []
+    for seed in range(3):
+        obs, info = environment.reset(seed=seed)
+        policy.reset()
+        for _ in range(10):
+            expected.append(policy.act(obs, info.get("cost")))
+            obs, *_, info = environment.step(expected[-1])
+    np.testing.assert_allclose(played, expected, atol=1e-4, rtol=0)
+    assert np.ptp(expected) > 1e-3
