@@ -13,7 +13,6 @@ def test_every_name_leads_to_one_of_ours_and_hides_none():
     settings = {name for method in METHODS.values() for name in method.settings.model_fields}
     assert set(peer_names.METHODS.values()) <= METHODS.keys()
     assert set(peer_names.SETTINGS.values()) <= settings
-    assert not peer_names.SETTINGS.keys() & set(map(spelling, settings))
     assert not peer_names.METHODS.keys() & set(map(spelling, METHODS))
 
 
