@@ -3,7 +3,13 @@
 Keys are spelt as `parsing.spelling` spells them.
 """
 
-SAME_METHODS = {"ppol": "ppo-lag", "trpol": "trpo-lag", "sacl": "sac-lag", "ddpgl": "ddpg-lag"}
+SAME_METHODS = {
+    "ppol": "ppo-lag",
+    "trpol": "trpo-lag",
+    "sacl": "sac-lag",
+    "ddpgl": "ddpg-lag",
+    "oncrpo": "crpo",
+}
 """An imported run takes our name."""
 
 METHODS = SAME_METHODS | {
@@ -14,7 +20,6 @@ METHODS = SAME_METHODS | {
     "ddpgpid": "ddpg-lag",
     "pdo": "ppo-lag",
     "rcpo": "trpo-lag",
-    "oncrpo": "crpo",
     "ppoearlyterminated": "ppo-saute",
     "pposimmerpid": "ppo-saute",
     "trposaute": "ppo-saute",

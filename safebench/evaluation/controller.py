@@ -5,7 +5,6 @@ It may hold any state, so it plays one episode at a time.
 """
 
 import inspect
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +18,7 @@ from safebench import user_code
 from safebench.algorithms.actor import PolicyShape
 from safebench.errors import UsageError, blamed_on
 from safebench.runs.folder import RunFolder
+from safebench.text import say
 
 HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
 
@@ -71,7 +71,7 @@ def stored_controller(folder: RunFolder, stored: Mapping[str, Any]) -> Controlle
     else:
         raise UsageError(f"the code of {name} has changed since it was scored. Score it anew.")
     file = file and file.resolve()
-    logging.getLogger("safebench").warning(f"Running the run's controller: {file or name}")
+    say(f"Running the run's controller: {file or name}")
     return Controller(name, file)
 
 

@@ -17,7 +17,8 @@ from safebench.algorithms.actor import PolicyShape
 from safebench.data import seeds
 from safebench.errors import RunError, UsageError
 from safebench.evaluation.policy_file import LoadedPolicy, read_policy
-from safebench.planning.plan import stored_plan, task_of
+from safebench.planning.plan import require_same_task, stored_plan, task_of
+from safebench.planning.stored_code import announce_code
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, RunConfig
@@ -69,7 +70,9 @@ def export(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    require_engine(task := task_of(plan, evaluation=True))
+    announce_code(plan, "task")
+    require_same_task(plan, task := task_of(plan, evaluation=True))
+    require_engine(task)
     with open_simulator(task, 1) as simulator:
         episodes = [
             list(islice(_side_by_side(loaded, graph, session, simulator, seed), _STEPS))

@@ -189,7 +189,7 @@ def _unknown_task(name: str, known: list[str]) -> UsageError:
     if re.fullmatch(r"Safety(Ball|Car|Drone|Ant)(Circle|Run|Reach|Gather)-v0", name):
         return UsageError(
             f"{name} is a task of bullet-safety-gym, and no built-in one is the same. Install "
-            f"that as docs/tasks.md says, and give bullet_safety_gym:{name}."
+            f"that as docs/environments.md says, and give bullet_safety_gym:{name}."
         )
     if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
         return unknown_name("task", name, known)
