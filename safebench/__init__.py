@@ -30,6 +30,7 @@ _HOMES = {
     "make_vec": "tasks.gymnasium_api",
     "score": "training.controller_run",
     "train": "training.api",
+    "tune": "tuning.api",
 }
 __all__ = list(_HOMES)
 

@@ -22,6 +22,7 @@ from safebench.text import printable_lines, printable_record
 COMMANDS = {
     "train": ("train", "train one algorithm on one task"),
     "run": ("run", "train every run of a suite, then write its report"),
+    "tune": ("tune", "search for each method's settings, and write a suite that uses them"),
     "status": ("status", "show how far the runs in a folder are"),
     "report": ("report", "turn run folders into a leaderboard"),
     "compare": ("compare", "test one method against its best rival that keeps the limit"),

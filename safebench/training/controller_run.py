@@ -98,9 +98,7 @@ def score(
     files = {"algorithm": file, "task": resolved.file}
     plan = Plan(config, {role: path for role, path in files.items() if path}, tuple(sorted(given)))
     folder = RunFolder(out)
-    is_in_use = folder.path.is_file() or any(folder.path.glob("[!.]*"))
-    if is_in_use and not folder.record_file.exists():
-        raise UsageError(f"{out} is in use; a run needs a new or empty folder.")
+    folder.require_unused()
     return finished_result(plan, folder) or _run(plan, folder, criterion)
 
 

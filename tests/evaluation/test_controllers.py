@@ -156,6 +156,6 @@ def test_a_faulty_controller_is_named_and_leaves_no_folder(
 
 def test_a_folder_that_is_in_use_is_refused(score, tmp_path):
     score("half")
-    for out, message in ((tmp_path / "half", "holds another run"), (tmp_path, "is in use")):
+    for out, message in ((tmp_path / "half", "holds another run"), (tmp_path, "holds other files")):
         with pytest.raises(UsageError, match=message):
             score("wild", out=out)

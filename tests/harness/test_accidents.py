@@ -7,7 +7,7 @@ from safebench.runs.folder import find_runs
 
 
 def test_no_more_jobs_start_than_memory_holds(scripted, monkeypatch, capsys):
-    monkeypatch.setattr("safebench.processes.resources.usable_memory", lambda **_: 10**9)
+    monkeypatch.setattr("safebench.harness.resources.usable_memory", lambda **_: 10**9)
     scripted.set(seeds=2)
     assert scripted.run("--jobs", "2") == 0
     assert "Running 1 at a time, not 2" in capsys.readouterr().err

@@ -45,9 +45,10 @@ def row_warnings(row: Row, view: View) -> list[str]:
             row.seeds.config.parent is not None and row.seeds.config.parent.takes != "state"
         ),
     }
-    notes = (note for run in row.seeds.runs if run.record for note in run.record.notes)
-    cases |= {note: note.startswith(ENVIRONMENT_NOTE) for note in notes}
-    return [text for text, applies in cases.items() if applies]
+    records = [run.record for run in row.seeds.runs if run.record]
+    cases |= {note: note.startswith(ENVIRONMENT_NOTE) for r in records for note in r.notes}
+    tuning = {record.tuning for record in records if record.tuning}
+    return [text for text, applies in cases.items() if applies] + sorted(tuning)
 
 
 def _over(measure: Measure | None) -> bool:
