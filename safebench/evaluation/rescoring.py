@@ -81,13 +81,11 @@ def _standing(folder: RunFolder, result: Result | None) -> tuple[int, Criterion,
     """How far the run has come, what it is judged by, and the largest costs that it has seen."""
     if result:
         return result.env_steps, result.criterion, result.training.largest_cost or 0
-    record, epochs, episodes = (
-        folder.record(),
-        folder.progress_log.rows(),
-        folder.episode_log.rows(),
-    )
-    env_steps = int(epochs[-1]["env_steps"]) if epochs else 0
-    config = with_past_changes(record, env_steps)
+    epochs, episodes = folder.progress_log.rows(), folder.episode_log.rows()
+    folder.progress_log.require_as_written(epochs)
+    folder.episode_log.require_as_written(episodes)
+    env_steps = int(epochs[-1]["env_steps"] or 0) if epochs else 0
+    config = with_past_changes(folder.record(), env_steps)
     columns = constraint_columns("cost", config.constraints)
-    seen = [max((float(row[name]) for row in episodes), default=0) for name in columns]
+    seen = [max((float(row.get(name) or 0) for row in episodes), default=0) for name in columns]
     return env_steps, Criterion(config.risk, config.cost_limit), seen

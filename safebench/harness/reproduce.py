@@ -19,7 +19,7 @@ from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, stored_plan, task_of
 from safebench.planning.stored_code import announce_code
-from safebench.runs.csv_log import CsvLog
+from safebench.runs.csv_log import TEXT_COLUMNS, CsvLog
 from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
@@ -28,7 +28,6 @@ from safebench.runs.trees import load_tree
 _VALUES_SHOWN = 8
 _ARCHIVED_PRECISION = 1e-5
 _FROM_BOUNDS = ("cost_low", "cost_high", "largest_cost", "episodes_to_settle", "verdict")
-_KIND_OF_EPISODE = ("phase", "policy", "actions")
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,7 @@ def _with_current_revisions(plan: Plan) -> Plan:
 
 
 def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
-    policies = get_args(PolicyName)
-    is_archived = not any(original.policy_file(policy).exists() for policy in policies)
+    is_archived = original.is_archived()
     before, after = original.result(), repeat.result()
     assert before and after
     has_older_bounds = before.scores[0].largest_cost is None
@@ -103,7 +101,7 @@ def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
         *_log_differences(original.progress_log, repeat.progress_log, is_archived),
         *_log_differences(original.episode_log, repeat.episode_log, is_archived),
     ]
-    for policy in () if is_archived else policies:
+    for policy in () if is_archived else get_args(PolicyName):
         numbers += _policy_differences(policy, original, repeat)
     stack = list(_stack_differences(original.record(), repeat.record()))
     if has_older_bounds:
@@ -157,7 +155,7 @@ def _log_differences(before: CsvLog, after: CsvLog, is_archived: bool) -> Iterat
 
 
 def _kind(row: Mapping[str, str]) -> tuple[str | None, ...]:
-    return tuple(map(row.get, _KIND_OF_EPISODE))
+    return tuple(map(row.get, TEXT_COLUMNS))
 
 
 def _same_cell(old: Any, new: Any, tolerance: float) -> bool:

@@ -45,8 +45,19 @@ def _lacks_stray_limit(table: Table, line: int) -> bool:
     if any(len(row) > len(header) for row in rows.values()):
         return True
     if header[-1] == _FSRL_STEPS_AGAIN:
-        return as_number(rows[line][-1].replace(",", ".")) != as_number(rows[line][0])
+        return not _is_in_line(rows[line], header, None)
     return line == table.open_line and len(rows) == 2
+
+
+def _is_in_line(row: list[str], header: list[str], limit: Any) -> bool:
+    """Whether a row of FSRL's shows that it has no stray limit."""
+    if header[-1] == _FSRL_STEPS_AGAIN:
+        return _value(row[-1]) == _value(row[0])
+    return _value(row[1]) != as_number(limit)
+
+
+def _value(cell: str) -> Any:
+    return as_number(cell.replace(",", "."))
 
 
 def _without_stray_limit(table: Table, facts: dict[str, Any]) -> Table:
@@ -57,7 +68,7 @@ def _without_stray_limit(table: Table, facts: dict[str, Any]) -> Table:
     rows, is_shifted = dict(table.rows), False
     for line, row in table.rows.items():
         if len(row) == len(table.header) + 1:
-            stray, is_shifted = as_number(row[1].replace(",", ".")), True
+            stray, is_shifted = _value(row[1]), True
             if stray != as_number(limit := facts.setdefault("cost_limit", stray)):
                 raise UsageError(
                     f"line {line} has one value more than the header, and its second, {row[1]}, "
@@ -66,6 +77,13 @@ def _without_stray_limit(table: Table, facts: dict[str, Any]) -> Table:
             rows[line] = row[:1] + row[2:]
         elif is_shifted and len(row) == len(table.header):
             raise UsageError(f"line {line} has lost a value; its columns cannot be told apart.")
+    later = [row for row in list(rows.values())[1:] if len(row) == len(table.header) > 1]
+    limit = facts.get("cost_limit")
+    if later and not is_shifted and not any(_is_in_line(r, table.header, limit) for r in later):
+        raise UsageError(
+            "its rows seem to have lost their last value, which FSRL writes without a header, so "
+            "their columns are shifted. Import the log as FSRL wrote it."
+        )
     return table._replace(rows=rows)
 
 

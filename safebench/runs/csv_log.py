@@ -15,6 +15,8 @@ from safebench.runs.files import DamagedFile, replace_file, writing
 from safebench.text import decoded
 
 _LONGEST_HEADER = 2**17
+TEXT_COLUMNS = ("phase", "policy", "actions")
+"""They say what kind of episode a row is. Every other column holds numbers."""
 
 
 class CsvLog:
@@ -63,6 +65,19 @@ class CsvLog:
         if any(line.count(",") >= len(header) for line in lines):
             raise self.saved_otherwise("it has commas inside its numbers, or more cells than names")
         return header, lines
+
+    def require_as_written(self, rows: Sequence[Mapping[str, str]]) -> None:
+        """A spreadsheet may have sorted the rows, or changed how their numbers are spelt."""
+        for row in rows:
+            for column in row.keys() - TEXT_COLUMNS:
+                try:
+                    (int if column == "env_steps" else float)(row[column] or 0)
+                except ValueError:
+                    sign = f"it has {row[column][:40]!r} in {column!r}"
+                    raise self.saved_otherwise(sign) from None
+        epochs = [float(row["epoch"]) for row in rows if row.get("epoch")]
+        if epochs != sorted(epochs):
+            raise self.saved_otherwise("its rows are out of order")
 
     def saved_otherwise(self, sign: str) -> DamagedFile:
         return DamagedFile(

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
@@ -68,6 +68,10 @@ class RunFolder:
             return self.result() is not None
         except UsageError as error:
             return not isinstance(error, DamagedFile)  # A newer format is no damage.
+
+    def is_archived(self) -> bool:
+        """A record that was kept without its policies. Its logs may have been thinned too."""
+        return not any(self.policy_file(policy).exists() for policy in get_args(PolicyName))
 
     def lock(self, seconds: float | None = None) -> AbstractContextManager[None]:
         """The lock that the run's owner holds."""

@@ -15,14 +15,12 @@ from typing import Any, Self
 
 from safebench.errors import RunError, UsageError
 from safebench.locks import Timeout
-from safebench.runs.csv_log import CsvLog
 from safebench.runs.files import DamagedFile, remove_partial_files, replace_file, writing
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import PolicyName, Pulse, Result
 from safebench.runs.trees import load_tree, save_tree
 
 Rows = Sequence[Mapping[str, Any]]
-_TEXT_COLUMNS = ("phase", "policy", "actions")
 
 
 class RunBusy(UsageError):
@@ -133,7 +131,7 @@ class RunWriter:
             else:
                 self._rows = checkpoint["rows"]
                 for name, log in self._logs.items():
-                    _require_as_written(log, rows[name][: self._rows[name]])
+                    log.require_as_written(rows[name][: self._rows[name]])
                 self._episodes_sum = _checksum(rows["episodes"][: self._rows["episodes"]])
                 if checkpoint.get("episodes_sum", self._episodes_sum) != self._episodes_sum:
                     raise self.folder.episode_log.saved_otherwise("rows were moved or removed")
@@ -167,19 +165,6 @@ class RunWriter:
             ) from None
         if token != self._token:
             raise Superseded(f"another process has taken over {self.folder.path}.")
-
-
-def _require_as_written(log: CsvLog, rows: Rows) -> None:
-    """A spreadsheet may have sorted the rows, or changed how their numbers are spelt."""
-    for row in rows:
-        for column in row.keys() - _TEXT_COLUMNS:
-            try:
-                (int if column == "env_steps" else float)(row[column] or 0)
-            except ValueError:
-                raise log.saved_otherwise(f"it has {row[column][:40]!r} in {column!r}") from None
-    epochs = [float(row["epoch"]) for row in rows if row.get("epoch")]
-    if epochs != sorted(epochs):
-        raise log.saved_otherwise("its rows are out of order")
 
 
 def _checksum(episodes: Rows) -> int:

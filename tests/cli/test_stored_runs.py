@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from safebench.cli.main import main
+from safebench.report.analysis.loading import View, load_runs
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, advance, assert_same_run, contents, train, trainer_for
 
@@ -85,6 +86,26 @@ def test_an_interrupted_run_is_scored_as_if_stopped_there_and_left_as_it_is(tmp_
     assert contents(tmp_path / "cut") == before
 
 
+def test_an_interrupted_run_with_a_respelt_log_is_refused_by_the_file(run, capsys):
+    run.result_file.unlink()
+    run.progress().astype({"env_steps": float}).to_csv(run.progress_log.path, index=False)
+    assert main(["evaluate", "run"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "progress.csv seems to have been saved by another program" in line
+
+
+def test_a_log_that_lost_all_its_reported_episodes_is_named_in_the_report(run):
+    run.episodes("train").to_csv(run.episode_log.path, index=False)
+    assert "episodes.csv has none of the" in load_runs([run], View())[0].problem
+    run.episode_log.path.unlink()
+    assert load_runs([run], View())[0].outcome.score == run.result().scores[0]
+
+
+def test_certify_announces_a_folders_code_too(run, capsys):
+    main(["certify", "run", "--episodes", "2"])
+    assert capsys.readouterr().err.splitlines() == [f"{NOTICE}run/source/task/loud.py", LOADED]
+
+
 def test_a_score_that_cannot_be_saved_is_still_printed(run, capsys):
     (run.path / "evaluations").touch()  # Permissions would not stop root.
     assert main(["evaluate", "run"]) == 0
@@ -127,7 +148,12 @@ def test_a_refusal_runs_no_code(run, capsys, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["evaluate run", "collect run --out a.hdf5", "train --continue-from run --steps 120 --out b"],
+    [
+        "evaluate run",
+        "certify run",
+        "collect run --out a.hdf5",
+        "train --continue-from run --steps 120 --out b",
+    ],
 )
 def test_code_that_was_changed_is_refused_without_running(run, capsys, command):
     with (run.path / "source/task/loud.py").open("a") as file:

@@ -274,6 +274,23 @@ def test_a_cut_fsrl_row_that_fits_the_header_is_left_out_until_it_is_whole(
     assert imported(tmp_path).result().reward == 12.5
 
 
+@pytest.mark.parametrize("ends_in_steps", [False, True])
+def test_fsrl_rows_that_were_all_trimmed_to_the_header_are_refused(tmp_path, capsys, ends_in_steps):
+    """A spreadsheet shows their last value in a column without a name, which invites deleting."""
+    rows = [line.split("\t") for line in FSRL_LOG.splitlines()]
+    if ends_in_steps:
+        rows = [[*row, row[0].replace("Steps", "update/env_step")] for row in rows]
+    fsrl(tmp_path, log="".join("\t".join(row[: len(rows[0])]) + "\n" for row in rows))
+    assert run_import(tmp_path) == 2
+    assert "their columns are shifted" in capsys.readouterr().err
+
+
+def test_fsrl_rows_without_the_stray_limit_are_read_as_they_stand(tmp_path):
+    fsrl(tmp_path, log=FSRL_LOG.replace("\t25.0", ""))
+    assert run_import(tmp_path) == 0
+    assert imported(tmp_path).result().reward == 12.5
+
+
 def test_importing_again_repairs_a_wrong_or_damaged_result(tmp_path):
     fsrl(tmp_path)
     assert run_import(tmp_path) == 0

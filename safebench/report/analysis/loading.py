@@ -204,15 +204,16 @@ def _curves(table: pd.DataFrame, result: Result, constraints: list[str]) -> dict
 
 
 def _reported_costs(folder: RunFolder, score: Score, constraints: list[str]) -> np.ndarray | None:
-    """An archive may drop `episodes.csv`, or a score's episodes, but not a part of them."""
+    """Any run may drop `episodes.csv`, and an archive a score's episodes, but not some of them."""
     table = folder.episodes("report")
+    if not table.empty:
+        if not {"policy", "actions"} <= set(table.columns):
+            raise DamagedFile("episodes.csv does not say which policy ran its episodes.")
+        table = table[(table["policy"] == score.policy) & (table["actions"] == score.actions)]
     if table.empty:
-        return None
-    if not {"policy", "actions"} <= set(table.columns):
-        raise DamagedFile("episodes.csv does not say which policy ran its episodes.")
-    table = table[(table["policy"] == score.policy) & (table["actions"] == score.actions)]
-    if table.empty:
-        return None
+        if folder.is_archived() or not folder.episode_log.path.exists():
+            return None
+        raise DamagedFile(f"episodes.csv has none of the {score.episodes} reported episodes.")
     costs = _numbers(table, constraint_columns("cost", constraints), "episodes.csv")
     if (whole := np.isfinite(costs).all(axis=1).sum()) != score.episodes:
         raise DamagedFile(f"episodes.csv has {whole} of the {score.episodes} reported episodes.")
