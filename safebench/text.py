@@ -5,6 +5,8 @@ import logging
 import re
 import sys
 
+COMPILING = "Compiling the fast engine. This takes some seconds, and later runs reuse the result."
+
 
 def decoded(content: bytes, errors: str = "strict") -> str:
     """UTF-8 with or without its mark, or the UTF-16 that some Windows programs save."""

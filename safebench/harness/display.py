@@ -45,7 +45,9 @@ def table(states: Sequence[RunState]) -> Table:
     for state in states:
         grid.add_row(
             Text(printable(state.title)),
-            Text(state.status, _COLOURS.get(state.status, "")),
+            Text(
+                "compiling" if state.is_compiling else state.status, _COLOURS.get(state.status, "")
+            ),
             f"{state.done:.0%}",
             state.reward_text(),
             state.cost_text(),

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from safebench.errors import UsageError
-from safebench.harness.jobs import title
+from safebench.harness.jobs import log_file, title
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Status
+from safebench.text import COMPILING
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class RunState:
     verdict: str | None = None
     seconds_left: float | None = None
     error: str | None = None
+    is_compiling: bool = False
 
     def reward_text(self) -> str:
         return "" if self.reward is None else f"{self.reward:.1f}"
@@ -37,6 +39,8 @@ class RunState:
         return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
 
     def scores(self) -> str:
+        if self.is_compiling:
+            return "compiling the fast engine"
         parts = {"reward {}": self.reward_text(), "cost {}": self.cost_text()}
         parts |= {"{} over its episodes": self.verdict or "", "{} left": self.time_left_text()}
         return ", ".join(form.format(text) for form, text in parts.items() if text)
@@ -67,7 +71,15 @@ def read_state(folder: RunFolder) -> RunState:
             cost=pulse.cost,
             seconds_left=pulse.seconds_left if state.status == "running" else None,
         )
-    return state
+    is_starting = state.status == "running" and not state.done
+    return replace(state, is_compiling=is_starting and _has_said(folder, COMPILING))
+
+
+def _has_said(folder: RunFolder, text: str) -> bool:
+    try:
+        return text.encode() in log_file(folder).read_bytes()
+    except OSError:
+        return False
 
 
 def _is_alive(folder: RunFolder) -> bool:

@@ -20,6 +20,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from safebench.locks import locked
+from safebench.text import COMPILING
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,10 +37,8 @@ def engine_kernel(function: F) -> F:
     only in a kernel's own file, so the name that it is cached under covers the whole folder.
     """
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    notice = "Compiling the fast engine. This takes some seconds, and later runs reuse the result."
-    dispatcher = cache(
-        lambda: _dispatcher(function, notice, _nrt=False, no_rewrites=True, nogil=True)
-    )
+    options = {"_nrt": False, "no_rewrites": True, "nogil": True}
+    dispatcher = cache(lambda: _dispatcher(function, COMPILING, **options))
 
     @wraps(function)
     def entry(*arguments: Any) -> Any:

@@ -1,9 +1,10 @@
 from safebench.cli.main import main
-from safebench.harness.jobs import Job
+from safebench.harness.jobs import Job, log_file
 from safebench.harness.layout import lay_out
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import plan_run
 from safebench.runs.writer import RunWriter
+from safebench.text import COMPILING
 from tests.harness.scripted_worker import result_of
 from tests.support.suites import quick_suite
 
@@ -37,6 +38,18 @@ def test_status_tells_every_state_from_the_folders_alone(tmp_path, capsys):
         f"failed: {name} 4: cost is NaN at step 3",
     ]
     assert f"cannot read {damaged.folder.record_file}" in lines[9]
+
+
+def test_a_job_that_said_so_shows_as_compiling_until_its_first_steps(tmp_path, capsys):
+    (run,), shown = lay_out(load_suite(quick_suite(tmp_path, seeds=1)).jobs, tmp_path), []
+    with RunWriter(run.folder) as writer:
+        writer.update(status="running")
+        for log, steps in (("", 0), (COMPILING, 0), (COMPILING, 500)):
+            log_file(run.folder).write_text(log)
+            writer.beat("training", steps)
+            main(["status", str(tmp_path)])
+            shown.append(capsys.readouterr().out.split()[-2:])
+    assert shown == [["running", "0%"], ["compiling", "0%"], ["running", "25%"]]
 
 
 def test_a_long_list_is_cut_unless_all_is_asked_for(tmp_path, capsys):
