@@ -14,12 +14,12 @@ from safebench.errors import UsageError
 from safebench.importers.files import read_config, read_table
 from safebench.importers.libraries import BY_STEP_COLUMN, FSRL, SAFEPO, Library
 from safebench.importers.rows import Progress, read_progress, whole_rows
-from safebench.parsing import Declared, Float, Int, as_number
+from safebench.parsing import Declared, Float, Int, as_number, spelling
+from safebench.peer_names import SAME_METHODS
 from safebench.runs.records import RunConfig
 from safebench.tasks.reference.names import REFERENCE_TASKS
 
 _FLAGS = {"algorithm": "--algo", "task": "--task", "seed": "--seed", "cost_limit": "--cost-limit"}
-_FSRL_NAMES = {"ppol": "ppo-lag", "trpol": "trpo-lag", "sacl": "sac-lag", "ddpgl": "ddpg-lag"}
 _FSRL_API_REWARD_THRESHOLD = 450
 
 
@@ -100,7 +100,7 @@ def read_run(log: Path, given: Facts) -> PeerRun:
 
     task = str(facts.task).replace("Gymnasium-v", "-v")
     run_config = RunConfig(
-        algorithm=_our_spelling(str(facts.algorithm), library),
+        algorithm=_our_spelling(str(facts.algorithm)),
         task=task,
         task_args={k.partition(".")[2]: v for k, v in config.items() if k.startswith("env_cfgs.")},
         engine="reference" if task in REFERENCE_TASKS else "custom",
@@ -173,9 +173,8 @@ def _first_to_reach(progress: Progress, reward: Any, limit: Any) -> dict[str, An
     return None
 
 
-def _our_spelling(algorithm: str, library: Library) -> str:
+def _our_spelling(algorithm: str) -> str:
     """`PPOLag`, `ppo_lag` and `ppol` are all `ppo-lag`."""
-    if library is FSRL:
-        return _FSRL_NAMES.get(algorithm, algorithm)
-    algorithm = algorithm.replace("OnCRPO", "CRPO")
+    if ours := SAME_METHODS.get(spelling(algorithm)):
+        return ours
     return re.sub(r"_|(?<=\w)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "-", algorithm).lower()

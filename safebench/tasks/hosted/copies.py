@@ -1,11 +1,15 @@
 """Copies of one environment, stepped one after another."""
 
 import copy
+import functools
+import logging
+import re
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import gymnasium
+import numpy as np
 
 from safebench.errors import RunError, UsageError
 
@@ -18,27 +22,29 @@ _STATELESS = {
     "RescaleAction",
 }
 
+OLD_API = (
+    "That is the old Gym API. In Gymnasium's, reset(self, *, seed=None, options=None) returns "
+    "(obs, info), step returns (obs, reward, terminated, truncated, info), and spaces come from "
+    "gymnasium.spaces."
+)
 
-class EnvStep(NamedTuple):
-    """One environment's step, as it gave it."""
-
-    obs: Any
-    reward: Any
-    cost: Any
-    terminated: Any
-    truncated: Any
-    info: Mapping[str, Any]
+EnvStep = tuple[Any, Any, Any, Any, Any, Mapping[str, Any]]
+"""One environment's observation, reward, cost, terminated, truncated and info, as it gave them."""
 
 
 class Copies(Protocol):
-    """What a `Group` steps. Nothing resets by itself."""
+    """What a `Group` steps. Nothing resets by itself.
+
+    Read each result before asking for the next: the copies may share the arrays that they return.
+    """
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     max_episode_steps: int | None
+    envs: Sequence[Any]
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]: ...
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]: ...
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]: ...
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]: ...
     def states(self) -> list[Any] | None: ...
     def load_states(self, states: list[Any]) -> None: ...
     def close(self) -> None: ...
@@ -46,46 +52,89 @@ class Copies(Protocol):
 
 def as_env_step(values: Any) -> EnvStep:
     """Read a five-value step, with its cost in `info`, or Safety-Gymnasium's six values."""
+    if type(values) is tuple and len(values) == 5 and type(info := values[4]) is dict:
+        return values[0], values[1], info.get("cost"), values[2], values[3], info
     count = len(values) if isinstance(values, tuple | list) else 1
     if count not in (5, 6) or not isinstance(values[-1], Mapping | None):
         raise UsageError(
             f"the environment's step returned {count} value(s). Expected (obs, reward, terminated, "
             "truncated, info) with a dict as info, or six with the cost after the reward."
+            + f" {OLD_API}"
+            * (count == 4)
         )
     obs, reward, *cost, terminated, truncated, info = values
+    if cost and _is_bool(cost[0]) and not (_is_bool(terminated) and _is_bool(truncated)):
+        raise UsageError(
+            f"the environment's step gave {cost[0]!r} as its cost, {terminated!r} as terminated "
+            f"and {truncated!r} as truncated. Six values go in the order (obs, reward, cost, "
+            "terminated, truncated, info), with two bools."
+        )
     info = info or {}
-    return EnvStep(obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info)
+    return obs, reward, cost[0] if cost else info.get("cost"), terminated, truncated, info
+
+
+def _is_bool(value: Any) -> bool:
+    return type(value) is bool or getattr(value, "dtype", None) == np.bool_
 
 
 def observation_of(reset_result: Any) -> Any:
     pair = isinstance(reset_result, tuple) and len(reset_result) == 2
     if not pair or not isinstance(reset_result[1], Mapping | None):
-        raise UsageError("the environment's reset must return (obs, info), as Gymnasium's does.")
+        raise UsageError(f"the environment's reset must return (obs, info). {OLD_API}")
     return reset_result[0]
 
 
+def layers_of(env: Any) -> list[Any]:
+    """An environment's wrappers, outermost first, and then the environment itself."""
+    inner = getattr(env, "__dict__", {}).get("env")
+    return [env, *layers_of(inner)] if hasattr(inner, "step") and inner is not env else [env]
+
+
+def close_all(envs: Sequence[Any]) -> None:
+    """Their episodes are over, so a failure here must not cost a run its result."""
+    for env in envs:
+        try:
+            getattr(env, "close", lambda: None)()
+        except (Exception, SystemExit) as error:
+            _warn_once(f"The environment's close raised {error!r}. Results are not affected.")
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("safebench").warning(text)
+
+
 class SeparateCopies:
-    def __init__(self, envs: Sequence[Any]) -> None:
+    def __init__(self, envs: Sequence[Any], actions: Any = None) -> None:
         self.observation_space = envs[0].observation_space
-        self.action_space = envs[0].action_space
+        self.action_space = actions or envs[0].action_space
         self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
-        self._envs = [_without_time_limit(env) for env in envs]
+        self.envs: Sequence[Any] = [_without_time_limit(env) for env in envs]
+        self._on_mujoco = False
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        pairs = zip(ids, seeds, strict=True)
-        return [observation_of(self._envs[index].reset(seed=seed)) for index, seed in pairs]
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
+        for index, seed in zip(ids, seeds, strict=True):
+            try:
+                result = self.envs[index].reset(seed=seed)
+            except TypeError as error:
+                if unknown := re.search("keyword argument '(seed|options)'", str(error)):
+                    message = f"the environment's reset takes no {unknown[1]}. {OLD_API}"
+                    raise UsageError(message) from None
+                raise
+            yield observation_of(result)
+            self._on_mujoco |= _mujoco_data(self.envs[index]) is not None
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
-        outcomes = []
-        for index, action in zip(ids, actions, strict=True):
-            outcomes.append(as_env_step(self._envs[index].step(action)))
-            _require_stable(self._envs[index])
-        return outcomes
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
+        for place, index in enumerate(ids):
+            values = self.envs[index].step(actions[place])
+            if self._on_mujoco:
+                _require_stable(self.envs[index])
+            yield as_env_step(values)
 
     def states(self) -> list[Any] | None:
         states = []
-        for env in self._envs:
+        for env in self.envs:
             keeper = _state_keeper(env)
             own = None if keeper is None else keeper.state_dict()
             if own is None:
@@ -95,16 +144,14 @@ class SeparateCopies:
         return states
 
     def load_states(self, states: list[Any]) -> None:
-        for env, state in zip(self._envs, states, strict=True):
-            env.reset(seed=0)
+        list(self.reset(range(len(states)), [0] * len(states)))
+        for env, state in zip(self.envs, states, strict=True):
             _state_keeper(env).load_state_dict(copy.deepcopy(state["own"]))
             if state["np_random"] is not None:
                 env.np_random.bit_generator.state = state["np_random"]
 
     def close(self) -> None:
-        for env in self._envs:
-            if hasattr(env, "close"):
-                env.close()
+        close_all(self.envs)
 
 
 def _time_limit(env: Any) -> int | None:
@@ -128,11 +175,15 @@ def _state_keeper(env: Any) -> Any:
     return env
 
 
+def _mujoco_data(env: Any) -> Any:
+    mujoco, data = sys.modules.get("mujoco"), getattr(getattr(env, "unwrapped", env), "data", None)
+    return data if mujoco is not None and isinstance(data, mujoco.MjData) else None
+
+
 def _require_stable(env: Any) -> None:
     """MuJoCo answers a divergence by resetting the simulation and counting a warning."""
-    mujoco = sys.modules.get("mujoco")
-    data: Any = getattr(getattr(env, "unwrapped", env), "data", None)
-    if mujoco is not None and isinstance(data, mujoco.MjData):
+    if (data := _mujoco_data(env)) is not None:
+        mujoco = sys.modules["mujoco"]
         first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADCTRL
         if any(data.warning[kind].number for kind in range(int(first), int(last) + 1)):
             raise RunError("the simulation diverged: MuJoCo met a NaN, infinite or huge value.")

@@ -1,13 +1,13 @@
 """A `Simulator` whose environments are shared out among hosts, in order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from safebench.errors import RunError
-from safebench.tasks.hosted.group import Recipe
+from safebench.tasks.hosted.group import Group, Recipe
 from safebench.tasks.hosted.hosts import InProcess, Interpreter, Worker
 from safebench.tasks.simulator import Simulator, Transition
 
@@ -28,6 +28,7 @@ class HostedSimulator(Simulator):
         self.num_constraints = len(recipe.constraints)
         self._versions = dict(versions or {})
         self._shares = np.array_split(np.arange(num_envs), min(max(workers, 1), num_envs))
+        self._every = list(range(num_envs))
         self.hosts: list[InProcess | Worker] = []
         try:
             for count in map(len, self._shares):
@@ -56,6 +57,8 @@ class HostedSimulator(Simulator):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         count = self.num_envs
+        if active is None and len(self.hosts) == 1 and isinstance(host := self.hosts[0], InProcess):
+            return Transition._make(host.step(self._every, np.asarray(actions)))
         ids = np.arange(count) if active is None else np.flatnonzero(active)
         taken = np.asarray(actions)[ids]
         calls = [(local, taken[rows]) if local else None for local, rows in self._split(ids)]
@@ -79,6 +82,10 @@ class HostedSimulator(Simulator):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._call("load_states", [([state["envs"][i] for i in ids],) for ids in self._shares])
+
+    def apply(self, function: Callable[[Group], Any]) -> Any:
+        """Call it on the first host's environments, in that host's process."""
+        return self._call("apply", [(function,), *[None] * (len(self.hosts) - 1)])[0]
 
     def versions(self) -> dict[str, str]:
         return self._versions
