@@ -5,6 +5,7 @@ Built-in tasks are checked without loading an engine. A user's own is built and 
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,6 +35,8 @@ DEVELOPMENT_TASKS = (
     *("SafetyCarGoal1-v0", "SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"),
 )
 """Defaults are tuned on these alone. Every other built-in task is held out."""
+ENVIRONMENT_NOTE = "Environment: "
+"""How a run's notes on its user's environment begin. A leaderboard shows these."""
 _BUILT_IN = {spelling(name): name for name in REFERENCE_TASKS}
 
 
@@ -55,6 +58,8 @@ class Task:
     """What the fast engine simulates; set on the reference engine too where there is one."""
     revision: str = REVISION
     max_episode_steps: int | None = None
+    generators: tuple[str, ...] = ()
+    """The global random generators that a user's environment draws from."""
 
     @property
     def family(self) -> Family:
@@ -157,6 +162,7 @@ def _users_task(
 ) -> Task:
     from safebench.tasks.custom.environments import try_out
     from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
+    from safebench.tasks.custom.generators import generators_used
 
     name, file = user_code.portable_name(reference), user_code.file_of(reference, base)
     if ":" not in name and name not in gymnasium_ids():
@@ -170,7 +176,7 @@ def _users_task(
     if isinstance(target, Declaration):
         variant = _fast_task(name, target, args, constraints)
         return replace(variant, file=file, revision=f"{REVISION}-{revision}")
-    with blamed_on(name, UsageError):
+    with blamed_on(name, UsageError), generators_used() as used:
         built = factory.builder()(1)
         if isinstance(built, Declaration):
             variant = _fast_task("it", built, limit, constraints)
@@ -179,11 +185,17 @@ def _users_task(
             )
         names, own_limit = try_out(factory, built, constraints, info_keys)
     steps = limit.get(TIME_LIMIT, own_limit)
-    return Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+    task = Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
+    return replace(task, generators=tuple(used))
 
 
 def _unknown_task(name: str, known: list[str]) -> UsageError:
     """Where no name is near, the hundreds that there are would not help."""
+    if re.fullmatch(r"Safety(Ball|Car|Drone|Ant)(Circle|Run|Reach|Gather)-v0", name):
+        return UsageError(
+            f"{name} is a task of bullet-safety-gym, and no built-in one is the same. Install "
+            f"that as docs/environments.md says, and give bullet_safety_gym:{name}."
+        )
     if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
         return unknown_name("task", name, known)
     return UsageError(

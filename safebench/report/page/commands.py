@@ -24,7 +24,7 @@ class Command(NamedTuple):
 def repeat_commands(row: Row) -> list[Command]:
     """A command has no text if the runs lack a file that it would need."""
     config, runs = row.seeds.config, [run for run in row.seeds.runs if run.outcome]
-    if row.seeds.protocol.imported or not runs:
+    if row.seeds.protocol.imported or not runs or not config.steps:  # A controller takes none.
         return []
     sources = runs[0].folder.sources(config)
     if lost := [file for file in sources.values() if not file.is_file()]:

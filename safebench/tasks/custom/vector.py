@@ -3,7 +3,7 @@
 Every episode starts with a reset of ours, so a reset step is never taken for a transition.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from gymnasium.spaces import flatten
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from safebench.tasks.hosted.copies import EnvStep, as_env_step, observation_of
+from safebench.tasks.hosted.copies import EnvStep, as_env_step, close_all, observation_of
 
 
 class VectorCopies:
@@ -19,44 +19,39 @@ class VectorCopies:
 
     max_episode_steps: int | None = None
 
-    def __init__(self, envs: Sequence[VectorEnv]) -> None:
+    def __init__(self, envs: Sequence[VectorEnv], actions: Any = None) -> None:
         self.observation_space = envs[0].single_observation_space
-        self.action_space = envs[0].single_action_space
-        self._envs = envs
+        self.action_space = actions or envs[0].single_action_space
+        self.envs: Sequence[Any] = envs
         self._width = envs[0].num_envs
         self._ended = np.zeros((len(envs), self._width), dtype=bool)
         self._idle = _any_actions(envs[0])
         for env in envs:  # Rows that no caller uses must still have been reset.
             _reset(env, dict.fromkeys(range(self._width), 0))
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        observations = []
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
         for index, seed_by_row in self._by_env(ids, seeds).items():
-            rows = _reset(self._envs[index], seed_by_row)
-            observations += [rows[row] for row in seed_by_row]
+            rows = _reset(self.envs[index], seed_by_row)
             self._ended[index, list(seed_by_row)] = False
-        return observations
+            yield from (rows[row] for row in seed_by_row)
 
-    def step(self, ids: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
-        outcomes = []
+    def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
         for index, action_by_row in self._by_env(ids, actions).items():
-            env, batch = self._envs[index], self._idle.copy()
+            env, batch = self.envs[index], self._idle.copy()
             batch[list(action_by_row)] = list(action_by_row.values())
             # Idle rows are stepped along, which an ended episode does not allow.
             if self._ended[index].any():
                 _reset(env, dict.fromkeys(np.flatnonzero(self._ended[index]).tolist(), 0))
             result = env.step(batch)
-            step = as_env_step(result)
-            self._ended[index] = np.logical_or(step.terminated, step.truncated)
-            rows = list(iterate(env.observation_space, step.obs))
+            observations, rewards, costs, terminated, truncated, infos = as_env_step(result)
+            self._ended[index] = np.logical_or(terminated, truncated)
+            rows = list(iterate(env.observation_space, observations))
             for row in action_by_row:
-                info = _row_of(step.info, row)
+                info = _row_of(infos, row)
                 # In same-step mode the episode's own last observation and info are set aside.
                 obs, info = info.get("final_obs", rows[row]), info.get("final_info", info)
-                cost = _row_of({0: step.cost}, row)[0] if len(result) == 6 else info.get("cost")
-                ends = step.terminated[row], step.truncated[row]
-                outcomes.append(EnvStep(obs, step.reward[row], cost, *ends, info))
-        return outcomes
+                cost = _row_of({0: costs}, row)[0] if len(result) == 6 else info.get("cost")
+                yield obs, rewards[row], cost, terminated[row], truncated[row], info
 
     def states(self) -> None:
         return None
@@ -65,8 +60,7 @@ class VectorCopies:
         raise NotImplementedError("a vector environment's state is never saved")
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        close_all(self.envs)
 
     def _by_env(self, ids: Sequence[int], values: Sequence[Any]) -> dict[int, dict[int, Any]]:
         grouped: dict[int, dict[int, Any]] = {}
