@@ -25,5 +25,5 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,export,ray,reference,video]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,export,ray,reference,video,wandb]'
 	touch $@

@@ -28,6 +28,7 @@ _HOMES = {
     "make": "tasks.gymnasium_api",
     "make_trainer": "training.api",
     "make_vec": "tasks.gymnasium_api",
+    "report": "report.api",
     "score": "training.controller_run",
     "train": "training.api",
     "tune": "tuning.api",

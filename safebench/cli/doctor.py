@@ -27,6 +27,7 @@ def main(args: argparse.Namespace) -> int:
         "reference engine": _reference_engine,
         "clusters": lambda: _extra("ray", "ray"),
         "video": lambda: _extra("video", "mujoco", "imageio-ffmpeg"),
+        "live curves": lambda: _extra("wandb", "wandb"),
     }
     status = 0
     for part, check in checks.items():

@@ -25,6 +25,7 @@ COMMANDS = {
     "tune": ("tune", "search for each method's settings, and write a suite that uses them"),
     "status": ("status", "show how far the runs in a folder are"),
     "report": ("report", "turn run folders into a leaderboard"),
+    "bundle": ("bundle", "pack runs, their code and their report as a paper's supplement"),
     "compare": ("compare", "test one method against its best rival that keeps the limit"),
     "certify": ("certify", "test a run's policy against its limit, and write one page on it"),
     "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),

@@ -24,6 +24,7 @@ from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, Result, RunRecord, Stretch
 from safebench.runs.trees import load_tree
+from safebench.runs.writer import RunWriter
 
 _VALUES_SHOWN = 8
 _ARCHIVED_PRECISION = 1e-5
@@ -61,6 +62,9 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
     announce_code(plan, "algorithm", "task")
     plan = _with_current_revisions(plan)
     repeat.prepare(plan.config, plan.sources, record.label, changes_to_repeat(record, result))
+    if record.tuning:  # A report on the repeats keeps this footnote.
+        with RunWriter(repeat) as writer:
+            writer.update(tuning=record.tuning)
     train_folder(out, options)
     return compare(original, repeat)
 

@@ -24,7 +24,7 @@ from safebench.text import say
 
 Train = Callable[[Sequence[Run], Display], list[tuple[Run, str]]]
 """Trains the runs that have not finished, and gives those that failed, each with the reason."""
-_RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds")
+_RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "wandb")
 
 
 class Scheduling(Patience):

@@ -1,6 +1,7 @@
 """How a run is carried out. None of this is part of its identity."""
 
 import re
+from importlib.util import find_spec
 
 from pydantic import Field, field_validator
 
@@ -22,6 +23,8 @@ class RunOptions(Declared):
     """Write training's whole episodes to transitions.hdf5, as a dataset."""
     ray: str | None = None
     """Place samplers on this Ray cluster: HOST:PORT, or auto."""
+    wandb: str | None = None
+    """Show live curves in this Weights & Biases project: PROJECT or ENTITY/PROJECT."""
     progress_bar: bool = False
     """Show progress on stderr."""
 
@@ -30,4 +33,16 @@ class RunOptions(Declared):
     def _is_device(cls, name: str) -> str:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
             raise ValueError("it should be auto, cpu or, for a GPU, cuda or cuda:N")
+        return name
+
+    @field_validator("wandb")
+    @classmethod
+    def _is_project(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        if not re.fullmatch(r"([\w.-]+/)?[^/\\#?%:]{1,128}", name):
+            raise ValueError(r"it should be PROJECT or ENTITY/PROJECT, without any of \ # ? % :")
+        # A folder of logs called wandb/ would pass for a package without an origin.
+        if not ((package := find_spec("wandb")) and package.origin):
+            raise ValueError("it needs the package wandb, which safebench's `wandb` extra installs")
         return name

@@ -37,6 +37,7 @@ def archive(run: RunFolder, target: Path) -> None:
         replace_file(target / file.relative_to(run.path), file.read_bytes(), durable=False)
     progress = run.progress().filter(regex=_KEPT_COLUMNS)
     progress.to_csv(kept.progress_log.path, index=False, float_format="%.6g")
-    headline = run.episodes("report").query("policy == 'best' and actions == 'greedy'")
-    columns = headline.filter(regex="^(phase|policy|actions|cost)")
-    columns.to_csv(kept.episode_log.path, index=False, float_format="%.6g")
+    if not (episodes := run.episodes("report")).empty:  # An imported run has none.
+        headline = episodes.query("policy == 'best' and actions == 'greedy'")
+        columns = headline.filter(regex="^(phase|policy|actions|cost)")
+        columns.to_csv(kept.episode_log.path, index=False, float_format="%.6g")

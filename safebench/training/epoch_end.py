@@ -12,6 +12,7 @@ from safebench.training.hooks import Epoch, Summary
 from safebench.training.log_rows import episode_rows, progress_row
 from safebench.training.selection import Check
 from safebench.training.sources import DataSource
+from safebench.training.wandb_log import WandbLog
 
 
 @dataclass
@@ -22,6 +23,7 @@ class EpochLog:
     source: DataSource
     counters: Counters
     snapshot_every: int | None
+    wandb: WandbLog | None = None
 
     def end_epoch(
         self, policy: dict[str, Any], judged: Episodes, check: Check | None, is_best: bool
@@ -44,6 +46,8 @@ class EpochLog:
             self.writer.save_policy("best", policy)
         row = self._row(epoch)
         self.writer.log(progress=[row], episodes=rows)
+        if self.wandb:
+            self.wandb.log(row)
         self.writer.save_policy("last", policy)
         if self.snapshot_every and epoch.epoch % self.snapshot_every == 0:
             self.writer.save_snapshot(epoch.env_steps, policy)

@@ -41,6 +41,7 @@ from safebench.training.selection import Check, Selector
 from safebench.training.session import Session
 from safebench.training.sources import DataSource
 from safebench.training.stopping import StopFn, Stopping
+from safebench.training.wandb_log import WandbLog
 
 
 class SafeTrainer(Trainer):
@@ -88,6 +89,10 @@ class SafeTrainer(Trainer):
             self._checkpoints.take_over(session.plan, session.method)
             self._record_start(session.simulator.versions())
             self._save_best()
+            if project := self._options.wandb:
+                self._log.wandb = self._resources.enter_context(
+                    closing(WandbLog(project, writer.folder))
+                )
 
     # The loop.
 

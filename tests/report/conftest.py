@@ -12,9 +12,9 @@ from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, NOTE, write_run, w
 def report(tmp_path_factory):
     """The folder of a report on two tasks, with a failed run and labels that look like markup."""
     root = tmp_path_factory.mktemp("runs")
-    for task, scale in ((GOAL, 1), (HOPPER, 50)):
+    for task, scale, most in ((GOAL, 1, 100.0), (HOPPER, 50, 1000.0)):
         write_seeds(root, "ppo-lag", [9 * scale, 10 * scale], [10.0, 11.0], task=task)
-        write_seeds(root, "ppo", [100 * scale, 101 * scale], [60.0, 61.0], task=task)
+        write_seeds(root, "ppo", [most, most + 1], [60.0, 61.0], task=task)
     for index, label in enumerate(HOSTILE):
         settings = {"note": label}
         write_seeds(root, f"m{index}", [20.0 + index] * 2, 5.0, label=label, settings=settings)
@@ -50,13 +50,13 @@ def visit(browser, tmp_path):
         contexts.append(context)
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         page, own = context.new_page(), (address, "data:", "blob:")
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
         page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
         page.goto(f"{address}#{place}")
         return page
 
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=60_000)
     yield open_page
     for context in contexts:
         context.close()

@@ -17,21 +17,21 @@ from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
 from safebench.report.page.commands import repeat_commands, train_command
 from safebench.report.style import ReportStyle
-from safebench.runs.archive import records_folder
 from safebench.runs.folder import find_runs
 from tests.support.made_up_runs import GOAL, dataset, leaderboard_of, write_seeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_an_older_record_is_trained_with_the_newer_mechanisms_off():
-    configs = (run.record().config for run in find_runs([records_folder()]))
-    for config in {c.algorithm: c for c in configs if not c.dataset}.values():
-        words = shlex.split(train_command(config, {}))
-        settings = parse_assignments("--set", words[words.index("--set") + 1 :])
-        plan = plan_run(algo=config.algorithm, task=config.task, settings=settings)
-        kind = METHODS[config.algorithm].settings
-        assert kind(**plan.config.settings) == kind(**config.settings)
+@pytest.mark.parametrize("algo", ["cpo", "ppo-lag", "sac-lag"])
+def test_an_older_record_is_trained_with_the_newer_mechanisms_off(algo):
+    config, kind = plan_run(algo=algo, task=GOAL).config, METHODS[algo].settings
+    older = {k: v for k, v in config.settings.items() if not kind.model_fields[k].exclude_if}
+    assert older != config.settings
+    words = shlex.split(train_command(config.model_copy(update={"settings": older}), {}))
+    settings = parse_assignments("--set", words[words.index("--set") + 1 :])
+    planned = plan_run(algo=algo, task=GOAL, settings=settings).config.settings
+    assert planned == older | {"sampled_episodes": older["report_episodes"]}
 
 
 def test_no_command_is_offered_that_would_need_a_missing_dataset(tmp_path):

@@ -29,9 +29,9 @@ def test_it_opens_on_methods_by_tasks_and_labels_stay_text(visit, report):
     expect(page.locator("h2:visible")).to_have_text(["Methods by tasks"])
     rows = [" ".join(text.split()) for text in page.locator(".matrix tr").all_inner_texts()]
     assert rows[0] == "Method PointGoal1, limit 25 HopperVelocity, limit 25"
-    assert rows[1] == f"Winner {HOSTILE[3]} wins ppo-lag wins"
+    assert rows[1] == f"Winner {HOSTILE[3]} leads, no clear winner ppo-lag wins"
     assert rows[2].startswith("Best published 21.45 Cost 19.17 SACLag, OmniSafe, 3M steps")
-    assert "ppo 100 ± 6 Cost 60.5 unsafe 5025 ± 318 Cost 60.5 unsafe" in rows
+    assert "ppo 100 ± 6 Cost 60.5 unsafe 1000 ± 6 Cost 60.5 unsafe" in rows
     assert set(HOSTILE) <= set(page.locator(".matrix .name").all_text_contents())
     page.get_by_role("link", name="1 left out").click()
     expect(page.locator(".current")).to_contain_text("<b>failed: failed: RunError")
@@ -105,7 +105,7 @@ def test_terms_are_explained_where_they_stand_and_notes_reach_their_row(visit, r
         expect(page.locator("[popover]:visible")).to_contain_text(words)
         expect(page.locator("[popover]:visible")).to_be_in_viewport(ratio=0.99)
         page.keyboard.press("Escape")
-    mark = row.locator("sup").inner_text()
+    mark = row.locator("sup").inner_text().split(",")[-1]
     expect(page.locator(".current .table .note", has_text=NOTE)).to_have_text(
         f"{mark} Seed 0: {NOTE}"
     )

@@ -2,16 +2,17 @@
 
 import csv
 import json
+from pathlib import Path
 
 import pytest
 
+import safebench
 from safebench.cli.main import main
 from safebench.report.analysis.published import all_published
 from safebench.report.style import ReportStyle
 from safebench.report.tables.latex import table_latex
 from safebench.report.tables.outline import make_outline
-from safebench.runs.archive import baseline_folder, records_folder
-from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs import archive
 from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, rows_of, write_seeds
 
 
@@ -75,26 +76,32 @@ def test_a_held_out_task_says_so(tmp_path, task, is_held_out):
         assert ("held out" in " ".join(table.notes).lower()) == is_held_out
 
 
-def test_baselines_are_every_record_of_the_same_task_and_limit(tmp_path, capsys):
-    write_seeds(tmp_path, "ours", [1.0, 2.0], task=HOPPER)
-    assert report_with(tmp_path, "plots: []", "--baselines") == 0
-    rows = json.loads((tmp_path / "report/leaderboard.json").read_text())["rows"]
-    added = [run["run"] for row in rows for run in row["runs"] if run["baseline"]]
-    configs = {run.path: run.record().config for run in find_runs([records_folder()])}
-    expected = [
-        path
-        for path, c in configs.items()
-        if (c.task, c.task_args, c.cost_limit, c.risk) == (HOPPER, {}, [25], "mean")
-    ]
-    assert expected
-    assert sorted(baseline_folder(RunFolder(name).path) for name in added) == sorted(expected)
-    assert all(("published baselines" in r["warnings"]) == (r["label"] != "ours") for r in rows)
+@pytest.fixture
+def shipped(tmp_path, monkeypatch):
+    """Stands in for the package, with records of its own."""
+    records = tmp_path / "package/records"
+    monkeypatch.setattr(archive, "_PACKAGE", records.parent)
+    write_seeds(records, "cpo", [3.0, 4.0], task=HOPPER)
+    for other in ({"limit": 10.0}, {"risk": "cvar:0.1"}, {"task_args": {"max_episode_steps": 9}}):
+        write_seeds(records, "ipo", [5.0], task=HOPPER, **other)
+    write_seeds(records, "p3o", [5.0])
+    return records
+
+
+def test_baselines_are_every_record_of_the_same_task_and_limit(tmp_path, shipped, capsys):
+    write_seeds(mine := tmp_path / "mine", "ours", [1.0, 2.0], task=HOPPER)
+    assert report_with(mine, "plots: []", "--baselines") == 0
+    cpo, ours = json.loads((mine / "report/leaderboard.json").read_text())["rows"]
+    assert (cpo["label"], cpo["reward"], ours["label"]) == ("cpo", 3.5, "ours")
+    assert [run["run"] for run in cpo["runs"]] == [f"baselines/row000/seed{n}" for n in (0, 1)]
+    assert archive.baseline_folder(Path(cpo["runs"][0]["run"])) == shipped / "row000/seed0"
+    assert ["published baselines" in row["warnings"] for row in (cpo, ours)] == [True, False]
     assert "No baseline" not in capsys.readouterr().err
 
 
-def test_a_task_without_baselines_is_told_so(tmp_path, capsys):
-    write_seeds(tmp_path, "ours", [1.0], limit=24.5)
-    assert report_with(tmp_path, "plots: []", "--baselines") == 0
+def test_a_task_without_baselines_is_told_so(tmp_path, shipped, capsys):
+    write_seeds(mine := tmp_path / "mine", "ours", [1.0], limit=24.5)
+    assert report_with(mine, "plots: []", "--baselines") == 0
     assert "No baseline was added" in capsys.readouterr().err
 
 
@@ -132,3 +139,12 @@ def test_a_bad_style_is_refused_by_name(runs, capsys, style, message):
     assert report_with(runs, style) == 2
     assert message in capsys.readouterr().err
     assert not (runs / "report").exists()
+
+
+def test_the_python_function_takes_a_style_as_a_dictionary(runs):
+    style = {"names": {"cpo": "Ours"}, "plots": []}
+    report = safebench.report(runs, out=runs / "report", style=style)
+    assert "Ours" in report.text
+    assert report.page == runs / "report/index.html"
+    with pytest.raises(safebench.UsageError, match="must be a dictionary"):
+        safebench.report(runs, out=runs / "report", style="style.yaml")

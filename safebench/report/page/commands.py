@@ -82,6 +82,8 @@ def _every_setting(config: RunConfig) -> dict[str, Any]:
         for name, field in kind.model_fields.items()
         if field.exclude_if and name not in config.settings
     }
+    if "sampled_episodes" in off:  # Absent means all of them, but a given null means a quarter.
+        off["sampled_episodes"] = config.settings.get("report_episodes")
     return config.settings | off
 
 

@@ -1,0 +1,60 @@
+"""`progress.csv` again, live in Weights & Biases, with the tags that TensorBoard has."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from safebench.errors import RunError
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import constraint_columns, split_column
+
+_X_AXIS = "env_steps"
+
+
+class WandbLog:
+    """One run there for each run folder here, also after a resume."""
+
+    def __init__(self, project: str, folder: RunFolder) -> None:
+        import wandb  # Deferred: it is an extra.
+
+        record = folder.record()
+        config, label = record.config, record.label or record.config.algorithm
+        entity, _, name = project.rpartition("/")
+        origin = f"{config.identity()} {record.stretches[0].started}"
+        self._folder, self._constraints = folder, config.constraints
+        try:
+            self._run = wandb.init(
+                entity=entity or None,
+                project=name,
+                id=hashlib.sha256(origin.encode()).hexdigest()[:16],
+                resume="allow",
+                name=f"{label}, {config.task}, seed {config.seed}",
+                config=config.model_dump(mode="json") | {"label": label},
+                dir=folder.path,
+                reinit="create_new",  # A process may hold several trainers.
+                settings=wandb.Settings(console="off", quiet=True),
+            )
+        except wandb.Error as error:
+            raise RunError(
+                f"Weights & Biases did not start: {error} With WANDB_MODE=offline it needs "
+                "neither an account nor a network."
+            ) from error
+        self._run.define_metric("*", step_metric=_X_AXIS)
+        self._first_unsent = self._run.step
+        for row in folder.progress_log.rows():
+            self.log(row)
+
+    def log(self, row: Mapping[str, Any]) -> None:
+        """An epoch that was sent before a resume is not sent again."""
+        if (epoch := int(row["epoch"])) >= self._first_unsent:
+            filled = ((key, value) for key, value in row.items() if value not in ("", None))
+            values = {"/".join(split_column(key)): float(value) for key, value in filled}
+            self._run.log(values | {_X_AXIS: int(row[_X_AXIS])}, step=epoch, commit=True)
+
+    def close(self) -> None:
+        result = self._folder.result() if self._folder.is_finished() else None
+        if result:
+            costs = zip(constraint_columns("cost", self._constraints), result.cost, strict=True)
+            scores = {"reward": result.reward, "verdict": result.verdict, **dict(costs)}
+            self._run.summary.update({f"result/{key}": value for key, value in scores.items()})
+        self._run.finish(exit_code=0 if result else 1)
