@@ -26,8 +26,8 @@ class ReportStyle(Declared):
     names: dict[Name, Name] = Field(default_factory=dict)
     """New names, by label."""
     highlight: Names = ()
-    plots: Items[PlotKind] | None = None
-    """The kinds of plot to write as files."""
+    plots: Items[Literal[PlotKind, "all"]] | None = None
+    """The kinds of plot to write as files. By default it depends on the report's size."""
     figure_size: tuple[Inches, Inches] | None = None
     """The width and height of a plot, for each of its panels."""
     titles: bool = True

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from safebench.report.analysis.grouping import as_text
-from safebench.report.tables.exports import _inert
+from safebench.report.tables.exports import inert
 from safebench.runs.records import constraint_columns
 from safebench.statistics import violation
 from safebench.text import printable
@@ -21,7 +21,7 @@ def trials_table(searches: Sequence[Search], is_final: bool) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8-sig")
 
 

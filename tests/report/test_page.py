@@ -80,7 +80,10 @@ def test_an_address_that_names_nothing_opens_the_overview(visit, report):
 def test_without_scripts_every_table_reads_and_a_row_opens(visit, report):
     page = visit(report, java_script_enabled=False)
     assert page.locator(".sortable:visible").count() == page.locator(".sortable").count() == 6
-    assert page.locator(".sortable", has_text="noted").first.locator(".name").all_inner_texts() == RANKED
+    assert (
+        page.locator(".sortable", has_text="noted").first.locator(".name").all_inner_texts()
+        == RANKED
+    )
     assert page.locator(".scripted:visible, .row:visible").count() == 0
     page.locator(".sortable").get_by_role("link", name=HOSTILE[1]).press("Enter")
     assert "safebench reproduce ./row005/seed1" in page.locator(".row:visible").inner_text()

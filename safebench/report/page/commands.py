@@ -88,4 +88,6 @@ def _every_setting(config: RunConfig) -> dict[str, Any]:
 
 
 def _as_typed(value: Any) -> str:
+    if type(value) is int or (type(value) is float and 1e-4 <= value < 1e15):
+        return repr(value)  # As YAML writes it, but far sooner.
     return yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]

@@ -17,6 +17,9 @@ from safebench.report.plots.figures import Look, mark_limit, shade_feasible
 from safebench.report.plots.styles import Style, styles_for
 from safebench.report.plots.tradeoff import protocols_of, tradeoff
 from safebench.report.style import PlotKind
+from safebench.text import say
+
+MANY_ROWS = 100
 
 
 class Plot(NamedTuple):
@@ -25,11 +28,22 @@ class Plot(NamedTuple):
 
 
 def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> list[Plot]:
-    style = leaderboard.style
-    kinds = get_args(PlotKind) if style.plots is None else style.plots
+    style, kinds = leaderboard.style, _kinds_to_write(leaderboard)
     look = Look(styles_for(leaderboard), style.figure_size, style.titles)
     with house_style():
         return [Plot(c.name, saved(_figure(c, look))) for c in charts if c.kind in kinds]
+
+
+def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
+    """Drawing is most of a report's time, and the page has every chart in any case."""
+    wanted = leaderboard.style.plots
+    if wanted is None and len(leaderboard.rows) > MANY_ROWS:
+        say(
+            f"With more than {MANY_ROWS} rows, plots/ gets only reward against cost. The page has "
+            "every chart, and `plots: all` in a --style file writes them all."
+        )
+        return "tradeoff", "frontier"
+    return get_args(PlotKind) if wanted is None or "all" in wanted else wanted
 
 
 def _figure(chart: Chart, look: Look) -> Figure:

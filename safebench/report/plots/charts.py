@@ -69,7 +69,7 @@ def judged_name(problem: Problem, c: int) -> str:
 
 def make_charts(leaderboard: Leaderboard) -> list[Chart]:
     drawable = [board for board in leaderboard.boards if any(row.finished for row in board.rows)]
-    charts = []
+    charts: list[Chart] = []
     for boards in group_by(drawable, lambda board: board.problem._replace(limits=())).values():
         for board in boards:
             charts += _board_charts(board, leaderboard.style.smoothing)

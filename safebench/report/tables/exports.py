@@ -97,8 +97,14 @@ def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
 def to_csv(rows: Sequence[Row], view: View) -> str:
     records = [row_record(row, view) for row in rows]
     columns = list(dict.fromkeys(key for record in records for key in record))
-    lines = [columns, *([record.get(key) for key in columns] for record in records)]
-    return _csv([without_formulas(v) if isinstance(v, str) else v for v in line] for line in lines)
+    lines: list[list[Any]] = [columns]
+    lines += ([record.get(key) for key in columns] for record in records)
+    return _csv(list(map(inert, line)) for line in lines)
+
+
+def inert(value: Any) -> Any:
+    """A value for a cell that no spreadsheet runs as a formula."""
+    return without_formulas(value) if isinstance(value, str) else value
 
 
 def table_csv(table: Table, view: View) -> str:
