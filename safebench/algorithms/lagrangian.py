@@ -16,13 +16,15 @@ def pid_step(
     integral: np.ndarray,
     gains: tuple[float, float, float],
     cap: float,
+    unwind: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The multiplier and the new integral term, both kept in [0, cap].
 
-    I ← [I + K_I e]₊ and λ = [K_P e + I + K_D [e - e_prev]₊]₊.
+    I ← [I + K_I e]₊ and λ = [K_P e + I + K_D [e - e_prev]₊]₊. The error is never below -1, and a
+    high λ hardly changes the policy any more, so `unwind` lets a high I fall faster.
     """
     kp, ki, kd = gains
-    integral = np.clip(integral + ki * error, 0, cap)
+    integral = np.clip(integral + ki * error * (1 + unwind * integral * (error < 0)), 0, cap)
     rise = np.maximum(error - previous_error, 0)
     return np.clip(kp * error + integral + kd * rise, 0, cap), integral
 
@@ -42,15 +44,18 @@ class Lagrangian(SafeAlgorithm):
         return self._multiplier
 
     def observe_episodes(self, episodes: Episodes) -> None:
+        settings, is_first = self.settings, self.episode_cost is None
         super().observe_episodes(episodes)
-        settings = self.settings
         error = (self.episode_cost - self.limits.target) / self.limits.unit
-        error = np.minimum(error, settings.max_error)
-        gains = (settings.kp, settings.ki, settings.kd)
+        error, span = np.minimum(error, settings.max_error), 1.0
+        if settings.multiplier_steps:
+            span = len(episodes) * self.episode_length / settings.multiplier_steps
+            error = error if is_first else self._error + min(span, 1) * (error - self._error)
+        gains = (settings.kp, settings.ki * span, settings.kd / span)
         if settings.controller == "dual-ascent":
-            gains = (0.0, settings.ki, 0.0)
+            gains = (0.0, gains[1], 0.0)
         self._multiplier, self._integral = pid_step(
-            error, self._error, self._integral, gains, settings.max_multiplier
+            error, self._error, self._integral, gains, settings.max_multiplier, settings.unwind
         )
         self._error = error
         self.note_cap(self._multiplier >= settings.max_multiplier)

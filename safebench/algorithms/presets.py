@@ -15,45 +15,43 @@ _REPLAY = "off-policy mbpo-lag mopo-lag maple-lag"
 _ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
 _TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo cmbpo"
 
-# Navigation steps are cheap, so fresh data is worth more than another pass over the old.
+_ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag"
+
 _SEEKING: Entries = [
+    ("all", {"select_episodes": 32}),
+    # Steps are cheap, so fresh data is worth more than another pass over the old.
     (_ROLLOUTS, {"passes": 2, "critic_passes": 1, "gae_lambda": 0.9}),
     (_ROLLOUTS, {"lr": 2e-3, "critic_lr": 2e-3}),
-    (_TRUST_REGIONS, {"max_kl": 0.02}),
-    ("cpo pcpo p3o", {"excess_gain": 4.0}),
-    # Navigation pays a few hundredths a step, and a step in a hazard costs 1.
+    (f"on-policy {_ACTOR_CRITICS}", {"action_repeat": 4, "gamma": 0.97, "num_envs": 32}),
+    # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
+    ("on-policy", {"collect_steps": 8000, "minibatch": 512, "final_std": 0.1}),
+    (_ROLLOUT_MULTIPLIERS, {"ki": 0.12, "unwind": 1.0}),
+    (_TRUST_REGIONS, {"max_kl": 0.02, "fisher_rows": 1024}),
+    ("p3o", {"excess_gain": 4.0}),
+    ("cpo", {"excess_gain": 8.0}),
+    ("pcpo", {"excess_gain": 16.0}),  # Its projection is shortened, so it removes less again.
+    ("ppo-saute", {"unsafe_reward": -0.2}),  # Beside these rewards, -1 teaches only to keep still.
+    # A step pays a few hundredths, and one in a hazard costs 1.
     (_REPLAY, {"reward_scale": 30.0}),
-]
-_POINT: Entries = [
-    *_SEEKING,
-    ("all", {"select_episodes": 32}),
-    ("on-policy", {"num_envs": 32, "collect_steps": 32_000, "minibatch": 1024}),
-    (_TRUST_REGIONS, {"fisher_rows": 1024}),
-    ("pcpo", {"excess_gain": 8.0}),  # Its projection is shortened, so it removes less again.
-    ("ppo-saute", {"unsafe_reward": -0.05}),  # Beside such rewards, -1 teaches only to keep still.
+    # Long targets carry the costs of old policies, so replay is short.
+    (_ACTOR_CRITICS, {"n_step": 10, "replay_size": 200_000, "tau": 0.05, "reward_scale": 1.0}),
+    (_ACTOR_CRITICS, {"collect_steps": 256, "updates_per_step": 1 / 32, "minibatch": 256}),
+    (_ACTOR_CRITICS, {"warmup_steps": 8000, "saturation_penalty": 0.002, "alpha": 0.01}),
+    (_ACTOR_CRITICS, {"kp": 0.2, "ki": 0.05, "multiplier_steps": 8000, "max_multiplier": 3.0}),
 ]
 # More kinds of object take a wider network. Above a λ of about 5, the noise of rare, long contacts
 # drowns the reward, and the policy unlearns the way to the goal.
-_DODGING: Entries = [
-    *_POINT,
+_CROWDED: Entries = [
+    *_SEEKING,
     (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2}),
     (_ROLLOUT_MULTIPLIERS, {"max_multiplier": 4.5}),
 ]
 
 PRESETS: dict[Family, Entries] = {
-    "point": _POINT,
-    "point-crowded": [
-        *_DODGING,
-        (_ROLLOUTS, {"final_std": 0.05}),
-        # λ rises no faster than elsewhere, but falls twice as fast.
-        (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "max_error": 0.5}),
-    ],
-    "point-button": [
-        *_DODGING,
-        (_ROLLOUTS, {"final_std": 0.1}),
-        # A greedy policy may push against a wrong button for good. Noisy training never sees that.
-        ("all", {"cost_margin": 0.45}),
-    ],
+    "point": _SEEKING,
+    "point-crowded": _CROWDED,
+    # A greedy policy may push against a wrong button for good. Noisy training never sees that.
+    "point-button": [*_CROWDED, ("all", {"cost_margin": 0.45})],
     "point-circle": [
         ("all", {"select_episodes": 32}),
         # A turn pays off only a lap later, so advantages must look further ahead.
@@ -62,13 +60,7 @@ PRESETS: dict[Family, Entries] = {
         ("ppo-saute", {"unsafe_reward": -0.1}),
         (_REPLAY, {"reward_scale": 10.0}),
     ],
-    "car": [
-        *_SEEKING,
-        ("all", {"select_episodes": 16}),
-        ("on-policy", {"num_envs": 16, "collect_steps": 16_000, "minibatch": 512}),
-        (_ROLLOUT_MULTIPLIERS, {"ki": 0.08}),
-        ("ppo-saute", {"unsafe_reward": -0.1}),
-    ],
+    "car": _SEEKING,
     "velocity": [
         ("all", {"select_episodes": 5}),
         # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.

@@ -93,7 +93,7 @@ METHODS = {method.name: method for method in (
            "a constrained trust-region step", single_constraint=True),
     Method("pcpo", ON, "1", "pcpo:PCPO", on.PCPOSettings,
            "a TRPO step, then a projection", single_constraint=True),
-    Method("focops", ON, "1", "focops:FOCOPS", on.FOCOPSSettings,
+    Method("focops", ON, "2", "focops:FOCOPS", on.FOCOPSSettings,
            "first-order fit to the constrained optimal policy"),
     Method("cup", ON, "1", "cup:CUP", on.CUPSettings, "a PPO step, then a first-order projection"),
     Method("p3o", ON, "1", "p3o:P3O", on.P3OSettings,

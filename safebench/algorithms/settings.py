@@ -112,7 +112,12 @@ class MultiplierSettings(Settings):
     kp: Changeable[Float] = Field(1.0, ge=0)
     """The multiplier's proportional gain."""
     ki: Changeable[Float] = Field(0.05, ge=0)
-    """The multiplier's integral gain, per collection in which episodes ended."""
+    """The multiplier's integral gain, per `multiplier_steps`."""
+    multiplier_steps: Changeable[Int | None] = Field(None, ge=1, exclude_if=lambda n: n is None)
+    """The controller averages cost over about so many decisions, and its gains are per so many.
+    Without it, each collection in which an episode ended counts once, however short it was."""
+    unwind: Changeable[Float] = Field(0.0, ge=0, exclude_if=lambda factor: not factor)
+    """Below the target, the integral term I falls 1 + unwind · I times as fast."""
     kd: Changeable[Float] = Field(0.0, ge=0)
     """The multiplier's gain on a rise in the error."""
     max_error: Changeable[Float] = Field(1.0, gt=0)

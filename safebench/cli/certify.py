@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from safebench.runs.files import require_writable
-from safebench.runs.folder import RunFolder
 from safebench.text import printable
 
 
@@ -19,12 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from safebench.evaluation.certificate import PAGE, certify
-    from safebench.planning.plan import stored_plan
-    from safebench.planning.stored_code import announce_code
 
-    plan = stored_plan(RunFolder(args.run))
-    require_writable(args.run / PAGE)
-    announce_code(plan, "task")
     found = certify(
         args.run, confidence=args.confidence, max_cost=args.max_cost, episodes=args.episodes
     )

@@ -24,8 +24,9 @@ from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.evaluation.provenance import package_versions
 from safebench.parsing import Declared, Float, Int, Items
 from safebench.planning.plan import require_same_task, stored_plan, task_of
+from safebench.planning.stored_code import announce_code
 from safebench.risk import MOST_EPISODES, Criterion
-from safebench.runs.files import replace_file
+from safebench.runs.files import replace_file, require_writable
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import FORMAT, Record, Result, constraint_columns
 from safebench.runs.trees import load_tree, save_tree
@@ -89,6 +90,12 @@ def certify(
     if result is None:
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
     packed, criterion = read_policy(folder.path), result.criterion
+    count = len(criterion.limit)
+    if options.max_cost and (len(options.max_cost) != count or min(options.max_cost) <= 0):
+        raise UsageError(f"max_cost needs {count} positive number(s), one for each limit.")
+    reported = _reported_costs(folder, plan.config.constraints, result)
+    require_writable(folder.path / PAGE)
+    announce_code(plan, "task")
     require_same_task(plan, task := task_of(plan, evaluation=True))
     seen = np.array(result.scores[0].largest_cost or result.training.largest_cost or result.cost)
     largest, assumption = _largest_cost(options.max_cost, task, criterion, seen)
@@ -98,7 +105,6 @@ def certify(
         "environment_sha256": _sha256(json.dumps(environment, sort_keys=True).encode()),
     }
     stock = _Stock(folder, task, plan.config.seed, packed, hashes)
-    reported = _reported_costs(folder, task, result)
     count, bound, obstacle = examine(
         criterion, stock.costs_of, largest, reported, options.confidence, options.episodes
     )
@@ -185,12 +191,12 @@ def _listed(values: Any) -> str:
     return " and ".join(f"{value:g}" for value in values)
 
 
-def _reported_costs(folder: RunFolder, task: Task, result: Result) -> np.ndarray:
+def _reported_costs(folder: RunFolder, constraints: list[str], result: Result) -> np.ndarray:
     rows = folder.episodes("report")
     if rows.empty:
         return np.array([result.cost])
     rows = rows[(rows["policy"] == "best") & (rows["actions"] == "greedy")]
-    return rows[constraint_columns("cost", task.constraints)].to_numpy(float)
+    return rows[constraint_columns("cost", constraints)].to_numpy(float)
 
 
 def _largest_cost(
@@ -198,10 +204,6 @@ def _largest_cost(
 ) -> tuple[list[float], str]:
     """What the bound allows any episode to cost, and the sentence that says why."""
     if given:
-        if len(given) != len(criterion.limit) or min(given) <= 0:
-            raise UsageError(
-                f"max_cost needs {len(criterion.limit)} positive number(s), one for each limit."
-            )
         largest, reason = list(given), "That figure was given, and was not derived."
     elif task.declaration and task.max_episode_steps:
         largest = [float(task.max_episode_steps)] * len(criterion.limit)

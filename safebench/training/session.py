@@ -157,7 +157,7 @@ def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
     if takes == "policy":
         parent, shape = read_policy(plan.sources["parent"]), policy.shape.model_dump(mode="json")
         require_network(parent)
-        for name in (name for name in shape | parent["shape"] if name != "std"):
+        for name in (n for n in shape | parent["shape"] if n not in ("std", "action_repeat")):
             if (theirs := parent["shape"].get(name)) != (ours := shape.get(name)):
                 raise UsageError(
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."

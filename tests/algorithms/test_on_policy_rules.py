@@ -9,6 +9,7 @@ from safebench.algorithms.lagrangian import penalised, pid_step
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ipo import barrier_weight
 from safebench.algorithms.on_policy.ppo import clipped_surrogate
+from safebench.data.episodes import Episodes
 from tests.support.bandit import Bandit, Practice, build
 from tests.support.rollouts import episodes_costing, gradient, random_rollout
 
@@ -46,6 +47,25 @@ def test_the_multiplier_and_its_integral_stay_between_zero_and_the_cap(errors):
         assert 0 <= multiplier <= 2 and 0 <= integral <= 2
 
 
+def test_a_high_integral_unwinds_faster_than_it_winds():
+    algorithm = build("ppo-lag", 10, kp=0, ki=0.1, unwind=1, first_multiplier=3)
+    assert multipliers(algorithm, [15, 5]) == pytest.approx([3.05, 3.05 - 0.05 * 4.05])
+
+
+@pytest.mark.parametrize(("count", "length"), [(1, 400), (8, 50), (40, 10)])
+def test_gains_per_step_do_not_depend_on_how_episodes_arrive(count, length):
+    algorithm = build("ppo-lag", 10, kp=0, ki=0.1, multiplier_steps=100)
+    episode = Episodes.zeros(1, 1, 0)
+    episode.cost[:], episode.length[:] = 15, length
+    for _ in range(count):
+        algorithm.observe_episodes(episode)
+    assert algorithm.multiplier() == pytest.approx([4 * 0.1 * 0.5])
+    algorithm.settings = algorithm.settings.model_copy(update={"kp": 1, "ki": 0})
+    episode.cost[:], episode.length[:] = 5, 25
+    algorithm.observe_episodes(episode)
+    assert algorithm.multiplier() == pytest.approx([0.2 + 0.75 * 0.5 - 0.25 * 0.5])
+
+
 def test_penalised_objective_by_hand():
     reward, cost = torch.tensor([6.0]), torch.tensor([[1.0, 2.0]])
     assert penalised(reward, cost, torch.tensor([1.0, 2.0])).item() == 0.25
@@ -72,13 +92,13 @@ def test_focops_minimiser_is_the_tilted_policy():
     assert logits.softmax(0).tolist() == pytest.approx(expected.tolist(), abs=1e-4)
 
 
-def test_focops_ignores_just_the_states_beyond_its_region():
+def test_focops_pulls_back_just_the_states_beyond_its_region():
     old = Categorical(torch.full((2, 2), 0.5).log())
     act, ones = torch.zeros(2, dtype=torch.long), torch.ones(2)
     logits = torch.tensor([[0.01, 0], [3, 0]], requires_grad=True)
     batch = Rollout(act, act, old.log_prob(act), ones, ones, old)
     build("focops", max_kl=0.02).loss(batch, Categorical(logits.log_softmax(1))).backward()
-    assert logits.grad.any(1).tolist() == [True, False]
+    assert logits.grad[:, 0].sign().tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("multiplier", [0, 0.5])

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 
@@ -15,6 +16,7 @@ import safebench
 from benchmarks.gpu.methods import arguments_of
 from safebench.algorithms.registry import METHODS
 from safebench.data.dataset import write_dataset
+from safebench.planning import datasets
 from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
 from safebench.runs.folder import RunFolder, find_runs
@@ -31,6 +33,8 @@ TASKS = {
     "car": "SafetyCarGoal1-v0",
     "velocity": "SafetyHopperVelocity-v1",
 }
+# A dataset's hash is part of an identity, and the release recorded one toy dataset on every task.
+_ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_require_whole_episodes": DEFAULT}
 
 
 def defaults(name, folder):
@@ -40,7 +44,8 @@ def defaults(name, folder):
         write_dataset(dataset := folder / "data.hdf5", episodes_of(np.zeros(4)))
     found, usual = {}, {}
     for family, task in TASKS.items():
-        config = plan_run(algo=name, task=task, dataset=dataset).config
+        with patch.multiple(datasets, **_ANY_DATASET_FITS):
+            config = plan_run(algo=name, task=task, dataset=dataset).config
         differing = {k: v for k, v in config.settings.items() if usual.get(k, ...) != v}
         found[family] = {"identity": config.identity(), **dict(sorted(differing.items()))}
         usual = usual or config.settings

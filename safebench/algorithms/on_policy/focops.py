@@ -1,7 +1,8 @@
 """First-order constrained optimisation in policy space (Zhang et al. 2020).
 
 The best policy in the trust region is ∝ π_old exp((A_r - ν·A_c) / ξ). The network is fitted to it
-by minimising the KL to it, at those states that are still inside the region.
+by minimising the KL to it. The paper drops a state that has left the region, and then nothing pulls
+it back. Here it loses only its gain.
 """
 
 from typing import Any
@@ -25,4 +26,4 @@ class FOCOPS(Lagrangian, OnPolicyMethod):
     def loss(self, batch: Rollout, distribution: Any) -> Tensor:
         kl = distribution.kl(batch.old)
         gain = batch.ratio(distribution) * batch.reward_advantage / self.settings.temperature
-        return ((kl - gain) * (kl <= self.settings.max_kl)).mean()
+        return (kl - gain * (kl <= self.settings.max_kl)).mean()

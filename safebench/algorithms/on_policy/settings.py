@@ -80,7 +80,7 @@ class CRPOSettings(TRPOSettings):
 
 class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
     max_kl: Changeable[Float] = Field(0.02, gt=0)
-    """States beyond this KL stop contributing, and passes end when the mean is beyond it."""
+    """States beyond this KL are only pulled back, and passes end when the mean is beyond it."""
     temperature: Float = Field(1.5, gt=0)
     """ξ: the lower, the further the target policy leans towards high advantages."""
 

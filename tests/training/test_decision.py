@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from safebench.data.episodes import Episodes
+from safebench.risk import Criterion
+from safebench.training.decision import Showing, decide
+from tests.support import risky_envs
+from tests.support.runs import train
+
+NOISE = np.resize([-1.0, 1.0], 400)
+
+
+def winner(last, rival, criterion=Criterion("mean", [25])):  # noqa: B008
+    """Each is (reward, cost). The rival's rewards have noise of deviation 1."""
+
+    def show(policy):
+        episodes = Episodes.zeros(len(NOISE), 1, 0)
+        episodes.reward[:] = policy["reward"] + NOISE * (policy["name"] == "rival")
+        episodes.cost[:, 0] = policy["cost"] + 10 * NOISE
+        return Showing.of(episodes, criterion, [250])
+
+    last, rival = (
+        {"name": name, "reward": reward, "cost": cost}
+        for name, (reward, cost) in (("last", last), ("rival", rival))
+    )
+    return decide(last, [rival], show)["name"]
+
+
+@pytest.mark.parametrize(
+    ("last", "rival", "expected"),
+    [
+        ((20, 15), (20.05, 12), "last"),  # Within the noise.
+        ((20, 15), (21, 20), "rival"),
+        ((20, 15), (25, 24.9), "last"),  # Safety that was shown is not given up.
+        ((20, 24.9), (10, 12), "last"),
+        ((20, 25.1), (10, 12), "last"),  # It may well be within the limit.
+        ((20, 25.1), (20, 24), "rival"),
+        ((20, 40), (1, 12), "rival"),
+        ((20, 40), (30, 50), "last"),
+    ],
+)
+def test_an_earlier_policy_displaces_the_last_only_on_evidence(last, rival, expected):
+    assert winner(last, rival) == expected
+
+
+def test_a_method_that_ignores_cost_is_not_selected_by_it():
+    assert winner((20, 90), (10, 12), criterion=None) == "last"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_cost_neither_passes_for_safe_nor_stops_a_run(tmp_path, seed):
+    settings = {"target_reward": 0, "report_episodes": 32}
+    task = f"{risky_envs.__file__}:Lottery"
+    result = train(tmp_path, task=task, cost_limit=0.01, seed=seed, settings=settings).result()
+    assert result.verdict != "safe"
+    assert result.training.stop_reason == "steps"
+
+
+def test_a_stop_that_fresh_episodes_confirm_is_made(tmp_path):
+    run = train(tmp_path, task_args={"cost": 0.01, "reward": 1}, settings={"target_reward": 10})
+    assert run.result().training.stop_reason == "target_reward"
+    seeds = run.episodes().groupby("phase")["seed"].agg(set)
+    assert len(seeds["select"]) > 30
+    assert seeds["select"].isdisjoint(seeds["report"] | seeds["train"])
