@@ -59,15 +59,11 @@ def arguments_of(case: str, folder: Path) -> dict[str, Any]:
     return arguments
 
 
-def weight_change(
-    arguments: dict[str, Any], out: Path, devices: Sequence[str], *, graphs: bool = True
-) -> np.ndarray:
+def weight_change(arguments: dict[str, Any], out: Path, devices: Sequence[str]) -> np.ndarray:
     """Train with one block of updates on each device in turn, and on the last to the end."""
     weights = []
     for turn, device in enumerate(devices, start=1):
         with safebench.make_trainer(**arguments, out=out, device=device) as trainer:
-            if not graphs:
-                trainer.algorithm._graphed = False
             weights.append(_weights(trainer))
             updates = trainer.metrics("run")["updates"]
             while trainer.metrics("run")["updates"] == updates:
@@ -92,9 +88,6 @@ def check_method(case: str, folder: Path) -> dict[str, float]:
         assert gaps[name] <= TOLERANCE, f"the {name} run is {gaps[name]:.3g} from the CPU's"
     weight_change(arguments, folder / "resumed", ["cuda", "cuda"])
     require_identical(folder / "gpu", folder / "resumed")
-    if getattr(find_method(arguments["algo"]).load(), "_graphed", False):
-        weight_change(arguments, folder / "without-graphs", ["cuda"], graphs=False)
-        require_identical(folder / "gpu", folder / "without-graphs")
     return gaps
 
 

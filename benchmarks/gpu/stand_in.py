@@ -5,7 +5,7 @@
         print(gpu.read_backs)
 
 Inside the block, safebench's `cuda` means this device. It refuses mixed devices and whatever the
-fused Adam kernel refuses, and its graphs replay kernels without Python, as CUDA's do.
+fused Adam kernel refuses.
 `python -m benchmarks.gpu.stand_in MODULE ARGUMENT...` runs a module and its workers on it.
 """
 
@@ -52,29 +52,6 @@ class _Remote(Tensor):
         raise RefusedByCuda("used outside stand_in()")
 
 
-class _Graph:
-    """The kernels of a capture, with the very tensors that they read and wrote."""
-
-    def __init__(self) -> None:
-        self._kernels: list[tuple[Any, Any, Any, Any]] = []
-
-    def capture(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """A capture changes no tensor. Its results are computed only to learn their shapes."""
-        if func._schema.is_mutable:
-            self._kernels.append((func, args, kwargs, None))
-            return args[0] if func._schema.returns else None
-        out = func(*args, **kwargs)
-        if not func.is_view:
-            self._kernels.append((func, args, kwargs, out))
-        return out
-
-    def replay(self) -> None:
-        for func, args, kwargs, kept in self._kernels:
-            out = func(*args, **kwargs)
-            for old, new in zip(_tensors(kept), _tensors(out), strict=False):
-                old.copy_(new)
-
-
 def _tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
@@ -93,15 +70,6 @@ def _require_same_layout(lists: list[list[Tensor]]) -> None:
 
 class _Kernels(TorchDispatchMode):
     read_backs = 0
-    _capturing: _Graph | None = None
-
-    @contextmanager
-    def graph(self, graph: _Graph, **_: Any) -> Iterator[None]:
-        self._capturing = graph
-        try:
-            yield
-        finally:
-            self._capturing = None
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -120,16 +88,10 @@ class _Kernels(TorchDispatchMode):
             _require_same_layout(args[:4])
         to_host = asked not in (None, DEVICE) or (func in _MAY_MIX and type(args[0]) is not _Remote)
         masks = func in _INDEXING and any(i is not None and i.dtype == torch.bool for i in args[1])
-        waits = to_host or masks or func in _WAITS
-        self.read_backs += waits
+        self.read_backs += to_host or masks or func in _WAITS
         local_args, local_kwargs = tree_map_only(_Remote, lambda t: t.local, (args, kwargs))
         local_kwargs |= {"device": "cpu"} if asked else {}
-        if self._capturing is None:
-            out = func(*local_args, **local_kwargs)
-        elif waits or strays:
-            raise RefusedByCuda(f"{func} copies between devices during a capture")
-        else:
-            out = self._capturing.capture(func, local_args, local_kwargs)
+        out = func(*local_args, **local_kwargs)
         if to_host:
             return out
         return return_and_correct_aliasing(func, args, kwargs, tree_map_only(Tensor, _Remote, out))
@@ -155,8 +117,8 @@ class _Conversions(TorchFunctionMode):
 @contextmanager
 def stand_in() -> Iterator[_Kernels]:
     kernels = _Kernels()
-    cuda = {"CUDAGraph": _Graph, "graph": kernels.graph, "get_device_name": lambda *_: "stand-in"}
-    cuda |= dict.fromkeys(("device", "stream", "Stream", "synchronize"), lambda *_: nullcontext())
+    cuda = dict.fromkeys(("device", "synchronize"), lambda *_: nullcontext())
+    cuda["get_device_name"] = lambda *_: "stand-in"
     patches = (
         patch.multiple(torch.cuda, **cuda),
         patch("safebench.training.device._gpu", lambda _: DEVICE),

@@ -10,7 +10,6 @@ import torch
 
 import safebench
 from benchmarks.gpu.methods import TASK
-from safebench.algorithms.registry import find_method
 
 METHODS = ("ppo-lag", "cpo", "sac-lag", "td3-lag", "cvpo", "mbpo-lag")
 WIDTHS = (64, 256, 1024)
@@ -23,13 +22,11 @@ _SHORTER = {
 }
 
 
-def _warmed_up(algo: str, width: int, device: str, *, graphs: bool = True) -> Any:
+def _warmed_up(algo: str, width: int, device: str) -> Any:
     settings = {"hidden": [width, width]} | _SHORTER.get(algo, {})
     trainer = safebench.make_trainer(
         algo=algo, task=TASK["task"], steps="1000M", settings=settings, device=device
     )
-    if not graphs:
-        trainer.algorithm._graphed = False
     while not trainer.metrics("run")["updates"]:
         trainer.step()
     return trainer
@@ -49,13 +46,10 @@ def time_updates(methods: tuple[str, ...] = METHODS, widths: tuple[int, ...] = W
     """Median milliseconds, by method and by the width of two hidden layers."""
     table: dict[str, dict[str, float]] = {}
     for algo in methods:
-        ways = {"cpu": ("cpu", True), "gpu": ("cuda", True)}
-        if getattr(find_method(algo).load(), "_graphed", False):
-            ways["gpu_without_graphs"] = ("cuda", False)
         for width in widths:
             row = table[f"{algo} {width}"] = {}
-            for way, (device, graphs) in ways.items():
-                with _warmed_up(algo, width, device, graphs=graphs) as trainer:
+            for way, device in (("cpu", "cpu"), ("gpu", "cuda")):
+                with _warmed_up(algo, width, device) as trainer:
                     row[way] = 1000 * statistics.median(_update_seconds(trainer, _SECONDS))
     return table
 

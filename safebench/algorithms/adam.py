@@ -26,16 +26,7 @@ class Adam:
         self._max_grad_norm = max_grad_norm
         self._means, self._squares = ([torch.zeros_like(p) for p in self._parameters] for _ in "12")
         self._steps = torch.zeros((), device=self._parameters[0].device)
-        # On a GPU the rate is a tensor, so that a CUDA graph reads its present value.
-        self._rate: Any = 0.0 if self._steps.is_cpu else torch.zeros_like(self._steps)
-
-    @property
-    def rate(self) -> float:
-        return float(self._rate)
-
-    @rate.setter
-    def rate(self, rate: float) -> None:
-        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
+        self.rate = 0.0
 
     def step(self, loss: Tensor, retain_graph: bool = False) -> None:
         found = torch.autograd.grad(
@@ -60,7 +51,7 @@ class Adam:
             squares,
             [],
             [self._steps] * len(gradients),
-            lr=self._rate,
+            lr=self.rate,
             beta1=0.9,
             beta2=0.999,
             weight_decay=0.0,

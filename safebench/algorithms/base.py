@@ -215,10 +215,7 @@ class SafeAlgorithm(Algorithm):
             optimizer.rate = getattr(self.settings, name) * self.decay
 
     def noise(self, *shape: int) -> Tensor:
-        return self._noise_on_cpu(*shape).to(self.device, non_blocking=True)
-
-    def _noise_on_cpu(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator)
+        return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.float32)).to(self.device)

@@ -10,11 +10,10 @@ import pytest
 import torch
 
 import safebench
-from benchmarks.gpu.methods import CASES, arguments_of, brief, check_method, require_identical
+from benchmarks.gpu.methods import CASES, arguments_of, brief, check_method
 from benchmarks.gpu.stand_in import DEVICE, RefusedByCuda, stand_in
 from safebench.algorithms import base
 from safebench.algorithms.adam import Adam
-from safebench.algorithms.off_policy.sac import SACLag
 from safebench.algorithms.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
@@ -34,24 +33,6 @@ def test_the_stand_in_catches_stray_tensors_and_counts_read_backs():
         assert (remote * 3).sum().item() == 6
         assert remote.tolist() == [1, 1]
         assert device.read_backs == 2
-
-
-def test_a_graph_of_the_stand_in_follows_tensors_and_not_python():
-    with stand_in():
-        total, step, graph = (
-            torch.zeros(1).to(DEVICE),
-            torch.ones(1).to(DEVICE),
-            torch.cuda.CUDAGraph(),
-        )
-        with torch.cuda.graph(graph):
-            total += 2 * step
-            with pytest.raises(RefusedByCuda, match="during a capture"):
-                total.item()
-        assert total.item() == 0
-        graph.replay()
-        step.fill_(10)
-        graph.replay()
-        assert total.item() == 22
 
 
 @pytest.mark.parametrize(
@@ -74,24 +55,6 @@ def test_the_checks_fail_if_adam_takes_parameters_as_they_are(tmp_path, monkeypa
     monkeypatch.setattr(base, "Adam", Careless)
     with gpu(), pytest.raises((RefusedByCuda, RuntimeError), match=r"strides|layout"):
         check_method("own-module", tmp_path)
-
-
-def test_graphs_follow_a_change_of_settings(tmp_path):
-    arguments = brief("td3-lag", {"schedule": {128: {"tau": 0.5, "minibatch": 16}}})
-    with gpu():
-        for graphs in (True, False):
-            trainer = safebench.make_trainer(**arguments, out=tmp_path / str(graphs), device="cuda")
-            trainer.algorithm._graphed = graphs
-            trainer.run()
-            assert bool(trainer.algorithm._graphs) == graphs
-    require_identical(tmp_path / "True", tmp_path / "False")
-
-
-def test_a_subclass_is_not_graphed_unless_it_says_so():
-    class Own(SACLag):
-        pass
-
-    assert SACLag._graphed and not Own._graphed
 
 
 def test_torchs_switches_are_left_as_they_were():

@@ -20,7 +20,7 @@ from safebench.algorithms.returns import n_step_sums
 from safebench.data.buffer import CostBuffer
 
 
-class MBPOLag(ModelBased, SACLag, graphed=True):
+class MBPOLag(ModelBased, SACLag):
     settings: MBPOLagSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_last_round",)
 

@@ -15,7 +15,6 @@ from torch.nn import functional
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.networks import MLP, soft_update, target_copy
-from safebench.algorithms.off_policy.cuda_graph import GraphedStep, Noise
 from safebench.algorithms.off_policy.novelty import Novelty
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.returns import n_step_sums
@@ -38,15 +37,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     reward_critics: ClassVar[int] = 2
     """Their minimum is the reward value. A cost has one critic: a minimum would be optimistic."""
     learns_cost: ClassVar[bool] = False
-    _graphed: ClassVar[bool] = False
-
-    def __init_subclass__(cls, *, graphed: bool = False) -> None:
-        """`graphed` says that a gradient step keeps to the rules of `cuda_graph`.
-
-        It is not inherited: a graph would silently freeze whatever Python value a subclass reads.
-        """
-        super().__init_subclass__()
-        cls._graphed = graphed
 
     def __init__(self, problem: Problem, settings: OffPolicySettings) -> None:
         super().__init__(problem, settings)
@@ -66,9 +56,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         signals = [0] * self.reward_critics + list(range(1, 1 + cost_critics))
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
-        self._graphs: dict[tuple[bool, ...], GraphedStep] = {}
-        self._graphed_settings = settings
-        self._graph_noise: Noise | None = None
         self.novelty = None
         if settings.rnd_weight:
             self.novelty = Novelty(self.policy.input_size, settings.hidden).to(self.device)
@@ -102,12 +89,12 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         require_costs(buffer)
         self.apply_rates()
         self.follow_limit()
-        self._follow_multiplier()
-        graphed = self._graphed and self.device.type != "cpu"
+        multiplier = self.multiplier()
+        self._multiplier_now = None if multiplier is None else self.tensor(multiplier)
         losses: Losses = {}
         for batch in self.minibatches(buffer, count):
             self.updates += 1
-            losses |= self._graph()(batch) if graphed else self._update_with_batch(batch)
+            losses |= self._update_with_batch(batch)
         return UpdateStats.read_back(losses | self.after_block(buffer))
 
     def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
@@ -144,35 +131,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         values = self.next_values(batch.next_features)
         signals = values.shape[1]
         return torch.addcmul(batch.sums[:, :signals], batch.discount[:, :signals], values)
-
-    def noise(self, *shape: int) -> Tensor:
-        return self._graph_noise(*shape) if self._graph_noise else super().noise(*shape)
-
-    def periods(self) -> tuple[int, ...]:
-        """For each part of a gradient step that some steps skip, the steps between its turns."""
-        return (self.settings.critic_target_period,)
-
-    def _follow_multiplier(self) -> None:
-        multiplier = self.multiplier()
-        if multiplier is None or self._multiplier_now is None:
-            self._multiplier_now = None if multiplier is None else self.tensor(multiplier)
-        else:
-            self._multiplier_now.copy_(self.tensor(multiplier))  # In place, for graphs.
-
-    def _graph(self) -> GraphedStep:
-        """The one for this step's parts, under the present settings."""
-        if self.settings is not self._graphed_settings:
-            self._graphs, self._graphed_settings = {}, self.settings
-        parts = tuple(self.updates % period == 0 for period in self.periods())
-        if parts not in self._graphs:
-            self._graphs[parts] = GraphedStep(self._update_with_noise, self._noise_on_cpu)
-        return self._graphs[parts]
-
-    def _update_with_noise(self, batch: Replayed, noise: Noise) -> Losses:
-        self._graph_noise = noise
-        losses = self._update_with_batch(batch)
-        self._graph_noise = None
-        return losses
 
     def _update_with_batch(self, batch: Replayed) -> Losses:
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)

@@ -57,7 +57,7 @@ def e_step(
     return tilt(best)[0], best[1:] * unit
 
 
-class CVPO(OffPolicyMethod, graphed=True):
+class CVPO(OffPolicyMethod):
     settings: CVPOSettings
     reward_critics = 1
     learns_cost = True

@@ -16,7 +16,7 @@ from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import DDPGLagSettings, DDPGSettings
 
 
-class DDPG(OffPolicyMethod, graphed=True):
+class DDPG(OffPolicyMethod):
     settings: DDPGSettings
     reward_critics = 1
 
@@ -26,9 +26,6 @@ class DDPG(OffPolicyMethod, graphed=True):
 
     def policy_options(self, problem: Problem, settings: DDPGSettings) -> dict[str, Any]:
         return {"kind": "deterministic", "std": settings.exploration_noise}
-
-    def periods(self) -> tuple[int, ...]:
-        return (*super().periods(), self.settings.policy_period, self.settings.actor_target_period)
 
     def target_action(self, features: Tensor) -> Tensor:
         return torch.tanh(self.target_net.forward(features))
@@ -49,6 +46,6 @@ class DDPG(OffPolicyMethod, graphed=True):
         return losses
 
 
-class DDPGLag(Lagrangian, DDPG, graphed=True):
+class DDPGLag(Lagrangian, DDPG):
     settings: DDPGLagSettings
     learns_cost = True

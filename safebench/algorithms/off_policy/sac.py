@@ -16,7 +16,7 @@ from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import SACLagSettings, SACSettings
 
 
-class SAC(OffPolicyMethod, graphed=True):
+class SAC(OffPolicyMethod):
     settings: SACSettings
     log_alpha: Tensor
 
@@ -50,6 +50,6 @@ class SAC(OffPolicyMethod, graphed=True):
         return {"policy": loss, "entropy": entropy, "alpha": alpha}
 
 
-class SACLag(Lagrangian, SAC, graphed=True):
+class SACLag(Lagrangian, SAC):
     settings: SACLagSettings
     learns_cost = True

@@ -11,7 +11,7 @@ from safebench.algorithms.off_policy.ddpg import DDPG
 from safebench.algorithms.off_policy.settings import TD3LagSettings, TD3Settings
 
 
-class TD3(DDPG, graphed=True):
+class TD3(DDPG):
     settings: TD3Settings
     reward_critics = 2
 
@@ -21,6 +21,6 @@ class TD3(DDPG, graphed=True):
         return (act + noise).clamp_(-1, 1)
 
 
-class TD3Lag(Lagrangian, TD3, graphed=True):
+class TD3Lag(Lagrangian, TD3):
     settings: TD3LagSettings
     learns_cost = True

@@ -29,7 +29,7 @@ _ESTIMATE_MINIBATCHES = 8
 _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 
-class MOPOLag(MBPOLag, OfflineMethod, graphed=True):
+class MOPOLag(MBPOLag, OfflineMethod):
     settings: MOPOLagSettings
     usual_uncertainty: Tensor
 
