@@ -1,6 +1,7 @@
 import argparse
 import importlib
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from safebench import extend
 from safebench.cli.main import COMMANDS
 from safebench.planning.options import RunOptions
 
-API = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[1]
+API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -32,3 +34,25 @@ def test_editors_see_every_top_level_name_where_it_lives():
     stub = Path(safebench.__file__).with_suffix(".pyi").read_text()
     found = re.findall(r"from safebench\.(\S+) import (\w+) as", stub)
     assert {name: home for home, name in found} == safebench._HOMES
+
+
+def test_the_settings_page_is_what_its_script_writes():
+    script = runpy.run_path(str(ROOT / "docs/write_settings.py"))
+    is_current = script["PAGE"].read_text(encoding="utf-8") == script["page"]()
+    assert is_current, "run python docs/write_settings.py"
+
+
+def test_every_link_between_pages_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!https?:)(\S+?)\)", page.read_text(encoding="utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / (file or page.name)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert not broken
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -26,6 +26,7 @@ _SEEKING: Entries = [
     # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
     ("on-policy", {"collect_steps": 8000, "minibatch": 512, "final_std": 0.1}),
     (_ROLLOUT_MULTIPLIERS, {"ki": 0.12, "unwind": 1.0}),
+    ("cup", {"ki": 0.03, "unwind": 1.0}),
     (_TRUST_REGIONS, {"max_kl": 0.02, "fisher_rows": 1024}),
     ("p3o", {"excess_gain": 4.0}),
     ("cpo", {"excess_gain": 8.0}),

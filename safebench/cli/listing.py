@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic.fields import FieldInfo
+
 from safebench.errors import unknown_name
 from safebench.parsing import Declared
 
@@ -105,20 +107,24 @@ def _described(
 ) -> Iterator[str]:
     for key, field in kind.model_fields.items():
         others = [
-            f"{family}: {_as_typed(preset[key])}"
+            f"{family}: {as_typed(preset[key])}"
             for family, preset in presets.items()
             if preset.get(key, values[key]) != values[key]
         ]
-        yield f"{key}={_as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
-        text = field.description or ""
-        if get_origin(field.annotation) is Literal:
-            text += f" One of {', '.join(map(str, get_args(field.annotation)))}."
+        yield f"{key}={as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
         yield from textwrap.wrap(
-            text.strip(), _WIDTH, initial_indent="    ", subsequent_indent="    "
+            help_text(field), _WIDTH, initial_indent="    ", subsequent_indent="    "
         )
 
 
-def _as_typed(value: Any) -> str:
+def help_text(field: FieldInfo) -> str:
+    text = field.description or ""
+    if get_origin(field.annotation) is Literal:
+        text += f" One of {', '.join(map(str, get_args(field.annotation)))}."
+    return text.strip()
+
+
+def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

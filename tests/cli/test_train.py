@@ -48,7 +48,7 @@ def test_the_command_resumes_what_python_began(tmp_path, finished, capsys):
         ("--set gama=1", "Did you mean 'gamma'"),
         ("--set cost_limit=1", "an argument of the run, such as --cost-limit"),
         ("--set rnd_weight=1", "It is one of sac, sac-lag"),
-        ("--set learning_rate=1", "Did you mean 'lr'"),
+        ("--set learning_rate=1", "Here that is 'lr'"),
         ("--lr 1", "--set KEY=VALUE"),
         ("--task-arg peek=1", "Did you mean 'peak'"),
         ("--steps many", "'steps' cannot be 'many'"),

@@ -22,7 +22,7 @@ def trained(tmp_path_factory):
         task=f"{home}/mine.py:field",
         task_args={"max_episode_steps": 10},
         steps=200,
-        settings=QUICK | {"report_episodes": 2},
+        settings=QUICK | {"report_episodes": 2, "action_repeat": 1},
         device="cpu",
         out=home / "run",
     )

@@ -44,7 +44,8 @@ def test_what_cannot_fit_is_refused_by_its_cause(tmp_path, capsys, memory, algo,
 
 def test_a_replay_counts_only_the_rows_that_the_budget_fills():
     config = plan_run(algo="sac", task=GOAL, steps=1000, settings={"replay_size": 1e9}).config
-    assert memory_by_cause(config)["replay_size=1,000,000,000"] == 1000 * (60 + 60 + 2 + 2) * 4
+    rows = 1000 // config.settings["action_repeat"]
+    assert memory_by_cause(config)["replay_size=1,000,000,000"] == rows * (60 + 60 + 2 + 2) * 4
 
 
 def test_the_estimate_is_just_below_what_a_replay_takes_and_python_is_refused_too(memory):

@@ -69,14 +69,14 @@ def test_a_kill_during_any_write_loses_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("algo", ["ppo-lag", pytest.param("sac-lag", marks=pytest.mark.slow)])
 def test_a_process_killed_mid_epoch_resumes_exactly(tmp_path, algo):
-    warm_up = {"warmup_steps": 200} if algo == "sac-lag" else {}
+    warm_up = {"warmup_steps": 100} if algo == "sac-lag" else {}
     arguments = tiny(
         str(tmp_path / "killed"),
         algo,
         task="SafetyPointGoal2-v0",
         task_args={"max_episode_steps": 150},
         steps=1600,
-        settings={"num_envs": 4, "collect_steps": 200, "minibatch": 100} | warm_up,
+        settings={"num_envs": 4, "collect_steps": 100, "action_repeat": 2} | warm_up,
     )
     killed = subprocess.run([sys.executable, "-c", KILLED % (1000, arguments)])
     assert killed.returncode == -signal.SIGKILL
