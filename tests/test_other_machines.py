@@ -103,7 +103,9 @@ def test_no_pin_contradicts_what_a_package_asks_for_on_another_system(platform, 
                 assert pinned is None or pinned in need.specifier, (package.name, need)
 
 
-@pytest.mark.parametrize(("package", "private"), [("torch", r"torch\._\w"), ("numba", r"numba\.core")])
+@pytest.mark.parametrize(
+    ("package", "private"), [("torch", r"torch\._\w"), ("numba", r"numba\.core")]
+)
 def test_a_package_whose_private_names_are_used_has_an_upper_bound(package, private):
     sources = "".join(file.read_text() for file in (ROOT / "safebench").rglob("*.py"))
     (declared,) = re.findall(rf'"({package}>[^"]*)"', (ROOT / "pyproject.toml").read_text())
