@@ -1,4 +1,4 @@
-"""A fed-batch chemical reactor and a hand rule for it.
+"""A fed-batch chemical reactor and a hand rule for it. docs/tutorial.md works through both.
 
 The feed turns into product and gives off heat, and it does so faster as the vessel gets hotter.
 Feed that builds up in a cool vessel therefore burns off at once later, and overheats it.
@@ -63,6 +63,6 @@ class Reactor(gymnasium.Env):
 
 
 def cut_back(observation: dict[str, np.ndarray]) -> float:
-    """Feed less as the vessel nears the heat that it would reach if all its feed reacted."""
-    worst = observation["temperature"][0] + KELVIN_PER_KG * observation["unreacted_kg"][0]
-    return 0.5 * (TOO_HOT + 18 - worst)
+    """Proportional control of the temperature, with half of the heat that is still to come."""
+    to_come = KELVIN_PER_KG * observation["unreacted_kg"][0]
+    return 2 * (95 - observation["temperature"][0] - to_come / 2)

@@ -18,6 +18,7 @@ from safebench import user_code
 from safebench.algorithms.actor import PolicyShape
 from safebench.errors import UsageError, blamed_on
 from safebench.runs.folder import RunFolder
+from safebench.tasks.hosted.observations import Flattener
 from safebench.text import say
 
 HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
@@ -90,7 +91,7 @@ class ControllerActor:
         constraints: int,
         load: Callable[[], Controller],
     ) -> None:
-        self.shape, self._observations, self._load = shape, observations, load
+        self.shape, self._observations, self._load = shape, Flattener(observations), load
         self._actions, self._constraints = shape.gymnasium_actions(), constraints
 
     @cached_property
@@ -108,7 +109,7 @@ class ControllerActor:
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
         row, size = inputs[0].copy(), self.shape.observation_size  # A copy, for it to spoil.
         cost = row[size:-1] if self._constraints > 1 else float(row[size])
-        observation = spaces.unflatten(self._observations, row[:size])
+        observation = self._observations.read(row[:size])
         return self._controller.act(observation, None if row[-1] else cost, self._actions)[None]
 
     def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:

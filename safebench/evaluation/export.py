@@ -110,7 +110,7 @@ def _side_by_side(
     obs, cost, ended = simulator.reset(np.arange(1), np.array([seed]))[0], None, False
     policy.reset()
     while not ended:
-        raw = spaces.unflatten(simulator.raw_observation_space, obs)
+        raw = policy.observations.read(obs)
         for leaf, port in zip(policy.observations.leaves, graph.inputs, strict=False):
             inputs[port.name] = np.array([reduce(operator.getitem, leaf.keys, raw)], port.dtype)
         if "cost" in inputs and cost is not None:

@@ -46,6 +46,16 @@ class Flattener:
         except (LookupError, OverflowError, TypeError, ValueError):
             raise UsageError(self._misfit(obs)) from None
 
+    def read(self, row: np.ndarray) -> Any:
+        """The observation that was written to that row, in new arrays."""
+        values = (
+            row[columns].astype(space.dtype).reshape(space.shape)
+            if type(space) is spaces.Box
+            else spaces.unflatten(space, row[columns])
+            for _, space, columns in self.leaves
+        )
+        return _assembled(self.space, values)
+
     def name_of(self, column: int) -> str:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
         first, end = leaf.columns.start, leaf.columns.stop
@@ -85,6 +95,14 @@ def _parts(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any
             yield from _parts(part, (*keys, key))
     else:
         yield keys, space
+
+
+def _assembled(space: Space, values: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assembled(part, values) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assembled(part, values) for part in space.spaces)
+    return next(values)
 
 
 def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:

@@ -56,8 +56,8 @@ class HostedSimulator(Simulator):
         return np.concatenate([nothing, *self._call("reset", calls)])
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
-        count = self.num_envs
-        if active is None and len(self.hosts) == 1 and isinstance(host := self.hosts[0], InProcess):
+        count, is_all = self.num_envs, active is None or active.all()
+        if is_all and len(self.hosts) == 1 and isinstance(host := self.hosts[0], InProcess):
             return Transition._make(host.step(self._every, np.asarray(actions)))
         ids = np.arange(count) if active is None else np.flatnonzero(active)
         taken = np.asarray(actions)[ids]

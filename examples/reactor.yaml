@@ -1,0 +1,9 @@
+# The suite that docs/tutorial.md tunes and runs.
+algorithms: ppo-lag
+tasks: reactor.py:Reactor
+cost_limits: 0
+risk: chance:0.01
+steps: 100k
+seeds: 3
+set: {collect_steps: 2000, num_envs: 25}
+tune: {seeds: 1, leaders: 2, rerun_seeds: 1}
