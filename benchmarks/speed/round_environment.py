@@ -1,5 +1,6 @@
 """Our own CPU time round each step of a user's environment that has Dict observations."""
 
+import statistics
 import time
 from typing import Any
 
@@ -11,7 +12,7 @@ import safebench
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 
-STEPS, COPIES = 16_000, 8
+TURNS, STEPS, COPIES = 40, 400, 8
 
 
 class Gauges(gymnasium.Env):
@@ -38,16 +39,24 @@ def microseconds(step: Any, action: np.ndarray, calls: int) -> float:
     return 1e6 * (time.process_time() - start) / STEPS
 
 
+def own_time(step: Any, action: np.ndarray) -> float:
+    """It takes short turns with the bare environment, since the machine's speed drifts."""
+    bare, one = Gauges().step, np.ones(1, np.float32)
+    return statistics.median(
+        microseconds(step, action, STEPS // len(action)) - microseconds(bare, one, STEPS)
+        for _ in range(TURNS)
+    )
+
+
 def in_training() -> float:
     """As many copies as an on-policy method steps together."""
     with open_simulator(resolve_task(f"{__name__}:Gauges", constraints=2), COPIES) as simulator:
         simulator.reset(np.arange(COPIES), np.arange(COPIES))
-        whole = microseconds(simulator.step, np.ones((COPIES, 1), np.float32), STEPS // COPIES)
-    return whole - microseconds(Gauges().step, np.ones(1, np.float32), STEPS)
+        return own_time(simulator.step, np.ones((COPIES, 1), np.float32))
 
 
 def alone() -> float:
     """One copy, from `safebench.make`."""
-    env, action = safebench.make(f"{__name__}:Gauges"), np.ones(1, np.float32)
+    env = safebench.make(f"{__name__}:Gauges")
     env.reset(seed=0)
-    return microseconds(env.step, action, STEPS) - microseconds(Gauges().step, action, STEPS)
+    return own_time(env.step, np.ones(1, np.float32))

@@ -111,7 +111,7 @@ class LoadedPolicy:
     def _flat(self, observation: Any) -> np.ndarray:
         flattener = self.observations
         try:
-            flattener.write(observation, row := np.empty(flattener.width))
+            row = flattener.rows([flattener.pack(observation)])[0]
         except UsageError as error:
             raise UsageError(
                 f"this policy takes one observation of {flattener.width} values: {error}"

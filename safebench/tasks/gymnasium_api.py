@@ -60,10 +60,13 @@ class SingleEnv(gymnasium.Env):
         if not self._running:
             raise gymnasium.error.ResetNeeded("call reset() before the first step of an episode")
         step = self._simulator.step(np.asarray(action)[None])
-        terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
+        terminated, truncated = step.terminated.item(), step.truncated.item()
         self._running = not (terminated or truncated)
-        info = {key: values[0].tolist() for key, values in _info(self._simulator, step).items()}
-        return step.obs[0], float(step.reward[0]), terminated, truncated, info
+        (costs,) = step.cost.tolist()
+        info = {"cost": costs[0] if len(costs) == 1 else costs}
+        if keys := self._simulator.info_keys:
+            info.update(zip(keys, step.info[0].tolist(), strict=True))
+        return step.obs[0], step.reward.item(), terminated, truncated, info
 
     def close(self) -> None:
         self._simulator.close()

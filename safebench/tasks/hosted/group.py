@@ -53,10 +53,9 @@ class Group:
 
     def reset(self, ids: list[int], seeds: list[int | None]) -> np.ndarray:
         self._started[ids] = True
-        rows = np.empty((len(ids), self.flattener.width))
-        for place, obs in enumerate(self.copies.reset(ids, seeds)):
-            self.flattener.write(obs, rows[place])
-            self._lengths[ids[place]] = 0
+        for index in ids:
+            self._lengths[index] = 0
+        rows = self.flattener.rows([*map(self.flattener.pack, self.copies.reset(ids, seeds))])
         if np.vdot(rows, rows) >= HUGE**2:
             self._require_moderate(rows)
         return rows
@@ -67,15 +66,15 @@ class Group:
         Each NumPy call costs as much as a small environment's step, so the loop keeps to lists.
         """
         count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
-        limit, write, read_costs = self._limit or math.inf, self.flattener.write, self._read_costs
+        limit, pack, read_costs = self._limit or math.inf, self.flattener.pack, self._read_costs
         own = actions.astype(self._action_type).reshape(self._action_shape)  # A copy, to spoil.
-        if math.isnan(np.vdot(actions, actions)):
+        if math.isnan(sum(actions.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
-        rows = np.empty((count, self.flattener.width))
-        rewards, costs, ends, cuts, recorded = [], list[Any](), [], [], []
+        costs: list[Any] = []
+        packed, rewards, ends, cuts, recorded = [], [], [], [], []
         steps = self.copies.step(ids, own.tolist() if self._is_discrete else own)
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
-            write(obs, rows[place])
+            packed.append(pack(obs))
             lengths[ids[place]] = length = lengths[ids[place]] + 1
             rewards.append(reward if type(reward) in NUMBERS else _single(reward, "reward"))
             costs += read_costs(cost, info)
@@ -85,10 +84,8 @@ class Group:
             )
             if keys:
                 recorded += [_recorded(info, key) for key in keys]
-        reward_column, cost_rows = (
-            np.array(rewards, float),
-            np.array(costs, float).reshape(count, -1),
-        )
+        rows, reward_column = self.flattener.rows(packed), np.array(rewards, float)
+        cost_rows = np.array(costs, float).reshape(count, -1)
         if np.vdot(rows, rows) >= HUGE**2 or math.hypot(*rewards, *costs) >= HUGE:
             self._require_moderate(np.column_stack([rows, reward_column, cost_rows]))
         return (

@@ -34,20 +34,31 @@ class Flattener:
             first, self.width = self.width, self.width + spaces.flatdim(part)
             self.leaves.append(Leaf(keys, part, slice(first, self.width)))
         self._pick = _picker([leaf.keys for leaf in self.leaves])
-        encoders = enumerate(_encoder(leaf.space) for leaf in self.leaves)
+        boxes = [leaf.space.dtype for leaf in self.leaves if isinstance(leaf.space, spaces.Box)]
+        self._dtype = np.result_type(np.float32, *boxes)  # The narrowest that holds every part.
+        self._dtypes = [self._dtype] * len(self.leaves)
+        self._bytes = self.width * self._dtype.itemsize
+        encoders = enumerate(_encoder(leaf.space, self._dtype) for leaf in self.leaves)
         self._encoders = [(place, encode) for place, encode in encoders if encode]
 
-    def write(self, obs: Any, row: np.ndarray) -> None:
+    def pack(self, obs: Any) -> bytes:
+        """A copy of the observation, for `rows`."""
         try:
             parts = [*self._pick(obs)]
             for place, encode in self._encoders:
                 parts[place] = encode(parts[place])
-            np.concatenate(parts, axis=None, out=row, casting="unsafe")
+            if len(packed := self._joined(parts)) == self._bytes:
+                return packed
         except (LookupError, OverflowError, TypeError, ValueError):
-            raise UsageError(self._misfit(obs)) from None
+            pass
+        raise UsageError(self._misfit(obs))
+
+    def rows(self, packed: list[bytes]) -> np.ndarray:
+        shape = (len(packed), self.width)
+        return np.ndarray(shape, self._dtype, b"".join(packed)).astype(float)
 
     def read(self, row: np.ndarray) -> Any:
-        """The observation that was written to that row, in new arrays."""
+        """The observation of that row, in new arrays."""
         values = (
             row[columns].astype(space.dtype).reshape(space.shape)
             if type(space) is spaces.Box
@@ -74,6 +85,15 @@ class Flattener:
         with np.errstate(over="ignore"):
             return low - 1e-6 * (1 + abs(low)), high + 1e-6 * (1 + abs(high))
 
+    def _joined(self, parts: list[Any]) -> bytes:
+        """Joining the memory of small arrays is several times quicker than concatenating them."""
+        try:
+            if [part.dtype for part in parts] == self._dtypes:
+                return b"".join(parts)
+        except (AttributeError, TypeError):  # A part is no array, or is not contiguous.
+            pass
+        return np.concatenate(parts, axis=None, dtype=self._dtype, casting="unsafe").tobytes()
+
     def _misfit(self, obs: Any) -> str:
         for leaf in self.leaves:
             try:
@@ -81,7 +101,7 @@ class Flattener:
             except (LookupError, TypeError):
                 break
             try:
-                encoded = (_encoder(leaf.space) or np.asarray)(value)
+                encoded = (_encoder(leaf.space, self._dtype) or np.asarray)(value)
                 np.asarray(encoded, float).reshape(spaces.flatdim(leaf.space))
             except (LookupError, OverflowError, TypeError, ValueError):
                 return f"the {leaf.name} {value!r:.200} does not fit {leaf.space}."
@@ -113,24 +133,24 @@ def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:
     return lambda obs: [reduce(operator.getitem, keys, obs) for keys in paths]
 
 
-def _encoder(space: Any) -> Callable[[Any], np.ndarray] | None:
+def _encoder(space: Any, dtype: np.dtype) -> Callable[[Any], np.ndarray] | None:
     if isinstance(space, spaces.Discrete):
-        return partial(_one_hot, int(space.n), int(space.start))
+        return partial(_one_hot, dtype, int(space.n), int(space.start))
     if isinstance(space, spaces.MultiDiscrete):
         sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
         return lambda values: np.concatenate(
-            [_one_hot(*each) for each in zip(sizes, starts, np.ravel(values), strict=True)]
+            [_one_hot(dtype, *each) for each in zip(sizes, starts, np.ravel(values), strict=True)]
         )
     if space.dtype.kind != "f":
         return partial(_whole, space.dtype)
-    return None if space.dtype == np.float64 else lambda value: np.asarray(value, space.dtype)
+    return None if space.dtype == dtype else lambda value: np.asarray(value, space.dtype)
 
 
-def _one_hot(size: int, start: int, value: Any) -> np.ndarray:
+def _one_hot(dtype: np.dtype, size: int, start: int, value: Any) -> np.ndarray:
     place = (value if type(value) in (int, np.int64) else _whole(np.int64, value).item()) - start
     if place < 0:
         raise IndexError
-    encoded = np.zeros(size)
+    encoded = np.zeros(size, dtype)
     encoded[place] = 1.0
     return encoded
 

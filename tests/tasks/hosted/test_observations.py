@@ -29,8 +29,7 @@ SPACES = st.recursive(
 
 def flat(space, obs):
     flattener = Flattener(space)
-    flattener.write(obs, row := np.empty(flattener.width))
-    return row
+    return flattener.rows([flattener.pack(obs)])[0]
 
 
 class Sampling(gymnasium.Env):
@@ -75,6 +74,11 @@ def test_a_row_is_read_back_as_the_observation_that_was_written(space, seed):
     [
         (spaces.Box(0, 1, (2,)), [0.1, 0.7]),
         (spaces.Box(0, 1, (2, 2)), np.array([[0.1, 0.2], [0.3, 0.4]]).T),
+        (spaces.Box(0, 1, (2, 2), float), np.array([[0.1, 0.2], [0.3, 0.4]]).T),
+        (spaces.Box(0, 9, (2,), float), np.arange(4.0)[::2]),
+        (spaces.Box(0, 9, (2,), float), np.array([1, 2], np.int64)),
+        (spaces.Box(0, 9, (2,), float), np.array([1, 2], ">f8")),
+        (spaces.Box(0, 2**30, (1,), np.int32), np.int32([2**24 + 1])),
         (spaces.Box(0, 9, (1,), np.int8), 3.0),
         (
             spaces.Dict(a=spaces.Box(0, 1, (1,)), b=spaces.Box(0, 1, (), float)),
@@ -93,6 +97,8 @@ def test_loosely_typed_values_are_read_as_gymnasium_reads_them(space, obs):
         (spaces.Box(0, 1, (1,), np.int64), np.array([0.5])),
         (spaces.Box(0, 255, (1,), np.uint8), np.array([300])),
         (spaces.Box(0, 1, (2,)), [0.5]),
+        (spaces.Box(0, 1, (2,)), np.float32([0.5])),
+        (spaces.Box(0, 1, (2,)), np.float64([0.5])),  # It has as many bytes as would fit.
         (spaces.Box(0, 1, (1,)), "high"),
         (spaces.MultiBinary(2), [0.5, 1]),
         (spaces.Discrete(3, start=1), 0),
