@@ -5,8 +5,7 @@
     python -m benchmarks.parity.closed_loop table                 # rewrite the table in the page
 
 Both engines play the same seeds under the same controller. The original's episodes are kept in
-reference.jsonl, and only those that are missing there are played. Speeds are those that
-`python -m benchmarks.speed.engine` last measured.
+reference.jsonl, and only those that are missing there are played.
 """
 
 import argparse
@@ -19,7 +18,6 @@ from scipy.stats import ttest_1samp
 
 from benchmarks.parity.controllers import controller_for, play
 from benchmarks.parity.replay import replay
-from benchmarks.speed.engine import SPEEDS
 from safebench.runs.files import replace_file
 from safebench.statistics import Interval, mean_interval
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
@@ -83,10 +81,9 @@ def _keep(engine: str, name: str, episodes: Episodes) -> None:
 def table() -> str:
     rows = [
         "| Task | Layout | One step: median, worst | Flags | Episodes | Goals | "
-        "Reward: original | fast | difference | Cost: original | fast | difference | Speed |",
-        "| --- " * 13 + "|",
+        "Reward: original | fast | difference | Cost: original | fast | difference |",
+        "| --- " * 12 + "|",
     ]
-    speeds = json.loads(SPEEDS.read_text()) if SPEEDS.exists() else {}
     chances = {}
     for name in FAST_TASKS:
         original, fast, steps = recorded("reference", name), recorded("fast", name), replay(name)
@@ -111,8 +108,6 @@ def table() -> str:
             cells.append(f"{mark}{_shown(gap, '+')}{mark}")
             if np.ptp(ours - theirs) > 0:
                 chances[f"{cells[0]} {measure}"] = ttest_1samp(ours - theirs, 0).pvalue
-        speed = speeds.get(name)
-        cells.append(f"{speed['fast'] / speed['original']:.3g}×" if speed else "")
         rows.append(f"| {' | '.join(cells)} |")
     outside = [f"{what} (p = {p:.2g})" for what, p in chances.items() if p < 0.05]
     return "\n".join(rows) + (

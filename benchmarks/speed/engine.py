@@ -4,7 +4,7 @@
 
 Both engines play whole episodes under the controllers of the parity table, on one core, and the
 controller's own time is left out. The original is the untouched package in its own process, with
-nothing of ours around it. Results are kept in parity/speed.json for the parity table.
+nothing of ours around it. The timings are kept in engine.json, beside this file.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from safebench.tasks.engines import open_simulator
 from safebench.tasks.reference import install
 from safebench.tasks.velocity.declaration import ROBOTS, VELOCITY_TASKS
 
-SPEEDS = Path(__file__).parents[1] / "parity" / "speed.json"
+SPEEDS = Path(__file__).with_suffix(".json")
 NAVIGATION = ("PointGoal1", "PointGoal2", "PointButton1", "PointPush1", "CarGoal1")
 TASKS = [*(f"Safety{name}-v0" for name in NAVIGATION), *VELOCITY_TASKS]
 _TIME_THE_ORIGINAL = """
@@ -113,7 +113,7 @@ def main() -> None:
         speeds[name] = {key: round(value) for key, value in speed.items()}
         cells = [name, str(num_envs), f"{speed['fast']:,.0f}"]
         for key in ("original", "no_resets"):
-            cells += [f"{speed[key]:,.0f}", f"{speed['fast'] / speed[key]:.3g}"]
+            cells += [f"{speed[key]:,.0f}", f"{speed['fast'] / speed[key]:,.1f}"]
         cells.append(f"{speed['fast'] / speed['bare']:.0%}" if "bare" in speed else "")
         print(f"| {' | '.join(cells)} |", flush=True)
     if not args.quick:
