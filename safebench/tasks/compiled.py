@@ -109,7 +109,7 @@ class _SharedCache(caching.FunctionCache):
             return found
         if self._notice:
             _say_once(self._notice)
-        with locked(self._lock), _without_collection():
+        with locked(self._lock), _without_collection(), _remembering_signatures():
             if not (found := super().load_overload(kinds, context)):
                 self.save_overload(kinds, found := self._compile(kinds, None))
         return found
@@ -125,6 +125,27 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def _remembering_signatures() -> Iterator[None]:
+    """Numba would search the overloads of `+` again at each use, in each round of inference.
+
+    It compiles under a global lock, so no other thread sees the change.
+    """
+    search = numba.types.Function.get_call_type
+    remembered = cache(lambda function, context, kinds: search(function, context, kinds, {}))
+
+    def signature(function: Any, context: Any, kinds: Any, named: Any) -> Any:
+        if named:
+            return search(function, context, kinds, named)
+        return remembered(function, context, tuple(kinds))
+
+    numba.types.Function.get_call_type = signature
+    try:
+        yield
+    finally:
+        numba.types.Function.get_call_type = search
 
 
 def _dispatcher(function: Callable[..., Any], notice: str | None, **options: bool) -> Any:

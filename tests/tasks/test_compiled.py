@@ -1,8 +1,11 @@
 import subprocess
 import sys
 
+import numba
+import numpy as np
 import pytest
 
+from safebench.tasks.compiled import kernel
 from safebench.text import COMPILING
 
 KERNEL = "from safebench.tasks.compiled import engine_kernel\n{}\n@engine_kernel\ndef {}"
@@ -15,6 +18,23 @@ def dawdle(builder):
     print("being compiled")
     time.sleep(3)
 """
+
+
+def mixed_types(whole, single, double):
+    small = np.zeros(2, dtype=np.int8)
+    sums = whole + whole, single + single, whole + single, single + double, small[0] + 1
+    return sums, whole // 2, double // 2, (whole, double)[0], (whole, double)[1]
+
+
+def test_remembered_signatures_are_those_that_numba_finds_by_itself(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    search, arguments = numba.types.Function.get_call_type, (7, np.float32(0.1), 0.7)
+    ours, plain = kernel(mixed_types), numba.njit(mixed_types)
+    with pytest.raises(numba.TypingError):
+        ours(7, 0.1, None)
+    assert numba.types.Function.get_call_type is search
+    assert ours(*arguments) == plain(*arguments)
+    assert ours.nopython_signatures == plain.nopython_signatures
 
 
 def test_a_cached_kernel_follows_an_edit_to_the_file_that_it_calls(tmp_path):
