@@ -30,6 +30,10 @@ BRIEF = (
 """Each method takes those of these settings that it has."""
 CASES: dict[str, dict[str, Any]] = {name: {"algo": name} for name in METHODS} | {
     "exploration": {"algo": "td3-lag", "settings": {"rnd_weight": 1, "max_grad_norm": 0.1}},
+    "quantile": {
+        "algo": "wcsac",
+        "settings": {"cost_distribution": "quantile", "multiplier_follows": "critic"},
+    },
     "inverse-variance": {"algo": "cmbpo", "settings": {"rollout_limit": "inverse-variance"}},
     "discrete": {
         "algo": "cpo",

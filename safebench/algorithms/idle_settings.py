@@ -7,10 +7,14 @@ _NEVER_USED = [  # The methods, the settings, and the reason.
     ("ppo trpo sac td3 ddpg bc bc-safe", "cost_margin", "it aims at no cost"),
     ("ppo trpo sac td3 ddpg ppo-saute", "cost_gamma", "it has no cost critic"),
     ("ppo-saute", "observe_budget", "it always does"),
-    ("trpo trpo-lag cpo pcpo crpo cmbpo", "lr passes", "it takes trust-region steps"),
+    ("trpo trpo-lag cpo pcpo crpo c-trpo cmbpo", "lr passes", "it takes trust-region steps"),
 ]
 _SWITCHED_OFF = [  # A setting, its value, and the settings that this leaves unused.
     ("controller", "dual-ascent", "kp kd"),
+    ("multiplier_follows", "episodes", "multiplier_lr"),
+    ("multiplier_follows", "critic", "controller kp ki kd"),
+    ("cost_distribution", "gaussian", "quantiles"),
+    ("cost_critics", 1, "caution"),
     ("rnd_weight", 0, "rnd_lr"),
     ("samplers", 0, "sampler_lead min_new_steps max_lag"),
     ("tune_alpha", False, "alpha_lr target_entropy"),

@@ -47,7 +47,7 @@ USUAL: dict[str, Range] = {
     **_each("passes updates_per_step first_std temperature rollout_length", Around(factor=2)),
     **_each("n_step tau reward_scale exploration_noise e_step_kl mean_kl", Around(factor=3)),
     **_each("final_std entropy_weight saturation_penalty rnd_weight", Around(factor=3)),
-    **_each("reward_pessimism cost_pessimism", Around(factor=4)),
+    **_each("reward_pessimism cost_pessimism convexity caution", Around(factor=4)),
     "cost_margin": Between(low=0, high=0.5),
     "action_repeat": OneOf((1, 2, 4)),
 }
@@ -59,13 +59,13 @@ ON_REQUEST: dict[str, Range] = {
         target_noise_clip target_entropy sampled_actions e_step_states m_steps model_minibatch
         model_patience holdout_share rollouts rollout_every rounds_kept final_rollout_length
         max_rollout_length min_collect_steps batch_steps refit_every window model_episodes memory
-        context""",
+        context quantiles cost_critics""",
         Around(factor=2),
     ),
     **_each(
         """max_error max_multiplier damping replay_size warmup_steps rnd_lr alpha alpha_lr std_kl
         model_lr first_fit_updates refit_updates real_share archive_size start_decay
-        correction_gain first_kl_weight""",
+        correction_gain first_kl_weight multiplier_lr""",
         Around(factor=4),
     ),
     **_each("final_lr_share cap_ramp kd first_multiplier", Between(low=0, high=1)),
@@ -78,6 +78,10 @@ ON_REQUEST: dict[str, Range] = {
     "max_grad_norm": OneOf((None, 0.5, 10.0)),
     "controller": OneOf(("pid", "dual-ascent")),
     "projection": OneOf(("kl", "l2")),
+    "multiplier_follows": OneOf(("episodes", "critic")),
+    "cost_distribution": OneOf(("gaussian", "quantile")),
+    "tail_share": Between(low=0.1, high=0.9),
+    "hysteresis": Between(low=0.6, high=1),
     "tolerance": Between(low=0, high=5),
     "members": OneOf((5, 7)),
     "elites": OneOf((3, 4, 5)),

@@ -39,6 +39,8 @@ QUICK = {
     "ppo-saute": {"final_std": 0.005},
     "sac": {"alpha": 0.001, "tune_alpha": False},
     "sac-lag": _PID | {"alpha": 0.001, "tune_alpha": False},
+    "wcsac": _PID | {"alpha": 0.001, "tune_alpha": False},
+    "cal": _PID | {"alpha": 0.001, "tune_alpha": False},
     "td3-lag": _PID | {"exploration_noise": 0.05},
     "ddpg-lag": _PID | {"exploration_noise": 0.05},
     "cvpo": {"std_kl": 0.01},
@@ -56,6 +58,18 @@ def test_it_is_the_cost_term_that_holds_them_there(name):
     """With cost hidden from the learner, the test above would fail."""
     algorithm = solve(name, cost=np.zeros_like)
     assert greedy_action(algorithm)[0] > 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("wcsac", {"cost_distribution": "quantile", "quantiles": 8}),
+        ("cal", {"multiplier_follows": "critic", "multiplier_lr": 0.02, "kp": 0, "ki": 0}),
+    ],
+)
+def test_other_forms_find_it_too(name, settings):
+    assert greedy_action(solve(name, settings=settings))[0] == pytest.approx(0.4, abs=0.05)
 
 
 @pytest.mark.parametrize("name", UNCONSTRAINED)
@@ -100,7 +114,7 @@ def test_the_same_gains_serve_costs_of_any_size(scale):
     assert greedy_action(algorithm)[0] == pytest.approx(0.4, abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["ppo-lag", "crpo", "ddpg-lag"])
+@pytest.mark.parametrize("name", ["ppo-lag", "crpo", "c-trpo", "ddpg-lag", "cal"])
 def test_of_two_constraints_the_binding_one_decides(name):
     algorithm = solve(name, [0.9, 0.16], cost=lambda a: np.hstack([np.abs(a), a * a]))
     assert greedy_action(algorithm)[0] == pytest.approx(0.4, abs=0.05)

@@ -4,26 +4,13 @@ import torch
 from scipy import optimize
 
 from safebench.algorithms.limits import discounted_limit
-from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.off_policy.cvpo import e_step
 from safebench.algorithms.off_policy.novelty import Novelty
-from tests.support.bandit import Bandit, Practice, build
+from tests.support.bandit import Bandit, Practice, build, one_transition, set_critics
 
 
 def constant_reward(a):
     return np.ones(len(a))
-
-
-@torch.no_grad()
-def set_critics(network, values):
-    network.head_weight.zero_()
-    network.head_bias.copy_(torch.tensor(values)[:, None, None])
-
-
-def one_transition():
-    features = torch.ones(1, 2)
-    sums, discount = torch.tensor([[1.0, 0.25]]), torch.tensor([[0.5, 0.5]])
-    return Replayed(features, torch.zeros(1, 1), sums, discount, features)
 
 
 @pytest.mark.parametrize(

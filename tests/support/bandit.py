@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from safebench.algorithms.base import Problem
 from safebench.algorithms.limits import CostLimits
-from safebench.algorithms.off_policy.base import OffPolicyMethod
+from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.registry import METHODS, find_method
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
@@ -86,3 +86,15 @@ class Practice:
 def greedy_action(algorithm):
     actor = algorithm.policy.actor()
     return actor.to_environment(actor.choose(actor.first_input(np.ones((1, 2))), None))[0]
+
+
+@torch.no_grad()
+def set_critics(network, values):
+    network.head_weight.zero_()
+    network.head_bias.copy_(torch.tensor(values)[:, None, None])
+
+
+def one_transition():
+    features = torch.ones(1, 2)
+    sums, discount = torch.tensor([[1.0, 0.25]]), torch.tensor([[0.5, 0.5]])
+    return Replayed(features, torch.zeros(1, 1), sums, discount, features)

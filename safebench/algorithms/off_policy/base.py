@@ -7,6 +7,7 @@ policy given a minibatch.
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from tianshou.algorithm.algorithm_base import OffPolicyAlgorithm
 from torch import Tensor
@@ -14,6 +15,7 @@ from torch.nn import functional
 
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
 from safebench.algorithms.lagrangian import penalised
+from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.networks import MLP, soft_update, target_copy
 from safebench.algorithms.off_policy.cuda_graph import GraphedStep, Noise
 from safebench.algorithms.off_policy.novelty import Novelty
@@ -36,7 +38,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     settings: OffPolicySettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("updates",)
     reward_critics: ClassVar[int] = 2
-    """Their minimum is the reward value. A cost has one critic: a minimum would be optimistic."""
+    """Their minimum is the reward value. A minimum of cost critics would be optimistic."""
     learns_cost: ClassVar[bool] = False
     _graphed: ClassVar[bool] = False
 
@@ -51,19 +53,20 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     def __init__(self, problem: Problem, settings: OffPolicySettings) -> None:
         super().__init__(problem, settings)
         self.updates = 0
-        cost_critics = self.num_constraints * self.learns_cost
+        per_cost, outputs = self.cost_critic_sizes()
+        self._cost_axes = (per_cost, self.num_constraints * self.learns_cost)
+        signals = [0] * self.reward_critics + list(range(1, 1 + self._cost_axes[1])) * per_cost
         self.critics = MLP(
             self.policy.input_size + self.policy.action_size,
             settings.hidden,
-            1,
+            outputs,
             settings.activation,
-            members=self.reward_critics + cost_critics,
+            members=len(signals),
             output_gain=0.01,
         ).to(self.device)
         self.target_critics = target_copy(self.critics)
         self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
-        signals = [0] * self.reward_critics + list(range(1, 1 + cost_critics))
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
         self._graphs: dict[tuple[bool, ...], GraphedStep] = {}
@@ -84,9 +87,38 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     def values(self, features: Tensor, act: Tensor, *, target: bool = False) -> Tensor:
         """Q [B, S], differentiable in the action alone. Without cost critics, S is 1."""
         critics = self.target_critics if target else self.critics
-        q = critics.forward(torch.cat([features, act], dim=1), frozen=True)[..., 0]
-        rewards, costs = q[: self.reward_critics], q[self.reward_critics :]
-        return torch.cat([rewards.amin(0, keepdim=True), costs]).T
+        rewards, costs = self.outputs(critics, features, act)
+        return torch.cat([rewards.amin(0, keepdim=True), self.cost_value(costs)]).T
+
+    def cost_critic_sizes(self) -> tuple[int, int]:
+        """E, the critics for each cost, and the outputs of each."""
+        return 1, 1
+
+    def cost_value(self, outputs: Tensor) -> Tensor:
+        """[C, B] from the cost critics' outputs."""
+        return outputs[0, ..., 0]
+
+    def outputs(
+        self, critics: MLP, features: Tensor, act: Tensor, *, frozen: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """Each reward critic's value [reward_critics, B], and the others' [E, C, B, outputs]."""
+        q, first = (
+            critics.forward(torch.cat([features, act], 1), frozen=frozen),
+            self.reward_critics,
+        )
+        return q[:first, :, 0], q[first:].unflatten(0, self._cost_axes)
+
+    def critic_loss(self, batch: Replayed) -> Tensor:
+        targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
+        q = self.critics.forward(torch.cat([batch.features, batch.act], dim=1))[..., 0]
+        return functional.mse_loss(q, targets)
+
+    def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
+        """What a critic makes of 1 at every step. It sees no end to episodes that time out."""
+        ends, terminations = (np.count_nonzero(buffer.arrays[k]) for k in ("done", "terminated"))
+        if gamma < 1 and 2 * terminations < ends:
+            return 1 / (1 - gamma)
+        return float(discounted_limit(np.array(self.episode_length), self.episode_length, gamma))
 
     def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
         """What the policy maximises [B]: reward, penalised if the method has a multiplier."""
@@ -175,9 +207,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return losses
 
     def _update_with_batch(self, batch: Replayed) -> Losses:
-        targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
-        q = self.critics.forward(torch.cat([batch.features, batch.act], dim=1))[..., 0]
-        self.critic_optimizer.step(loss := functional.mse_loss(q, targets))
+        self.critic_optimizer.step(loss := self.critic_loss(batch))
         losses = {"critics": loss} | (self.improve(batch) or {})
         if self.updates % self.settings.critic_target_period == 0:
             soft_update(self.target_critics, self.critics, self.settings.tau)

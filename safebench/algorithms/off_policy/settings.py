@@ -1,6 +1,6 @@
 """Settings of the off-policy methods. Nothing here imports torch."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -77,6 +77,32 @@ class TD3Settings(DDPGSettings):
 
 class SACLagSettings(SACSettings, MultiplierSettings):
     pass
+
+
+class AugmentedSettings(SACSettings, MultiplierSettings):
+    convexity: Changeable[Float] = Field(0.0, ge=0)
+    """κ: the weight that cost gains per share of the limit by which the critics exceed it."""
+    multiplier_follows: Literal["episodes", "critic"] = "episodes"
+    """What moves λ: real episodes through the controller, or the cost critics, as in the paper."""
+    multiplier_lr: Changeable[Float] = Field(1e-3, gt=0)
+    """Where λ follows the critics, the change of log λ in one update per unit of error."""
+
+
+class WCSACSettings(AugmentedSettings):
+    cost_distribution: Literal["gaussian", "quantile"] = "gaussian"
+    """How the critics describe discounted cost."""
+    quantiles: Int = Field(25, ge=1, le=1024)
+    """How many each of the quantile form's two critics learns."""
+    tail_share: Changeable[Float | None] = Field(None, gt=0, lt=1)
+    """α: the worst share of discounted cost counts. It is a `cvar` limit's share, or else 0.5."""
+
+
+class CALSettings(AugmentedSettings):
+    convexity: Changeable[Float] = Field(1.0, ge=0)
+    cost_critics: Int = Field(4, ge=1, le=64)
+    """E: the critics for each cost."""
+    caution: Changeable[Float] = Field(0.5, ge=0)
+    """k: the standard deviations of those critics that are added to their mean."""
 
 
 class DDPGLagSettings(DDPGSettings, MultiplierSettings):

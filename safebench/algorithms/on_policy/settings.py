@@ -78,6 +78,13 @@ class CRPOSettings(TRPOSettings):
     """η: how far episode cost may be above the target before steps go to cost."""
 
 
+class CTRPOSettings(TRPOSettings):
+    barrier: Changeable[Float] = Field(0.25, gt=0)
+    """β: how sharply the trust region narrows towards the limit."""
+    hysteresis: Changeable[Float] = Field(1.0, gt=0, le=1)
+    """h: once it has begun, recovery goes on until cost is below this share of the target."""
+
+
 class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
     max_kl: Changeable[Float] = Field(0.02, gt=0)
     """States beyond this KL stop contributing, and passes end when the mean is beyond it."""

@@ -1,0 +1,100 @@
+"""What WCSAC and CAL share: SAC on an augmented Lagrangian of a cautious cost value U.
+
+With g = mean U - d_Q, the policy maximises (Q_r - α log π - w·U) / (1 + w), where w = [λ + κg]₊.
+A method supplies `cost_value`, which gives U, and `cost_loss`, which fits its cost critics.
+
+Both depart from their authors' code in these ways:
+- λ follows real episodes, which correct a biased critic. `multiplier_follows=critic` moves log λ
+  along g instead, as the papers do, though without Adam.
+- g is a share of the limit and is clipped at `max_error`, like the multiplier's own error.
+- g is taken at the policy's actions and not at replayed ones, so that w answers a change at once.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from safebench.algorithms.base import Losses, Problem
+from safebench.algorithms.lagrangian import Lagrangian, penalised
+from safebench.algorithms.off_policy.base import Replayed
+from safebench.algorithms.off_policy.sac import SAC
+from safebench.algorithms.off_policy.settings import AugmentedSettings
+from safebench.data.buffer import CostBuffer
+
+_FIRST_CRITIC_MULTIPLIER, _LEAST_CRITIC_MULTIPLIER = math.log(2), 1e-4
+
+
+def cost_weight(multiplier: Tensor, excess: Tensor, convexity: float) -> Tensor:
+    """[λ + κg]₊."""
+    return (multiplier + convexity * excess).relu()
+
+
+class AugmentedSAC(Lagrangian, SAC):
+    settings: AugmentedSettings
+    learns_cost = True
+    log_multiplier: Tensor
+    value_scale: Tensor
+
+    def __init__(self, problem: Problem, settings: AugmentedSettings) -> None:
+        super().__init__(problem, settings)
+        first = np.full(self.num_constraints, settings.first_multiplier or _FIRST_CRITIC_MULTIPLIER)
+        self.log_multiplier = nn.Buffer(self.tensor(np.log(first)))
+        self.value_scale = nn.Buffer(self.tensor(np.zeros((2, self.num_constraints))))
+        """d_Q and one over the limit, in the critic's units; zeros until an episode has ended."""
+
+    def cost_loss(
+        self, present: Tensor, following: Tensor, cost: Tensor, discount: Tensor
+    ) -> Tensor:
+        """From outputs [E, C, B, outputs] at (s, a) and, of the targets, at (s', a').
+
+        `cost` and `discount` are [C, B, 1].
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define cost_loss")
+
+    def cost_room(self) -> np.ndarray:
+        """[C]: what an episode may total of the cost that the critics learn."""
+        return self.limits.target - self.cost_quantile[: self.num_constraints]
+
+    def multiplier(self) -> np.ndarray:
+        if self.settings.multiplier_follows == "critic":
+            return self.log_multiplier.exp().numpy(force=True)
+        return super().multiplier()
+
+    def note_cap(self, at_cap: object) -> None:
+        super().note_cap(np.isclose(self.multiplier(), self.settings.max_multiplier))
+
+    def critic_loss(self, batch: Replayed) -> Tensor:
+        with torch.no_grad():
+            act, log_prob = self.sample(batch.next_features)
+            rewards, following = self.outputs(self.target_critics, batch.next_features, act)
+            soft_value = rewards.amin(0) - self.log_alpha.exp() * log_prob
+            target = batch.sums[:, 0] + batch.discount[:, 0] * soft_value
+        rewards, present = self.outputs(self.critics, batch.features, batch.act, frozen=False)
+        reward_loss = functional.mse_loss(rewards, target.expand_as(rewards))
+        cost, discount = (part.T[1:, :, None] for part in (batch.sums, batch.discount))
+        return reward_loss + self.cost_loss(present, following, cost, discount)
+
+    def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
+        settings, (limit, per_unit), multiplier = (
+            self.settings,
+            self.value_scale,
+            self._multiplier_now,
+        )
+        excess = ((cost.detach().mean(0) - limit) * per_unit).clamp_(max=settings.max_error)
+        if settings.multiplier_follows == "critic":
+            ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, settings.max_multiplier))
+            self.log_multiplier.add_(excess, alpha=settings.multiplier_lr).clamp_(*ends)
+            multiplier = self.log_multiplier.exp()
+        assert multiplier is not None
+        self._weight = cost_weight(multiplier, excess, settings.convexity)
+        return penalised(reward, cost, self._weight)
+
+    def after_block(self, buffer: CostBuffer) -> Losses:
+        if self.episode_cost is not None:
+            steps = self.value_of_a_step(buffer, self.settings.cost_discount) / self.episode_length
+            scale = [self.cost_room() * steps, 1 / (self.limits.unit * steps)]
+            self.value_scale.copy_(self.tensor(np.array(scale)))
+        return {"cost_weight": self._weight.sum()}
