@@ -1,4 +1,4 @@
-# Every on-policy method on PointGoal1, at the budget of the published tables.
+# Twelve on-policy methods on PointGoal1, at the budget of the published tables.
 # A run takes about three minutes of one core. ppo-lag is held against OmniSafe's figures.
 name: goal
 algorithms:

@@ -12,6 +12,7 @@ algorithms:
   - p3o
   - ipo
   - crpo
+  - c-trpo
   - ppo-saute
   - {name: sac, steps: 3M}
   - {name: sac-lag, steps: 3M}
@@ -20,6 +21,8 @@ algorithms:
   - {name: ddpg, steps: 3M}
   - {name: ddpg-lag, steps: 3M}
   - {name: cvpo, steps: 3M}
+  - {name: wcsac, steps: 3M}
+  - {name: cal, steps: 3M}
 tasks:
   - SafetyPointGoal1-v0
   - SafetyPointGoal2-v0

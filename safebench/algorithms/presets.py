@@ -13,7 +13,8 @@ Entries = list[tuple[str, dict[str, Any]]]
 _ROLLOUTS = "on-policy cmbpo svg-lag"
 _REPLAY = "off-policy mbpo-lag mopo-lag maple-lag"
 _ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
-_TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo cmbpo"
+_REPLAY_MULTIPLIERS = "sac-lag td3-lag ddpg-lag wcsac cal mbpo-lag offline"
+_TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo c-trpo cmbpo"
 
 # Navigation steps are cheap, so fresh data is worth more than another pass over the old.
 _SEEKING: Entries = [
@@ -86,7 +87,7 @@ PRESETS: dict[Family, Entries] = {
         ("cup", {"kp": 0.03, "ki": 0.005}),
         ("off-policy", {"updates_per_step": 0.1, "warmup_steps": 10_000}),
         # An early penalty teaches a slow, jerky gait. So λ only builds up, but does so quickly.
-        ("sac-lag td3-lag ddpg-lag mbpo-lag offline", {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),
+        (_REPLAY_MULTIPLIERS, {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),
         # Actions that sit at their bounds stop learning, and keep the first gait.
         ("ddpg ddpg-lag td3 td3-lag", {"saturation_penalty": 0.05, "exploration_noise": 0.15}),
         ("td3 td3-lag", {"updates_per_step": 0.14}),

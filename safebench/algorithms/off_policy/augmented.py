@@ -78,11 +78,8 @@ class AugmentedSAC(Lagrangian, SAC):
         return reward_loss + self.cost_loss(present, following, cost, discount)
 
     def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
-        settings, (limit, per_unit), multiplier = (
-            self.settings,
-            self.value_scale,
-            self._multiplier_now,
-        )
+        settings, multiplier = self.settings, self._multiplier_now
+        limit, per_unit = self.value_scale
         excess = ((cost.detach().mean(0) - limit) * per_unit).clamp_(max=settings.max_error)
         if settings.multiplier_follows == "critic":
             ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, settings.max_multiplier))

@@ -102,11 +102,9 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self, critics: MLP, features: Tensor, act: Tensor, *, frozen: bool = True
     ) -> tuple[Tensor, Tensor]:
         """Each reward critic's value [reward_critics, B], and the others' [E, C, B, outputs]."""
-        q, first = (
-            critics.forward(torch.cat([features, act], 1), frozen=frozen),
-            self.reward_critics,
-        )
-        return q[:first, :, 0], q[first:].unflatten(0, self._cost_axes)
+        q = critics.forward(torch.cat([features, act], dim=1), frozen=frozen)
+        rewards, costs = q[: self.reward_critics], q[self.reward_critics :]
+        return rewards[..., 0], costs.unflatten(0, self._cost_axes)
 
     def critic_loss(self, batch: Replayed) -> Tensor:
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
