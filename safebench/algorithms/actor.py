@@ -2,8 +2,9 @@
 
 Collection, evaluation and `load_policy` all act through this class. Its input is the observation
 followed by its memory: earlier observations, newest first, and then either the share of each cost
-budget that is left or a recurrent state. Buffers store inputs, so a learner sees exactly what the
-actor saw. Inside, continuous actions span [-1, 1]; `to_environment` maps them to the task's range.
+budget that is left or a recurrent state; a `switching` policy also counts its steps. Buffers store
+inputs, so a learner sees exactly what the actor saw. Inside, continuous actions span [-1, 1];
+`to_environment` maps them to the task's range.
 
 The network is a compiled loop. For a few dozen rows that is several times quicker than torch, and
 a row's result does not depend on how many others there are.
@@ -16,11 +17,13 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict, Field
 
+from safebench.algorithms.limits import discounted_limit
 from safebench.tasks.compiled import kernel
 
 LOG_STD_RANGE = (-5.0, 1.0)
 FEATURE_CLIP = 10.0
 SMALLEST_BUDGET = 1e-6
+LATENT_CLIP = 0.5
 
 
 class PolicyShape(BaseModel):
@@ -28,8 +31,9 @@ class PolicyShape(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["gaussian", "categorical", "squashed", "deterministic"]
-    """`gaussian` has one learned std per action; `squashed` a std per state, and a tanh."""
+    kind: Literal["gaussian", "categorical", "squashed", "deterministic", "perturbed", "switching"]
+    """`gaussian` has one learned std per action; `squashed` a std per state, and a tanh.
+    `perturbed` shifts a decoder's action, and `switching` lets critics pick one of two."""
     observation_size: int
     action_space: dict[str, Any]
     hidden: tuple[int, ...]
@@ -39,7 +43,9 @@ class PolicyShape(BaseModel):
     budgets: int = 0
     """How many constraints' remaining budgets it tracks."""
     std: float = 0.5
-    """The initial std of `gaussian`, and the exploration noise of `deterministic`."""
+    """The initial std of `gaussian`, and the sampling noise of `deterministic` and `switching`."""
+    perturbation: float = Field(0.0, exclude_if=lambda bound: not bound)
+    """The largest shift that `perturbed` makes."""
     memory: int = Field(0, exclude_if=lambda size: not size)
     context: int = Field(0, exclude_if=lambda size: not size)
     """The sizes of a recurrent state, and of the summary of it that the network sees."""
@@ -67,16 +73,53 @@ def describe_actions(space: spaces.Box | spaces.Discrete) -> dict[str, Any]:
     return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
 
 
+def spending_pace(weights: Mapping[str, np.ndarray]) -> np.ndarray:
+    """[T]: at each step, the discounted cost of spreading a budget of 1 evenly over the rest."""
+    steps_left = np.arange(int(weights["horizon"]), 0, -1)
+    return discounted_limit(np.ones(len(steps_left)), steps_left, float(weights["cost_gamma"]))
+
+
+def switch(reward: np.ndarray, cost: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+    """[B] from values [proposals, B]: the best that is within its allowance, or else the safest."""
+    allowed = cost < allowance
+    return np.where(allowed.any(0), np.where(allowed, reward, -np.inf).argmax(0), cost.argmin(0))
+
+
+def weights_of_critics(weights: Mapping[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    """Of a `switching` policy's two reward critics, and then of its two cost critics."""
+    stacked = {name: each for name, each in weights.items() if name.startswith("critics.")}
+    return [{name: each[member] for name, each in stacked.items()} for member in range(4)]
+
+
+class _Network:
+    """The `MLP` of that name among the weights."""
+
+    def __init__(self, shape: PolicyShape, weights: Mapping[str, np.ndarray], name: str) -> None:
+        self._layers = [
+            (weights[f"{name}.weight{layer}"].T.copy(), weights[f"{name}.bias{layer}"].ravel())
+            for layer in range(len(shape.hidden))
+        ]
+        self._head = (weights[f"{name}.head_weight"], weights[f"{name}.head_bias"].ravel())
+        self._rectify = shape.activation == "relu"
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        for weight, bias in self._layers:
+            x = _dense(x, weight, bias, self._rectify)
+            x = x if self._rectify else np.tanh(x)
+        return _dense_transposed(x, *self._head)
+
+
 class Actor:
     """`weights` is a `SafePolicy`'s state, as arrays."""
 
     def __init__(self, shape: PolicyShape, weights: Mapping[str, np.ndarray]) -> None:
         self.shape, self._size, self.action_repeat = shape, shape.action_size, shape.action_repeat
-        self._layers = [
-            (weights[f"net.weight{layer}"].T.copy(), weights[f"net.bias{layer}"].ravel())
-            for layer in range(len(shape.hidden))
-        ]
-        self._head = (weights["net.head_weight"], weights["net.head_bias"].ravel())
+        self._net, self._switches = _Network(shape, weights, "net"), shape.kind == "switching"
+        if shape.kind == "perturbed":
+            self._decoder = _Network(shape, weights, "decoder")
+        if self._switches:
+            self._critics = [_Network(shape, w, "critics") for w in weights_of_critics(weights)]
+            self._pace = spending_pace(weights)
         self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
         self._budget = np.maximum(weights["budget"], SMALLEST_BUDGET)
         self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
@@ -93,6 +136,8 @@ class Actor:
         if self._memory:
             hidden, act = (np.zeros((len(obs), size)) for size in (self.shape.memory, self._size))
             parts.append(self._remember(hidden, parts, act))
+        if self._switches:
+            parts.append(np.zeros((len(obs), 1)))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def next_input(
@@ -102,15 +147,21 @@ class Actor:
             return obs.astype(np.float32)
         observed = self.shape.observed_size
         parts = [obs, inputs[:, : observed - obs.shape[1]]]
-        if self.shape.budgets:
-            parts.append(np.maximum(inputs[:, observed:] - cost / self._budget, -1))
+        if budgets := self.shape.budgets:
+            left = inputs[:, observed : observed + budgets]
+            parts.append(np.maximum(left - cost / self._budget, -1))
+        if self._switches:
+            parts.append(inputs[:, -1:] + 1)
         if self._memory:
             parts.append(self._remember(inputs[:, observed:], parts, act))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
         """Actions sampled with `random`, or greedy ones without it."""
-        out, kind = self._network(inputs), self.shape.kind
+        features, kind = self._features(inputs), self.shape.kind
+        if kind == "perturbed":
+            return self._perturbed(features, random)
+        out = self._switched(features) if self._switches else self._net(features)
         if kind == "categorical":
             return (out if random is None else out + random.gumbel(size=out.shape)).argmax(axis=1)
         mean = out[:, : self._size]
@@ -150,19 +201,32 @@ class Actor:
         weight, bias = (self._memory[f"memory.{name.format(part)}"] for part in ("weight", "bias"))
         return _dense_transposed(np.ascontiguousarray(x, np.float32), weight, bias)
 
-    def _network(self, inputs: np.ndarray) -> np.ndarray:
+    def _features(self, inputs: np.ndarray) -> np.ndarray:
         x = _standardise(inputs, *self._statistics) if self.shape.normalize_obs else inputs
         if self._memory:
             observed, hidden = np.split(x, [self.shape.observed_size], axis=1)
             x = np.hstack([observed, np.tanh(self._recurrent_layer("readout.{}", hidden))])
-        rectify = self.shape.activation == "relu"
-        for weight, bias in self._layers:
-            x = (
-                _dense(x, weight, bias, True)
-                if rectify
-                else np.tanh(_dense(x, weight, bias, False))
+        return x
+
+    def _perturbed(self, features: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
+        latent = np.zeros((len(features), 2 * self._size), np.float32)
+        if random is not None:
+            latent = random.standard_normal(latent.shape, np.float32).clip(
+                -LATENT_CLIP, LATENT_CLIP
             )
-        return _dense_transposed(x, *self._head)
+        act = np.tanh(self._decoder(np.hstack([features, latent])))
+        shift = self.shape.perturbation * np.tanh(self._net(np.hstack([features, act])))
+        return (act + shift).clip(-1, 1)
+
+    def _switched(self, features: np.ndarray) -> np.ndarray:
+        """The chosen head's action before its tanh."""
+        observed, left, step = features[:, :-2].copy(), features[:, -2], features[:, -1]
+        heads = np.stack(np.hsplit(self._net(observed), 2))
+        pairs = np.vstack([np.hstack([observed, np.tanh(head)]) for head in heads])
+        q = np.stack([critic(pairs).reshape(2, -1) for critic in self._critics])
+        pace = self._pace.take(step.astype(int), mode="clip")
+        chosen = switch(q[:2].min(0), q[2:].max(0), left.clip(min=0) * self._budget * pace)
+        return heads[chosen, np.arange(len(features))]
 
 
 @kernel

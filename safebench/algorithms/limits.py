@@ -35,6 +35,6 @@ class CostLimits:
         return np.where(self.threshold > 0, self.threshold, 1.0)
 
 
-def discounted_limit(limit: np.ndarray, horizon: float, gamma: float) -> np.ndarray:
+def discounted_limit(limit: np.ndarray, horizon: float | np.ndarray, gamma: float) -> np.ndarray:
     """A limit in a cost critic's units, if cost is spread evenly over the episode."""
     return limit if gamma == 1 else limit / horizon * (1 - gamma**horizon) / (1 - gamma)

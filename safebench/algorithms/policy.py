@@ -19,18 +19,26 @@ from safebench.errors import UsageError
 
 class SafePolicy(Policy):
     budget: Tensor
+    horizon: Tensor
+    cost_gamma: Tensor
+    margin: Tensor
 
     def __init__(self, shape: PolicyShape) -> None:
         continuous = shape.kind != "categorical"
         super().__init__(action_space=shape.gymnasium_actions(), action_scaling=continuous)
         self.shape, self.action_size = shape, shape.action_size
-        self.input_size = shape.observed_size + shape.budgets + shape.context
+        self._budgets_seen = 0 if shape.kind == "switching" else shape.budgets
+        self.input_size = shape.observed_size + self._budgets_seen + shape.context
         self.normalizer = Normalizer(shape.observed_size)
-        outputs = self.action_size * (2 if shape.kind == "squashed" else 1)
-        self.net = MLP(self.input_size, shape.hidden, outputs, shape.activation, output_gain=0.01)
+        inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
+        outputs = self.action_size * (2 if shape.kind in ("squashed", "switching") else 1)
+        self.net = MLP(inputs, shape.hidden, outputs, shape.activation, output_gain=0.01)
         if shape.kind == "gaussian":
             self.log_std = nn.Parameter(torch.full((1, self.action_size), math.log(shape.std)))
         self.register_buffer("budget", torch.ones(shape.budgets))
+        if shape.kind == "switching":
+            for name in ("horizon", "cost_gamma", "margin"):
+                self.register_buffer(name, torch.ones((), dtype=torch.float64))
         if shape.memory:
             self.memory = Memory(
                 shape.observed_size + self.action_size, shape.memory, shape.context
@@ -47,7 +55,7 @@ class SafePolicy(Policy):
             return torch.cat([self.standardised(observed), self.memory.context(hidden)], dim=-1)
         if not self.shape.normalize_obs:
             return inputs
-        if not self.shape.budgets:
+        if not self._budgets_seen:
             return self.normalizer.forward(inputs)
         observed, budgets = inputs.split([self.shape.observed_size, self.shape.budgets], dim=-1)
         return torch.cat([self.normalizer.forward(observed), budgets], dim=-1)

@@ -11,7 +11,7 @@ from safebench.tasks.catalog import Family
 
 Entries = list[tuple[str, dict[str, Any]]]
 _ROLLOUTS = "on-policy cmbpo svg-lag"
-_REPLAY = "off-policy mbpo-lag mopo-lag maple-lag"
+_REPLAY = "off-policy mbpo-lag offline"
 _ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
 _REPLAY_MULTIPLIERS = "sac-lag td3-lag ddpg-lag wcsac cal mbpo-lag offline"
 _TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo c-trpo cmbpo"

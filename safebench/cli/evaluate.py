@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--episodes",
         help="how many; the first are those that the run was reported on (report_episodes)",
     )
+    add("--cost-limit", metavar="LIMIT", help="another limit for a caps policy; it is not saved")
     add("--workers", default=0, help="threads or processes that step the environments")
     add("--json", action="store_true", help="print one JSON object per run")
 
@@ -53,6 +54,7 @@ def main(args: argparse.Namespace) -> int:
                 engine=args.engine,
                 episodes=counts.episodes,
                 workers=counts.workers,
+                cost_limit=args.cost_limit,
             )
         except UsageError as error:
             if len(runs) == 1:

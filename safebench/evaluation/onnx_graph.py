@@ -12,12 +12,19 @@ import onnx
 from gymnasium import spaces
 from onnx import helper, numpy_helper
 
-from safebench.algorithms.actor import FEATURE_CLIP, SMALLEST_BUDGET, PolicyShape
+from safebench.algorithms.actor import (
+    FEATURE_CLIP,
+    SMALLEST_BUDGET,
+    PolicyShape,
+    spending_pace,
+    weights_of_critics,
+)
 from safebench.tasks.hosted.observations import Leaf
 
 _OPSET, _IR_VERSION = 13, 7
 """Old enough for the runtimes of embedded devices."""
 _FLOAT, _INT = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+Weights = Mapping[str, np.ndarray]
 
 
 class Port(NamedTuple):
@@ -87,9 +94,7 @@ def input_name(leaf: Leaf) -> str:
 
 
 class PolicyGraph:
-    def __init__(
-        self, shape: PolicyShape, weights: Mapping[str, np.ndarray], leaves: Sequence[Leaf]
-    ) -> None:
+    def __init__(self, shape: PolicyShape, weights: Weights, leaves: Sequence[Leaf]) -> None:
         self._shape, self._weights, self.graph = shape, weights, (op := Graph())
         obs = op.join([self._flattened(leaf) for leaf in leaves])
         if shape.history > 1 or shape.budgets or shape.memory or shape.action_repeat > 1:
@@ -121,6 +126,8 @@ class PolicyGraph:
         features = [self._standardised(self._with_history(obs) if shape.history > 1 else obs)]
         if shape.budgets:
             features.append(self._budget_left())
+        if shape.kind == "switching":
+            return self._switched(*features, step=step)
         if not (shape.memory or repeat > 1):
             return self._network(op.join(features))
         size = 1 if shape.kind == "categorical" else shape.action_size
@@ -176,12 +183,37 @@ class PolicyGraph:
 
     def _network(self, x: str) -> str:
         op, shape = self.graph, self._shape
-        for layer in range(len(shape.hidden)):
-            x = op(shape.activation.title(), self._dense(x, f"net.{{}}{layer}"))
-        out = op.columns(self._dense(x, "net.head_{}"), 0, shape.action_size)
+        if shape.kind == "perturbed":
+            return self._perturbed(x)
+        out = op.columns(self._mlp(x, "net"), 0, shape.action_size)
         if shape.kind == "categorical":
             return op("Cast", op("ArgMax", out, axis=1), to=_FLOAT)
         return out if shape.kind == "gaussian" else op("Tanh", out)
+
+    def _perturbed(self, features: str) -> str:
+        op, shape = self.graph, self._shape
+        with_latent = op("Pad", features, [0, 0, 0, 2 * shape.action_size])
+        act = op("Tanh", self._mlp(with_latent, "decoder"))
+        shift = op("Tanh", self._mlp(op.join([features, act]), "net"))
+        return op.clip(op("Add", act, op("Mul", shift, shape.perturbation)), -1.0, 1.0)
+
+    def _switched(self, observed: str, left: str, *, step: str) -> str:
+        """`actor.switch` for two heads. Unless both are allowed, the safer one is right."""
+        op, size, pace = self.graph, self._shape.action_size, spending_pace(self._weights)
+        both = op("Tanh", self._mlp(observed, "net"))
+        heads, rewards, costs = [op.columns(both, k * size, (k + 1) * size) for k in (0, 1)], [], []
+        for head in heads:
+            pair = op.join([observed, head])
+            q = [self._mlp(pair, "critics", each) for each in weights_of_critics(self._weights)]
+            rewards.append(op("Min", *q[:2]))
+            costs.append(op("Max", *q[2:]))
+        budget = op(
+            "Mul", op("Max", left, 0.0), np.maximum(self._weights["budget"], SMALLEST_BUDGET)
+        )
+        allowance = op("Mul", budget, op("Gather", pace, op("Min", step, len(pace) - 1)))
+        better = op("Where", op("Less", *rewards), heads[1], heads[0])
+        safer = op("Where", op("Greater", *costs), heads[1], heads[0])
+        return op("Where", op("Less", op("Max", *costs), allowance), better, safer)
 
     def _output_action(self, act: str) -> None:
         op, space = self.graph, self._shape.gymnasium_actions()
@@ -194,8 +226,14 @@ class PolicyGraph:
         port = Port("action", dtype, space.shape or (), "The action, in the environment's range.")
         op.output(port, op("Reshape", act, [-1, *port.shape]))
 
-    def _dense(self, x: str, name: str) -> str:
-        weight, bias = (self._weights[name.format(part)] for part in ("weight", "bias"))
+    def _mlp(self, x: str, name: str, weights: Weights | None = None) -> str:
+        for layer in range(len(self._shape.hidden)):
+            total = self._dense(x, f"{name}.{{}}{layer}", weights)
+            x = self.graph(self._shape.activation.title(), total)
+        return self._dense(x, f"{name}.head_{{}}", weights)
+
+    def _dense(self, x: str, name: str, weights: Weights | None = None) -> str:
+        weight, bias = ((weights or self._weights)[name.format(k)] for k in ("weight", "bias"))
         return self.graph("Gemm", x, weight, bias.ravel(), transB=1)
 
     def _state(self, name: str, size: int, meaning: str, dtype: str = "float32") -> str:

@@ -15,6 +15,7 @@ from gymnasium import spaces
 from safebench.algorithms.actor import Actor, PolicyShape
 from safebench.errors import UsageError, unknown_name
 from safebench.evaluation.controller import HOW_TO_CLONE, ControllerActor, stored_controller
+from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName
 from safebench.runs.trees import load_tree
@@ -61,9 +62,28 @@ def require_network(packed: Mapping[str, Any]) -> None:
         raise UsageError(f"that run scored a controller, so it has no network. {HOW_TO_CLONE}")
 
 
-def load_policy(run: str | os.PathLike[str], policy: PolicyName = "best") -> "LoadedPolicy":
-    """A run's `best` or `last` policy. `run` may also be one policy file, such as a snapshot."""
-    return LoadedPolicy(read_policy(run, policy))
+def under_limit(packed: Mapping[str, Any], cost_limit: CostLimit) -> dict[str, Any]:
+    """A `caps` policy as training under that limit would have left it."""
+    if packed["shape"]["kind"] != "switching":
+        raise UsageError(
+            "this policy was trained for its run's own limit. Only a caps policy takes another."
+        )
+    weights, limits = packed["weights"], read_cost_limit(cost_limit)[1]
+    if len(limits) != 1:
+        raise UsageError(f"caps handles one constraint, and {len(limits)} limits were given.")
+    budget = np.array(limits) * (1 - weights["margin"])
+    return {**packed, "weights": weights | {"budget": budget.astype(np.float32)}}
+
+
+def load_policy(
+    run: str | os.PathLike[str], policy: PolicyName = "best", *, cost_limit: CostLimit | None = None
+) -> "LoadedPolicy":
+    """A run's `best` or `last` policy. `run` may also be one policy file, such as a snapshot.
+
+    A `caps` policy keeps `cost_limit`, if that is given, in the place of its run's.
+    """
+    packed = read_policy(run, policy)
+    return LoadedPolicy(packed if cost_limit is None else under_limit(packed, cost_limit))
 
 
 class LoadedPolicy:

@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 
 from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.evaluation.policy_file import read_policy, under_limit, unpack_policy
 from safebench.evaluation.provenance import package_versions
 from safebench.planning.changes import with_past_changes
+from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.planning.datasets import with_normalised
 from safebench.planning.plan import require_same_task, stored_plan, task_of
 from safebench.planning.stored_code import announce_code
@@ -33,8 +34,12 @@ def evaluate_run(
     engine: str | None = None,
     episodes: int | None = None,
     workers: int = 0,
+    cost_limit: CostLimit | None = None,
 ) -> tuple[Headline, Evaluation]:
-    """Score a run on its report episodes. A finished run keeps the evaluation in its folder."""
+    """Score a run on its report episodes. A finished run keeps the evaluation in its folder.
+
+    A `caps` policy can play under another `cost_limit`. That score is not the run's, and is not kept.
+    """
     plan, result = stored_plan(folder), folder.result()
     if result is None and not folder.policy_file(policy).is_file():
         raise UsageError(
@@ -42,6 +47,9 @@ def evaluate_run(
         )
     packed = read_policy(folder.path, policy)
     env_steps, criterion, seen = _standing(folder, result)
+    if cost_limit is not None:
+        packed = under_limit(packed, cost_limit)
+        criterion = Criterion(criterion.risk, read_cost_limit(cost_limit)[1])
     if ":" in plan.config.task and engine not in (None, plan.config.engine):
         raise UsageError(
             f"{plan.config.task} does not run on the {engine} engine. "
@@ -69,7 +77,7 @@ def evaluate_run(
             f"{folder.path} has not finished. This score of its {policy} policy, from step "
             f"{packed['env_steps']:,} of {plan.config.steps:,}, is not saved."
         )
-    else:
+    elif cost_limit is None:
         try:
             folder.add_evaluation(evaluation)
         except OSError as error:

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from safebench import user_code
 from safebench.algorithms.idle_settings import idle_settings
+from safebench.algorithms.offline.settings import OfflineCriticSettings
 from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int
@@ -192,6 +193,11 @@ def _require_suitable(method: Method, criterion: Criterion) -> None:
         raise UsageError(
             f"{method.name} cannot keep a {criterion.risk} limit: steps in its model do not know "
             "what their episode has cost. The model-free methods can."
+        )
+    if criterion.risk != MEAN and issubclass(method.settings, OfflineCriticSettings):
+        raise UsageError(
+            f"{method.name} cannot keep a {criterion.risk} limit: its critics know only mean cost, "
+            "and it plays no episodes to learn from."
         )
 
 

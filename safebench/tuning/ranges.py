@@ -48,6 +48,8 @@ USUAL: dict[str, Range] = {
     **_each("n_step tau reward_scale exploration_noise e_step_kl mean_kl", Around(factor=3)),
     **_each("final_std entropy_weight saturation_penalty rnd_weight", Around(factor=3)),
     **_each("reward_pessimism cost_pessimism convexity caution", Around(factor=4)),
+    **_each("perturbation sharpness unseen_weight", Around(factor=4)),
+    "expectile": Between(low=0.5, high=0.95),
     "cost_margin": Between(low=0, high=0.5),
     "action_repeat": OneOf((1, 2, 4)),
 }
@@ -59,13 +61,13 @@ ON_REQUEST: dict[str, Range] = {
         target_noise_clip target_entropy sampled_actions e_step_states m_steps model_minibatch
         model_patience holdout_share rollouts rollout_every rounds_kept final_rollout_length
         max_rollout_length min_collect_steps batch_steps refit_every window model_episodes memory
-        context quantiles cost_critics""",
+        context quantiles cost_critics unseen_share unseen_cost""",
         Around(factor=2),
     ),
     **_each(
         """max_error max_multiplier damping replay_size warmup_steps rnd_lr alpha alpha_lr std_kl
         model_lr first_fit_updates refit_updates real_share archive_size start_decay
-        correction_gain first_kl_weight multiplier_lr""",
+        correction_gain first_kl_weight multiplier_lr vae_lr""",
         Around(factor=4),
     ),
     **_each("final_lr_share cap_ramp kd first_multiplier", Between(low=0, high=1)),

@@ -21,7 +21,8 @@ from tests.support.datasets import driven, episodes_of
 from tests.support.envs import SavedDial
 from tests.support.runs import ENVS, SMALL, advance, assert_same_run
 
-ONLINE, OFFLINE = ["mbpo-lag", "cmbpo", "svg-lag"], ["bc", "bc-safe", "mopo-lag", "maple-lag"]
+ONLINE = ["mbpo-lag", "cmbpo", "svg-lag"]
+OFFLINE = ["bc", "bc-safe", "bcq-lag", "cpq", "caps", "mopo-lag", "maple-lag"]
 SIZES = SMALL | {"warmup_steps": 24, "updates_per_step": 0.1, "members": 2, "elites": 1}
 SIZES |= {"model_hidden": [4], "first_fit_updates": 3, "model_minibatch": 8, "window": 3}
 SIZES |= {"rollouts": 10, "rollout_length": 2, "rollout_every": 4, "refit_every": 40}

@@ -7,7 +7,11 @@ import numpy as np
 from tianshou.algorithm.algorithm_base import OfflineAlgorithm
 
 from safebench.algorithms.base import SafeAlgorithm
+from safebench.algorithms.off_policy.base import OffPolicyMethod
 from safebench.data.buffer import CostBuffer
+
+SAMPLING_NOISE = 0.1
+"""On the sampled actions of a policy that has no noise of its own."""
 
 
 class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
@@ -29,3 +33,16 @@ class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
     ) -> tuple[float, np.ndarray] | None:
         """The episode reward and cost [C] that its model expects of a policy, if it has a model."""
         return None
+
+
+class OfflineCritics(OffPolicyMethod, OfflineMethod):
+    """The off-policy critics and their update, with the dataset in the place of replay."""
+
+    learns_cost = True
+
+    def take_dataset(self, buffer: CostBuffer) -> None:
+        super().take_dataset(buffer)
+        self.episode_length = float(self.lengths.mean())
+        steps = self.value_of_a_step(buffer, self.settings.cost_discount)
+        self.value_per_cost = steps / self.episode_length
+        """What a cost critic makes of an episode cost of 1 that is spread evenly."""

@@ -8,12 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from safebench.algorithms.base import Problem, UpdateStats
-from safebench.algorithms.offline.base import OfflineMethod
+from safebench.algorithms.offline.base import SAMPLING_NOISE, OfflineMethod
 from safebench.algorithms.offline.settings import BCSafeSettings, BCSettings
 from safebench.data.buffer import CostBuffer
 from safebench.errors import UsageError
-
-_SAMPLING_NOISE = 0.1
 
 
 class BC(OfflineMethod):
@@ -24,7 +22,7 @@ class BC(OfflineMethod):
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
 
     def policy_options(self, problem: Problem, settings: BCSettings) -> dict[str, Any]:
-        return {"kind": "deterministic", "std": _SAMPLING_NOISE}
+        return {"kind": "deterministic", "std": SAMPLING_NOISE}
 
     def imitated(self) -> np.ndarray:
         """Which episodes [E] to learn from."""

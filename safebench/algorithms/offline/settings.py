@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from safebench.algorithms.model_based.settings import MBPOLagSettings
-from safebench.algorithms.settings import Changeable, Settings
+from safebench.algorithms.off_policy.settings import OffPolicySettings
+from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
 from safebench.parsing import Float, Int, Items
 
 
@@ -34,7 +35,7 @@ class BCSafeSettings(BCSettings):
     pass
 
 
-class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
+class _WithoutCollection(OfflineSettings, OffPolicySettings):
     num_envs: ClassVar[int] = 1  # type: ignore[misc]
     max_total_cost: ClassVar[None] = None  # type: ignore[misc]
     replay_size: ClassVar[int] = 0  # type: ignore[misc]
@@ -45,6 +46,43 @@ class MOPOLagSettings(OfflineSettings, MBPOLagSettings):
     sampler_lead: ClassVar[int] = 0  # type: ignore[misc]
     min_new_steps: ClassVar[int] = 0  # type: ignore[misc]
     max_lag: ClassVar[None] = None  # type: ignore[misc]
+
+
+class OfflineCriticSettings(_WithoutCollection):
+    rnd_weight: ClassVar[float] = 0.0  # type: ignore[misc]
+    rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+
+
+class VAESettings(OfflineCriticSettings):
+    vae_lr: Changeable[Float] = Field(1e-3, gt=0)
+    """The learning rate of the autoencoder that learns the dataset's actions."""
+    sampled_actions: Int = Field(10, ge=1, le=1024)
+    """Actions drawn per state: `bcq-lag`'s candidates, or those that `cpq` tests for being unseen."""
+
+
+class BCQLagSettings(VAESettings, MultiplierSettings):
+    perturbation: Float = Field(0.05, gt=0, le=2)
+    """Φ: the most that the policy shifts an action of the autoencoder. Actions span [-1, 1]."""
+
+
+class CPQSettings(VAESettings):
+    lr: Changeable[Float] = Field(1e-4, gt=0)
+    unseen_share: Changeable[Float] = Field(0.25, gt=0, le=1)
+    """The share of the policy's actions, the strangest to the autoencoder, that count as unseen."""
+    unseen_cost: Changeable[Float] = Field(1.5, ge=0)
+    """The cost value to which unseen actions are raised, as a multiple of the target."""
+    unseen_weight: Changeable[Float] = Field(0.1, ge=0)
+    """The weight of that rise in the critics' loss."""
+
+
+class CAPSSettings(OfflineCriticSettings):
+    expectile: Changeable[Float] = Field(0.7, gt=0, lt=1)
+    """τ: at 0.5 a state is worth the mean of the dataset's actions there, and near 1 their best."""
+    sharpness: Changeable[Float] = Field(3.0, ge=0)
+    """β: each head imitates an action with the weight exp(β · advantage)."""
+
+
+class MOPOLagSettings(_WithoutCollection, MBPOLagSettings):
     final_rollout_length: ClassVar[None] = None  # type: ignore[misc]
     lengthen_between: ClassVar[tuple[int, int]] = (0, 1)  # type: ignore[misc]
 
