@@ -38,7 +38,7 @@ def evaluate_run(
 ) -> tuple[Headline, Evaluation]:
     """Score a run on its report episodes. A finished run keeps the evaluation in its folder.
 
-    A `caps` policy can play under another `cost_limit`. That score is not the run's, and is not kept.
+    A `caps` policy can play under another `cost_limit`. Such a score is not kept.
     """
     plan, result = stored_plan(folder), folder.result()
     if result is None and not folder.policy_file(policy).is_file():

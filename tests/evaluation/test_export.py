@@ -5,6 +5,7 @@ import operator
 import subprocess
 import sys
 from functools import reduce
+from typing import get_args
 
 import numpy as np
 import onnxruntime
@@ -15,7 +16,9 @@ from hypothesis import strategies as st
 
 import safebench
 from safebench.algorithms.actor import PolicyShape, describe_actions
+from safebench.algorithms.networks import MLP
 from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
 from safebench.errors import RunError
 from safebench.evaluation import onnx_graph
@@ -38,8 +41,9 @@ RANGE = spaces.Box(np.float32([[-1, 2]]), np.float32([[0, 5]]))
 def policies(draw):
     """Any shape of policy, with weights that are far from their first ones."""
     space = draw(st.sampled_from(OBSERVATIONS))
-    kind = draw(st.sampled_from(["gaussian", "categorical", "squashed", "deterministic"]))
+    kind = draw(st.sampled_from(get_args(PolicyShape.model_fields["kind"].annotation)))
     extra = draw(st.sampled_from([{}, {"budgets": 2}, {"memory": 3, "context": 2}]))
+    extra = {"perturbed": {"perturbation": 0.5}, "switching": {"budgets": 1}}.get(kind, extra)
     shape = PolicyShape(
         kind="squashed" if "memory" in extra else kind,
         observation_size=spaces.flatdim(space),
@@ -52,14 +56,22 @@ def policies(draw):
         activation=draw(st.sampled_from(["relu", "tanh"])),
         normalize_obs=draw(st.booleans()),
         history=draw(st.integers(1, 3)),
-        action_repeat=draw(st.integers(1, 3)),
+        action_repeat=1 if kind == "switching" else draw(st.integers(1, 3)),
         **extra,
     )
     random = np.random.default_rng(draw(st.integers(0, 99)))
+    network, layers = (
+        SafePolicy(shape),
+        (shape.hidden, 2 if kind == "perturbed" else 1, shape.activation),
+    )
+    if kind == "perturbed":
+        network.decoder = MLP(network.input_size + 4, *layers)
+    if kind == "switching":
+        network.critics = MLP(network.input_size + 2, *layers, members=4)
     weights = {
         name: random.normal(0, 0.5, value.shape).astype(np.float32)
-        for name, value in SafePolicy(shape).weights().items()
-    }
+        for name, value in network.weights().items()
+    } | {"horizon": np.array(9.0), "cost_gamma": np.array(0.9)}
     return space, shape, weights | {"budget": np.float32([4, 0])[: shape.budgets]}
 
 
@@ -79,7 +91,7 @@ def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
                 values[1] = 0
         obs, cost = (
             [space.sample(), space.sample()],
-            random.random((2, 2)) * (random.random(2) < 0.5),
+            (random.random((2, 2)) * (random.random(2) < 0.5))[:, : shape.budgets],
         )
         for leaf in leaves:
             feed[onnx_graph.input_name(leaf)][:] = [
@@ -161,11 +173,14 @@ TINY_MODEL = {"model_hidden": [8], "members": 2, "elites": 2}
         ("sac-lag", "Dial", {"observe_budget": True}),
         ("td3-lag", "Dial", {"action_repeat": 2}),
         ("maple-lag", "Dial", TINY_MODEL),
+        ("bcq-lag", "Dial", {"history": 2}),
+        ("cpq", "Dial", {}),
+        ("caps", "Dial", {"history": 2}),
     ],
 )
 def test_a_process_without_safebench_plays_the_same_episodes(tmp_path, algo, env, settings):
     run, settings = tmp_path / "run", settings | {"lr": 0.02}
-    if algo == "maple-lag":
+    if METHODS[algo].kind == "offline":
         source = train(tmp_path / "source", env=env, save_transitions=True)
         settings |= {"epochs": 1, "checks": 1, "report_episodes": 2, "hidden": [8]}
         arguments = {"task": f"{ENVS}:{env}", "dataset": source.transitions_file, "steps": 20}

@@ -140,6 +140,8 @@ def test_a_datasets_content_is_its_identity_and_the_run_keeps_it(tiny, tmp_path)
         ("bc", None, {"save_transitions": True}, "no transitions to save"),
         ("bc-safe", None, {"cost_limit": 0}, "nothing to imitate"),
         ("mopo-lag", None, {"settings": {"warmup_steps": 5}}, "has no setting 'warmup_steps'"),
+        ("cpq", None, {"risk": "cvar:0.1"}, "cannot keep a cvar:0.1 limit"),
+        ("caps", None, {"cost_limit": [1, 2]}, "handles one constraint"),
         ("svg-lag", None, {"dataset": "data.hdf5"}, "takes no dataset"),
         ("bc", episodes_of([0], size=3), {}, "observations of 3 values"),
         ("bc", episodes_of([0], costs=np.zeros((1, 2))), {}, "2 to a step"),

@@ -57,7 +57,7 @@ class VAESettings(OfflineCriticSettings):
     vae_lr: Changeable[Float] = Field(1e-3, gt=0)
     """The learning rate of the autoencoder that learns the dataset's actions."""
     sampled_actions: Int = Field(10, ge=1, le=1024)
-    """Actions drawn per state: `bcq-lag`'s candidates, or those that `cpq` tests for being unseen."""
+    """Actions drawn per state: `bcq-lag`'s candidates, or those that `cpq` tests as unseen."""
 
 
 class BCQLagSettings(VAESettings, MultiplierSettings):
