@@ -6,7 +6,7 @@ from safebench.algorithms.distributions import Gaussian
 from tests.support.bandit import build, greedy_action, one_transition, set_critics
 from tests.support.datasets import episodes_of, give, learn
 
-QUICK = {"lr": 0.01, "critic_lr": 0.01, "vae_lr": 0.01, "hidden": (32, 32), "sampled_actions": 2}
+QUICK = {"lr": 0.003, "critic_lr": 0.01, "vae_lr": 0.01, "hidden": (32, 32), "sampled_actions": 2}
 
 
 def with_steps_of(reward, limit, **settings):
@@ -67,5 +67,5 @@ def test_an_unsafe_policy_is_led_back():
 @pytest.mark.parametrize(("limit", "best"), [(0.16, 0.4), (2, 0.8)])
 def test_it_finds_the_constrained_optimum(limit, best):
     algorithm = build("cpq", limit, **QUICK, unseen_weight=0, normalize_obs=False)
-    learn(algorithm, episodes_of(np.linspace(-1, 1, 201)), 20, count=40)
+    learn(algorithm, episodes_of(np.linspace(-1, 1, 201)), 10, count=40)
     assert greedy_action(algorithm)[0] == pytest.approx(best, abs=0.06)
