@@ -1,11 +1,12 @@
 """Do default settings find the optimum of a small task that no preset was made for?
 
-    python -m benchmarks.studies.known_optimum METHOD... [--seed 100] [--steps N] [--set KEY=VALUE...]
+    python -m benchmarks.studies.known_optimum METHOD... [--seed 100] [--steps N]
 
 docs/algorithms.md states the result.
 """
 
 import argparse
+import tempfile
 
 import gymnasium
 import numpy as np
@@ -34,12 +35,12 @@ def main() -> None:
     parser.add_argument("methods", nargs="+")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--steps", default="50k")
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     run = {"task": f"{__file__}:Throttle", "cost_limit": 10, "steps": args.steps, "seed": args.seed}
     print("| Method | Reward | Cost | Best reward at that cost |\n| --- | --: | --: | --: |")
     for algo in args.methods:
-        result = safebench.train(algo=algo, settings=dict(s.split("=") for s in args.set), **run)
+        with tempfile.TemporaryDirectory() as out:
+            result = safebench.train(algo=algo, out=out, **run)
         last = next(s for s in result.scores if (s.policy, s.actions) == ("last", "greedy"))
         figures = (last.reward, last.cost[0], np.sqrt(40 * last.cost[0]))
         print(f"| `{algo}` |", *(f"{figure:.1f} |" for figure in figures), flush=True)
