@@ -18,7 +18,7 @@ from safebench.evaluation.rescoring import evaluate_run
 from safebench.runs.folder import RunFolder
 
 LIMITS, METHODS = (20, 40, 80), ("bc-safe", "bcq-lag", "cpq", "caps")
-SOURCE_STEPS = {"SafetyPointCircle1-v0": 500_000, "SafetyPointGoal1-v0": 1_000_000}
+SOURCE_STEPS = {"SafetyPointCircle1-v0": 500_000, "SafetyPointGoal1-v0": 1_500_000}
 SOURCES = (("ppo-lag", 10), ("ppo-lag", 50), ("ppo", 25))
 EPISODES_PER_SNAPSHOT, EPISODES = 30, 100
 NO_CHECKS = {"select_episodes": 0, "report_episodes": 1}
