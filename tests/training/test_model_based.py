@@ -21,7 +21,8 @@ from tests.support.datasets import driven, episodes_of
 from tests.support.envs import SavedDial
 from tests.support.runs import ENVS, SMALL, advance, assert_same_run
 
-ONLINE, OFFLINE = ["mbpo-lag", "cmbpo", "svg-lag"], ["bc", "bc-safe", "mopo-lag", "maple-lag"]
+ONLINE = ["mbpo-lag", "cmbpo", "svg-lag"]
+OFFLINE = ["bc", "bc-safe", "bcq-lag", "cpq", "caps", "mopo-lag", "maple-lag"]
 SIZES = SMALL | {"warmup_steps": 24, "updates_per_step": 0.1, "members": 2, "elites": 1}
 SIZES |= {"model_hidden": [4], "first_fit_updates": 3, "model_minibatch": 8, "window": 3}
 SIZES |= {"rollouts": 10, "rollout_length": 2, "rollout_every": 4, "refit_every": 40}
@@ -139,6 +140,8 @@ def test_a_datasets_content_is_its_identity_and_the_run_keeps_it(tiny, tmp_path)
         ("bc", None, {"save_transitions": True}, "no transitions to save"),
         ("bc-safe", None, {"cost_limit": 0}, "nothing to imitate"),
         ("mopo-lag", None, {"settings": {"warmup_steps": 5}}, "has no setting 'warmup_steps'"),
+        ("cpq", None, {"risk": "cvar:0.1"}, "cannot keep a cvar:0.1 limit"),
+        ("caps", None, {"cost_limit": [1, 2]}, "handles one constraint"),
         ("svg-lag", None, {"dataset": "data.hdf5"}, "takes no dataset"),
         ("bc", episodes_of([0], size=3), {}, "observations of 3 values"),
         ("bc", episodes_of([0], costs=np.zeros((1, 2))), {}, "2 to a step"),
