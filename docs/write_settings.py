@@ -9,9 +9,9 @@ from safebench.cli.listing import as_typed, help_text
 PAGE = Path(__file__).with_name("settings.md")
 OPENING = """# Settings
 
-Give a setting with `--set KEY=VALUE`, under `set` in a suite, or with `settings={...}` in Python. The
-defaults here are those for your own tasks. [Presets](algorithms.md#families-of-tasks) change some on
-built-in tasks, and `safebench list algorithms NAME` shows those too.
+Give a setting with `--set KEY=VALUE`, under `set` in a suite, or with `settings={...}` in Python.
+The defaults here are those for your own tasks. [Presets](algorithms.md#families-of-tasks) change
+some on built-in tasks, and `safebench list algorithms NAME` shows those too.
 
 `python docs/write_settings.py` writes this page from the code.
 """
