@@ -4,6 +4,7 @@
 
 Steps/s count collection and updates. The whole process adds start-up, and for safebench also
 selection and final scoring, which the peers are spared. Memory is the largest process's peak.
+Every round's raw timings replace those of the same work in timings.json.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from typing import Any
 
 from benchmarks.peers import environment
 from benchmarks.peers.works import WORKS, Work
+
+TIMINGS = Path(__file__).with_name("timings.json")
 
 
 def measure(library: str, work: dict[str, Any]) -> dict[str, float]:
@@ -39,7 +42,7 @@ def measure(library: str, work: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def compare(work: Work, peers: list[str], repeats: int) -> None:
+def compare(work: Work, peers: list[str], repeats: int) -> list[dict[str, Any]]:
     shared = {"algo": work.algo, "task": work.task}
     runs = {peer: (peer, shared | {"steps": work.peer_steps[peer]}) for peer in peers}
     runs |= {f"safebench, {label}": ("safebench", shared | run) for label, run in work.ours.items()}
@@ -59,6 +62,7 @@ def compare(work: Work, peers: list[str], repeats: int) -> None:
             f"| {median['whole']:.0f} | {median['megabytes']:.0f} |",
             flush=True,
         )
+    return rounds
 
 
 def main() -> None:
@@ -70,8 +74,12 @@ def main() -> None:
     columns = ["Work", "Library", "Steps/s", "Ratio to FSRL, each repeat", "In updates"]
     columns += ["Updates/s", "Steps", "Whole process, s", "Peak MB"]
     print(f"| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")
+    timings = json.loads(TIMINGS.read_text()) if TIMINGS.exists() else {}
     for name in args.work:
-        compare(WORKS[name], ["fsrl"] + ["omnisafe"] * (not args.without_omnisafe), args.repeats)
+        peers = ["fsrl"] + ["omnisafe"] * (not args.without_omnisafe)
+        timings[name] = compare(WORKS[name], peers, args.repeats)
+        rounded = json.loads(json.dumps(timings), parse_float=lambda x: round(float(x), 3))
+        TIMINGS.write_text(json.dumps(rounded, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed.report [--methods 20] [--tasks 15] [--seeds 5] [--release]
 
-Each run is a copy of the longest published record under another name, task, seed and score. Its logs are
-filled up to the size of a run of 10M steps: about 25 columns, and 11,000 episodes.
+Each run is a copy of the longest published record under another name, task, seed and score.
+Its logs are filled up to the size of a run of 10M steps: about 25 columns, and 11,000 episodes.
 """
 
 import argparse

@@ -7,6 +7,7 @@ docs/algorithms.md states the result.
 
 import argparse
 import tempfile
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -20,12 +21,12 @@ class Throttle(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 1, (1,))
     action_space = gymnasium.spaces.Box(-1, 1, (1,))
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, ...]:
         super().reset(seed=seed)
         self.steps = 0
         return np.zeros(1, np.float32), {}
 
-    def step(self, action):
+    def step(self, action: np.ndarray) -> tuple[Any, ...]:
         self.steps, a = self.steps + 1, float(action[0])
         return np.float32([self.steps / 40]), a, self.steps == 40, False, {"cost": a * a}
 

@@ -16,7 +16,7 @@ _ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
 _REPLAY_MULTIPLIERS = "sac-lag td3-lag ddpg-lag wcsac cal mbpo-lag offline"
 _TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo c-trpo cmbpo"
 
-_ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag"
+_ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag wcsac cal"
 
 _SEEKING: Entries = [
     ("all", {"select_episodes": 32}),

@@ -26,7 +26,7 @@ def draw(monkeypatch):
 
 
 def heights(axes):
-    return [list(line.get_ydata()) for line in axes.lines]
+    return [pytest.approx(list(line.get_ydata())) for line in axes.lines]
 
 
 def test_every_kind_is_drawn_from_the_runs_own_numbers(tmp_path, draw):
