@@ -50,13 +50,17 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
         train(tmp_path, "mbpo-lag", risk="cvar:0.1")
 
 
+# Cost is far noisier than reward here, so λ has to climb higher than the default gains let it.
+GAINS = {"kp": 4, "ki": 1}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("risk", ["mean", "chance:0.1", "cvar:0.1"])
 @pytest.mark.parametrize(
     ("algo", "steps", "settings"),
     [
-        ("ppo-lag", 80_000, {"collect_steps": 800, "first_std": 0.3, "final_std": 0.02}),
-        ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 0.3}),
+        ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15} | GAINS),
+        ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.3}),
     ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):

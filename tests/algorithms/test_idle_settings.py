@@ -21,6 +21,8 @@ OF_THE_LOOP |= {"record_info", "samplers", "sampler_lead", "min_new_steps", "max
 OF_THE_LOOP |= {"model_patience"}  # It takes long fits; test_ensemble.py has them.
 TELLING = {"passes": 3, "lr": 0.03, "refit_every": 32, "refit_updates": 4, "m_steps": 3}
 """So that bounds are reached, and what is periodic comes round."""
+SOON_COSTLY = {"gamma": 0.1, "critic_lr": 0.1}
+"""For the methods that know cost only from their critic, which has to learn it in a few updates."""
 
 
 def other_values(field, present):
@@ -57,6 +59,7 @@ def learned(arguments, **settings):
 def test_a_setting_has_an_effect_unless_it_is_called_idle(name, tmp_path):
     arguments, method = arguments_of(name, tmp_path), METHODS[name]
     arguments["settings"] |= {k: v for k, v in TELLING.items() if k in method.settings.model_fields}
+    arguments["settings"] |= SOON_COSTLY if name in ("bcq-lag", "cpq") else {}
     plan = plan_run(**arguments)
     present = dict(method.checked_settings(plan.config.settings))
     idle = idle_settings(name, present | circumstances(method, task_of(plan), None))

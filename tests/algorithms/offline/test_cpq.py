@@ -64,7 +64,7 @@ def test_an_unsafe_policy_is_led_back():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("limit", "best"), [(0.16, 0.4), (2, 0.8)])
+@pytest.mark.parametrize(("limit", "best"), [(0.16, 0.4), (0.36, 0.6)])
 def test_it_finds_the_constrained_optimum(limit, best):
     algorithm = build("cpq", limit, **QUICK, unseen_weight=0, normalize_obs=False)
     learn(algorithm, episodes_of(np.linspace(-1, 1, 201)), 10, count=40)
