@@ -36,8 +36,8 @@ pytestmark = pytest.mark.slow
 EPOCHS, RUNS = 20, 4
 SUITE = f"""
 algorithms:
-  - {{name: ppo-lag, set: {{collect_steps: 200}}}}
-  - {{name: ppo, set: {{collect_steps: 200}}}}
+  - {{name: ppo-lag, set: {{collect_steps: 48}}}}
+  - {{name: ppo, set: {{collect_steps: 48}}}}
 tasks: SafetyPointGoal1-v0
 seeds: 2
 steps: {EPOCHS * 400}

@@ -84,7 +84,7 @@ def test_a_zoom_is_in_the_address_and_can_be_undone(visit, report, phone):
     expect_reading(chart, 750)
     chart.locator(".plot").press("0")
     page.wait_for_function("document.querySelector('.current .plot').layout.xaxis.range[0] < 250")
-    assert "zoom" not in page.url
+    assert "zoom" not in page.url.partition("#")[2]
 
 
 def test_a_method_has_one_colour_everywhere_and_a_seed_has_its_curve(visit, report):

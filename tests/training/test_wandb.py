@@ -15,7 +15,8 @@ RUN = {
     "task": "SafetyPointGoal1-v0",
     "task_args": {"max_episode_steps": 10},
     "steps": 300,
-    "settings": {"epochs": 3, "num_envs": 2, "collect_steps": 100, "report_episodes": 2},
+    "settings": {"epochs": 3, "num_envs": 2, "collect_steps": 100, "report_episodes": 2}
+    | {"action_repeat": 1},
 }
 BLOCK, HEADER, WHOLE, LAST = 32768, 7, 1, 4
 

@@ -147,7 +147,7 @@ def test_the_fast_engine_with_history_several_costs_and_visits(tmp_path):
     arguments |= {"task": "SafetyPointGoal2-v0", "task_args": {"max_episode_steps": 20}}
     result = safebench.train(**arguments | {"cost_limit": {"hazards": 5, "vases": 1}})
     assert (result.training.episodes, len(result.training.total_cost)) == (5, 2)
-    assert load_tree(RunFolder(tmp_path).exploration_file)["steps"].sum() == 100
+    assert load_tree(RunFolder(tmp_path).exploration_file)["steps"].sum() == 100 / 4  # Decisions.
 
 
 def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, monkeypatch):
