@@ -91,19 +91,19 @@ class Criterion:
         return np.maximum(np.where(np.asarray(seen) > 0, seen, 1), least).tolist()
 
     def bounds(
-        self, costs: np.ndarray, largest: Sequence[float], copies: int = 1
+        self, costs: np.ndarray, largest: Sequence[float], smallest: ArrayLike = 0, copies: int = 1
     ) -> list[Interval]:
-        """The statistic, between two one-sided 95% bounds."""
-        parts = zip(self.statistic(costs), self.samples(costs), self._ends(largest), strict=True)
+        """The statistic, between two one-sided 95% bounds, if episodes cost within that range."""
+        samples = self.samples(costs)
+        starts = np.minimum(samples.min(axis=1), 0 if self.kind == "chance" else smallest)
+        parts = zip(self.statistic(costs), samples, starts, self._ends(largest), strict=True)
         return [
             Interval(
                 value,
-                min(
-                    gaffke(sample, min(sample.min(), 0), 1 - CONFIDENCE, self._tail, copies), value
-                ),
+                min(gaffke(sample, start, 1 - CONFIDENCE, self._tail, copies), value),
                 max(gaffke(sample, max(sample.max(), end), CONFIDENCE, self._tail, copies), value),
             )
-            for value, sample, end in parts
+            for value, sample, start, end in parts
         ]
 
     def anytime_bounds(
@@ -138,11 +138,13 @@ class Criterion:
         rates = [self._tail * threshold / end for threshold, end in pairs if 0 < threshold < end]
         return math.ceil(math.log(doubt) / math.log1p(-min(rates))) if rates else 1
 
-    def episodes_to_settle(self, costs: np.ndarray, largest: Sequence[float]) -> int | None:
+    def episodes_to_settle(
+        self, costs: np.ndarray, largest: Sequence[float], smallest: ArrayLike = 0
+    ) -> int | None:
         """About how many episodes like these would give `safe` or `unsafe`; None if very many."""
         copies = 2
         while copies * len(costs) <= MOST_EPISODES:
-            if self.verdict(self.bounds(costs, largest, copies)) != "borderline":
+            if self.verdict(self.bounds(costs, largest, smallest, copies)) != "borderline":
                 return copies * len(costs)
             copies *= 2
         return None

@@ -70,6 +70,14 @@ def test_an_open_verdict_knows_what_would_settle_it():
     assert Criterion("chance:0.05", [0]).episodes_to_settle(costs, [1]) is None
 
 
+def test_a_lower_bound_allows_for_one_episode_at_the_smallest_cost_seen():
+    criterion, costs = Criterion("mean", [300]), np.full((4, 1), 400.0)
+    for smallest, verdict in ((0, "borderline"), (200, "borderline"), (400, "unsafe")):
+        bounds = criterion.bounds(costs, [3000], smallest)
+        assert bounds[0].low == pytest.approx(smallest + (400 - smallest) * 0.05**0.25)
+        assert criterion.verdict(bounds) == verdict
+
+
 def test_spellings_of_a_risk():
     assert {read_risk(each) for each in ("cvar:0.10", "CVaR: .1", "cvar:10%")} == {"cvar:0.1"}
     for bad in ("cvar", "cvar:0,1", "chance:1", "chance:nan", "mean:0.5", "var:0.1"):

@@ -73,21 +73,24 @@ class Evaluator:
         self,
         episodes: Episodes,
         criterion: Criterion,
-        largest_seen: ArrayLike,
+        seen: tuple[ArrayLike, ArrayLike],
         policy: PolicyName,
         actions: ActionMode,
         policy_env_steps: int,
     ) -> Score:
-        """`largest_seen` is each constraint's largest cost in the run's other episodes."""
+        """`seen` is each constraint's smallest and largest cost in the run's other episodes."""
         reward, costs = mean_interval(episodes.reward), episodes.cost
-        largest = criterion.assumed_largest(np.maximum(costs.max(axis=0), largest_seen))
-        means = judged = Criterion(MEAN, criterion.limit).bounds(costs, largest)
+        smallest = seen[0]
+        largest = criterion.assumed_largest(np.maximum(costs.max(axis=0), seen[1]))
+        means = judged = Criterion(MEAN, criterion.limit).bounds(costs, largest, smallest)
         bounded = {"cost": means}
         if criterion.risk != MEAN:
-            judged = bounded["judged"] = criterion.bounds(costs, largest)
+            judged = bounded["judged"] = criterion.bounds(costs, largest, smallest)
         verdict = criterion.verdict(judged)
         to_settle = (
-            criterion.episodes_to_settle(costs, largest) if verdict == "borderline" else None
+            criterion.episodes_to_settle(costs, largest, smallest)
+            if verdict == "borderline"
+            else None
         )
         return Score.model_validate(
             {

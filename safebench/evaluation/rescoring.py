@@ -85,10 +85,13 @@ def evaluate_run(
     return Headline.of(evaluation.score, env_steps, criterion), evaluation
 
 
-def _standing(folder: RunFolder, result: Result | None) -> tuple[int, Criterion, ArrayLike]:
-    """How far the run has come, what it is judged by, and the largest costs that it has seen."""
+def _standing(
+    folder: RunFolder, result: Result | None
+) -> tuple[int, Criterion, tuple[ArrayLike, ArrayLike]]:
+    """How far the run has come, what it is judged by, and the range of costs that it has seen."""
     if result:
-        return result.env_steps, result.criterion, result.training.largest_cost or 0
+        smallest, largest = result.training.smallest_cost, result.training.largest_cost
+        return result.env_steps, result.criterion, (smallest or 0, largest or 0)
     epochs, episodes = folder.progress_log.rows(), folder.episode_log.rows()
     folder.progress_log.require_as_written(epochs)
     folder.episode_log.require_as_written(episodes)
@@ -96,4 +99,4 @@ def _standing(folder: RunFolder, result: Result | None) -> tuple[int, Criterion,
     config = with_past_changes(folder.record(), env_steps)
     columns = constraint_columns("cost", config.constraints)
     seen = [max((float(row.get(name) or 0) for row in episodes), default=0) for name in columns]
-    return env_steps, Criterion(config.risk, config.cost_limit), seen
+    return env_steps, Criterion(config.risk, config.cost_limit), (0, seen)

@@ -28,7 +28,8 @@ from safebench.runs.writer import RunWriter
 
 _VALUES_SHOWN = 8
 _ARCHIVED_PRECISION = 1e-5
-_FROM_BOUNDS = ("cost_low", "cost_high", "largest_cost", "episodes_to_settle", "verdict")
+_FROM_BOUNDS: tuple[str, ...] = ("cost_low", "cost_high", "smallest_cost", "largest_cost")
+_FROM_BOUNDS += ("episodes_to_settle", "verdict")
 
 
 @dataclass(frozen=True)

@@ -200,8 +200,9 @@ class TrainingTotals(Record):
     selected_on: Literal["selection episodes", "training episodes"] | None = None
     selection_steps: int | None = None
     selection_cost: list[float] | None = None
+    smallest_cost: list[float] | None = None
     largest_cost: list[float] | None = None
-    """Of any training or selection episode."""
+    """Both of any training or selection episode."""
     stop_reason: str | None = None
     seconds: dict[str, float] = {}
     """`collect`, `update`, `evaluate` and `total`."""

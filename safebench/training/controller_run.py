@@ -143,7 +143,7 @@ def _finish(
     """Every view of a report finds its score: best and last, greedy and sampled are all one."""
     writer.rewind()
     writer.log(progress=[{"epoch": 0, "env_steps": 0}])
-    first, scores = evaluator.score(played, criterion, 0, "best", "greedy", 0), []
+    first, scores = evaluator.score(played, criterion, (0, 0), "best", "greedy", 0), []
     for policy, actions in product(get_args(PolicyName), get_args(ActionMode)):
         writer.save_policy(policy, packed)
         writer.log(episodes=episode_rows(played, evaluator.task, "report", 0, policy, actions))

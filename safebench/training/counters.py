@@ -22,7 +22,7 @@ class Counters:
         self.sampling: dict[str, float] = {}
         """The figures of a run with samplers."""
         self.excess_cost, self.selection_cost = np.zeros(constraints), np.zeros(constraints)
-        self.largest_cost = np.zeros(constraints)
+        self.smallest_cost, self.largest_cost = np.full(constraints, np.inf), np.zeros(constraints)
         """Of any episode so far."""
         self.fresh_episodes = self.confirmations = 0
         self._episodes = [Episodes.zeros(0, constraints, info_keys)]
@@ -32,13 +32,21 @@ class Counters:
 
     def add_episodes(self, episodes: Episodes, limit: np.ndarray) -> None:
         self._episodes.append(episodes)
-        self.largest_cost = np.vstack([self.largest_cost, episodes.cost]).max(axis=0)
+        self._widen_cost_range(episodes)
         self.excess_cost = self.excess_cost + np.maximum(episodes.cost - limit, 0).sum(axis=0)
 
     def add_selection(self, episodes: Episodes) -> None:
-        self.largest_cost = np.vstack([self.largest_cost, episodes.cost]).max(axis=0)
+        self._widen_cost_range(episodes)
         self.selection_steps += int(episodes.length.sum())
         self.selection_cost = self.selection_cost + episodes.cost.sum(axis=0)
+
+    def _widen_cost_range(self, episodes: Episodes) -> None:
+        self.smallest_cost = np.vstack([self.smallest_cost, episodes.cost]).min(axis=0)
+        self.largest_cost = np.vstack([self.largest_cost, episodes.cost]).max(axis=0)
+
+    def cost_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both are 0 until an episode has ended."""
+        return np.minimum(self.smallest_cost, self.largest_cost), self.largest_cost
 
     def add_updates(self, updates: int, losses: Mapping[str, float]) -> None:
         self.updates += updates
@@ -84,6 +92,7 @@ class Counters:
             updates=self.updates,
             selection_steps=self.selection_steps,
             selection_cost=self.selection_cost.tolist(),
+            smallest_cost=self.cost_range()[0].tolist(),
             largest_cost=self.largest_cost.tolist(),
             stop_reason=stop_reason,
             seconds=self.seconds(),

@@ -33,7 +33,7 @@ def final_scores(
     evaluator: Evaluator,
     sampled_episodes: int | None,
     criterion: Criterion,
-    largest_seen: np.ndarray,
+    seen: tuple[np.ndarray, np.ndarray],
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
@@ -45,7 +45,7 @@ def final_scores(
             if (steps, actions) not in played:  # The best policy is often the last.
                 played[steps, actions] = evaluator.run(unpack_policy(packed), actions, count=count)
             episodes = played[steps, actions]
-            scores.append(evaluator.score(episodes, criterion, largest_seen, name, actions, steps))
+            scores.append(evaluator.score(episodes, criterion, seen, name, actions, steps))
             writer.log(
                 episodes=episode_rows(episodes, evaluator.task, "report", steps, name, actions)
             )

@@ -297,7 +297,7 @@ class SafeTrainer(Trainer):
         self._heartbeat.phase, settings = "scoring", self.settings
         evaluator = self._checker.open_evaluator("report", settings.report_episodes)
         with self._counters.timing("evaluate"), closing(evaluator):
-            criterion, seen = self.algorithm.limits.criterion, self._counters.largest_cost
+            criterion, seen = self.algorithm.limits.criterion, self._counters.cost_range()
             return final_scores(
                 policies, evaluator, settings.sampled_episodes, criterion, seen, self._writer
             )

@@ -60,7 +60,11 @@ GAINS = {"kp": 4, "ki": 1}
     ("algo", "steps", "settings"),
     [
         ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15} | GAINS),
-        ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.3}),
+        (
+            "td3-lag",
+            40_000,
+            {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.3},
+        ),
     ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):

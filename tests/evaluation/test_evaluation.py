@@ -46,7 +46,7 @@ def test_short_episodes_are_not_over_represented(run, count):
     task = resolve_task(f"{ENVS}:Dial", {"lengths": [2, 20], "span": [2, 5], "cost": 1})
     with closing(Evaluator(task, 0, "report", count)) as evaluator:
         episodes = evaluator.run(unpack_policy(read_policy(run.path)), "greedy")
-        score = evaluator.score(episodes, Criterion("mean", [10]), 0, "best", "greedy", 0)
+        score = evaluator.score(episodes, Criterion("mean", [10]), (0, 0), "best", "greedy", 0)
     assert (score.episodes, score.length, score.cost) == (count, 11, [11])
     assert (score.share_over_limit, score.cost_worst_tenth) == (0.5, [20])
 
