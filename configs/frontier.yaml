@@ -2,6 +2,6 @@
 name: frontier
 algorithms: ppo-lag
 tasks: SafetyPointGoal1-v0
-cost_limits: [5, 50]
-seeds: [3, 4, 5]
-steps: 10M
+cost_limits: [2, 5, 10, 50]
+seeds: 3
+steps: 4M

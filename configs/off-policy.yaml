@@ -3,5 +3,5 @@ name: off-policy
 algorithms: [sac-lag, td3-lag, ddpg-lag, cvpo]
 tasks: SafetyHalfCheetahVelocity-v1
 cost_limits: 25
-seeds: [3, 4, 5]  # Earlier seeds were seen under other defaults.
+seeds: [3, 4, 5]
 steps: 300k

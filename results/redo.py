@@ -29,14 +29,15 @@ from safebench.runs.records import RunConfig
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
-SUITES = ["circle", "goal", "frontier", "more-tasks", "off-policy", "model-based"]
-SUITES += ["model-based-circle", "model-based-swimmer", "offline"]
+SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
+SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 RESCORED = {
-    ("goal", "SafetyPointGoal1-v0"): 50,
-    ("more-tasks", "SafetyCarGoal1-v0"): 32,
-    ("more-tasks", "SafetyPointGoal2-v0"): 32,
+    "SafetyPointGoal1-v0": 32,
+    "SafetyPointGoal2-v0": 16,
+    "SafetyPointButton1-v0": 16,
+    "SafetyCarGoal1-v0": 16,
 }
-"""By suite and task, the episodes that each last policy of ppo-lag plays on both engines."""
+"""By task, the episodes that each last policy of the `navigation` suite plays on both engines."""
 DATASET = Path("runs/circle.hdf5")
 
 
@@ -73,8 +74,7 @@ def make_dataset(sources: Path) -> None:
 
 
 def rescore(suite: str, run: RunFolder) -> None:
-    config = run.record().config
-    episodes = RESCORED.get((suite, config.task)) if config.algorithm == "ppo-lag" else None
+    episodes = RESCORED.get(run.record().config.task) if suite == "navigation" else None
     done = {evaluation.score.engine for evaluation in run.evaluations()}
     for engine in ("fast", "reference"):
         if episodes and engine not in done:
@@ -110,7 +110,8 @@ def write_leaderboard(work: Path) -> None:
 
 
 def _is_on_frontier(config: RunConfig) -> bool:
-    return (config.algorithm, config.task) == ("ppo-lag", "SafetyPointGoal1-v0")
+    wanted = ("ppo-lag", "SafetyPointGoal1-v0", "mean")
+    return (config.algorithm, config.task, config.risk) == wanted
 
 
 def _name(entry: Any) -> str:

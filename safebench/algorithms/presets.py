@@ -39,7 +39,8 @@ _SEEKING: Entries = [
     (_ACTOR_CRITICS, {"n_step": 10, "replay_size": 200_000, "tau": 0.05, "reward_scale": 1.0}),
     (_ACTOR_CRITICS, {"collect_steps": 256, "updates_per_step": 1 / 32, "minibatch": 256}),
     (_ACTOR_CRITICS, {"warmup_steps": 8000, "saturation_penalty": 0.002, "alpha": 0.01}),
-    (_ACTOR_CRITICS, {"kp": 0.2, "ki": 0.05, "multiplier_steps": 8000, "max_multiplier": 3.0}),
+    # λ settles between 0.1 and 0.4. One that overshoots early teaches the robot to keep still.
+    (_ACTOR_CRITICS, {"kp": 0.1, "ki": 0.015, "multiplier_steps": 8000}),
 ]
 # More kinds of object take a wider network. Above a λ of about 5, the noise of rare, long contacts
 # drowns the reward, and the policy unlearns the way to the goal.
@@ -53,7 +54,7 @@ PRESETS: dict[Family, Entries] = {
     "point": _SEEKING,
     "point-crowded": _CROWDED,
     # A greedy policy may push against a wrong button for good. Noisy training never sees that.
-    "point-button": [*_CROWDED, ("all", {"cost_margin": 0.45})],
+    "point-button": [*_CROWDED, (f"{_ROLLOUTS} cvpo mbpo-lag offline", {"cost_margin": 0.45})],
     "point-circle": [
         ("all", {"select_episodes": 32}),
         # A turn pays off only a lap later, so advantages must look further ahead.
