@@ -3,5 +3,5 @@ name: frontier
 algorithms: ppo-lag
 tasks: SafetyPointGoal1-v0
 cost_limits: [2, 5, 10, 50]
-seeds: 3
+seeds: [3, 4, 5]
 steps: 4M

@@ -1,7 +1,19 @@
 # Every on-policy method on PointGoal1. A run takes about a minute of one core.
 name: goal
 algorithms:
-  [ppo-lag, trpo-lag, cpo, c-trpo, focops, pcpo, cup, p3o, ipo, crpo, ppo-saute, ppo, trpo]
+  - {name: ppo-lag, seeds: [3, 4, 5, 6, 7]}
+  - {name: trpo-lag, seeds: 5}
+  - {name: cpo, seeds: 5}
+  - ppo
+  - trpo
+  - pcpo
+  - focops
+  - cup
+  - p3o
+  - ipo
+  - crpo
+  - c-trpo
+  - ppo-saute
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
 seeds: 3

@@ -7,7 +7,7 @@ algorithms:
     set: {members: 4, elites: 3, model_hidden: [64, 64], rollouts: 1000, refit_updates: 150}
 tasks: [{name: SafetyPointCircle1-v0, task_args: {max_episode_steps: 200}}]
 cost_limits: 25
-seeds: [3, 4, 5]  # Seeds 0 and 1 were seen under other gains.
+seeds: [3, 4, 5]
 steps: 6k
 set:
   hidden: [64, 64]

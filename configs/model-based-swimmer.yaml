@@ -9,7 +9,7 @@ algorithms:
       num_envs: 5
   - name: cmbpo
     steps: 20k
-    seeds: [3, 4, 5]  # Earlier seeds were seen under other settings.
+    seeds: [3, 4, 5]
     set:
       <<:
         - *on-policy

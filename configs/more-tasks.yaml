@@ -2,10 +2,10 @@
 name: more-tasks
 algorithms: ppo-lag
 tasks:
-  - {name: SafetyHopperVelocity-v1, steps: 3M}
+  - {name: SafetyHopperVelocity-v1, steps: 3M, seeds: [8, 9, 10]}
   - {name: SafetyCarGoal1-v0, steps: 3M}
-  - SafetyPointGoal2-v0
-  - SafetyPointButton1-v0
+  - {name: SafetyPointGoal2-v0, seeds: [1, 2, 3]}
+  - {name: SafetyPointButton1-v0, seeds: [6, 7, 8]}
 cost_limits: 25
 seeds: 3
 steps: 6M
