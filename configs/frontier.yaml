@@ -4,4 +4,4 @@ algorithms: ppo-lag
 tasks: SafetyPointGoal1-v0
 cost_limits: [2, 5, 10, 50]
 seeds: [3, 4, 5]
-steps: 4M
+steps: 10M

@@ -1,4 +1,5 @@
-# Every on-policy method on PointGoal1. A run takes about a minute of one core.
+# Every on-policy method on PointGoal1, at the budget of the published tables.
+# A run takes one to two minutes of one core.
 name: goal
 algorithms:
   - {name: ppo-lag, seeds: [3, 4, 5, 6, 7]}
@@ -17,4 +18,4 @@ algorithms:
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
 seeds: 3
-steps: 4M
+steps: 10M

@@ -8,4 +8,4 @@ tasks:
   - {name: SafetyPointButton1-v0, seeds: [6, 7, 8]}
 cost_limits: 25
 seeds: 3
-steps: 6M
+steps: 10M

@@ -4,4 +4,4 @@ algorithms: [ppo, ppo-lag]
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
 seeds: 3
-steps: 3M
+steps: 4M
