@@ -58,7 +58,8 @@ def breakdown(algo: str, task: str, run: dict[str, Any]) -> list[float]:
 
         physics, whole, updates = Stopwatch(), Stopwatch(), Stopwatch()
         simulator, first = trainer.collector.live.simulator, trainer.env_steps
-        simulator.step, simulator.reset = map(physics.around, (simulator.step, simulator.reset))
+        for name in ("reset", "hold" if trainer.settings.action_repeat > 1 else "step"):
+            setattr(simulator, name, physics.around(getattr(simulator, name)))
         trainer.algorithm.update = updates.around(trainer.algorithm.update)
         while trainer.env_steps < run["steps"]:
             whole.around(trainer.step)()

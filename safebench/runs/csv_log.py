@@ -58,6 +58,7 @@ class CsvLog:
         counts if it has all its cells, since editors and spreadsheets save files that way.
         """
         header, text = self._read()
+        text = text[text.rfind("\n", 0, max(text.find(containing), 0)) + 1 :]  # Saves time.
         *lines, last = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         if at_rest and last.count(",") >= len(header) - 1:
             lines.append(last)
@@ -92,16 +93,17 @@ class CsvLog:
         if not self.path.exists():
             return [], ""
         with self.path.open("rb") as file:
-            text = io.StringIO(decoded(file.read(most_bytes), "replace"), newline="")
+            text = decoded(file.read(most_bytes), "replace")
+        start = io.StringIO(text[:_LONGEST_HEADER], newline="")
         try:
-            header = next(csv.reader(text), [])
+            header = next(csv.reader(start), [])
         except csv.Error as error:
             raise self.saved_otherwise(str(error)) from None
-        if text.tell() and self._known_by and not set(self._known_by) & set(header):
+        if text and self._known_by and not set(self._known_by) & set(header):
             raise self.saved_otherwise(f"its first line is {','.join(header)[:40]!r}")
         if any("\ufffd" in name for name in header):
             raise self.saved_otherwise("its header is not in UTF-8")
-        return header, text.read()
+        return header, text[start.tell() :]
 
     def _rewrite(self, columns: list[str], rows: Sequence[Mapping[str, Any]]) -> None:
         header, text = io.StringIO(), io.StringIO()

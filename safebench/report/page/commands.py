@@ -1,5 +1,6 @@
 """The shell commands that repeat a row's runs."""
 
+import json
 import math
 import shlex
 from typing import Any, NamedTuple
@@ -90,4 +91,6 @@ def _every_setting(config: RunConfig) -> dict[str, Any]:
 def _as_typed(value: Any) -> str:
     if type(value) is int or (type(value) is float and 1e-4 <= value < 1e15):
         return repr(value)  # As YAML writes it, but far sooner.
+    if value is None or type(value) is bool:
+        return json.dumps(value)
     return yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]
