@@ -2,7 +2,7 @@
 
     python -m benchmarks.studies.offline --datasets DIR [--tasks ...] [--seeds 0 1 2] [--steps N]
 
-docs/offline.md states the result. The datasets are made in DIR, unless it has them already.
+The datasets are made in DIR, unless it has them already.
 """
 
 import argparse

@@ -67,8 +67,14 @@ def test_an_unknown_family_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("family", get_args(Family))
-def test_every_method_has_the_same_margin_on_a_task(family):
-    assert len({m.checked_settings(m.defaults(family)).cost_margin for m in METHODS.values()}) == 1
+def test_every_method_has_the_same_margin_but_for_those_that_get_stuck_on_buttons(family):
+    margins = {n: m.checked_settings(m.defaults(family)).cost_margin for n, m in METHODS.items()}
+    usual = {name for name, margin in margins.items() if margin == 0.2}
+    if family == "point-button":
+        assert usual == {"sac", "sac-lag", "td3", "td3-lag", "ddpg", "ddpg-lag", "wcsac", "cal"}
+        assert set(margins.values()) == {0.2, 0.45}
+    else:
+        assert usual == METHODS.keys()
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

@@ -34,6 +34,7 @@ def test_the_result_adds_up_by_hand(scripted):
         "selected_on": "selection episodes",
         "selection_steps": (4 + 2) * 3 * 10,  # Four checks, then the first policy and the last.
         "selection_cost": [(4 + 2) * 3 * 10],
+        "smallest_cost": [10],
         "largest_cost": [10],
         "stop_reason": "steps",
     }
