@@ -1,4 +1,4 @@
-"""The manual's commands for the reactor, run as they are written, on smaller budgets."""
+"""The tutorials' commands, run as they are written, on smaller budgets."""
 
 import json
 import os
@@ -41,6 +41,18 @@ def shell(commands):
 def in_a_clone(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+
+
+def test_the_first_steps_end_with_a_comparison_of_the_readers_method():
+    brief = "40k\nseeds: 2\nset: {report_episodes: 8, select_episodes: 0}"
+    fewer = {"seeds: 3\n": "", "4M": brief}
+    Path("cautious.py").write_text(blocks("first-steps.md", "python"))
+    Path("mine.yaml").write_text(smaller(blocks("first-steps.md", "yaml"), fewer))
+    Path("quick.yaml").write_text(smaller((ROOT / "configs/quickstart.yaml").read_text(), fewer))
+    less = {"4M": "40k --set report_episodes=8", "run quickstart": "run quick.yaml"}
+    printed = shell(smaller(blocks("first-steps.md", "sh"), less))
+    assert "On SafetyPointGoal1-v0, cost limit 25, " in printed and Path("paths.png").exists()
+    assert len(list(Path("runs").rglob("result.json"))) == 1 + 4 + 2
 
 
 def test_the_tutorial_ends_with_a_certified_policy_that_plays_from_onnx():
