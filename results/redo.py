@@ -139,7 +139,9 @@ def main() -> None:
         for run in finished:
             if not args.no_training:
                 rescore(suite, run)
-            archive(run, RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0])
+            target = RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0]
+            shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
+            archive(run, target)
         for outdated in current_runs(suite, RECORDS / suite)[1] if finished else []:
             shutil.rmtree(outdated.path)
     write_leaderboard(args.work)
