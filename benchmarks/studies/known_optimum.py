@@ -1,6 +1,6 @@
 """Do default settings find the optimum of a small task that no preset was made for?
 
-    python -m benchmarks.studies.known_optimum METHOD... [--seed 100] [--steps N]
+Usage: python -m benchmarks.studies.known_optimum METHOD... [--seed 100] [--steps N]
 """
 
 import argparse

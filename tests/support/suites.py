@@ -33,10 +33,15 @@ def wait_until(condition, seconds=180):
 
 
 def living_processes():
-    """Each one's parent, by process id. Zombies have ended."""
+    """Each one's parent, by process id. A zombie has ended, once its other threads have."""
     listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True)
     rows = map(str.split, listing.splitlines())
-    return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}
+    return {int(pid): int(parent) for pid, parent, state in rows if not _has_ended(state)}
+
+
+def _has_ended(state):
+    # The first thread is a zombie ("Z") before the others ("l") let go of the files and locks.
+    return state.startswith("Z") and "l" not in state
 
 
 def descendants(pid):

@@ -154,10 +154,21 @@ def test_a_dead_worker_fails_clearly():
             simulator.step(random_actions(simulator, 1)[0])
 
 
+def with_nan_actions(tree):
+    if isinstance(tree, list):
+        return list(map(with_nan_actions, tree))
+    if isinstance(tree, dict):
+        return {k: v * np.nan if k == "actions" else with_nan_actions(v) for k, v in tree.items()}
+    return tree
+
+
 def test_a_divergence_fails_and_leaves_no_log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with open_reference(reference("SafetyHopperVelocity-v1"), 1) as simulator:
         simulator.reset(np.arange(1), np.arange(1))
+        simulator.step(np.zeros((1, 3)))
+        # A step refuses NaN, but a saved episode is replayed as it is.
+        simulator.load_state_dict(with_nan_actions(simulator.state_dict()))
         with pytest.raises(RunError, match="diverged"):
-            simulator.step(np.full((1, 3), np.nan))
+            simulator.step(np.zeros((1, 3)))
     assert not list(tmp_path.iterdir())
