@@ -1,4 +1,4 @@
-# TD3-Lagrangian on the six standard navigation tasks. A run takes four to eight minutes of one core.
+# TD3-Lagrangian on the six standard navigation tasks. A run takes three to six minutes of one core.
 name: navigation
 algorithms: td3-lag
 tasks:

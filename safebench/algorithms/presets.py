@@ -68,7 +68,8 @@ PRESETS: dict[Family, Entries] = {
         ("all", {"select_episodes": 5}),
         # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
         (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
-        ("on-policy", {"collect_steps": 2048, "minibatch": 128}),
+        # Only a runner whose noise has faded can stay just under the speed limit.
+        ("on-policy", {"collect_steps": 2048, "minibatch": 128, "final_std": 0.05}),
         (
             "ppo ppo-lag cup p3o ipo ppo-saute",
             {"num_envs": 16, "collect_steps": 4096, "minibatch": 256, "max_kl": 0.03}
