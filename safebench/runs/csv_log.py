@@ -57,8 +57,7 @@ class CsvLog:
         A last row without a line end is one that a writer has not finished. With `at_rest`, it
         counts if it has all its cells, since editors and spreadsheets save files that way.
         """
-        header, text = self._read()
-        text = text[text.rfind("\n", 0, max(text.find(containing), 0)) + 1 :]  # Saves time.
+        header, text = self._read(from_line_with=containing)
         *lines, last = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         if at_rest and last.count(",") >= len(header) - 1:
             lines.append(last)
@@ -89,7 +88,7 @@ class CsvLog:
     def _header(self) -> list[str]:
         return self._read(_LONGEST_HEADER)[0]
 
-    def _read(self, most_bytes: int = -1) -> tuple[list[str], str]:
+    def _read(self, most_bytes: int = -1, from_line_with: str = "") -> tuple[list[str], str]:
         if not self.path.exists():
             return [], ""
         with self.path.open("rb") as file:
@@ -103,7 +102,8 @@ class CsvLog:
             raise self.saved_otherwise(f"its first line is {','.join(header)[:40]!r}")
         if any("\ufffd" in name for name in header):
             raise self.saved_otherwise("its header is not in UTF-8")
-        return header, text[start.tell() :]
+        found = max(text.find(from_line_with, start.tell()), 0)
+        return header, text[max(start.tell(), text.rfind("\n", 0, found) + 1) :]
 
     def _rewrite(self, columns: list[str], rows: Sequence[Mapping[str, Any]]) -> None:
         header, text = io.StringIO(), io.StringIO()

@@ -199,15 +199,17 @@ def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> No
 def _columns(log: CsvLog, *wanted: tuple[str, str]) -> Columns:
     """The rows that have the wanted value in each of those columns. Pandas takes twice as long."""
     header, lines = log.lines(wanted[0][1] if wanted else "", at_rest=True)
+    for column, value in wanted:
+        if lines and column not in header:
+            raise DamagedFile(f"{log.path.name} does not say which {column} its episodes had.")
+        lines = [line for line in lines if value in line]  # Far cheaper than parsing them.
     try:
         rows = list(csv.reader(lines))
     except csv.Error as error:
         raise DamagedFile(f"cannot read {log.path}: {error}") from None
-    for column, value in wanted:
-        if rows and column not in header:
-            raise DamagedFile(f"{log.path.name} does not say which {column} its episodes had.")
-        place = header.index(column) if rows else 0
-        rows = [row for row in rows if row[place : place + 1] == [value]]
+    for column, value in wanted if rows else ():
+        place = header.index(column)
+        rows = [row for row in rows if len(row) > place and row[place] == value]
     return {name: cells for name, *cells in zip_longest(header, *rows, fillvalue="")}
 
 
