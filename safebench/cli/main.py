@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from safebench import __version__, peer_names
 from safebench.errors import RunError, UsageError, unknown_name
+from safebench.processes.interrupts import interrupt_on_sigterm
 from safebench.text import printable_lines, printable_record
 
 COMMANDS = {
@@ -85,10 +86,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe an encoding that has no λ.
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("safebench").addFilter(printable_record)
-    # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return _dispatch(sys.argv[1:] if argv is None else argv)
+        # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
+        with interrupt_on_sigterm(signal.default_int_handler):
+            return _dispatch(sys.argv[1:] if argv is None else argv)
     except BrokenPipeError:  # As in `safebench list tasks | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -99,5 +100,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = "The same command continues from the last checkpoint."
         print(f"safebench: interrupted. {advice}", file=sys.stderr)
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)

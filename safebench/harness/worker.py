@@ -19,6 +19,7 @@ from safebench.errors import RunError, UsageError
 from safebench.harness.jobs import log_file
 from safebench.planning.options import RunOptions
 from safebench.processes.child import end_with_parent
+from safebench.processes.interrupts import interrupt_on_sigterm
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Record
 from safebench.runs.writer import RunBusy, Superseded
@@ -58,11 +59,11 @@ def serve(train: Train) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)  # Says where a silent job is stuck.
-    signal.signal(signal.SIGTERM, _interrupt_once)
     try:
-        for line in requests:
-            outcome = _attempt(train, Assignment.model_validate_json(line))
-            answers.write(outcome.model_dump_json().encode() + b"\n")
+        with interrupt_on_sigterm(_interrupt_once):
+            for line in requests:
+                outcome = _attempt(train, Assignment.model_validate_json(line))
+                answers.write(outcome.model_dump_json().encode() + b"\n")
     except KeyboardInterrupt:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
