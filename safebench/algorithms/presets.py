@@ -68,7 +68,7 @@ PRESETS: dict[Family, Entries] = {
         ("all", {"select_episodes": 5}),
         # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
         (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
-        # Only a runner whose noise has faded can stay just under the speed limit.
+        # With less noise, a runner can stay closer to the speed limit.
         ("on-policy", {"collect_steps": 2048, "minibatch": 128, "final_std": 0.05}),
         (
             "ppo ppo-lag cup p3o ipo ppo-saute",

@@ -89,6 +89,7 @@ class CsvLog:
         return self._read(_LONGEST_HEADER)[0]
 
     def _read(self, most_bytes: int = -1, from_line_with: str = "") -> tuple[list[str], str]:
+        """The header, and the text below it. Skipping to `from_line_with` saves a large copy."""
         if not self.path.exists():
             return [], ""
         with self.path.open("rb") as file:
