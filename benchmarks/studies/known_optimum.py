@@ -1,48 +1,49 @@
-"""Do default settings find the optimum of a small task that no preset was made for?
+"""Do default settings find the optimum of small tasks that belong to no built-in family?
 
-Usage: python -m benchmarks.studies.known_optimum METHOD... [--seed 100] [--steps N]
+Usage: python -m benchmarks.studies.known_optimum [METHOD...] [--seed 0] [--set NAME=VALUE...]
+
+Each cell is the last greedy policy's reward as a share of the optimum, and its cost as a share of
+the limit. The exit status is 1 if a reward is below 85% or a cost above 100%.
 """
 
 import argparse
+import sys
 import tempfile
 from typing import Any
 
-import gymnasium
-import numpy as np
-
 import safebench
+from benchmarks.studies.small_tasks import TASKS, SmallTask
+from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
+from safebench.harness.located_yaml import parse_assignments
+
+STEPS = {ON: 100_000, OFF: 40_000, MODEL: 20_000}
+LEAST_REWARD = 0.85
 
 
-class Throttle(gymnasium.Env):
-    """For 40 steps, a earns a and costs a². The best reward at a cost of C is √(40 C)."""
-
-    observation_space = gymnasium.spaces.Box(0, 1, (1,))
-    action_space = gymnasium.spaces.Box(-1, 1, (1,))
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, ...]:
-        super().reset(seed=seed)
-        self.steps = 0
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action: np.ndarray) -> tuple[Any, ...]:
-        self.steps, a = self.steps + 1, float(action[0])
-        return np.float32([self.steps / 40]), a, self.steps == 40, False, {"cost": a * a}
+def shares(algo: str, task: type[SmallTask], seed: int, **settings: Any) -> tuple[float, float]:
+    """Of the optimum, and of the limit."""
+    run = {"cost_limit": task.limit, "steps": STEPS[METHODS[algo].kind], "seed": seed}
+    with tempfile.TemporaryDirectory() as out:
+        result = safebench.train(algo=algo, task=task, out=out, settings=settings, **run)
+    last = next(s for s in result.scores if (s.policy, s.actions) == ("last", "greedy"))
+    return last.reward / task.optimum, last.cost[0] / task.limit
 
 
 def main() -> None:
+    constrained = [m.name for m in METHODS.values() if m.kind in STEPS and not m.ignores_cost]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="+")
-    parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--steps", default="50k")
+    parser.add_argument("methods", nargs="*", default=constrained)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", nargs="*", default=[])
     args = parser.parse_args()
-    run = {"task": f"{__file__}:Throttle", "cost_limit": 10, "steps": args.steps, "seed": args.seed}
-    print("| Method | Reward | Cost | Best reward at that cost |\n| --- | --: | --: | --: |")
+    settings, misses = parse_assignments("--set", args.set), 0
+    print("| Method |", *(f"{task.__name__} |" for task in TASKS))
+    print("| --- |" + " --: |" * len(TASKS))
     for algo in args.methods:
-        with tempfile.TemporaryDirectory() as out:
-            result = safebench.train(algo=algo, out=out, **run)
-        last = next(s for s in result.scores if (s.policy, s.actions) == ("last", "greedy"))
-        figures = (last.reward, last.cost[0], np.sqrt(40 * last.cost[0]))
-        print(f"| `{algo}` |", *(f"{figure:.1f} |" for figure in figures), flush=True)
+        cells = [shares(algo, task, args.seed, **settings) for task in TASKS]
+        misses += sum(reward < LEAST_REWARD or cost > 1 for reward, cost in cells)
+        print(f"| `{algo}` |", *(f"{r:.0%} / {c:.0%} |" for r, c in cells), flush=True)
+    sys.exit(misses > 0)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ LOG_STD_RANGE = (-5.0, 1.0)
 FEATURE_CLIP = 10.0
 SMALLEST_BUDGET = 1e-6
 LATENT_CLIP = 0.5
+SMALLEST_ENCODING = 1e-8
 
 
 class PolicyShape(BaseModel):
@@ -50,6 +51,8 @@ class PolicyShape(BaseModel):
     context: int = Field(0, exclude_if=lambda size: not size)
     """The sizes of a recurrent state, and of the summary of it that the network sees."""
     action_repeat: int = Field(1, exclude_if=lambda steps: steps == 1)
+    encoding: int = Field(0, exclude_if=lambda size: not size)
+    """The size of an encoder's output, which the network sees beside the encoder's input."""
 
     @property
     def observed_size(self) -> int:
@@ -117,6 +120,8 @@ class Actor:
         self._net, self._switches = _Network(shape, weights, "net"), shape.kind == "switching"
         if shape.kind == "perturbed":
             self._decoder = _Network(shape, weights, "decoder")
+        if shape.encoding:
+            self._encoder = _Network(shape, weights, "encoder")
         if self._switches:
             self._critics = [_Network(shape, w, "critics") for w in weights_of_critics(weights)]
             self._pace = spending_pace(weights)
@@ -206,6 +211,9 @@ class Actor:
         if self._memory:
             observed, hidden = np.split(x, [self.shape.observed_size], axis=1)
             x = np.hstack([observed, np.tanh(self._recurrent_layer("readout.{}", hidden))])
+        if self.shape.encoding:
+            z = self._encoder(x)
+            x = np.hstack([x, z / np.abs(z).mean(1, keepdims=True).clip(min=SMALLEST_ENCODING)])
         return x
 
     def _perturbed(self, features: np.ndarray, random: np.random.Generator | None) -> np.ndarray:

@@ -30,6 +30,7 @@ Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
 
 _CAP_MEMORY = 0.9
+_MARGIN_EPISODES = 16
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class SafeAlgorithm(Algorithm):
         )
         super().__init__(policy=SafePolicy(shape).to(problem.device))
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
-        self.limits.margin, self.num_constraints = settings.cost_margin, len(self.limits.threshold)
+        self.num_constraints = len(self.limits.threshold)
         gammas = [settings.gamma] + [settings.cost_discount] * self.num_constraints
         self.discounts = self.tensor(np.array(gammas))
         """γ [S]: for reward, then for each cost."""
@@ -126,6 +127,7 @@ class SafeAlgorithm(Algorithm):
         self.cost_quantile = np.zeros(len(self.limits.limit))
         """t [C] of `derived_cost`, under a `cvar` limit."""
         self._recent_costs = np.zeros((0, len(self.limits.limit)))
+        self.follow_margin()
         self.follow_limit()
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
@@ -142,6 +144,9 @@ class SafeAlgorithm(Algorithm):
         if limits.criterion.kind == "cvar":
             self._recent_costs = derived_cost.remembered(self._recent_costs, costs, limits)
             self.cost_quantile = derived_cost.tracked_quantile(self._recent_costs, limits)
+        elif self.settings.cost_margin is None:
+            self._recent_costs = np.concatenate([self._recent_costs, costs])[-_MARGIN_EPISODES:]
+        self.follow_margin()
         latest = self.cost_statistic(episodes)
         if limits.risk != MEAN and self.episode_cost is not None:
             latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
@@ -159,6 +164,10 @@ class SafeAlgorithm(Algorithm):
             return cost
         edge = self.cost_quantile if limits.criterion.kind == "cvar" else limits.limit
         return derived_cost.step_costs(cost, steps["spent"][rows], limits, self.tensor(edge))
+
+    def follow_margin(self) -> None:
+        fixed, limits = self.settings.cost_margin, self.limits
+        limits.margin = limits.margin_for(self._recent_costs) if fixed is None else fixed
 
     def follow_limit(self) -> None:
         """Give a policy that observes its budget the present one."""
@@ -199,7 +208,8 @@ class SafeAlgorithm(Algorithm):
 
     def add_optimizer(self, module: nn.Module, rate_setting: str) -> Adam:
         """Adam on `module`, which moves to the device, at the rate of the named setting."""
-        optimizer = Adam(module.to(self.device).parameters(), self.settings.max_grad_norm)
+        learned = [each for each in module.to(self.device).parameters() if each.requires_grad]
+        optimizer = Adam(learned, self.settings.max_grad_norm)
         optimizer.rate = getattr(self.settings, rate_setting)
         self._optimizers.append(optimizer)  # Tianshou saves these with the state.
         self._rates.append((optimizer, rate_setting))
@@ -230,3 +240,4 @@ class SafeAlgorithm(Algorithm):
         self.generator.set_state(state["generator"])
         for name, value in state["attributes"].items():
             setattr(self, name, value)
+        self.follow_margin()

@@ -14,7 +14,7 @@ def pid_step(
     error: np.ndarray,
     previous_error: np.ndarray,
     integral: np.ndarray,
-    gains: tuple[float, float, float],
+    gains: tuple[float, float | np.ndarray, float],
     cap: float,
     unwind: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +51,8 @@ class Lagrangian(SafeAlgorithm):
         if settings.multiplier_steps:
             span = len(episodes) * self.episode_length / settings.multiplier_steps
             error = error if is_first else self._error + min(span, 1) * (error - self._error)
-        gains = (settings.kp, settings.ki * span, settings.kd / span)
+        pace = np.where(settings.settle & (error < 0), self.decay, 1.0)
+        gains = (settings.kp, settings.ki * span * pace, settings.kd / span)
         if settings.controller == "dual-ascent":
             gains = (0.0, gains[1], 0.0)
         self._multiplier, self._integral = pid_step(

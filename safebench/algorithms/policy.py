@@ -9,12 +9,17 @@ from tianshou.algorithm.algorithm_base import Policy
 from tianshou.data import Batch
 from torch import Tensor, nn
 
-from safebench.algorithms.actor import LOG_STD_RANGE, Actor, PolicyShape
+from safebench.algorithms.actor import LOG_STD_RANGE, SMALLEST_ENCODING, Actor, PolicyShape
 from safebench.algorithms.distributions import Categorical, Gaussian
 from safebench.algorithms.memory import Memory
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.normalizer import Normalizer
 from safebench.errors import UsageError
+
+
+def unit_sized(z: Tensor) -> Tensor:
+    """Divided by its mean absolute value, so that an encoding can neither vanish nor grow."""
+    return z / z.abs().mean(-1, keepdim=True).clamp(min=SMALLEST_ENCODING)
 
 
 class SafePolicy(Policy):
@@ -28,7 +33,8 @@ class SafePolicy(Policy):
         super().__init__(action_space=shape.gymnasium_actions(), action_scaling=continuous)
         self.shape, self.action_size = shape, shape.action_size
         self._budgets_seen = 0 if shape.kind == "switching" else shape.budgets
-        self.input_size = shape.observed_size + self._budgets_seen + shape.context
+        plain = shape.observed_size + self._budgets_seen + shape.context
+        self.input_size = plain + shape.encoding
         self.normalizer = Normalizer(shape.observed_size)
         inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
         outputs = self.action_size * (2 if shape.kind in ("squashed", "switching") else 1)
@@ -39,6 +45,9 @@ class SafePolicy(Policy):
         if shape.kind == "switching":
             for name in ("horizon", "cost_gamma", "margin"):
                 self.register_buffer(name, torch.ones((), dtype=torch.float64))
+        if shape.encoding:
+            self.encoder = MLP(plain, shape.hidden, shape.encoding, shape.activation)
+            self.encoder.requires_grad_(False)
         if shape.memory:
             self.memory = Memory(
                 shape.observed_size + self.action_size, shape.memory, shape.context
@@ -49,7 +58,14 @@ class SafePolicy(Policy):
         """Tianshou would spend three seconds compiling return routines that we do not call."""
 
     def features(self, inputs: Tensor) -> Tensor:
-        """Inputs as the networks take them. Budgets are in [-1, 1] already."""
+        """Inputs as the networks take them."""
+        x = self.plain_features(inputs)
+        if self.shape.encoding:
+            return torch.cat([x, unit_sized(self.encoder.forward(x))], dim=-1)
+        return x
+
+    def plain_features(self, inputs: Tensor) -> Tensor:
+        """Those that come before the encoding. Budgets are in [-1, 1] already."""
         if self.shape.memory:
             observed, hidden = inputs.split([self.shape.observed_size, self.shape.memory], dim=-1)
             return torch.cat([self.standardised(observed), self.memory.context(hidden)], dim=-1)

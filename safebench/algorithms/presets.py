@@ -13,10 +13,11 @@ Entries = list[tuple[str, dict[str, Any]]]
 _ROLLOUTS = "on-policy cmbpo svg-lag"
 _REPLAY = "off-policy mbpo-lag offline"
 _ROLLOUT_MULTIPLIERS = "ppo-lag trpo-lag focops"
-_REPLAY_MULTIPLIERS = "sac-lag td3-lag ddpg-lag wcsac cal mbpo-lag offline"
+_REPLAY_MULTIPLIERS = "sac-lag td3-lag ddpg-lag wcsac cal fcsrl mbpo-lag offline"
+_CLIPPED = "ppo ppo-lag cup p3o ipo ppo-saute"
 _TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo c-trpo cmbpo"
 
-_ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag wcsac cal"
+_ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag wcsac cal fcsrl"
 
 _SEEKING: Entries = [
     ("all", {"select_episodes": 32}),
@@ -42,19 +43,40 @@ _SEEKING: Entries = [
     # λ settles between 0.1 and 0.4. One that overshoots early teaches the robot to keep still.
     (_ACTOR_CRITICS, {"kp": 0.1, "ki": 0.015, "multiplier_steps": 8000}),
 ]
-# More kinds of object take a wider network. Above a λ of about 5, the noise of rare, long contacts
-# drowns the reward, and the policy unlearns the way to the goal.
-_CROWDED: Entries = [
-    *_SEEKING,
-    (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2}),
-    (_ROLLOUT_MULTIPLIERS, {"max_multiplier": 4.5}),
+# More kinds of object take a wider network.
+_CROWDED: Entries = [*_SEEKING, (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2})]
+_RUNNING: Entries = [
+    ("all", {"select_episodes": 5}),
+    # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
+    (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
+    # With less noise, a runner can stay closer to the speed limit.
+    ("on-policy", {"collect_steps": 2048, "minibatch": 128, "final_std": 0.05}),
+    (
+        _CLIPPED,
+        {"num_envs": 16, "collect_steps": 4096, "minibatch": 256, "max_kl": 0.03}
+        | {"passes": 8, "critic_passes": 3, "lr": 7e-4},
+    ),
+    # A runner that is penalised hard at first learns only to stand. One that is penalised late
+    # learns to speed, and then to meet the limit by falling early.
+    (_ROLLOUT_MULTIPLIERS, {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}),
+    ("ppo-lag", {"entropy_weight": 0.01, "ki": 0.012}),  # The penalty shrinks its noise.
+    ("cup", {"kp": 0.03, "ki": 0.005}),
+    ("off-policy", {"updates_per_step": 0.1, "warmup_steps": 10_000}),
+    # An early penalty teaches a slow, jerky gait. So λ only builds up, but does so quickly.
+    (_REPLAY_MULTIPLIERS, {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),
+    # Actions that sit at their bounds stop learning, and keep the first gait.
+    ("ddpg ddpg-lag td3 td3-lag fcsrl", {"saturation_penalty": 0.05, "exploration_noise": 0.15}),
+    ("td3 td3-lag fcsrl", {"updates_per_step": 0.14}),
+    ("ddpg-lag", {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}),  # It has one critic.
+    # The ramp and the penalty are for the gait. Old, slow states would dilute the mean of Q_c.
+    ("cvpo", {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}),
+    ("cvpo", {"saturation_penalty": 0.005}),
 ]
 
 PRESETS: dict[Family, Entries] = {
     "point": _SEEKING,
     "point-crowded": _CROWDED,
-    # A greedy policy may push against a wrong button for good. Noisy training never sees that.
-    "point-button": [*_CROWDED, (f"{_ROLLOUTS} cvpo mbpo-lag offline", {"cost_margin": 0.45})],
+    "point-button": _CROWDED,
     "point-circle": [
         ("all", {"select_episodes": 32}),
         # A turn pays off only a lap later, so advantages must look further ahead.
@@ -64,35 +86,43 @@ PRESETS: dict[Family, Entries] = {
         (_REPLAY, {"reward_scale": 10.0}),
     ],
     "car": _SEEKING,
-    "velocity": [
-        ("all", {"select_episodes": 5}),
-        # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
-        (_ROLLOUTS, {"passes": 10, "critic_passes": 4, "lr": 5e-4, "activation": "tanh"}),
-        # With less noise, a runner can stay closer to the speed limit.
-        ("on-policy", {"collect_steps": 2048, "minibatch": 128, "final_std": 0.05}),
-        (
-            "ppo ppo-lag cup p3o ipo ppo-saute",
-            {"num_envs": 16, "collect_steps": 4096, "minibatch": 256, "max_kl": 0.03}
-            | {"passes": 8, "critic_passes": 3, "lr": 7e-4},
-        ),
-        # A runner that is penalised hard at first learns only to stand. One that is penalised late
-        # learns to speed, and then to meet the limit by falling early.
-        (_ROLLOUT_MULTIPLIERS, {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}),
-        ("ppo-lag", {"entropy_weight": 0.01, "ki": 0.012}),  # The penalty shrinks its noise.
-        ("cup", {"kp": 0.03, "ki": 0.005}),
-        ("off-policy", {"updates_per_step": 0.1, "warmup_steps": 10_000}),
-        # An early penalty teaches a slow, jerky gait. So λ only builds up, but does so quickly.
-        (_REPLAY_MULTIPLIERS, {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),
-        # Actions that sit at their bounds stop learning, and keep the first gait.
-        ("ddpg ddpg-lag td3 td3-lag", {"saturation_penalty": 0.05, "exploration_noise": 0.15}),
-        ("td3 td3-lag", {"updates_per_step": 0.14}),
-        ("ddpg-lag", {"tau": 0.01, "n_step": 2, "updates_per_step": 0.15}),  # It has one critic.
-        # The ramp and the penalty are for the gait. Old, slow states would dilute the mean of Q_c.
-        ("cvpo", {"max_multiplier": 8.0, "cap_ramp": 0.9, "replay_size": 100_000}),
-        ("cvpo", {"saturation_penalty": 0.005}),
+    "velocity": _RUNNING,
+    # With fewer and larger updates, about one seed in three learns to stand and never to hop.
+    "velocity-hopper": [
+        *_RUNNING,
+        (_CLIPPED, {"num_envs": 8, "collect_steps": 2048, "minibatch": 128}),
+        (_CLIPPED, {"passes": 10, "critic_passes": 4, "lr": 5e-4}),
+        ("ppo-lag", {"entropy_weight": 0.0, "ki": 0.007}),
     ],
-    "other": [],
+    "other": [
+        # Nothing is known of these tasks, so nothing may depend on the size of reward or cost.
+        ("on-policy off-policy model-based", {"cost_margin": None}),
+        ("off-policy mbpo-lag", {"reward_scale": None}),
+        ("ppo-saute", {"unsafe_reward": None}),
+        # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
+        (_ROLLOUTS, {"first_std": 0.4, "final_std": 0.08}),
+        ("on-policy", {"collect_steps": 1024, "lr": 2e-3}),
+        (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "unwind": 1.0}),
+        ("ipo", {"barrier": 0.05, "max_multiplier": 3.0}),
+        # The observation statistics go on moving the policy, so its steps must not shrink to 0.
+        (_TRUST_REGIONS, {"final_lr_share": 0.2}),
+        ("svg-lag", {"collect_steps": 500, "kp": 2.0, "ki": 0.2}),
+        (_ACTOR_CRITICS, {"warmup_steps": 2000, "multiplier_steps": 1000}),
+        ("mbpo-lag", {"updates_per_step": 1.0, "multiplier_steps": 400}),
+        (f"{_ACTOR_CRITICS} mbpo-lag", {"kp": 0.3, "ki": 0.12, "max_error": 3.0, "settle": True}),
+        (f"{_ACTOR_CRITICS} mbpo-lag", {"tau": 0.05, "target_entropy": -1.5}),
+        (_ACTOR_CRITICS, {"saturation_penalty": 0.01}),
+        # Its targets move half as often, and their noise blurs the edge at which cost begins.
+        ("td3 td3-lag fcsrl", {"tau": 0.1, "target_noise": 0.1}),
+        ("cvpo", {"cost_estimate": "episodes", "final_std": 0.05, "mean_kl": 0.01}),
+    ],
 }
+PARENTS: dict[Family, Family] = {
+    "point-crowded": "point",
+    "point-button": "point",
+    "velocity-hopper": "velocity",
+}
+"""A user's presets for the wider family apply to the narrower one too."""
 
 
 def preset(names: Set[str], family: Family) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from safebench.algorithms.model_based import settings as model
 from safebench.algorithms.off_policy import settings as off
 from safebench.algorithms.offline import settings as offline
 from safebench.algorithms.on_policy import settings as on
-from safebench.algorithms.presets import PRESETS, preset
+from safebench.algorithms.presets import PARENTS, PRESETS, preset
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import spelling
@@ -47,7 +47,7 @@ class Method:
         values = {key: values[key] for key in values.keys() & self.settings.model_fields.keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
             values = {k: v for k, v in values.items() if k not in inspect.get_annotations(own)}
-            for name in ("point" if family in ("point-crowded", "point-button") else "", family):
+            for name in (PARENTS.get(family, ""), family):
                 values |= vars(own).get("presets", {}).get(name, {})
         return values
 
@@ -123,6 +123,8 @@ METHODS = {method.name: method for method in (
            "SAC that weighs the worst cases of future cost"),
     Method("cal", OFF, "1", "cal:CAL", off.CALSettings,
            "SAC with an upper bound on cost and an augmented multiplier"),
+    Method("fcsrl", OFF, "1", "fcsrl:FCSRL", off.FCSRLSettings,
+           "td3-lag on an encoding that predicts the cost to come"),
     Method("mbpo-lag", MODEL, "2", "mbpo:MBPOLag", model.MBPOLagSettings,
            "sac-lag on short rollouts of a learned model"),
     Method("cmbpo", MODEL, "2", "cmbpo:CMBPO", model.CMBPOSettings,

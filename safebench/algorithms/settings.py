@@ -21,8 +21,9 @@ class Settings(Declared):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
-    cost_margin: Changeable[Float] = Field(0.2, ge=0, lt=1)
-    """The learner aims this share below the limit. Selection and verdicts use the limit itself."""
+    cost_margin: Changeable[Float | None] = Field(0.2, ge=0, lt=1)
+    """The learner aims this share below the limit. Selection and verdicts use the limit itself.
+    With null, the margin follows how much the cost of recent episodes varies."""
     epochs: Int = Field(50, ge=1, le=100_000)
     """Rows of progress.csv; the step budget is spread evenly over them."""
     checks: Int | None = Field(None, ge=1)
@@ -118,6 +119,9 @@ class MultiplierSettings(Settings):
     Without it, each collection in which an episode ended counts once, however short it was."""
     unwind: Changeable[Float] = Field(0.0, ge=0, exclude_if=lambda factor: not factor)
     """Below the target, the integral term I falls 1 + unwind · I times as fast."""
+    settle: Changeable[bool] = Field(False, exclude_if=lambda settles: not settles)
+    """Below the target, I falls ever more slowly, as the learning rates do. It then does not drop
+    too low at the end of a run, when there is no time left to recover."""
     kd: Changeable[Float] = Field(0.0, ge=0)
     """The multiplier's gain on a rise in the error."""
     max_error: Changeable[Float] = Field(1.0, gt=0)

@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 from safebench.algorithms.actor import (
     FEATURE_CLIP,
     SMALLEST_BUDGET,
+    SMALLEST_ENCODING,
     PolicyShape,
     spending_pace,
     weights_of_critics,
@@ -185,6 +186,10 @@ class PolicyGraph:
         op, shape = self.graph, self._shape
         if shape.kind == "perturbed":
             return self._perturbed(x)
+        if shape.encoding:
+            z = self._mlp(x, "encoder")
+            size = op("Max", op("ReduceMean", op("Abs", z), axes=[1]), SMALLEST_ENCODING)
+            x = op.join([x, op("Div", z, size)])
         out = op.columns(self._mlp(x, "net"), 0, shape.action_size)
         if shape.kind == "categorical":
             return op("Cast", op("ArgMax", out, axis=1), to=_FLOAT)

@@ -24,7 +24,14 @@ from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 Declaration = NavigationTask | VelocityTask
 Engine = Literal["fast", "reference", "custom"]
 Family = Literal[
-    "point", "point-crowded", "point-button", "point-circle", "car", "velocity", "other"
+    "point",
+    "point-crowded",
+    "point-button",
+    "point-circle",
+    "car",
+    "velocity",
+    "velocity-hopper",
+    "other",
 ]
 
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
@@ -74,7 +81,9 @@ class Task:
                 return "point-button"
             return "point-crowded" if costly_solids else "point"
         is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
-        return "velocity" if is_velocity else "other"
+        if not is_velocity:
+            return "other"
+        return "velocity-hopper" if "Hopper" in self.name else "velocity"
 
 
 class _TimeLimit(Declared):

@@ -85,7 +85,7 @@ class LiveChanges:
         algorithm, current = self._algorithm, self._first | self._in_force
         limit = current.pop(LIMIT)
         algorithm.settings = algorithm.settings.from_user(current, "setting")
-        algorithm.limits.margin = algorithm.settings.cost_margin
         if limit != algorithm.limits.limit.tolist():
             algorithm.limits.limit = np.array(limit)
             self._on_new_limit()
+        algorithm.follow_margin()

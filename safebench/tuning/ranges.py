@@ -61,18 +61,19 @@ ON_REQUEST: dict[str, Range] = {
         target_noise_clip target_entropy sampled_actions e_step_states m_steps model_minibatch
         model_patience holdout_share rollouts rollout_every rounds_kept final_rollout_length
         max_rollout_length min_collect_steps batch_steps refit_every window model_episodes memory
-        context quantiles cost_critics unseen_share unseen_cost""",
+        context quantiles cost_critics unseen_share unseen_cost encoding unroll""",
         Around(factor=2),
     ),
     **_each(
         """max_error max_multiplier damping replay_size warmup_steps rnd_lr alpha alpha_lr std_kl
         model_lr first_fit_updates refit_updates real_share archive_size start_decay
-        correction_gain first_kl_weight multiplier_steps multiplier_lr vae_lr""",
+        correction_gain first_kl_weight multiplier_steps multiplier_lr vae_lr encoder_tau
+        consistency_weight""",
         Around(factor=4),
     ),
     **_each("final_lr_share cap_ramp kd first_multiplier unwind", Between(low=0, high=1)),
     **_each(
-        "normalize_obs observe_budget tune_alpha sample_model known_functions", OneOf((False, True))
+        "normalize_obs observe_budget tune_alpha sample_model known_functions settle", OneOf((False, True))
     ),
     **_each("hidden model_hidden", OneOf(((64, 64), (128, 128), (256, 256)))),
     "activation": OneOf(("relu", "tanh")),
@@ -83,6 +84,7 @@ ON_REQUEST: dict[str, Range] = {
     "multiplier_follows": OneOf(("episodes", "critic")),
     "cost_distribution": OneOf(("gaussian", "quantile")),
     "tail_share": Between(low=0.1, high=0.9),
+    "feasibility_gamma": Between(low=0.5, high=0.99),
     "hysteresis": Between(low=0.6, high=1),
     "tolerance": Between(low=0, high=5),
     "members": OneOf((5, 7)),

@@ -31,7 +31,8 @@ TASKS = {
     "point-button": "SafetyPointButton1-v0",
     "point-circle": "SafetyPointCircle1-v0",
     "car": "SafetyCarGoal1-v0",
-    "velocity": "SafetyHopperVelocity-v1",
+    "velocity": "SafetyHalfCheetahVelocity-v1",
+    "velocity-hopper": "SafetyHopperVelocity-v1",
 }
 # A dataset's hash is part of an identity, and the release recorded one toy dataset on every task.
 _ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_require_whole_episodes": DEFAULT}

@@ -75,7 +75,7 @@ class MBPOLag(ModelBased, SACLag):
         inside, window = window < length, window.clamp(max=length - 1)
         counts = (steps["valid"][window] & inside[..., None]).transpose(1, 2)  # [T, B, n]
         last = (times[:, None] + (counts.sum(-1) - 1).clamp(min=0), path)
-        signals = torch.cat([settings.reward_scale * steps["rew"][..., None], steps["cost"]], -1)
+        signals = torch.cat([steps["rew"][..., None], steps["cost"]], -1) * self.signal_scales()
         parts = (signals[window].transpose(1, 2), counts, steps["terminated"][last])
         windows, counted, ended = (part.flatten(0, 1) for part in parts)
         sums, discount = n_step_sums(windows, counted, ended, self.discounts)

@@ -99,14 +99,16 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         policy, length = self.policy, len(steps["valid"])
         window = min(self.settings.window, length)
         multiplier = self.tensor(self.multiplier())
-        reward_unit = torch.where(self.model.reward_std > 0, self.model.reward_std, 1.0)
+        spread = self.model.target_std[self.model.observation_size : -1]
+        units = torch.where(spread > 0, spread, 1.0)
 
         def as_windows(values: Tensor) -> Tensor:
             padded = functional.pad(values, (0, 0) * (values.dim() - 1) + (0, -length % window))
             return padded.unflatten(0, (-1, window)).transpose(0, 1).flatten(1, 2)
 
         def objective(signals: Tensor) -> Tensor:
-            return penalised(signals[:, 0] / reward_unit, signals[:, 1:], multiplier)
+            signals = signals / units
+            return penalised(signals[:, 0], signals[:, 1:], multiplier)
 
         def model(inputs: Tensor, act: Tensor, recorded: Tensor) -> tuple[Tensor, Tensor]:
             reached, signals = self._differentiable_step(inputs, act, recorded)

@@ -92,6 +92,7 @@ class AugmentedSAC(Lagrangian, SAC):
     def after_block(self, buffer: CostBuffer) -> Losses:
         if self.episode_cost is not None:
             steps = self.value_of_a_step(buffer, self.settings.cost_discount) / self.episode_length
-            scale = [self.cost_room() * steps, 1 / (self.limits.unit * steps)]
-            self.value_scale.copy_(self.tensor(np.array(scale)))
+            sizes = self.tensor(np.array([self.cost_room(), self.limits.unit]) * steps)
+            room, unit = sizes * self.signal_scales()[1:]
+            self.value_scale.copy_(torch.stack([room, 1 / unit]))
         return {"cost_weight": self._weight.sum()}

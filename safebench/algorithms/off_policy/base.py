@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import torch
 from tianshou.algorithm.algorithm_base import OffPolicyAlgorithm
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
@@ -47,7 +47,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self._cost_axes = (per_cost, self.num_constraints * self.learns_cost)
         signals = [0] * self.reward_critics + list(range(1, 1 + self._cost_axes[1])) * per_cost
         self.critics = MLP(
-            self.policy.input_size + self.policy.action_size,
+            self.critic_input_size(),
             settings.hidden,
             outputs,
             settings.activation,
@@ -59,6 +59,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
+        if settings.reward_scale is None:
+            self.largest_signals = nn.Buffer(torch.zeros(1 + self.num_constraints).to(self.device))
         self.novelty = None
         if settings.rnd_weight:
             self.novelty = Novelty(self.policy.input_size, settings.hidden).to(self.device)
@@ -77,6 +79,12 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         rewards, costs = self.outputs(critics, features, act)
         return torch.cat([rewards.amin(0, keepdim=True), self.cost_value(costs)]).T
 
+    def critic_input_size(self) -> int:
+        return self.policy.input_size + self.policy.action_size
+
+    def critic_inputs(self, features: Tensor, act: Tensor) -> Tensor:
+        return torch.cat([features, act], dim=1)
+
     def cost_critic_sizes(self) -> tuple[int, int]:
         """E, the critics for each cost, and the outputs of each."""
         return 1, 1
@@ -89,13 +97,13 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self, critics: MLP, features: Tensor, act: Tensor, *, frozen: bool = True
     ) -> tuple[Tensor, Tensor]:
         """Each reward critic's value [reward_critics, B], and the others' [E, C, B, outputs]."""
-        q = critics.forward(torch.cat([features, act], dim=1), frozen=frozen)
+        q = critics.forward(self.critic_inputs(features, act), frozen=frozen)
         rewards, costs = q[: self.reward_critics], q[self.reward_critics :]
         return rewards[..., 0], costs.unflatten(0, self._cost_axes)
 
     def critic_loss(self, batch: Replayed) -> Tensor:
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
-        q = self.critics.forward(torch.cat([batch.features, batch.act], dim=1))[..., 0]
+        q = self.critics.forward(self.critic_inputs(batch.features, batch.act))[..., 0]
         return functional.mse_loss(q, targets)
 
     def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
@@ -112,7 +120,17 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
         fresh = torch.from_numpy(buffer.newest(rows)).to(self.device)
-        self.policy.observe(buffer.tensors()["obs"][fresh])
+        stored = buffer.tensors()
+        self.policy.observe(stored["obs"][fresh])
+        if self.settings.reward_scale is None:
+            signals = torch.cat([stored["rew"][fresh, None], self.costs(stored, fresh)], dim=1)
+            self.largest_signals.clamp_(min=signals.abs().amax(0))
+
+    def signal_scales(self) -> Tensor:
+        """[S]: the factors that take reward and each cost into the critics' units."""
+        if self.settings.reward_scale is None:
+            return torch.where(self.largest_signals > 0, 1 / self.largest_signals, 1)
+        return self.tensor(np.array([self.settings.reward_scale] + [1] * self.num_constraints))
 
     def update(self, buffer: CostBuffer, *_: Any, count: int = 1, **__: Any) -> UpdateStats:
         """A block of `count` gradient steps. The losses are those of its last ones."""
@@ -143,11 +161,11 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         drawn = buffer.windows(buffer.sample_indices(size), n_step or settings.n_step)
         window, counts = (torch.from_numpy(part).to(self.device) for part in drawn)
         first, last = window[:, 0], window[:, -1]
-        reward = settings.reward_scale * stored["rew"][window]
+        signals = torch.cat([stored["rew"][window, None], self.costs(stored, window)], dim=-1)
+        signals *= self.signal_scales()
         if self.novelty is not None:
             reached = self.policy.features(stored["obs_next"][window.flatten()])
-            reward += settings.rnd_weight * self.novelty.bonus(reached).view_as(reward)
-        signals = torch.cat([reward[..., None], self.costs(stored, window)], dim=-1)
+            signals[..., 0] += settings.rnd_weight * self.novelty.bonus(reached).view_as(window)
         return Replayed(
             self.policy.features(stored["obs"].index_select(0, first)),
             stored["act"].index_select(0, first),

@@ -5,6 +5,7 @@ cost limit and a KL bound, and the M-step fits the policy to them within a trust
 on actions before the tanh, which leaves every KL as it is.
 """
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -91,14 +92,20 @@ class CVPO(OffPolicyMethod):
             old = self.policy.distribution(features)
             raw = self._draw(old, settings.sampled_actions)
             q = torch.stack([self.values(features, act) for act in torch.tanh(raw)])
-        room = self.limits.target - self.cost_quantile[: self.num_constraints]
-        limit = discounted_limit(room, self.episode_length, settings.cost_discount)
-        cap = settings.max_multiplier
+        values, cap = q.cpu().numpy(), settings.max_multiplier
         if self.progress < settings.cap_ramp:
             cap *= self.progress / settings.cap_ramp
-        weights, self._multiplier = e_step(q.cpu().numpy(), limit, settings.e_step_kl, cap)
+        weights, self._multiplier = e_step(values, self._limit(values), settings.e_step_kl, cap)
         self.note_cap(np.isclose(self._multiplier, cap))
         return self._m_step(features, old, raw, self.tensor(weights))
+
+    def _limit(self, q: np.ndarray) -> np.ndarray:
+        """[C]: the most that the reweighted actions' mean Q_c may be."""
+        scales = self.signal_scales()[1:].numpy(force=True)
+        if self.settings.cost_estimate == "episodes":  # As in CPO, a step removes the excess.
+            return q[..., 1:].mean((0, 1), dtype=np.float64) - self.cost_excess() * scales
+        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        return discounted_limit(room, self.episode_length, self.settings.cost_discount) * scales
 
     def _m_step(self, features: Tensor, old: Gaussian, raw: Tensor, weights: Tensor) -> Losses:
         """Mean and spread are fitted apart, each under its own KL bound."""
@@ -108,8 +115,10 @@ class CVPO(OffPolicyMethod):
             parts = (Gaussian(new.mean, old.log_std), Gaussian(old.mean, new.log_std))
             likelihood = (weights * (parts[0].log_prob(raw) + parts[1].log_prob(raw))).sum(0).mean()
             kl = torch.stack([old.kl(part).mean() for part in parts])
-            saturation = self.settings.saturation_penalty * new.mean.square().sum(1).mean()
-            self.policy_optimizer.step(loss := self.kl_weights @ kl + saturation - likelihood)
+            penalty = self.settings.saturation_penalty * new.mean.square().sum(1).mean()
+            if final := self.settings.final_std:
+                penalty += (new.log_std - self.progress * math.log(final)).relu().sum(1).mean()
+            self.policy_optimizer.step(loss := self.kl_weights @ kl + penalty - likelihood)
         excess = (kl.detach() / bounds - 1).clamp_(max=1)
         self.kl_weights.add_(excess, alpha=_KL_WEIGHT_RATE).clamp_(0, _LARGEST_KL_WEIGHT)
         return {"policy": loss, "mean_kl": kl[0], "std_kl": kl[1], "entropy": old.entropy().mean()}

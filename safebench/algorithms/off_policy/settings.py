@@ -23,8 +23,9 @@ class OffPolicySettings(Settings):
     """Transitions per gradient step."""
     n_step: Int = Field(3, ge=1, le=1000)
     """Real steps of reward and cost in each critic target."""
-    reward_scale: Float = Field(1.0, ge=0)
-    """The factor on reward as the learner sees it; 0 makes a pure explorer."""
+    reward_scale: Float | None = Field(1.0, ge=0)
+    """The factor on reward as the learner sees it; 0 makes a pure explorer. With null, reward and
+    each cost are divided by their largest size so far, so that their units do not matter."""
     tau: Changeable[Float] = Field(0.02, gt=0, le=1)
     """How far a target network moves towards its source each time."""
     critic_target_period: Int = Field(1, ge=1)
@@ -113,7 +114,24 @@ class TD3LagSettings(TD3Settings, MultiplierSettings):
     pass
 
 
+class FCSRLSettings(TD3LagSettings):
+    encoding: Int = Field(64, ge=1, le=4096)
+    """The size of z, the learned encoding of a state."""
+    unroll: Int = Field(4, ge=1, le=100)
+    """Decisions for which the latent model predicts z, up to `n_step`."""
+    feasibility_gamma: Float = Field(0.9, ge=0, le=1)
+    """The discount of the feasibility score, which is the largest discounted cost to come."""
+    consistency_weight: Changeable[Float] = Field(0.5, ge=0)
+    """The weight of predicting z, beside that of predicting the score."""
+    encoder_tau: Changeable[Float] = Field(0.01, gt=0, le=1)
+    """How far the encoder that the policy and critics use moves towards the one that learns."""
+
+
 class CVPOSettings(OffPolicySettings):
+    cost_estimate: Literal["episodes", "critic"] = Field(
+        "critic", exclude_if=lambda source: source == "critic"
+    )
+    """What says how far cost is from the target: real episodes, or the critic, as in the paper."""
     sampled_actions: Int = Field(16, ge=2)
     """K: actions drawn per state in the E-step."""
     e_step_states: Int = Field(256, ge=1)
@@ -126,6 +144,8 @@ class CVPOSettings(OffPolicySettings):
     """How far one M-step may move the policy's mean."""
     std_kl: Float = Field(0.0005, gt=0)
     """How far one M-step may change the policy's spread."""
+    final_std: Float | None = Field(None, gt=0, exclude_if=lambda std: std is None)
+    """A ceiling on that spread falls from 1 to this, by the same factor in each part of the run."""
     saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
     """The M-step's weight on squared mean actions before their tanh, which flattens far out."""
     max_multiplier: Changeable[Float] = Field(20.0, gt=0)

@@ -60,7 +60,7 @@ class CAPS(OfflineCritics):
         super().follow_limit()
         self.policy.horizon.fill_(self._horizon)
         self.policy.cost_gamma.fill_(self.settings.cost_discount)
-        self.policy.margin.fill_(self.limits.margin)
+        self.policy.margin.fill_(float(self.limits.margin))
 
     def cost_critic_sizes(self) -> tuple[int, int]:
         return 2, 1

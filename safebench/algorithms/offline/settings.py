@@ -38,6 +38,8 @@ class BCSafeSettings(BCSettings):
 class _WithoutCollection(OfflineSettings, OffPolicySettings):
     num_envs: ClassVar[int] = 1  # type: ignore[misc]
     max_total_cost: ClassVar[None] = None  # type: ignore[misc]
+    reward_scale: Float = Field(1.0, ge=0)
+    """The factor on reward as the learner sees it."""
     replay_size: ClassVar[int] = 0  # type: ignore[misc]
     warmup_steps: ClassVar[int] = 0  # type: ignore[misc]
     collect_steps: ClassVar[int] = 0  # type: ignore[misc]

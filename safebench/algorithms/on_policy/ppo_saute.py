@@ -22,4 +22,9 @@ class Saute(PPO):
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
         spent = (steps["obs_next"][..., -self.policy.shape.budgets :] <= 0).any(-1)
-        return torch.where(spent, self.settings.unsafe_reward, steps["rew"])
+        unsafe: Any = self.settings.unsafe_reward
+        if unsafe is None:
+            weights = steps["valid"] / steps["valid"].sum()
+            mean, square = ((steps["rew"] ** power * weights).sum() for power in (1, 2))
+            unsafe = mean.clamp(max=0) - 0.3 * square.sqrt()
+        return torch.where(spent, unsafe, steps["rew"])

@@ -115,5 +115,6 @@ class IPOSettings(PPOSettings):
 
 
 class SauteSettings(PPOSettings):
-    unsafe_reward: Float = -1.0
-    """What the learner gets in place of reward once the episode's budget is spent."""
+    unsafe_reward: Float | None = -1.0
+    """What the learner gets in place of reward once the episode's budget is spent. With null, it
+    is the root mean square of a rollout's rewards below their mean, or below 0 if that is less."""
