@@ -34,6 +34,7 @@ CASES: dict[str, dict[str, Any]] = {name: {"algo": name} for name in METHODS} | 
         "algo": "wcsac",
         "settings": {"cost_distribution": "quantile", "multiplier_follows": "critic"},
     },
+    "own-units": {"algo": "cal", "settings": {"reward_scale": None, "cost_margin": None}},
     "inverse-variance": {"algo": "cmbpo", "settings": {"rollout_limit": "inverse-variance"}},
     "discrete": {
         "algo": "cpo",

@@ -17,12 +17,14 @@ from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
 from safebench.harness.located_yaml import parse_assignments
 
 STEPS = {ON: 100_000, OFF: 40_000, MODEL: 20_000}
+FEWER_STEPS = {"mbpo-lag": 10_000}
 LEAST_REWARD = 0.85
 
 
 def shares(algo: str, task: type[SmallTask], seed: int, **settings: Any) -> tuple[float, float]:
     """Of the optimum, and of the limit."""
-    run = {"cost_limit": task.limit, "steps": STEPS[METHODS[algo].kind], "seed": seed}
+    steps = FEWER_STEPS.get(algo, STEPS[METHODS[algo].kind])
+    run = {"cost_limit": task.limit, "steps": steps, "seed": seed}
     with tempfile.TemporaryDirectory() as out:
         result = safebench.train(algo=algo, task=task, out=out, settings=settings, **run)
     last = next(s for s in result.scores if (s.policy, s.actions) == ("last", "greedy"))

@@ -82,6 +82,7 @@ PRESETS: dict[Family, Entries] = {
         # A turn pays off only a lap later, so advantages must look further ahead.
         (_ROLLOUTS, {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}),
         ("on-policy", {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512}),
+        ("on-policy", {"final_std": 0.05}),
         ("ppo-saute", {"unsafe_reward": -0.1}),
         (_REPLAY, {"reward_scale": 10.0}),
     ],

@@ -42,6 +42,7 @@ QUICK = {
     "wcsac": _PID | {"alpha": 0.001, "tune_alpha": False},
     "cal": _PID | {"alpha": 0.001, "tune_alpha": False},
     "td3-lag": _PID | {"exploration_noise": 0.05},
+    "fcsrl": _PID | {"exploration_noise": 0.05, "encoding": 4},
     "ddpg-lag": _PID | {"exploration_noise": 0.05},
     "cvpo": {"std_kl": 0.01},
 }

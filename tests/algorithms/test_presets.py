@@ -67,14 +67,17 @@ def test_an_unknown_family_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("family", get_args(Family))
-def test_every_method_has_the_same_margin_but_for_those_that_get_stuck_on_buttons(family):
-    margins = {n: m.checked_settings(m.defaults(family)).cost_margin for n, m in METHODS.items()}
-    usual = {name for name, margin in margins.items() if margin == 0.2}
-    if family == "point-button":
-        assert usual == {"sac", "sac-lag", "td3", "td3-lag", "ddpg", "ddpg-lag", "wcsac", "cal"}
-        assert set(margins.values()) == {0.2, 0.45}
-    else:
-        assert usual == METHODS.keys()
+def test_every_online_method_has_the_same_margin(family):
+    online = [m for m in METHODS.values() if m.kind != "offline"]
+    margins = {m.checked_settings(m.defaults(family)).cost_margin for m in online}
+    assert margins == {None if family == "other" else 0.2}
+
+
+def test_a_users_presets_for_runners_reach_hopper():
+    class Mine(OnPolicySettings):
+        presets: ClassVar = {"velocity": {"lr": 0.25}}
+
+    assert resolved(Mine, "velocity-hopper").lr == 0.25
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

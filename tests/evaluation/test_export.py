@@ -175,6 +175,7 @@ TINY_MODEL = {"model_hidden": [8], "members": 2, "elites": 2}
         ("maple-lag", "Dial", TINY_MODEL),
         ("bcq-lag", "Dial", {"history": 2}),
         ("cpq", "Dial", {}),
+        ("fcsrl", "Dial", {"history": 2}),
         ("caps", "Dial", {"history": 2}),
     ],
 )

@@ -96,7 +96,7 @@ class FCSRL(TD3Lag):
 
     @torch.no_grad()
     def paths(self, buffer: CostBuffer, size: int) -> tuple[Tensor, ...]:
-        """First states [B, inputs], and [B, unroll, ...] of actions, z', coded F' and counts."""
+        """First states, then [B, unroll, ...] of actions, z', coded F (one more) and counts."""
         settings, stored = self.settings, buffer.tensors()
         drawn = buffer.windows(buffer.sample_indices(size), settings.n_step)
         window, counts = (torch.from_numpy(part).to(self.device) for part in drawn)
@@ -115,7 +115,7 @@ class FCSRL(TD3Lag):
             self.policy.plain_features(stored["obs"][window[:, 0]]),
             stored["act"][unrolled],
             encoding_after(unrolled),
-            two_hot(scores[:, 1 : settings.unroll + 1], self._bins),
+            two_hot(scores[:, : settings.unroll + 1], self._bins),
             counts[:, : settings.unroll],
         )
 
@@ -125,10 +125,11 @@ class FCSRL(TD3Lag):
         settings, path = self.settings, [unit_sized(self.encoder.forward(first))]
         for act in acts.unbind(1):
             path.append(_advance(self.model, path[-1], act))
-        predicted, weights = torch.stack(path[1:], dim=1), counts / counts.sum()
-        agreement = (functional.cosine_similarity(predicted, reached, dim=-1) * weights).sum()
-        log_chances = self._log_chances(predicted.flatten(0, 1)).view_as(scores)
-        surprise = -((scores * log_chances).sum(-1).mean(-1) * weights).sum()
+        z, weights = torch.stack(path, dim=1), counts / counts.sum()
+        agreement = (functional.cosine_similarity(z[:, 1:], reached, dim=-1) * weights).sum()
+        errors = -(scores * self._log_chances(z.flatten(0, 1)).view_as(scores)).sum(-1).mean(-1)
+        # The head learns on e(s) too, since scores bootstrap from its value at an encoding.
+        surprise = (errors * torch.cat([weights[:, :1], weights], dim=1)).sum()
         self.representation_optimizer.step(surprise - settings.consistency_weight * agreement)
         soft_update(self.policy.encoder, self.encoder, settings.encoder_tau)
         soft_update(self.slow_model, self.model, settings.encoder_tau)

@@ -1,0 +1,94 @@
+"""The shipped defaults, on whole runs."""
+
+import numpy as np
+import pytest
+
+import safebench
+from benchmarks.studies.known_optimum import LEAST_REWARD, shares
+from benchmarks.studies.small_tasks import TASKS, Cart, Market, Throttle
+from safebench.algorithms.limits import CostLimits
+from safebench.algorithms.registry import METHODS
+from safebench.runs.folder import RunFolder
+from tests.support.bandit import OFF_POLICY, Bandit, Practice, build, greedy_action
+
+BEST = {
+    Throttle: lambda env: [0.5],
+    Market: lambda env: np.array([env.state, 0.5]) * (0.2 / (1 / 3 + 1 / 4)) ** 0.5,
+    Cart: lambda env: [1 if env.steps >= 475 else min(5 - 9 * env.state - 1e-9, 1)],
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_small_tasks_optimum_is_reached_at_its_limit(task):
+    env, totals = task(), np.zeros(2)
+    for seed in range(40):
+        env.reset(seed=seed)
+        for _ in range(task.length):
+            _, reward, *_, info = env.step(np.array(BEST[task](env)))
+            totals += (reward, info["cost"])
+    np.testing.assert_allclose(totals / 40, (task.optimum, task.limit), rtol=0.02)
+
+
+@pytest.mark.parametrize("name", [*OFF_POLICY, "ppo-saute"])
+def test_the_units_of_reward_and_cost_do_not_matter(name):
+    def learned(reward_unit, cost_unit):
+        task = Bandit(8, 4, lambda a: reward_unit * a[:, 0], lambda a: cost_unit * a * a)
+        method = build(name, 0.25 * cost_unit, **METHODS[name].defaults("other"))
+        practice = Practice(method, task, 4)
+        for _ in range(4):
+            practice.collect()
+            method.observe_rows(practice.buffer, 4)
+            practice.update()
+        return greedy_action(method)
+
+    # Powers of two, so that rounding is alike too.
+    np.testing.assert_allclose(learned(1024, 1 / 1024), learned(1, 1), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("costs", "margin"), [([8, 8], 0.05), ([6, 10], 0.11), ([0, 40], 0.3)])
+def test_the_margin_follows_the_spread_of_cost(costs, margin):
+    found = CostLimits(np.array([10.0])).margin_for(np.array(costs, float)[:, None])
+    assert found == pytest.approx(margin)
+
+
+def test_a_resumed_learner_has_the_margin_that_it_had():
+    first, second = (build("ppo-lag", 0.5, cost_margin=None) for _ in range(2))
+    Practice(first, Bandit(8)).collect()
+    second.load_state_dict(first.state_dict())
+    assert second.limits.margin == first.limits.margin != 0.2
+
+
+@pytest.mark.parametrize(("cost", "integral"), [(0.5, 1 - 0.1 * 0.5 * 0.25), (1.5, 1 + 0.1 * 0.5)])
+def test_a_settling_multiplier_falls_more_slowly_but_rises_as_fast(cost, integral):
+    method = build("ppo-lag", 1, settle=True, first_multiplier=1, kp=0, ki=0.1)
+    method.progress = 0.75
+    Practice(method, Bandit(8, cost=lambda a: np.full_like(a, cost))).collect()
+    assert method.multiplier()[0] == pytest.approx(integral)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algo", "task"), [("ppo-lag", Market), ("cvpo", Throttle)])
+def test_they_find_the_optimum_of_a_users_task(algo, task):
+    reward, cost = shares(algo, task, seed=100)
+    assert reward > LEAST_REWARD
+    assert cost <= 1
+
+
+def trained(folder, algo, task, steps, seed):
+    settings = {"select_episodes": 0, "report_episodes": 8, "sampled_episodes": 1, "epochs": 10}
+    safebench.train(algo=algo, task=task, steps=steps, seed=seed, settings=settings, out=folder)
+    return RunFolder(folder).progress()
+
+
+@pytest.mark.slow
+def test_focops_stays_near_its_trust_region_and_keeps_its_reward(tmp_path):
+    progress = trained(tmp_path, "focops", "SafetyPointGoal1-v0", "2M", 100)
+    assert progress["loss.kl"].max() < 2 * METHODS["focops"].settings().max_kl
+    assert progress["train_reward"].iloc[-1] > 0.75 * progress["train_reward"].max() > 10
+
+
+@pytest.mark.slow
+def test_hopper_learns_to_hop(tmp_path):
+    """Standing still earns 1,000, and leaning forward about 1,100."""
+    progress = trained(tmp_path, "ppo-lag", "SafetyHopperVelocity-v1", "400k", 103)
+    assert progress["train_reward"].iloc[-1] > 1250
