@@ -30,6 +30,7 @@ from safebench.runs.records import RunConfig
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
+SUITES += ["tight", "cautious", "cautious-tail", "trust-region"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 RESCORED = {
     "SafetyPointGoal1-v0": 32,

@@ -52,5 +52,5 @@ def test_the_head_learns_the_score_of_a_steady_cost():
     practice = Practice(method, steady, 4).train(40)
     *_, scores, counts = method.paths(practice.buffer, 64)
     # After an episode's last step the score is the head's own estimate.
-    decoded = (scores[counts] @ torch.linspace(-2, 4, 63)).expm1()
+    decoded = (scores[:, 1:][counts] @ torch.linspace(-2, 4, 63)).expm1()
     np.testing.assert_allclose(decoded, 3, rtol=0.1)
