@@ -20,7 +20,12 @@ def learned(costs, risk, edge):
 
 def test_a_chance_limit_charges_the_step_that_first_breaks_any_limit():
     costs = [[1, 0], [1, 0], [0, 1], [5, 1]]
-    assert learned(costs, "chance:0.1", [2, 0]).tolist() == [[0], [0], [1], [0]]
+    assert learned(costs, "chance:0.1", [2, 0.5]).tolist() == [[0], [0], [1], [0]]
+
+
+def test_a_chance_limit_of_zero_charges_every_costly_step():
+    costs = [[3, 0], [0, 0], [0, 1], [5, 1]]
+    assert learned(costs, "chance:0.1", [0, 0]).tolist() == [[1], [0], [1], [1]]
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=8), st.integers(0, 10))
