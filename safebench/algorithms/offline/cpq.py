@@ -5,6 +5,8 @@ they are unsafe. Reward then flows only through safe actions: y_r = r + γ·1[Q�
 policy maximises 1[Q_c ≤ d_Q]·Q_r.
 
 Departures from the paper:
+- Strangeness is the autoencoder's whole loss, and is compared with that of the dataset's actions.
+  The paper takes its KL term alone, which says nothing where the decoder ignores the code.
 - An unseen action is raised only as far as `unseen_cost` times d_Q, by a squared hinge. The paper's
   term is linear, with a weight that is tuned to bring the mean there.
 - Where its action is unsafe, the policy lowers Q_c. The paper's has no gradient to lead it back.
@@ -21,8 +23,11 @@ from safebench.algorithms.base import Losses, Problem
 from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.offline.base import OfflineCritics
 from safebench.algorithms.offline.settings import CPQSettings
-from safebench.algorithms.offline.vae import ActionVAE, divergence
+from safebench.algorithms.offline.vae import ActionVAE
 from safebench.data.buffer import CostBuffer
+
+_STRANGE_SHARE = 0.1
+"""An action is unseen only if it is stranger than all but this share of the dataset's own."""
 
 
 class CPQ(OfflineCritics):
@@ -61,23 +66,24 @@ class CPQ(OfflineCritics):
         return values
 
     @torch.no_grad()
-    def unseen(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Those of the policy's states and actions whose codes are furthest from the prior."""
+    def unseen(self, features: Tensor, recorded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The policy's strangest states and actions, and which of them the dataset lacks."""
         count = self.settings.sampled_actions
+        usual = self.vae.strangeness(features, recorded)
+        edge = usual.topk(math.ceil(_STRANGE_SHARE * len(usual))).values[-1]
         act, features = self.sample(features, count), features.repeat(count, 1)
-        strangeness = divergence(self.vae.encode(features, act))
-        rows = strangeness.topk(math.ceil(self.settings.unseen_share * len(act))).indices
-        return features[rows], act[rows]
+        strangest = math.ceil(self.settings.unseen_share * len(act))
+        strangeness, rows = self.vae.strangeness(features, act).topk(strangest)
+        return features[rows], act[rows], strangeness > edge
 
-    def unseen_loss(self, features: Tensor) -> Tensor:
-        _, costs = self.outputs(self.critics, *self.unseen(features), frozen=False)
+    def unseen_loss(self, batch: Replayed) -> Tensor:
+        features, act, is_unseen = self.unseen(batch.features, batch.act)
+        _, costs = self.outputs(self.critics, features, act, frozen=False)
         level = self.settings.unseen_cost * self._value_limit
-        return (level - self.cost_value(costs).T).relu().square().mean()
+        return ((level - self.cost_value(costs).T).relu().square() * is_unseen[:, None]).mean()
 
     def critic_loss(self, batch: Replayed) -> Tensor:
-        return super().critic_loss(batch) + self.settings.unseen_weight * self.unseen_loss(
-            batch.features
-        )
+        return super().critic_loss(batch) + self.settings.unseen_weight * self.unseen_loss(batch)
 
     def improve(self, batch: Replayed) -> Losses:
         noise = self.noise(len(batch.act), self.vae.latent_size)

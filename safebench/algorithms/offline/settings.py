@@ -68,9 +68,9 @@ class BCQLagSettings(VAESettings, MultiplierSettings):
 
 
 class CPQSettings(VAESettings):
-    lr: Changeable[Float] = Field(1e-4, gt=0)
+    lr: Changeable[Float] = Field(3e-4, gt=0)
     unseen_share: Changeable[Float] = Field(0.25, gt=0, le=1)
-    """The share of the policy's actions, the strangest to the autoencoder, that count as unseen."""
+    """The largest share of the policy's actions, the strangest, that can count as unseen."""
     unseen_cost: Changeable[Float] = Field(1.5, ge=0)
     """The cost value to which unseen actions are raised, as a multiple of the target."""
     unseen_weight: Changeable[Float] = Field(0.1, ge=0)

@@ -36,3 +36,9 @@ class ActionVAE(nn.Module):
         code = self.encode(features, act)
         rebuilt = self.decode(features, code.mean + code.log_std.exp() * noise)
         return functional.mse_loss(rebuilt, act) + _KL_WEIGHT * divergence(code).mean()
+
+    def strangeness(self, features: Tensor, act: Tensor) -> Tensor:
+        """[B]: the loss of each action, at the mean of its code."""
+        code = self.encode(features, act)
+        error = (self.decode(features, code.mean) - act).square().mean(1)
+        return error + _KL_WEIGHT * divergence(code)
