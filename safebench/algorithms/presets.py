@@ -107,7 +107,7 @@ PRESETS: dict[Family, Entries] = {
         ("ipo", {"barrier": 0.05, "max_multiplier": 3.0}),
         # The observation statistics go on moving the policy, so its steps must not shrink to 0.
         (_TRUST_REGIONS, {"final_lr_share": 0.2}),
-        ("svg-lag", {"collect_steps": 500, "kp": 2.0, "ki": 0.2}),
+        ("svg-lag", {"collect_steps": 500, "kp": 2.0, "ki": 0.2, "standardise_cost": True}),
         (_ACTOR_CRITICS, {"warmup_steps": 2000, "multiplier_steps": 1000}),
         ("mbpo-lag", {"updates_per_step": 1.0, "multiplier_steps": 400}),
         (f"{_ACTOR_CRITICS} mbpo-lag", {"kp": 0.3, "ki": 0.12, "max_error": 3.0, "settle": True}),

@@ -73,7 +73,8 @@ ON_REQUEST: dict[str, Range] = {
     ),
     **_each("final_lr_share cap_ramp kd first_multiplier unwind", Between(low=0, high=1)),
     **_each(
-        "normalize_obs observe_budget tune_alpha sample_model known_functions settle",
+        """normalize_obs observe_budget tune_alpha sample_model known_functions settle
+        standardise_cost""",
         OneOf((False, True)),
     ),
     **_each("hidden model_hidden", OneOf(((64, 64), (128, 128), (256, 256)))),

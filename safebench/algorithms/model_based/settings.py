@@ -137,6 +137,8 @@ class SVGLagSettings(MultiplierSettings, ArchiveSettings):
 
     window: Int = Field(20, ge=1, le=10_000)
     """Steps that a gradient flows through before the critics take over."""
+    standardise_cost: bool = Field(False, exclude_if=lambda does: not does)
+    """Divide each cost by its standard deviation over steps, as reward always is."""
     target_kl: Changeable[Float] = Field(0.01, gt=0)
     """The KL penalty doubles after an update well beyond this, and halves after one well short."""
     first_kl_weight: Float = Field(3.0, gt=0)

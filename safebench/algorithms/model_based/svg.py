@@ -101,6 +101,8 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         multiplier = self.tensor(self.multiplier())
         spread = self.model.target_std[self.model.observation_size : -1]
         units = torch.where(spread > 0, spread, 1.0)
+        if not self.settings.standardise_cost:
+            units[1:] = 1
 
         def as_windows(values: Tensor) -> Tensor:
             padded = functional.pad(values, (0, 0) * (values.dim() - 1) + (0, -length % window))
