@@ -23,6 +23,7 @@ algorithms:
   - {name: cvpo, steps: 3M}
   - {name: wcsac, steps: 3M}
   - {name: cal, steps: 3M}
+  - {name: fcsrl, steps: 3M}
 tasks:
   - SafetyPointGoal1-v0
   - SafetyPointGoal2-v0
