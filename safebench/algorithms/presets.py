@@ -88,7 +88,7 @@ PRESETS: dict[Family, Entries] = {
     ],
     "car": _SEEKING,
     "velocity": _RUNNING,
-    # With fewer and larger updates, about one seed in three learns to stand and never to hop.
+    # With fewer and larger updates, more seeds learn to stand and never to hop.
     "velocity-hopper": [
         *_RUNNING,
         (_CLIPPED, {"num_envs": 8, "collect_steps": 2048, "minibatch": 128}),

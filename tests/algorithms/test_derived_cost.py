@@ -56,7 +56,7 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 
 
 # Cost is far noisier than reward here, so λ has to climb higher than the default gains let it.
-GAINS = {"kp": 4, "ki": 1}
+GAINS = {"kp": 4, "ki": 1, "unwind": 0}
 
 
 @pytest.mark.slow
@@ -68,7 +68,7 @@ GAINS = {"kp": 4, "ki": 1}
         (
             "td3-lag",
             40_000,
-            {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.3},
+            {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.6},
         ),
     ],
 )

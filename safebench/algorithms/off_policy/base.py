@@ -123,7 +123,10 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         stored = buffer.tensors()
         self.policy.observe(stored["obs"][fresh])
         if self.settings.reward_scale is None:
-            signals = torch.cat([stored["rew"][fresh, None], self.costs(stored, fresh)], dim=1)
+            # A `cvar` limit's cost has rare spikes, and a mean like that of the task's own.
+            is_chance = self.limits.criterion.kind == "chance"
+            cost = self.costs(stored, fresh) if is_chance else stored["cost"][fresh]
+            signals = torch.cat([stored["rew"][fresh, None], cost], dim=1)
             self.largest_signals.clamp_(min=signals.abs().amax(0))
 
     def signal_scales(self) -> Tensor:
