@@ -1,7 +1,6 @@
 """Turns a `chance` or `cvar` limit into a limit on the mean of another cost, for any learner.
 
-Under `chance`, the step at which an episode first breaks a limit costs 1. A limit of 0 is broken
-anew by every costly step, or a policy that always broke it once would learn nothing of the rest.
+Under `chance`, the step at which an episode first breaks a limit costs 1.
 
 Under `cvar:A`, cost counts 1 / A times once the episode has cost more than t, and not before. That
 is Rockafellar and Uryasev's form: t + mean [cost - t]₊ / A is at least the CVaR, and equal to it
@@ -43,8 +42,6 @@ def smoothed(before: np.ndarray, latest: np.ndarray, count: int, limits: CostLim
 
 def step_costs(cost: Tensor, spent: Tensor, limits: CostLimits, edge: Tensor) -> Tensor:
     """[..., K] from each step's cost and its episode's before it. `edge` is the limit, or t."""
-    if limits.criterion.kind == "chance":
-        spent = spent * (edge > 0)
     before, after = spent - edge, spent + cost - edge
     if limits.criterion.kind == "cvar":
         return (after.relu() - before.relu()) / limits.criterion.share

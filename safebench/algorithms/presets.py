@@ -7,6 +7,7 @@ method skips the settings that it does not have.
 from collections.abc import Set
 from typing import Any
 
+from safebench.risk import MEAN
 from safebench.tasks.catalog import Family
 
 Entries = list[tuple[str, dict[str, Any]]]
@@ -100,13 +101,6 @@ PRESETS: dict[Family, Entries] = {
         ("on-policy off-policy model-based", {"cost_margin": None}),
         ("off-policy mbpo-lag", {"reward_scale": None}),
         ("ppo-saute", {"unsafe_reward": None}),
-        # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
-        (_ROLLOUTS, {"first_std": 0.4, "final_std": 0.08}),
-        ("on-policy", {"collect_steps": 1024, "lr": 2e-3}),
-        (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "unwind": 1.0}),
-        ("ipo", {"barrier": 0.05, "max_multiplier": 3.0}),
-        # The observation statistics go on moving the policy, so its steps must not shrink to 0.
-        (_TRUST_REGIONS, {"final_lr_share": 0.2}),
         ("svg-lag", {"collect_steps": 500, "kp": 2.0, "ki": 0.2, "standardise_cost": True}),
         (_ACTOR_CRITICS, {"warmup_steps": 2000, "multiplier_steps": 1000}),
         ("mbpo-lag", {"updates_per_step": 1.0, "multiplier_steps": 400}),
@@ -118,6 +112,18 @@ PRESETS: dict[Family, Entries] = {
         ("cvpo", {"cost_estimate": "episodes", "final_std": 0.05, "mean_kl": 0.01}),
     ],
 }
+_UNDER_A_MEAN_LIMIT: dict[Family, Entries] = {
+    "other": [
+        # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
+        (_ROLLOUTS, {"first_std": 0.4, "final_std": 0.08}),
+        ("on-policy", {"collect_steps": 1024, "lr": 2e-3}),
+        (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "unwind": 1.0}),
+        ("ipo", {"barrier": 0.05, "max_multiplier": 3.0}),
+        # The observation statistics go on moving the policy, so its steps must not shrink to 0.
+        (_TRUST_REGIONS, {"final_lr_share": 0.2}),
+    ],
+}
+"""Under a `chance` or `cvar` limit, lasting noise is what keeps the greedy policy off the edge."""
 PARENTS: dict[Family, Family] = {
     "point-crowded": "point",
     "point-button": "point",
@@ -126,7 +132,8 @@ PARENTS: dict[Family, Family] = {
 """A user's presets for the wider family apply to the narrower one too."""
 
 
-def preset(names: Set[str], family: Family) -> dict[str, Any]:
+def preset(names: Set[str], family: Family, risk: str) -> dict[str, Any]:
     """The values for a method that goes by these names."""
-    fitting = (values for key, values in PRESETS[family] if not names.isdisjoint(key.split()))
+    entries = PRESETS[family] + (_UNDER_A_MEAN_LIMIT.get(family, []) if risk == MEAN else [])
+    fitting = (values for key, values in entries if not names.isdisjoint(key.split()))
     return {setting: value for values in fitting for setting, value in values.items()}

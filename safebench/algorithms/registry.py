@@ -17,6 +17,7 @@ from safebench.algorithms.presets import PARENTS, PRESETS, preset
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import spelling
+from safebench.risk import MEAN
 from safebench.tasks.catalog import Family
 
 if TYPE_CHECKING:
@@ -39,11 +40,11 @@ class Method:
     ignores_cost: bool = False
     file: Path | None = None
 
-    def defaults(self, family: Family) -> dict[str, Any]:
+    def defaults(self, family: Family, risk: str = MEAN) -> dict[str, Any]:
         """The presets of the built-in method that it is or derives from, and then a user's own."""
         ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
         nearest = next((built_in[parent] for parent in ancestry if parent in built_in), "all")
-        values = preset({"all", self.kind, nearest}, family)
+        values = preset({"all", self.kind, nearest}, family, risk)
         values = {key: values[key] for key in values.keys() & self.settings.model_fields.keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
             values = {k: v for k, v in values.items() if k not in inspect.get_annotations(own)}

@@ -89,7 +89,7 @@ def plan_run(
         info_keys=unpreset.record_info,
         base=base,
     )
-    chosen = method.checked_settings(method.defaults(resolved.family) | given)
+    chosen = method.checked_settings(method.defaults(resolved.family, criterion.risk) | given)
     real_steps = None if method.kind == OFFLINE else budget.steps
     chosen = chosen.model_copy(
         update=episode_counts(chosen, given, resolved, criterion, real_steps)

@@ -10,6 +10,7 @@ from safebench.algorithms.limits import CostLimits
 from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from tests.support import risky_envs
+from tests.support.bandit import build
 from tests.support.runs import advance, assert_same_run, train, trainer_for
 
 
@@ -20,12 +21,14 @@ def learned(costs, risk, edge):
 
 def test_a_chance_limit_charges_the_step_that_first_breaks_any_limit():
     costs = [[1, 0], [1, 0], [0, 1], [5, 1]]
-    assert learned(costs, "chance:0.1", [2, 0.5]).tolist() == [[0], [0], [1], [0]]
+    assert learned(costs, "chance:0.1", [2, 0]).tolist() == [[0], [0], [1], [0]]
 
 
-def test_a_chance_limit_of_zero_charges_every_costly_step():
-    costs = [[3, 0], [0, 0], [0, 1], [5, 1]]
-    assert learned(costs, "chance:0.1", [0, 0]).tolist() == [[1], [0], [1], [1]]
+@pytest.mark.parametrize(("algo", "charged"), [("td3-lag", [1, 0, 1]), ("ppo-lag", [1, 0, 0])])
+def test_a_chance_limit_of_zero_charges_every_costly_step_in_replay(algo, charged):
+    method, cost = build(algo, 0), torch.tensor([[3.0], [0], [1]])
+    method.limits.risk = "chance:0.1"
+    assert method.costs({"cost": cost, "spent": cost.cumsum(0) - cost})[:, 0].tolist() == charged
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=8), st.integers(0, 10))
@@ -56,7 +59,7 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 
 
 # Cost is far noisier than reward here, so λ has to climb higher than the default gains let it.
-GAINS = {"kp": 4, "ki": 1, "unwind": 0}
+GAINS = {"kp": 4, "ki": 1}
 
 
 @pytest.mark.slow
@@ -65,14 +68,11 @@ GAINS = {"kp": 4, "ki": 1, "unwind": 0}
     ("algo", "steps", "settings"),
     [
         ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15} | GAINS),
-        (
-            "td3-lag",
-            40_000,
-            {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2, "ki": 0.6},
-        ),
+        ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2}),
     ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
+    settings = {"ki": 0.3 if risk == "mean" else 0.6} | settings
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",

@@ -73,6 +73,12 @@ def test_every_online_method_has_the_same_margin(family):
     assert margins == {None if family == "other" else 0.2}
 
 
+def test_on_a_users_task_noise_fades_only_under_a_mean_limit():
+    method = METHODS["ppo-lag"]
+    assert method.defaults("other", "mean")["final_std"] < 0.1
+    assert "final_std" not in method.defaults("other", "chance:0.01")
+
+
 def test_a_users_presets_for_runners_reach_hopper():
     class Mine(OnPolicySettings):
         presets: ClassVar = {"velocity": {"lr": 0.25}}

@@ -4,7 +4,7 @@ A method supplies `next_values`, from which the critics bootstrap, and `improve`
 policy given a minibatch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -105,6 +105,16 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
         q = self.critics.forward(self.critic_inputs(batch.features, batch.act))[..., 0]
         return functional.mse_loss(q, targets)
+
+    def costs(self, steps: Mapping[str, Tensor], rows: Any = ...) -> Tensor:
+        """Every costly step breaks a `chance` limit of 0 anew.
+
+        The critics do not see whether an episode has broken it before. If only the first time
+        counted, a policy that always breaks it would seem to do so for free.
+        """
+        if self.limits.criterion.kind == "chance" and not self.limits.limit.any():
+            return (steps["cost"][rows] > 0).any(-1, keepdim=True).float()
+        return super().costs(steps, rows)
 
     def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
         """What a critic makes of 1 at every step. It sees no end to episodes that time out."""
