@@ -16,7 +16,7 @@ algorithms:
 tasks: [{name: SafetyHopperVelocity-v1, task_args: {max_episode_steps: 200}}]
 cost_limits: 25
 seeds: 3
-steps: 30k
+steps: 12k
 set:
   hidden: [64, 64]
   warmup_steps: 1000
