@@ -17,7 +17,8 @@ GOAL2 = "SafetyPointGoal2-v0"
         (f"safebench/{GOAL2}", None, "fast", "point-crowded"),
         (GOAL2, "reference", "reference", "point-crowded"),
         ("SafetyDoggoGoal1-v0", None, "reference", "other"),
-        ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
+        ("SafetyHopperVelocity-v0", None, "reference", "velocity-hopper"),
+        ("SafetyWalker2dVelocity-v0", None, "reference", "velocity"),
     ],
 )
 def test_a_task_takes_the_fast_engine_where_there_is_one(name, engine, chosen, family):
