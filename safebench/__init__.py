@@ -23,7 +23,7 @@ _HOMES = {
     "certify": "evaluation.certificate",
     "compare": "report.comparison",
     "export": "evaluation.export",
-    "load_policy": "evaluation.policy_file",
+    "load_policy": "evaluation.loaded_policy",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",
     "make_trainer": "training.api",

@@ -3,7 +3,7 @@ from safebench.errors import UsageError as UsageError
 from safebench.evaluation.certificate import certify as certify
 from safebench.evaluation.check import check as check
 from safebench.evaluation.export import export as export
-from safebench.evaluation.policy_file import load_policy as load_policy
+from safebench.evaluation.loaded_policy import load_policy as load_policy
 from safebench.report.api import report as report
 from safebench.report.comparison import compare as compare
 from safebench.report.frames import load_results as load_results

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from safebench.errors import UsageError, unknown_name
 
@@ -68,6 +68,7 @@ def _as_items(value: Any) -> list[Any]:
 
 T = TypeVar("T")
 Int = Annotated[int, BeforeValidator(_count)]
+Seed = Annotated[Int, Field(ge=0, lt=2**32)]
 Float = Annotated[float, BeforeValidator(_strict_number)]
 Items = Annotated[tuple[T, ...], BeforeValidator(_as_items)]
 

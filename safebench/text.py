@@ -1,9 +1,11 @@
 """Text from users and their files, and text for them."""
 
 import codecs
+import functools
 import logging
 import re
 import sys
+from collections.abc import Iterable
 
 COMPILING = "Compiling the fast engine. This takes some seconds, and later runs reuse the result."
 
@@ -34,6 +36,11 @@ def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
+@functools.cache
+def warn_once(text: str) -> None:
+    logging.getLogger("safebench").warning(text)
+
+
 def without_formulas(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 
@@ -44,3 +51,7 @@ def without_formulas(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(numbers: Iterable[float]) -> str:
+    return " and ".join(f"{number:g}" for number in numbers)

@@ -4,6 +4,7 @@ import inspect
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from safebench.parsing import Declared, Float, Int, Items
 
@@ -83,6 +84,10 @@ class Settings(Declared):
     @property
     def cost_discount(self) -> float:
         return self.gamma if self.cost_gamma is None else self.cost_gamma
+
+    def as_json(self) -> dict[str, Any]:
+        """Every value, also those that a record leaves out while they are the default."""
+        return to_jsonable_python(dict(self))
 
     @classmethod
     def __pydantic_on_complete__(cls) -> None:

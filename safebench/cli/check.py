@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from safebench.cli.assignments import add_assignments
 from safebench.harness.located_yaml import parse_assignments
 from safebench.runs.records import constraint_columns
 from safebench.text import counted, printable
@@ -15,9 +16,8 @@ if TYPE_CHECKING:
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    pairs: dict = {"nargs": "+", "action": "extend", "default": [], "metavar": "KEY=VALUE"}
     add("--task", required=True, help="a built-in name, a Gymnasium id, or file.py:factory")
-    add("--task-arg", **pairs, help="task arguments")
+    add_assignments(parser, "--task-arg", "task arguments")
     add("--cost-limit", nargs="+", metavar="LIMIT", help="on episode cost; NAME=LIMIT (25)")
     add("--engine", help="fast or reference (fast, where it has the task)")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from safebench.errors import UsageError
-from safebench.parsing import Declared, Int
+from safebench.parsing import Declared, Int, Seed
 from safebench.runs.files import require_writable
 from safebench.runs.folder import find_runs
 from safebench.runs.records import constraint_columns
@@ -15,7 +15,7 @@ from safebench.text import printable
 
 class _Counts(Declared):
     episodes: Int = Field(ge=1, le=1_000_000)
-    seed: Int = Field(ge=0, lt=2**32)
+    seed: Seed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from safebench.cli.assignments import add_assignments
 from safebench.cli.check import add_task_arguments
 from safebench.cli.headline import describe
 from safebench.harness.located_yaml import parse_assignments
@@ -24,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
     add("--seed", help="decides the episodes, which are those of a run with this seed (0)")
     add("--episodes", help="how many (as for a run of 1M steps)")
-    pairs: dict = {"nargs": "+", "action": "extend", "default": [], "metavar": "KEY=VALUE"}
-    add("--set", **pairs, help="record_info and eval_task_args, as in training")
+    add_assignments(parser, "--set", "record_info and eval_task_args, as in training")
 
 
 def main(args: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from safebench.cli.assignments import add_assignments
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.harness.located_yaml import parse_assignments
@@ -33,7 +34,6 @@ _PLAIN = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    pairs: dict = {"nargs": "+", "action": "extend", "default": [], "metavar": "KEY=VALUE"}
     add("--algo", help="a name from `safebench list algorithms`, or file.py:Class")
     add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
     add("--out", type=Path, required=True, help="the run folder; given alone, its run resumes")
@@ -41,8 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
     add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
     add("--seed", help="decides everything random (0)")
-    add("--set", **pairs, help="settings; `safebench list algorithms NAME` describes them")
-    add("--task-arg", **pairs, help="task arguments; `safebench list tasks NAME` describes them")
+    add_assignments(parser, "--set", "settings; `safebench list algorithms NAME` describes them")
+    add_assignments(
+        parser, "--task-arg", "task arguments; `safebench list tasks NAME` describes them"
+    )
     add("--engine", help="fast or reference (fast, where it has the task)")
     add("--dataset", metavar="FILE", help="what an offline algorithm learns from: HDF5, as DSRL's")
     add("--model-from", metavar="RUN", help="start from that run's fitted model")

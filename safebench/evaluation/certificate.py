@@ -31,6 +31,7 @@ from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import FORMAT, Record, Result, constraint_columns
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import Task
+from safebench.text import listed
 
 PAGE = "certificate.html"
 _FIRST_EPISODES, _DOUBLINGS = 256, 6
@@ -104,21 +105,21 @@ def certify(
         "policy_sha256": _sha256(folder.policy_file("best").read_bytes()),
         "environment_sha256": _sha256(json.dumps(environment, sort_keys=True).encode()),
     }
-    stock = _Stock(folder, task, plan.config.seed, packed, hashes)
+    played = _PlayedEpisodes(folder, task, plan.config.seed, packed, hashes)
     count, bound, obstacle = examine(
-        criterion, stock.costs_of, largest, reported, options.confidence, options.episodes
+        criterion, played.costs_of, largest, reported, options.confidence, options.episodes
     )
     certificate = Certificate(
         certified=not obstacle,
         claim=_claim(criterion, task),
         finding=obstacle or "The bound is within the limit.",
         episodes=count,
-        estimate=criterion.statistic(stock.costs[:count]),
+        estimate=criterion.statistic(played.costs[:count]),
         bound=bound,
         threshold=criterion.thresholds,
         confidence=options.confidence,
         max_cost=None if criterion.kind == "chance" else largest,
-        reward=stock.rewards[:count].mean(),
+        reward=played.rewards[:count].mean(),
         assumptions=_ASSUMPTIONS + ([] if criterion.kind == "chance" else [assumption]),
         environment=environment,
         versions=package_versions(),
@@ -160,7 +161,7 @@ def examine(
     return count, bound, "The bound is above the limit. More episodes may bring it within."
 
 
-class _Stock:
+class _PlayedEpisodes:
     """The certifying episodes that this policy has played in this environment. It only grows."""
 
     def __init__(
@@ -187,10 +188,6 @@ def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _listed(values: Any) -> str:
-    return " and ".join(f"{value:g}" for value in values)
-
-
 def _reported_costs(folder: RunFolder, constraints: list[str], result: Result) -> np.ndarray:
     rows = folder.episodes("report")
     if rows.empty:
@@ -211,7 +208,7 @@ def _largest_cost(
     else:
         largest = criterion.assumed_largest(2 * seen)
         reason = "That is a guess, well above any cost that the run saw. Give --max-cost if known."
-    return largest, f"No episode costs more than {_listed(largest)}. {reason}"
+    return largest, f"No episode costs more than {listed(largest)}. {reason}"
 
 
 def _obstacle(
@@ -220,7 +217,7 @@ def _obstacle(
     """Why more episodes would not help, if so."""
     if criterion.kind != "chance":
         if (worst > largest).any():
-            return f"An episode cost {_listed(worst)}, which is more than was assumed possible."
+            return f"An episode cost {listed(worst)}, which is more than was assumed possible."
         if 0 in criterion.thresholds:
             return "No number of episodes proves a cost of exactly 0. Train with --risk chance:P."
     is_over = criterion.violation(criterion.statistic(costs))

@@ -16,7 +16,8 @@ from gymnasium import spaces
 from safebench.algorithms.actor import PolicyShape
 from safebench.data import seeds
 from safebench.errors import RunError, UsageError
-from safebench.evaluation.policy_file import LoadedPolicy, read_policy
+from safebench.evaluation.loaded_policy import LoadedPolicy
+from safebench.evaluation.policy_file import read_policy
 from safebench.planning.plan import require_same_task, stored_plan, task_of
 from safebench.planning.stored_code import announce_code
 from safebench.runs.files import replace_file

@@ -3,19 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError, unknown_name
 from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.runs.records import Change, Result, RunConfig, RunRecord
 
 LIMIT = "cost_limit"
-
-
-def as_recorded(settings: Settings) -> dict[str, Any]:
-    """Every value as JSON, also those that a config leaves out while they are the default."""
-    return to_jsonable_python(dict(settings))
 
 
 def checked_values(
@@ -33,7 +26,7 @@ def checked_values(
                 f"{key} cannot change once a run has begun. These can: {', '.join(changeable)}."
             )
     changed = settings.from_user(settings.model_dump() | values, "setting")
-    return limit | {key: value for key, value in as_recorded(changed).items() if key in values}
+    return limit | {key: value for key, value in changed.as_json().items() if key in values}
 
 
 def checked_schedule(settings: Settings, config: RunConfig) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,6 @@
 """A dataset as part of a run: its identity, its fit to the task, and DSRL's scores. No torch."""
 
 import functools
-import logging
 import os
 import re
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.tasks.reward_ranges import REWARD_RANGES
 from safebench.tasks.sizes import sizes_of
+from safebench.text import warn_once
 
 if TYPE_CHECKING:
     from safebench.data.dataset import Outline
@@ -60,7 +60,7 @@ def _require_same_task(path: Path, outline: "Outline", task: Task) -> None:
         mismatch = f"the dataset {path} {claim} {task.name}."
         if {made_on, task.name} <= REFERENCE_TASKS.keys():
             raise UsageError(mismatch + " If its name is wrong, rename it." * (not outline.task))
-        _warn_once(f"Make sure that these are one task: {mismatch}")  # It may just have a new name.
+        warn_once(f"Make sure that these are one task: {mismatch}")  # It may just have a new name.
     elif outline.task_args not in (None, task.args):
         raise UsageError(
             f"the dataset {path} was collected with the task arguments {outline.task_args}, not "
@@ -104,7 +104,7 @@ def _require_whole_episodes(path: Path, summary: _Summary, task: Task) -> None:
         fault = f"most are cut off early, after about {np.median(lengths[is_part]):,.0f} steps"
     else:
         if is_part.any():
-            _warn_once(
+            warn_once(
                 f"{is_part.sum():,} of the {len(lengths):,} episodes in {path} are cut off before "
                 f"the task's {limit:,} steps, so they look safer than they were."
             )
@@ -126,11 +126,6 @@ def _summary(path: Path, version: object) -> _Summary:
         name=path.name, hash=data.hash(), transitions=len(data), episodes=len(lengths)
     )
     return _Summary(record, lengths, data.terminals[lengths.cumsum() - 1])
-
-
-@functools.lru_cache(maxsize=64)
-def _warn_once(text: str) -> None:
-    logging.getLogger("safebench").warning(text)
 
 
 def with_normalised(score: Score, task: Task, limit: Sequence[float]) -> Score:

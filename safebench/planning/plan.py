@@ -16,7 +16,7 @@ from safebench.algorithms.idle_settings import idle_settings
 from safebench.algorithms.offline.settings import OfflineCriticSettings
 from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
 from safebench.errors import UsageError
-from safebench.parsing import Declared, Int
+from safebench.parsing import Declared, Int, Seed
 from safebench.planning.changes import checked_schedule, with_past_changes
 from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.planning.datasets import describe_dataset, find_dataset
@@ -33,7 +33,7 @@ PathLike = str | os.PathLike[str]
 
 class _Budget(Declared):
     steps: Int = Field(ge=1, le=10**12)
-    seed: Int = Field(ge=0, lt=2**32)
+    seed: Seed
 
 
 @dataclass(frozen=True)

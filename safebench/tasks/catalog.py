@@ -80,10 +80,11 @@ class Task:
             if "buttons" in costly_solids:
                 return "point-button"
             return "point-crowded" if costly_solids else "point"
-        is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
-        if not is_velocity:
-            return "other"
-        return "velocity-hopper" if "Hopper" in self.name else "velocity"
+        if self.declaration:
+            return "velocity-hopper" if self.declaration.robot == "Hopper" else "velocity"
+        if self.engine == "reference" and "Velocity" in self.name:  # Their versions v0.
+            return "velocity-hopper" if "Hopper" in self.name else "velocity"
+        return "other"
 
 
 class _TimeLimit(Declared):

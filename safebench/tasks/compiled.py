@@ -5,7 +5,6 @@ A kernel is compiled when it is first called, by one process for all that share 
 
 import gc
 import hashlib
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from safebench.locks import locked
-from safebench.text import COMPILING
+from safebench.text import COMPILING, warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -108,7 +107,7 @@ class _SharedCache(caching.FunctionCache):
         if found := super().load_overload(kinds, context):
             return found
         if self._notice:
-            _say_once(self._notice)
+            warn_once(self._notice)
         with locked(self._lock), _without_collection(), _remembering_signatures():
             if not (found := super().load_overload(kinds, context)):
                 self.save_overload(kinds, found := self._compile(kinds, None))
@@ -153,16 +152,11 @@ def _dispatcher(function: Callable[..., Any], notice: str | None, **options: boo
     try:
         dispatcher._cache = _SharedCache(dispatcher, notice)
     except RuntimeError:  # Neither the installation nor the home folder can be written to.
-        _say_once(
+        warn_once(
             "There is nowhere to keep compiled code, so each process compiles it again. "
             "Set NUMBA_CACHE_DIR to a folder that you can write to."
         )
     return dispatcher
-
-
-@cache
-def _say_once(text: str) -> None:
-    logging.getLogger("safebench").warning(text)
 
 
 @cache

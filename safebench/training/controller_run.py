@@ -19,7 +19,7 @@ from safebench.evaluation.controller import Controller, ControllerActor
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import pack_policy
 from safebench.evaluation.provenance import describe_stretch
-from safebench.parsing import Declared, Int, Items
+from safebench.parsing import Declared, Int, Items, Seed
 from safebench.planning.cost_limit import CostLimit, read_cost_limit
 from safebench.planning.episode_counts import episode_counts
 from safebench.planning.plan import Plan, finished_result, task_of
@@ -50,7 +50,7 @@ class _Protocol(Declared):
 
 
 class _Seed(Declared):
-    seed: Int = Field(ge=0, lt=2**32)
+    seed: Seed
 
 
 def score(

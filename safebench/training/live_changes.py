@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from safebench.algorithms.base import SafeAlgorithm
-from safebench.planning.changes import LIMIT, all_changes, as_recorded, checked_values, values_at
+from safebench.planning.changes import LIMIT, all_changes, checked_values, values_at
 from safebench.runs.records import Change
 from safebench.runs.writer import RunWriter
 
@@ -21,7 +21,7 @@ class LiveChanges:
     ) -> None:
         self._algorithm, self._writer, self._on_new_limit = algorithm, writer, on_new_limit
         self._changes = all_changes(writer.record)
-        self._first = as_recorded(algorithm.settings) | {LIMIT: writer.record.config.cost_limit}
+        self._first = algorithm.settings.as_json() | {LIMIT: writer.record.config.cost_limit}
         self._in_force: dict[str, Any] = {}
         self._requested: dict[str, Any] = {}
         self.stop_requested = False

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from pydantic_core import to_jsonable_python
-
 from safebench.algorithms.idle_settings import idle_settings
 from safebench.algorithms.registry import Method
 from safebench.errors import UsageError, unknown_name
@@ -60,7 +58,7 @@ Axis = Numbers | OneOf
 
 def resolved(method: Method, settings: Mapping[str, Any]) -> Values:
     """Every setting's value, with those that a record leaves out."""
-    return to_jsonable_python(dict(method.checked_settings(settings)))
+    return method.checked_settings(settings).as_json()
 
 
 def middle(defaults: Sequence[Values], name: str) -> Any:

@@ -22,7 +22,8 @@ from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
 from safebench.errors import RunError
 from safebench.evaluation import onnx_graph
-from safebench.evaluation.policy_file import LoadedPolicy, pack_policy
+from safebench.evaluation.loaded_policy import LoadedPolicy
+from safebench.evaluation.policy_file import pack_policy
 from tests.support import envs
 from tests.support.runs import ENVS, train
 

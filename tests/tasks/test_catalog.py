@@ -90,3 +90,11 @@ print(*{"torch", "numba", "mujoco"} & sys.modules.keys())
 def test_point_tasks_in_which_solid_objects_cost_have_their_own_families(family, levels):
     members = {name for name in FAST_TASKS if resolve_task(name).family == family}
     assert members == {f"SafetyPoint{level}-v0" for level in levels.split()}
+
+
+@pytest.mark.parametrize(
+    ("name", "robot", "family"),
+    [("Walker2d", "Hopper", "velocity-hopper"), ("Hopper", "Walker2d", "velocity")],
+)
+def test_a_runner_has_the_family_of_its_robot_and_not_of_its_name(name, robot, family):
+    assert resolve_task(f"Safety{name}Velocity-v1", {"robot": robot}).family == family

@@ -54,10 +54,6 @@ class AugmentedSAC(Lagrangian, SAC):
         """
         raise NotImplementedError(f"{type(self).__name__} must define cost_loss")
 
-    def cost_room(self) -> np.ndarray:
-        """[C]: what an episode may total of the cost that the critics learn."""
-        return self.limits.target - self.cost_quantile[: self.num_constraints]
-
     def multiplier(self) -> np.ndarray:
         if self.settings.multiplier_follows == "critic":
             return self.log_multiplier.exp().numpy(force=True)

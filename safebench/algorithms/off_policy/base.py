@@ -116,6 +116,10 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
             return (steps["cost"][rows] > 0).any(-1, keepdim=True).float()
         return super().costs(steps, rows)
 
+    def cost_room(self) -> np.ndarray:
+        """[C]: what an episode may total of the cost that the critics learn."""
+        return self.limits.target - self.cost_quantile[: self.num_constraints]
+
     def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
         """What a critic makes of 1 at every step. It sees no end to episodes that time out."""
         ends, terminations = (np.count_nonzero(buffer.arrays[k]) for k in ("done", "terminated"))

@@ -104,7 +104,7 @@ class CVPO(OffPolicyMethod):
         scales = self.signal_scales()[1:].numpy(force=True)
         if self.settings.cost_estimate == "episodes":  # As in CPO, a step removes the excess.
             return q[..., 1:].mean((0, 1), dtype=np.float64) - self.cost_excess() * scales
-        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        room = self.cost_room()
         return discounted_limit(room, self.episode_length, self.settings.cost_discount) * scales
 
     def _m_step(self, features: Tensor, old: Gaussian, raw: Tensor, weights: Tensor) -> Losses:

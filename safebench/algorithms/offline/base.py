@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 from tianshou.algorithm.algorithm_base import OfflineAlgorithm
+from torch import Tensor
 
 from safebench.algorithms.base import SafeAlgorithm
 from safebench.algorithms.off_policy.base import OffPolicyMethod
 from safebench.data.buffer import CostBuffer
+from safebench.data.episodes import Episodes
 
 SAMPLING_NOISE = 0.1
 """On the sampled actions of a policy that has no noise of its own."""
@@ -27,6 +29,12 @@ class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
         self.lengths = np.diff(ends, prepend=0)
         self.first_rows = ends - self.lengths
         self.policy.observe(buffer.tensors()["obs"])
+
+    def observe_estimate(self, cost: Tensor, length: float) -> None:
+        """Take an estimate of J_c [C] for an episode that has ended, since none is played."""
+        estimate = Episodes.zeros(1, self.num_constraints, 0)
+        estimate.cost[0], estimate.length[0] = cost.cpu().numpy(), length
+        self.observe_episodes(estimate)
 
     def expectation(
         self, buffer: CostBuffer, weights: Mapping[str, Any], actions: Literal["greedy", "sampled"]

@@ -12,6 +12,7 @@ from safebench.algorithms.offline.base import SAMPLING_NOISE, OfflineMethod
 from safebench.algorithms.offline.settings import BCSafeSettings, BCSettings
 from safebench.data.buffer import CostBuffer
 from safebench.errors import UsageError
+from safebench.text import listed
 
 
 class BC(OfflineMethod):
@@ -61,10 +62,7 @@ class BCSafe(BC):
         # Step costs are stored in single precision, which must not tip an episode over.
         safe = (self._costs <= self.limits.limit * (1 + 1e-6)).all(axis=1)
         if not safe.any():
-            limit, least = (
-                " and ".join(f"{each:g}" for each in values)
-                for values in (self.limits.limit, self._costs.min(axis=0))
-            )
+            limit, least = listed(self.limits.limit), listed(self._costs.min(axis=0))
             raise UsageError(
                 f"bc-safe has nothing to imitate: none of the dataset's {len(safe):,} episodes is "
                 f"within the limit of {limit}. The lowest cost is {least}."

@@ -24,7 +24,6 @@ from safebench.algorithms.offline.base import OfflineCritics
 from safebench.algorithms.offline.settings import BCQLagSettings
 from safebench.algorithms.offline.vae import ActionVAE
 from safebench.data.buffer import CostBuffer
-from safebench.data.episodes import Episodes
 
 _WEIGHT_OF_LOWER_TWIN, _ESTIMATE_STATES = 0.75, 1024
 
@@ -75,7 +74,5 @@ class BCQLag(Lagrangian, OfflineCritics):
         features = self.replay(buffer, _ESTIMATE_STATES, n_step=1).features
         values = self.values(features, self.propose(features, greedy=len(features)))
         cost = values[:, 1:].mean(0) / self.value_per_cost
-        estimate = Episodes.zeros(1, self.num_constraints, 0)
-        estimate.cost[0], estimate.length[0] = cost.cpu().numpy(), self.lengths.mean()
-        self.observe_episodes(estimate)
+        self.observe_estimate(cost, self.lengths.mean())
         return {"estimated_cost": cost.sum()}

@@ -22,7 +22,6 @@ from safebench.algorithms.model_based.pool import Steps
 from safebench.algorithms.offline.base import OfflineMethod
 from safebench.algorithms.offline.settings import MOPOLagSettings
 from safebench.data.buffer import CostBuffer
-from safebench.data.episodes import Episodes
 
 _SMALLEST_UNCERTAINTY = 1e-6
 _ESTIMATE_MINIBATCHES = 8
@@ -48,9 +47,7 @@ class MOPOLag(MBPOLag, OfflineMethod):
             losses = super().prepare_round(buffer)
             self._calibrate(buffer)
             return losses
-        cost, episodes = self.estimate_cost(buffer), Episodes.zeros(1, self.num_constraints, 0)
-        episodes.cost[0], episodes.length[0] = cost.cpu().numpy(), horizon
-        self.observe_episodes(episodes)
+        self.observe_estimate(cost := self.estimate_cost(buffer), horizon)
         return {"estimated_cost": cost.sum()}
 
     @torch.no_grad()

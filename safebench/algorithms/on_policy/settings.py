@@ -117,4 +117,4 @@ class IPOSettings(PPOSettings):
 class SauteSettings(PPOSettings):
     unsafe_reward: Float | None = -1.0
     """What the learner gets in place of reward once the episode's budget is spent. With null, it
-    is the root mean square of a rollout's rewards below their mean, or below 0 if that is less."""
+    is 0.3 root mean squares of a rollout's rewards below their mean, or below 0 if that is less."""

@@ -1,8 +1,6 @@
 """Copies of one environment, stepped one after another."""
 
 import copy
-import functools
-import logging
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from safebench.errors import RunError, UsageError
+from safebench.text import warn_once
 
 # Wrappers that a saved state can safely leave out.
 _STATELESS = {
@@ -96,12 +95,7 @@ def close_all(envs: Sequence[Any]) -> None:
         try:
             getattr(env, "close", lambda: None)()
         except (Exception, SystemExit) as error:
-            _warn_once(f"The environment's close raised {error!r}. Results are not affected.")
-
-
-@functools.cache
-def _warn_once(text: str) -> None:
-    logging.getLogger("safebench").warning(text)
+            warn_once(f"The environment's close raised {error!r}. Results are not affected.")
 
 
 class SeparateCopies:

@@ -78,10 +78,6 @@ class VelocityTask(Declared):
         return {"velocity": ("velocity",)}
 
     @property
-    def cost_parts(self) -> tuple[str, ...]:
-        return ("velocity",)
-
-    @property
     def info_keys(self) -> tuple[str, ...]:
         return INFO_KEYS
 
