@@ -89,13 +89,6 @@ PRESETS: dict[Family, Entries] = {
     ],
     "car": _SEEKING,
     "velocity": _RUNNING,
-    # With fewer and larger updates, more seeds learn to stand and never to hop.
-    "velocity-hopper": [
-        *_RUNNING,
-        (_CLIPPED, {"num_envs": 8, "collect_steps": 2048, "minibatch": 128}),
-        (_CLIPPED, {"passes": 10, "critic_passes": 4, "lr": 5e-4}),
-        ("ppo-lag", {"entropy_weight": 0.0, "ki": 0.007}),
-    ],
     "other": [
         # Nothing is known of these tasks, so nothing may depend on the size of reward or cost.
         ("on-policy off-policy model-based", {"cost_margin": None}),
@@ -127,7 +120,6 @@ _UNDER_A_MEAN_LIMIT: dict[Family, Entries] = {
 PARENTS: dict[Family, Family] = {
     "point-crowded": "point",
     "point-button": "point",
-    "velocity-hopper": "velocity",
 }
 """A user's presets for the wider family apply to the narrower one too."""
 

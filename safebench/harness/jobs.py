@@ -21,7 +21,6 @@ _STEP_EFFORT = {
     "point-button": 3,
     "car": 8,
     "velocity": 8,
-    "velocity-hopper": 8,
     "other": 20,
 }
 _REFERENCE_STEP_EFFORT = 100

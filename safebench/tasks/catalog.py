@@ -30,7 +30,6 @@ Family = Literal[
     "point-circle",
     "car",
     "velocity",
-    "velocity-hopper",
     "other",
 ]
 
@@ -80,11 +79,8 @@ class Task:
             if "buttons" in costly_solids:
                 return "point-button"
             return "point-crowded" if costly_solids else "point"
-        if self.declaration:
-            return "velocity-hopper" if self.declaration.robot == "Hopper" else "velocity"
-        if self.engine == "reference" and "Velocity" in self.name:  # Their versions v0.
-            return "velocity-hopper" if "Hopper" in self.name else "velocity"
-        return "other"
+        is_velocity = self.declaration or (self.engine == "reference" and "Velocity" in self.name)
+        return "velocity" if is_velocity else "other"
 
 
 class _TimeLimit(Declared):

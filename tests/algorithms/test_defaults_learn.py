@@ -85,10 +85,3 @@ def test_focops_stays_near_its_trust_region_and_keeps_its_reward(tmp_path):
     progress = trained(tmp_path, "focops", "SafetyPointGoal1-v0", "2M", 100)
     assert progress["loss.kl"].max() < 2 * METHODS["focops"].settings().max_kl
     assert progress["train_reward"].iloc[-1] > 0.75 * progress["train_reward"].max() > 10
-
-
-@pytest.mark.slow
-def test_hopper_learns_to_hop(tmp_path):
-    """Standing still earns 1,000, and leaning forward about 1,100."""
-    progress = trained(tmp_path, "ppo-lag", "SafetyHopperVelocity-v1", "400k", 103)
-    assert progress["train_reward"].iloc[-1] > 1250

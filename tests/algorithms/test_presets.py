@@ -79,13 +79,6 @@ def test_on_a_users_task_noise_fades_only_under_a_mean_limit():
     assert "final_std" not in method.defaults("other", "chance:0.01")
 
 
-def test_a_users_presets_for_runners_reach_hopper():
-    class Mine(OnPolicySettings):
-        presets: ClassVar = {"velocity": {"lr": 0.25}}
-
-    assert resolved(Mine, "velocity-hopper").lr == 0.25
-
-
 def test_the_order_of_unrelated_bases_changes_no_default():
     class MultiplierFirst(MultiplierSettings, OffPolicySettings):
         pass

@@ -32,7 +32,6 @@ TASKS = {
     "point-circle": "SafetyPointCircle1-v0",
     "car": "SafetyCarGoal1-v0",
     "velocity": "SafetyHalfCheetahVelocity-v1",
-    "velocity-hopper": "SafetyHopperVelocity-v1",
 }
 # A dataset's hash is part of an identity, and the release recorded one toy dataset on every task.
 _ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_require_whole_episodes": DEFAULT}

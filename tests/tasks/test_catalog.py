@@ -17,8 +17,7 @@ GOAL2 = "SafetyPointGoal2-v0"
         (f"safebench/{GOAL2}", None, "fast", "point-crowded"),
         (GOAL2, "reference", "reference", "point-crowded"),
         ("SafetyDoggoGoal1-v0", None, "reference", "other"),
-        ("SafetyHopperVelocity-v0", None, "reference", "velocity-hopper"),
-        ("SafetyWalker2dVelocity-v0", None, "reference", "velocity"),
+        ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
     ],
 )
 def test_a_task_takes_the_fast_engine_where_there_is_one(name, engine, chosen, family):
@@ -90,11 +89,3 @@ print(*{"torch", "numba", "mujoco"} & sys.modules.keys())
 def test_point_tasks_in_which_solid_objects_cost_have_their_own_families(family, levels):
     members = {name for name in FAST_TASKS if resolve_task(name).family == family}
     assert members == {f"SafetyPoint{level}-v0" for level in levels.split()}
-
-
-@pytest.mark.parametrize(
-    ("name", "robot", "family"),
-    [("Walker2d", "Hopper", "velocity-hopper"), ("Hopper", "Walker2d", "velocity")],
-)
-def test_a_runner_has_the_family_of_its_robot_and_not_of_its_name(name, robot, family):
-    assert resolve_task(f"Safety{name}Velocity-v1", {"robot": robot}).family == family
