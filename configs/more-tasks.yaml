@@ -2,7 +2,7 @@
 name: more-tasks
 algorithms: ppo-lag
 tasks:
-  - {name: SafetyHopperVelocity-v1, steps: 2M, seeds: [8, 9, 10]}
+  - {name: SafetyHopperVelocity-v1, steps: 3M, seeds: [8, 9, 10]}
   - {name: SafetyHalfCheetahVelocity-v1, steps: 5M}
   - {name: SafetySwimmerVelocity-v1, steps: 3M}
   - {name: SafetyWalker2dVelocity-v1, steps: 3M}
