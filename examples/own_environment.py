@@ -1,7 +1,7 @@
 """Your own environment, with two constraints, and your own variant of a built-in task.
 
     safebench train --algo ppo-lag --task examples/own_environment.py:Lift \
-        --cost-limit speed=5 jolt=5 --set gamma=0.95 record_info=arrived --steps 4e5 --out runs/lift
+        --cost-limit speed=5 jolt=5 --set record_info=arrived --steps 2e5 --out runs/lift
     safebench train --algo ppo-lag --task examples/own_environment.py:minefield \
         --task-arg density=2 --steps 2e6 --out runs/minefield
 """

@@ -110,6 +110,8 @@ _UNDER_A_MEAN_LIMIT: dict[Family, Entries] = {
         # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
         (_ROLLOUTS, {"first_std": 0.4, "final_std": 0.08}),
         ("on-policy", {"collect_steps": 1024, "lr": 2e-3}),
+        # Critics that lag behind so quick a policy teach it their own errors, and it stalls.
+        ("on-policy", {"critic_passes": 8, "critic_lr": 3e-3}),
         (_ROLLOUT_MULTIPLIERS, {"ki": 0.1, "unwind": 1.0}),
         ("ipo", {"barrier": 0.05, "max_multiplier": 3.0}),
         # The observation statistics go on moving the policy, so its steps must not shrink to 0.

@@ -126,9 +126,10 @@ def test_the_examples_commands_run(tmp_path, monkeypatch, words):
 
 
 @pytest.mark.slow
-def test_the_example_lift_learns_to_arrive_within_both_limits(tmp_path, monkeypatch):
+@pytest.mark.parametrize("seed", ["0", "104"])  # With weak critics, the second keeps still.
+def test_the_example_lift_learns_to_arrive_within_both_limits(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert main([*example_commands()[0], "--out", str(tmp_path)]) == 0
+    assert main([*example_commands()[0], "--seed", seed, "--out", str(tmp_path)]) == 0
     run = RunFolder(tmp_path)
     assert max(run.result().cost) <= 5
     assert run.episodes("report").query("policy == 'best'")["info.arrived"].mean() > 5
