@@ -30,7 +30,7 @@ from safebench.runs.records import RunConfig
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
-SUITES += ["tight", "cautious", "cautious-tail", "trust-region"]
+SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "hopper"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah"]
 RESCORED = {
