@@ -1,7 +1,8 @@
-# TRPO-Lagrangian on Hopper, with the seeds of `more-tasks`. A run takes about 15 minutes of one core.
+# TRPO-Lagrangian on Hopper. Seed 8 led to a change of default, so it is not reported.
+# A run takes about ten minutes of one core.
 name: hopper
 algorithms: trpo-lag
 tasks: SafetyHopperVelocity-v1
 cost_limits: 25
-seeds: [8, 9, 10]
-steps: 6M
+seeds: [9, 10, 11]
+steps: 4M

@@ -88,9 +88,9 @@ class SafePolicy(Policy):
         hidden = self.memory.unroll(inputs[:, size:], self.standardised(observed)[None], act[None])
         return torch.cat([observed, hidden[0]], dim=1)
 
-    def observe(self, inputs: Tensor) -> None:
-        """Add training inputs to the observation statistics."""
-        if self.shape.normalize_obs:
+    def observe(self, inputs: Tensor, enough: int | None = None) -> None:
+        """Add training inputs to the observation statistics, unless these have `enough`."""
+        if self.shape.normalize_obs and (enough is None or self.normalizer.count.cpu() < enough):
             self.normalizer.observe(inputs[:, : self.shape.observed_size])
 
     def distribution(self, features: Tensor) -> Any:

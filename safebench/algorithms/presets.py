@@ -62,6 +62,8 @@ _RUNNING: Entries = [
     (_ROLLOUT_MULTIPLIERS, {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}),
     ("ppo-lag", {"entropy_weight": 0.01, "ki": 0.012}),  # The penalty shrinks its noise.
     ("cup", {"kp": 0.03, "ki": 0.005}),
+    # Statistics that follow a lean push the policy to lean further, faster than it can correct.
+    ("trpo-lag", {"normalize_steps": 300_000}),
     ("off-policy", {"updates_per_step": 0.1, "warmup_steps": 10_000}),
     # An early penalty teaches a slow, jerky gait. So λ only builds up, but does so quickly.
     (_REPLAY_MULTIPLIERS, {"kp": 0.0, "ki": 0.05, "max_error": 8.0}),

@@ -68,7 +68,7 @@ ON_REQUEST: dict[str, Range] = {
         """max_error max_multiplier damping replay_size warmup_steps rnd_lr alpha alpha_lr std_kl
         model_lr first_fit_updates refit_updates real_share archive_size start_decay
         correction_gain first_kl_weight multiplier_steps multiplier_lr vae_lr encoder_tau
-        consistency_weight""",
+        consistency_weight normalize_steps""",
         Around(factor=4),
     ),
     **_each("final_lr_share cap_ramp kd first_multiplier unwind", Between(low=0, high=1)),

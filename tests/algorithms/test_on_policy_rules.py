@@ -187,3 +187,10 @@ def test_the_ceiling_on_noise_falls_linearly(progress, ceiling):
     practice.collect()
     practice.update()
     assert algorithm.policy.log_std.exp().item() == pytest.approx(ceiling)
+
+
+@pytest.mark.parametrize(("enough", "seen"), [(None, 32), (16, 16), (17, 24)])
+def test_observation_statistics_stop_after_the_update_that_fills_them(enough, seen):
+    algorithm = build("trpo-lag", normalize_steps=enough)
+    Practice(algorithm, Bandit(8)).train(4)
+    assert algorithm.policy.normalizer.count == seen

@@ -143,7 +143,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
         self._limit_std()
         # Last, so that the update saw observations exactly as the collecting policy did.
-        self.policy.observe(flat(batch["obs"]))
+        self.policy.observe(flat(batch["obs"]), self.settings.normalize_steps)
         return UpdateStats.read_back(losses)
 
     def advantages_and_returns(

@@ -25,6 +25,9 @@ class OnPolicySettings(Settings):
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = Field(None, gt=0)
     """A ceiling on it falls linearly to this, so that greedy actions end up like sampled ones."""
+    normalize_steps: Int | None = Field(None, ge=1, exclude_if=lambda n: n is None)
+    """Observation statistics stop changing after so many decisions, since their drift moves the
+    policy too."""
 
 
 class PPOSettings(OnPolicySettings):
