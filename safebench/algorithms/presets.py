@@ -104,6 +104,8 @@ PRESETS: dict[Family, Entries] = {
         (_ACTOR_CRITICS, {"saturation_penalty": 0.01}),
         # Its targets move half as often, and their noise blurs the edge at which cost begins.
         ("td3 td3-lag fcsrl", {"tau": 0.1, "target_noise": 0.1}),
+        # With longer windows from old policies, its cost drifts and λ cannot hold it.
+        ("fcsrl", {"n_step": 1, "unroll": 1}),
         ("cvpo", {"cost_estimate": "episodes", "final_std": 0.05, "mean_kl": 0.01}),
     ],
 }
