@@ -59,7 +59,7 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 
 
 # Cost is far noisier than reward here, so λ has to climb higher than the default gains let it.
-GAINS = {"kp": 4, "ki": 1}
+KI_UNDER_MEAN_AND_TAIL = {"ppo-lag": (2, 1), "td3-lag": (0.3, 0.6)}
 
 
 @pytest.mark.slow
@@ -67,12 +67,12 @@ GAINS = {"kp": 4, "ki": 1}
 @pytest.mark.parametrize(
     ("algo", "steps", "settings"),
     [
-        ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15} | GAINS),
+        ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15, "kp": 4}),
         ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2}),
     ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
-    settings = {"ki": 0.3 if risk == "mean" else 0.6} | settings
+    settings = {"ki": KI_UNDER_MEAN_AND_TAIL[algo][risk != "mean"]} | settings
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",
