@@ -30,7 +30,7 @@ from safebench.runs.records import RunConfig
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
-SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "hopper"]
+SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "trpo-tasks"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah", "fcsrl"]
 RESCORED = {
