@@ -17,6 +17,7 @@ _SWITCHED_OFF = [  # A setting, its value, and the settings that this leaves unu
     ("cost_critics", 1, "caution"),
     ("rnd_weight", 0, "rnd_lr"),
     ("normalize_obs", False, "normalize_steps"),
+    ("final_std", None, "fade_share"),
     ("samplers", 0, "sampler_lead min_new_steps max_lag"),
     ("tune_alpha", False, "alpha_lr target_entropy"),
     ("final_rollout_length", None, "lengthen_between"),

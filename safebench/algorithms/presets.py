@@ -86,6 +86,9 @@ PRESETS: dict[Family, Entries] = {
         (_ROLLOUTS, {"passes": 2, "critic_lr": 2e-3, "gae_lambda": 0.97}),
         ("on-policy", {"num_envs": 20, "collect_steps": 10_000, "minibatch": 512}),
         ("on-policy", {"final_std": 0.05}),
+        # As noise fades, cost rises. A trust region shrinks with the noise, so it needs time to
+        # answer that, and it cannot also undo the drift of the observation statistics.
+        (_TRUST_REGIONS, {"fade_share": 0.75, "normalize_steps": 300_000}),
         ("ppo-saute", {"unsafe_reward": -0.1}),
         (_REPLAY, {"reward_scale": 10.0}),
     ],

@@ -87,6 +87,7 @@ ON_REQUEST: dict[str, Range] = {
     "cost_distribution": OneOf(("gaussian", "quantile")),
     "tail_share": Between(low=0.1, high=0.9),
     "feasibility_gamma": Between(low=0.5, high=0.99),
+    "fade_share": Between(low=0.5, high=1),
     "hysteresis": Between(low=0.6, high=1),
     "tolerance": Between(low=0, high=5),
     "members": OneOf((5, 7)),

@@ -180,9 +180,12 @@ def test_saute_budget_and_reward_by_hand():
     assert steps["rew"][:, 0].tolist() == [5, 5, 5]
 
 
-@pytest.mark.parametrize(("progress", "ceiling"), [(0.25, 0.4), (0.75, 0.2)])
-def test_the_ceiling_on_noise_falls_linearly(progress, ceiling):
-    algorithm = build("ppo", first_std=0.5, final_std=0.1)
+@pytest.mark.parametrize(
+    ("share", "progress", "ceiling"),
+    [(1, 0.25, 0.4), (1, 0.75, 0.2), (0.5, 0.25, 0.3), (0.5, 0.75, 0.1)],
+)
+def test_the_ceiling_on_noise_falls_linearly_for_its_share_of_the_run(share, progress, ceiling):
+    algorithm = build("ppo", first_std=0.5, final_std=0.1, fade_share=share)
     practice, algorithm.progress = Practice(algorithm, Bandit(8)), progress
     practice.collect()
     practice.update()

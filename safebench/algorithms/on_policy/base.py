@@ -213,4 +213,5 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
         if final is not None and self.policy.shape.kind == "gaussian":
-            self.policy.log_std.clamp_(max=math.log(first + self.progress * (final - first)))
+            faded = min(self.progress / self.settings.fade_share, 1)
+            self.policy.log_std.clamp_(max=math.log(first + faded * (final - first)))
