@@ -44,8 +44,13 @@ _SEEKING: Entries = [
     # λ settles between 0.1 and 0.4. One that overshoots early teaches the robot to keep still.
     (_ACTOR_CRITICS, {"kp": 0.1, "ki": 0.015, "multiplier_steps": 8000}),
 ]
-# More kinds of object take a wider network.
-_CROWDED: Entries = [*_SEEKING, (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2})]
+_CROWDED: Entries = [
+    *_SEEKING,
+    # More kinds of object take a wider network.
+    (_ROLLOUTS, {"hidden": (128, 128), "critic_passes": 2}),
+    # From results/tuning/crowded. λ rises slowly, so that the robot first learns to reach goals.
+    (_ACTOR_CRITICS, {"kp": 0.014, "ki": 0.00579, "gamma": 0.969, "cost_gamma": 0.973}),
+]
 _RUNNING: Entries = [
     ("all", {"select_episodes": 5}),
     # Steps are dear. A fall is far from all other states, where ReLU networks act wildly.
