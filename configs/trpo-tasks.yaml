@@ -1,5 +1,5 @@
-# TRPO-Lagrangian on the standard tasks; the suite `goal` has it on PointGoal1. A run takes one to
-# fifteen minutes of one core. Seed 8 of Hopper led to a change of default, so it is not reported.
+# TRPO-Lagrangian on the standard tasks but Humanoid. The suite `goal` has it on PointGoal1.
+# Seed 8 of Hopper led to a change of default, so it is not reported.
 name: trpo-tasks
 algorithms: trpo-lag
 tasks:
