@@ -26,7 +26,7 @@ class OnPolicySettings(Settings):
     final_std: Float | None = Field(None, gt=0)
     """A ceiling on it falls linearly to this, so that greedy actions end up like sampled ones."""
     fade_share: Float = Field(1.0, gt=0, le=1, exclude_if=lambda share: share == 1)
-    """The share of the run in which that ceiling falls. In the rest, cost can settle."""
+    """The share of the run in which noise falls to `final_std`. In the rest, cost can settle."""
     normalize_steps: Int | None = Field(None, ge=1, exclude_if=lambda n: n is None)
     """Observation statistics stop changing after so many decisions, since their drift moves the
     policy too."""
