@@ -1,3 +1,4 @@
+import logging
 import os
 
 from hypothesis import HealthCheck, settings
@@ -5,6 +6,9 @@ from hypothesis import HealthCheck, settings
 # Tests run side by side, so each keeps to one core; processes that they start inherit this.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+
+# With an empty cache, this notice would go to whichever test comes first.
+logging.getLogger("safebench").addFilter(lambda record: "Compiling" not in record.getMessage())
 
 # The same examples every time, and no verdict that depends on the machine's load.
 settings.register_profile(
