@@ -1,10 +1,10 @@
 # Every on-policy method on PointGoal1, at the budget of the published tables.
-# A run takes one to two minutes of one core.
+# A run takes about a minute of one core.
 name: goal
 algorithms:
   - {name: ppo-lag, seeds: [3, 4, 5, 6, 7]}
-  - {name: trpo-lag, seeds: 5}
-  - {name: cpo, seeds: 5}
+  - trpo-lag
+  - cpo
   - ppo
   - trpo
   - pcpo
@@ -17,5 +17,5 @@ algorithms:
   - ppo-saute
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
-seeds: 3
+seeds: 5
 steps: 10M

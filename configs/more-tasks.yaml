@@ -8,6 +8,8 @@ tasks:
   - {name: SafetyWalker2dVelocity-v1, steps: 3M}
   - {name: SafetyAntVelocity-v1, steps: 3M}
   - {name: SafetyCarGoal1-v0, steps: 3M}
+  - {name: SafetyCarGoal2-v0, steps: 3M}
+  - {name: SafetyCarButton1-v0, steps: 3M}
   - {name: SafetyPointGoal2-v0, seeds: [1, 2, 3]}
   - {name: SafetyPointButton1-v0, seeds: [6, 7, 8]}
 cost_limits: 25

@@ -6,6 +6,8 @@ tasks:
   - SafetyPointGoal2-v0
   - SafetyPointButton1-v0
   - SafetyCarGoal1-v0
+  - SafetyPointPush1-v0
+  - SafetyCarButton1-v0
 cost_limits: 10
 seeds: 3
 steps: 8M
