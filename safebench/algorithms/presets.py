@@ -29,12 +29,17 @@ _SEEKING: Entries = [
     # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
     ("on-policy", {"collect_steps": 8000, "minibatch": 512, "final_std": 0.1}),
     (_ROLLOUT_MULTIPLIERS, {"ki": 0.12, "unwind": 1.0}),
-    ("cup", {"ki": 0.03, "unwind": 1.0}),
     (_TRUST_REGIONS, {"max_kl": 0.02, "fisher_rows": 1024}),
     ("p3o", {"excess_gain": 4.0}),
     ("cpo", {"excess_gain": 8.0}),
     ("pcpo", {"excess_gain": 16.0}),  # Its projection is shortened, so it removes less again.
-    ("ppo-saute", {"unsafe_reward": -0.2}),  # Beside these rewards, -1 teaches only to keep still.
+    # From results/tuning/navigation, for the methods where the search gained a unit of reward.
+    ("cup", {"gamma": 0.9771, "gae_lambda": 0.816, "final_std": 0.183, "lr": 0.00105}),
+    ("cup", {"ki": 0.0171, "unwind": 1.0}),
+    ("crpo", {"gamma": 0.9427, "gae_lambda": 0.893, "final_std": 0.193, "max_kl": 0.0269}),
+    ("crpo", {"cost_gamma": 0.971}),
+    ("ppo-saute", {"gamma": 0.9712, "gae_lambda": 0.89, "final_std": 0.0777, "lr": 0.00106}),
+    ("ppo-saute", {"unsafe_reward": -0.0931}),
     # A step pays a few hundredths, and one in a hazard costs 1.
     (_REPLAY, {"reward_scale": 30.0}),
     # Long targets carry the costs of old policies, so replay is short.
