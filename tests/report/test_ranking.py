@@ -124,6 +124,11 @@ def test_learning_is_measured_from_the_first_training_episodes(tmp_path):
     assert [name for name, row in rows_of(tmp_path).items() if row["barely_learned"]] == ["idle"]
 
 
+def test_a_run_that_learns_within_its_first_epoch_is_not_flagged(tmp_path):
+    write_seeds(tmp_path, "quick", around(16), untrained=16.0, feasible=[1] * 100)
+    assert not rows_of(tmp_path)["quick"]["barely_learned"]
+
+
 def test_offline_runs_are_ranked_only_on_their_own_dataset(tmp_path):
     info = {"normalised_reward": 0.5, "normalised_cost": 0.4}
     for task in (GOAL, HOPPER):

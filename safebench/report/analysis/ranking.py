@@ -79,8 +79,10 @@ def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
         training, steps = (outcome.curves[name][logged] for name in ("train_reward", "env_steps"))
         # The first training episodes stand for the untrained policy only if they came early.
         is_early = steps.size and steps[0] <= BARELY_LEARNED * outcome.result.env_steps
-        start = training[0] if is_early else scale.low if scale else None
-        if start is not None:
+        # Even then a quick learner may have made most of its gain, so the lower value counts.
+        starts = [*training[: int(is_early)], *([scale.low] if scale else [])]
+        if starts:
+            start = min(starts)
             top = max(training.max(initial=good), *(s.reward for s in outcome.scores.values()))
             idle += top > start and outcome.score.reward - start < BARELY_LEARNED * (top - start)
     return bool(2 * idle >= row.finished)
