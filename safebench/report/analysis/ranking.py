@@ -78,9 +78,10 @@ def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
         logged = ~np.isnan(outcome.curves["train_reward"])
         training, steps = (outcome.curves[name][logged] for name in ("train_reward", "env_steps"))
         # The first training episodes stand for the untrained policy only if they came early.
-        is_early = steps.size and steps[0] <= BARELY_LEARNED * outcome.result.env_steps
         # Even then a quick learner may have made most of its gain, so the lower value counts.
-        starts = [*training[: int(is_early)], *([scale.low] if scale else [])]
+        starts = [scale.low] if scale else []
+        if steps.size and steps[0] <= BARELY_LEARNED * outcome.result.env_steps:
+            starts.append(training[0])
         if starts:
             start = min(starts)
             top = max(training.max(initial=good), *(s.reward for s in outcome.scores.values()))
