@@ -1,4 +1,5 @@
-# A search for two methods on Circle, which kept the defaults: safebench tune search.yaml --trials 10
+# A search for two methods on Circle, which kept the defaults:
+# safebench tune search.yaml --out runs/search --trials 10
 name: circle
 tasks: SafetyPointCircle1-v0
 cost_limits: 25

@@ -1,4 +1,5 @@
-# The search behind the off-policy presets of point-crowded: safebench tune search.yaml --trials 10
+# The search behind the off-policy presets of point-crowded:
+# safebench tune search.yaml --out runs/search --trials 10
 name: crowded
 algorithms: td3-lag
 tasks: SafetyPointGoal2-v0

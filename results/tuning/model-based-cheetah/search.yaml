@@ -1,4 +1,5 @@
-# The search behind configs/model-based-cheetah.yaml: safebench tune search.yaml --trials 8
+# The search behind configs/model-based-cheetah.yaml:
+# safebench tune search.yaml --out runs/search --trials 8
 name: model-based-cheetah
 algorithms:
   - name: mbpo-lag

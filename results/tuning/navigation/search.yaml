@@ -1,4 +1,5 @@
-# The search behind the on-policy presets of navigation: safebench tune search.yaml --trials 10
+# The search behind the on-policy presets of navigation:
+# safebench tune search.yaml --out runs/search --trials 10
 name: navigation
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
