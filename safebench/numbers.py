@@ -16,6 +16,11 @@ def fixed(value: float, decimals: int) -> str:
     return f"{value:z.{decimals}f}" if abs(value) < 1e9 else f"{value:.3g}"
 
 
+def legible(value: float, decimals: int) -> str:
+    """With more decimals where a small value would keep fewer than two digits."""
+    return fixed(value, max(decimals, decimals_for([value], digits=2)))
+
+
 def against(value: float, threshold: float, decimals: int) -> str:
     """With more digits where rounding would put the value on the threshold's other side."""
     while decimals < 12 and (round(value, decimals) > threshold) != (value > threshold):

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from safebench.errors import UsageError
+from safebench.numbers import legible
 from safebench.parsing import Declared, Int, Seed
 from safebench.runs.files import require_writable
 from safebench.runs.folder import find_runs
@@ -52,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
     lines = [f"{args.out}: {len(reward):,} episodes, {len(data):,} steps, hash {data.hash()}"]
     names = ["reward", *constraint_columns("cost", data.constraints or ())]
     for name, values in zip(names, [reward, *cost.T], strict=True):
-        span = f"from {values.min():.2f} to {values.max():.2f}"
-        lines.append(f"{name}: mean {values.mean():.2f}, {span}")
+        mean, low, high = (legible(v, 2) for v in (values.mean(), values.min(), values.max()))
+        lines.append(f"{name}: mean {mean}, from {low} to {high}")
     print(*map(printable, lines), sep="\n")
     return 0

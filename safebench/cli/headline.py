@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from safebench import numbers
 from safebench.risk import MEAN, Criterion, rate_bound
 from safebench.runs.records import Score, constraint_columns
+from safebench.statistics import Interval
 from safebench.text import printable
 
 
 def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> str:
-    margin = "" if score.reward_high is None else f" ± {score.reward_high - score.reward:.2f}"
-    parts, names = [f"reward {score.reward:.2f}{margin}"], constraint_columns("cost", constraints)
+    reward = Interval(score.reward, score.reward_low, score.reward_high)
+    decimals = max(numbers.decimals_for([score.reward], digits=2), 2)
+    parts = [f"reward {numbers.plus_minus(reward, decimals)}"]
+    names = constraint_columns("cost", constraints)
     if criterion.risk != MEAN:
         parts += [f"{name} {cost:.3g}" for name, cost in zip(names, score.cost, strict=True)]
         names = [criterion.subject + name.removeprefix("cost").replace(".", ": ") for name in names]

@@ -6,8 +6,9 @@ from typing import Literal
 
 from safebench.errors import UsageError
 from safebench.harness.jobs import log_file, title
+from safebench.numbers import legible
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Status
+from safebench.runs.records import Score, Status
 from safebench.text import COMPILING
 
 
@@ -22,15 +23,17 @@ class RunState:
     """The headline score of a finished run, and otherwise that of the latest training episodes."""
     cost: Sequence[float] | None = None
     verdict: str | None = None
+    last: Score | None = None
+    """The last policy's greedy score, if that is not the headline. Trials are judged on it."""
     seconds_left: float | None = None
     error: str | None = None
     is_compiling: bool = False
 
     def reward_text(self) -> str:
-        return "" if self.reward is None else f"{self.reward:.1f}"
+        return "" if self.reward is None else legible(self.reward, 1)
 
     def cost_text(self) -> str:
-        return "/".join(f"{cost:.1f}" for cost in self.cost or ())
+        return _costs(self.cost or ())
 
     def time_left_text(self) -> str:
         if self.seconds_left is None:
@@ -43,7 +46,14 @@ class RunState:
             return "compiling the fast engine"
         parts = {"reward {}": self.reward_text(), "cost {}": self.cost_text()}
         parts |= {"{} over its episodes": self.verdict or "", "{} left": self.time_left_text()}
-        return ", ".join(form.format(text) for form, text in parts.items() if text)
+        line = ", ".join(form.format(text) for form, text in parts.items() if text)
+        if last := self.last:
+            line += f"; last policy: reward {legible(last.reward, 1)}, cost {_costs(last.cost)}"
+        return line
+
+
+def _costs(costs: Sequence[float]) -> str:
+    return "/".join(legible(cost, 1) for cost in costs)
 
 
 def read_state(folder: RunFolder) -> RunState:
@@ -56,6 +66,10 @@ def read_state(folder: RunFolder) -> RunState:
     )
     if result:
         scores = {"reward": result.reward, "cost": result.cost, "verdict": result.verdict}
+        for score in result.scores:
+            is_last = (score.policy, score.actions) == ("last", "greedy")
+            if is_last and score.reward != result.reward:
+                state = replace(state, last=score)
         return replace(state, status="finished", done=1.0, **scores)  # type: ignore[arg-type]
     if record.status == "planned":
         return state

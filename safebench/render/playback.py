@@ -8,6 +8,7 @@ import numpy as np
 from safebench.data import seeds
 from safebench.data.episodes import LiveEpisodes
 from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.numbers import legible
 from safebench.planning.plan import stored_plan, task_of
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, PolicyName
@@ -27,7 +28,7 @@ class Moment(NamedTuple):
     ended: bool
 
     def __str__(self) -> str:
-        return f"reward {self.reward:.1f}, cost {', '.join(f'{c:g}' for c in self.cost)}"
+        return f"reward {legible(self.reward, 1)}, cost {', '.join(f'{c:g}' for c in self.cost)}"
 
 
 def drawn_task(folder: RunFolder, *, evaluation: bool) -> Task:

@@ -1,11 +1,14 @@
+from safebench.cli.headline import describe
 from safebench.cli.main import main
 from safebench.harness.jobs import Job, log_file
 from safebench.harness.layout import lay_out
+from safebench.harness.status import read_state
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import plan_run
 from safebench.runs.writer import RunWriter
 from safebench.text import COMPILING
 from tests.harness.scripted_worker import result_of
+from tests.support.made_up_runs import write_run
 from tests.support.suites import quick_suite
 
 
@@ -38,6 +41,20 @@ def test_status_tells_every_state_from_the_folders_alone(tmp_path, capsys):
         f"failed: {name} 4: cost is NaN at step 3",
     ]
     assert f"cannot read {damaged.folder.record_file}" in lines[9]
+
+
+def test_small_scores_keep_two_digits(tmp_path):
+    run = write_run(tmp_path / "small", reward=-0.0042, cost=0.026, limit=0.03)
+    assert read_state(run).scores().startswith("reward -0.0042, cost 0.026,")
+    line = describe(run.result().scores[0], ["cost"], run.result().criterion)
+    assert "reward -0.0042" in line
+
+
+def test_the_last_policy_is_shown_where_it_is_not_the_best(tmp_path):
+    fell = write_run(tmp_path / "fell", 20, 10, other_scores={("last", "greedy"): (47, 853)})
+    assert read_state(fell).scores().endswith("; last policy: reward 47.0, cost 853.0")
+    held = write_run(tmp_path / "held", 20, 10, other_scores={("last", "greedy"): (20, 10)})
+    assert "last policy" not in read_state(held).scores()
 
 
 def test_a_job_that_said_so_shows_as_compiling_until_its_first_steps(tmp_path, capsys):
