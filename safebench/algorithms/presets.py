@@ -70,7 +70,9 @@ _RUNNING: Entries = [
     # A runner that is penalised hard at first learns only to stand. One that is penalised late
     # learns to speed, and then to meet the limit by falling early.
     (_ROLLOUT_MULTIPLIERS, {"kp": 0.2, "ki": 0.007, "gamma": 0.995, "cost_gamma": 0.9}),
-    ("ppo-lag", {"entropy_weight": 0.01, "ki": 0.012}),  # The penalty shrinks its noise.
+    # From results/tuning/runners. It has an entropy bonus because the penalty shrinks its noise.
+    ("ppo-lag", {"gamma": 0.99554, "gae_lambda": 0.975, "lr": 0.000532, "ki": 0.0195}),
+    ("ppo-lag", {"entropy_weight": 0.00613}),
     ("cup", {"kp": 0.03, "ki": 0.005}),
     # Statistics that follow a lean push the policy to lean further, faster than it can correct.
     ("trpo-lag", {"normalize_steps": 300_000}),
