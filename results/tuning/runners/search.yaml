@@ -1,4 +1,4 @@
-# A search for the three leaderboard methods on the velocity tasks:
+# The search behind the preset of ppo-lag on the velocity tasks:
 # safebench tune search.yaml --out runs/search --trials 10
 name: runners
 tasks: [SafetyHopperVelocity-v1, SafetyHalfCheetahVelocity-v1]
@@ -11,8 +11,3 @@ search: {gamma: {factor: 2}, ki: {factor: 3}}
 algorithms:
   - name: ppo-lag
     search: {gae_lambda: {factor: 2}, lr: {factor: 2}, entropy_weight: {factor: 2}}
-  - name: trpo-lag
-    search: {gae_lambda: {factor: 2}, max_kl: {factor: 2}, critic_lr: {factor: 2}}
-  - name: td3-lag
-    steps: 150k
-    search: {n_step: [1, 3, 5], tau: {low: 0.005, high: 0.05, log: true}, lr: {factor: 2}}
