@@ -6,9 +6,10 @@ helper changes the fingerprint just as editing the file does.
 
 import ast
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -148,12 +149,14 @@ def _run_file(file: Path, any_copy: bool) -> ModuleType:
         parts = helper.relative_to(file.parent).with_suffix("").parts
         if helper != file:
             sys.modules.pop(".".join(parts).removesuffix(".__init__"), None)
+            with suppress(OSError):  # Cached bytecode misses an edit within the same second.
+                Path(importlib.util.cache_from_source(str(helper))).unlink()
     sys.path.insert(0, str(file.parent))
     importlib.invalidate_caches()
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
     try:
-        # Compiled here because cached bytecode misses an edit made within the same second.
+        # Compiled here, so that no cached bytecode stands in for this file either.
         exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[name]

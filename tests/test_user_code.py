@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -15,10 +16,14 @@ def script(tmp_path, monkeypatch):
     return tmp_path / "own.py"
 
 
-def test_an_edited_helper_changes_the_fingerprint_and_is_loaded_afresh(script):
+def test_an_edited_helper_changes_the_fingerprint_and_is_loaded_afresh(script, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    helper = script.with_name("own_helper.py")
+    os.utime(helper, (1e9, 1e9))
     before = user_code.fingerprint(script)
     assert user_code.load("own.py:SIZE", script) == 1
-    script.with_name("own_helper.py").write_text("SIZE = 2\n")
+    helper.write_text("SIZE = 2\n")
+    os.utime(helper, (1e9, 1e9))  # With the same size and second, its bytecode looks current.
     assert user_code.fingerprint(script) != before
     assert user_code.load("own.py:SIZE", script) == 2
 
