@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A few tests are long, so a worker that is idle takes over tests from the other.
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+# Tests start many processes, and without bytecode each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: benchmark test test-slow test-reference lint
 
@@ -8,14 +12,14 @@ benchmark: $(INSTALLED)
 	$(BIN)/safebench run configs/quickstart.yaml --out runs/quickstart
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2
+	$(PYTEST)
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 -m slow
+	$(PYTEST) -m slow
 
 test-reference: $(INSTALLED)
 	$(BIN)/safebench reference install
-	$(BIN)/pytest -q -n 2 -m reference
+	$(PYTEST) -m reference
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
