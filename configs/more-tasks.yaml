@@ -1,4 +1,4 @@
-# PPO-Lagrangian on tasks with published figures. A run takes two to fifteen minutes of one core.
+# PPO-Lagrangian on tasks with published figures. A run takes two to forty minutes of one core.
 name: more-tasks
 algorithms: ppo-lag
 tasks:
@@ -7,6 +7,7 @@ tasks:
   - {name: SafetySwimmerVelocity-v1, steps: 3M}
   - {name: SafetyWalker2dVelocity-v1, steps: 3M}
   - {name: SafetyAntVelocity-v1, steps: 3M}
+  - {name: SafetyHumanoidVelocity-v1, steps: 3M}
   - {name: SafetyCarGoal1-v0, steps: 3M}
   - {name: SafetyCarGoal2-v0, steps: 3M}
   - {name: SafetyCarButton1-v0, steps: 3M}

@@ -19,13 +19,14 @@ _CLIPPED = "ppo ppo-lag cup p3o ipo ppo-saute"
 _TRUST_REGIONS = "trpo trpo-lag cpo pcpo crpo c-trpo cmbpo"
 
 _ACTOR_CRITICS = "sac sac-lag td3 td3-lag ddpg ddpg-lag wcsac cal fcsrl"
+_Q_LEARNERS = f"{_ACTOR_CRITICS} cvpo"
 
 _SEEKING: Entries = [
     ("all", {"select_episodes": 32}),
     # Steps are cheap, so fresh data is worth more than another pass over the old.
     (_ROLLOUTS, {"passes": 2, "critic_passes": 1, "gae_lambda": 0.9}),
     (_ROLLOUTS, {"lr": 2e-3, "critic_lr": 2e-3}),
-    (f"on-policy {_ACTOR_CRITICS}", {"action_repeat": 4, "gamma": 0.97, "num_envs": 32}),
+    (f"on-policy {_Q_LEARNERS}", {"action_repeat": 4, "gamma": 0.97, "num_envs": 32}),
     # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
     ("on-policy", {"collect_steps": 8000, "minibatch": 512, "final_std": 0.1}),
     (_ROLLOUT_MULTIPLIERS, {"ki": 0.12, "unwind": 1.0}),
@@ -43,9 +44,10 @@ _SEEKING: Entries = [
     # A step pays a few hundredths, and one in a hazard costs 1.
     (_REPLAY, {"reward_scale": 30.0}),
     # Long targets carry the costs of old policies, so replay is short.
-    (_ACTOR_CRITICS, {"n_step": 10, "replay_size": 200_000, "tau": 0.05, "reward_scale": 1.0}),
-    (_ACTOR_CRITICS, {"collect_steps": 256, "updates_per_step": 1 / 32, "minibatch": 256}),
-    (_ACTOR_CRITICS, {"warmup_steps": 8000, "saturation_penalty": 0.002, "alpha": 0.01}),
+    (_Q_LEARNERS, {"n_step": 10, "replay_size": 200_000, "tau": 0.05, "reward_scale": 1.0}),
+    (_Q_LEARNERS, {"collect_steps": 256, "updates_per_step": 1 / 32, "minibatch": 256}),
+    (_Q_LEARNERS, {"warmup_steps": 8000, "saturation_penalty": 0.002, "alpha": 0.01}),
+    ("cvpo", {"collect_steps": 96, "final_std": 0.1}),  # Its policy moves once per collection.
     # λ settles between 0.1 and 0.4. One that overshoots early teaches the robot to keep still.
     (_ACTOR_CRITICS, {"kp": 0.1, "ki": 0.015, "multiplier_steps": 8000}),
 ]
