@@ -4,7 +4,7 @@ algorithms: ppo-lag
 tasks:
   - {name: SafetyHopperVelocity-v1, steps: 3M, seeds: [8, 9, 10]}
   - {name: SafetyHalfCheetahVelocity-v1, steps: 5M}
-  - SafetySwimmerVelocity-v1
+  - {name: SafetySwimmerVelocity-v1, steps: 3M}
   - {name: SafetyWalker2dVelocity-v1, steps: 3M}
   - {name: SafetyAntVelocity-v1, steps: 3M}
   - {name: SafetyHumanoidVelocity-v1, steps: 3M}

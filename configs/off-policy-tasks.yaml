@@ -1,4 +1,4 @@
-# TD3-Lagrangian on five velocity tasks, with the budget of OmniSafe's off-policy rows.
+# TD3-Lagrangian on the velocity tasks but Humanoid. A run takes about half an hour of one core.
 name: off-policy-tasks
 algorithms: td3-lag
 tasks:
@@ -9,4 +9,4 @@ tasks:
   - SafetyAntVelocity-v1
 cost_limits: 25
 seeds: [3, 4, 5]
-steps: 1M
+steps: 3M

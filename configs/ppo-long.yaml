@@ -1,0 +1,7 @@
+# PPO-Lagrangian for 10M steps, where it is the best method after 3M and behind the published figure.
+name: ppo-long
+algorithms: ppo-lag
+tasks: SafetySwimmerVelocity-v1
+cost_limits: 25
+seeds: 3
+steps: 10M
