@@ -10,12 +10,13 @@ PAGE = Path(__file__).with_name("settings.md")
 OPENING = """# Settings
 
 Give a setting with `--set KEY=VALUE`, under `set` in a suite, or with `settings={...}` in Python.
-The defaults here are those for your own tasks. [Presets](algorithms.md#families-of-tasks) change
-some on built-in tasks, and `safebench list algorithms NAME` shows those too.
+The defaults here are those for your own tasks, under a limit on mean cost. Some differ
+[on built-in tasks](algorithms.md#families-of-tasks), and `safebench list algorithms NAME` shows those too.
 
 `python docs/write_settings.py` writes this page from the code.
 """
 SHARED = "Shared settings"
+WORKED_OUT = ("checks", "decision_episodes", "report_episodes", "sampled_episodes")
 KINDS = dict.fromkeys(method.kind for method in METHODS.values())
 
 
@@ -32,11 +33,12 @@ def named(methods: list[str]) -> str:
 
 
 def page() -> str:
-    """In the order of the classes, where one setting's text may lean on the one before."""
     variants: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, method in METHODS.items():
+        preset = method.defaults("other")
         for key, field in method.settings.model_fields.items():
-            default = as_typed(field.get_default(call_default_factory=True))
+            value = preset.get(key, field.get_default(call_default_factory=True))
+            default = "automatic" if key in WORKED_OUT else f"`{as_typed(value)}`"
             text = " ".join(help_text(field).split()).replace("|", r"\|")
             variants[key][default, text].append(name)
     sections: dict[str, list[str]] = {SHARED: []}
@@ -44,7 +46,7 @@ def page() -> str:
         kinds = [METHODS[name].kind for names in users.values() for name in names]
         title = SHARED if len(set(kinds)) > 2 else f"{kinds[0].capitalize()} methods"
         sections.setdefault(title, []).extend(
-            f"| `{key}` | `{default}` | {named(names)} | {text} |\n"
+            f"| `{key}` | {default} | {named(names)} | {text} |\n"
             for (default, text), names in users.items()
         )
     head = "| Setting | Default | Methods | Meaning |\n| --- | --- | --- | --- |\n"

@@ -49,9 +49,9 @@ class RolloutSettings(ModelSettings):
     rollouts: Changeable[Int] = Field(2000, ge=1, le=10**7)
     """Model rollouts per round, each from a real state."""
     rollout_length: Int = Field(5, ge=1, le=1000)
-    """Their length in steps, at first."""
+    """The length of model rollouts in steps, at first."""
     final_rollout_length: Int | None = Field(None, ge=1, le=1000)
-    """The length that they reach, linearly, between the two steps of `lengthen_between`."""
+    """The length that rollouts reach, linearly, between the two steps of `lengthen_between`."""
     lengthen_between: Items[Int] = Field((0, 100_000), min_length=2, max_length=2)
     """Where the length starts to change, and where it stops."""
 

@@ -145,10 +145,10 @@ class CVPOSettings(OffPolicySettings):
     std_kl: Float = Field(0.0005, gt=0)
     """How far one M-step may change the policy's spread."""
     final_std: Float | None = Field(None, gt=0, exclude_if=lambda std: std is None)
-    """A ceiling on that spread falls from 1 to this, by the same factor in each part of the run."""
+    """A ceiling on the standard deviation of actions falls geometrically from 1 to this."""
     saturation_penalty: Changeable[Float] = Field(0.0, ge=0)
     """The M-step's weight on squared mean actions before their tanh, which flattens far out."""
     max_multiplier: Changeable[Float] = Field(20.0, gt=0)
     """The cap on λ, which has no finite value where the E-step cannot reach the limit."""
     cap_ramp: Float = Field(0.0, ge=0, le=1)
-    """The share of the run over which that cap rises from 0."""
+    """The share of the run over which the cap on λ rises from 0 to `max_multiplier`."""

@@ -24,7 +24,8 @@ class OnPolicySettings(Settings):
     first_std: Float = Field(0.6, gt=0)
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = Field(None, gt=0)
-    """A ceiling on it falls linearly to this, so that greedy actions end up like sampled ones."""
+    """A ceiling on the standard deviation of actions falls linearly to this, so that greedy
+    actions end up like sampled ones."""
     fade_share: Float = Field(1.0, gt=0, le=1, exclude_if=lambda share: share == 1)
     """The share of the run in which noise falls to `final_std`. In the rest, cost can settle."""
     normalize_steps: Int | None = Field(None, ge=1, exclude_if=lambda n: n is None)
