@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from safebench.cli.headline import describe
-from safebench.errors import UsageError
+from safebench.errors import RunError, UsageError
 from safebench.parsing import Declared, Int
 from safebench.runs.folder import find_runs
 from safebench.text import printable, say
@@ -56,7 +56,7 @@ def main(args: argparse.Namespace) -> int:
                 workers=counts.workers,
                 cost_limit=args.cost_limit,
             )
-        except UsageError as error:
+        except (UsageError, RunError) as error:
             if len(runs) == 1:
                 raise
             reason = str(error).replace(f"{run.path} ", "it ")

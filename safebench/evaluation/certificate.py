@@ -28,7 +28,8 @@ from safebench.planning.stored_code import announce_code
 from safebench.risk import MOST_EPISODES, Criterion
 from safebench.runs.files import replace_file, require_writable
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import FORMAT, Record, Result, constraint_columns
+from safebench.runs.log_columns import reported_costs
+from safebench.runs.records import FORMAT, Record, constraint_columns
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import Task
 from safebench.text import listed
@@ -94,15 +95,20 @@ def certify(
     count = len(criterion.limit)
     if options.max_cost and (len(options.max_cost) != count or min(options.max_cost) <= 0):
         raise UsageError(f"max_cost needs {count} positive number(s), one for each limit.")
-    reported = _reported_costs(folder, plan.config.constraints, result)
+    reported = reported_costs(folder, result.scores[0], plan.config.constraints)
+    reported = np.array([result.cost]) if reported is None else reported
     require_writable(folder.path / PAGE)
     announce_code(plan, "task")
     require_same_task(plan, task := task_of(plan, evaluation=True))
     seen = np.array(result.scores[0].largest_cost or result.training.largest_cost or result.cost)
     largest, assumption = _largest_cost(options.max_cost, task, criterion, seen)
     environment = {key: getattr(task, key) for key in ("name", "args", "engine", "revision")}
+    policy, assumptions = folder.policy_file("best").read_bytes(), list(_ASSUMPTIONS)
+    if "controller" in packed:  # Its file holds no code.
+        policy = f"{plan.config.algorithm} {plan.config.revisions['algorithm']}".encode()
+        assumptions.append("The controller reads the same data as now. Its hash covers code alone.")
     hashes = {
-        "policy_sha256": _sha256(folder.policy_file("best").read_bytes()),
+        "policy_sha256": _sha256(policy),
         "environment_sha256": _sha256(json.dumps(environment, sort_keys=True).encode()),
     }
     played = _PlayedEpisodes(folder, task, plan.config.seed, packed, hashes)
@@ -120,7 +126,7 @@ def certify(
         confidence=options.confidence,
         max_cost=None if criterion.kind == "chance" else largest,
         reward=played.rewards[:count].mean(),
-        assumptions=_ASSUMPTIONS + ([] if criterion.kind == "chance" else [assumption]),
+        assumptions=assumptions + ([] if criterion.kind == "chance" else [assumption]),
         environment=environment,
         versions=package_versions(),
         date=datetime.now(UTC).date().isoformat(),
@@ -170,10 +176,14 @@ class _PlayedEpisodes:
         self._file, self._key = folder.path / "certificate.safetensors", key
         self._task, self._seed, self._actor = task, seed, unpack_policy(packed)
         self.rewards, self.costs = np.zeros(0), np.zeros((0, len(task.constraints)))
+        self._fewest = 0
         if self._file.exists() and (kept := load_tree(self._file))["key"] == key:
-            self.rewards, self.costs = kept["rewards"], kept["costs"]
+            self._fewest = len(kept["rewards"])
+            if "controller" not in packed:  # Its data may have changed, so it plays them again.
+                self.rewards, self.costs = kept["rewards"], kept["costs"]
 
     def costs_of(self, count: int) -> np.ndarray:
+        count = max(count, self._fewest)
         if count > (played := len(self.rewards)):
             evaluator = Evaluator(self._task, self._seed, "certify", count - played, first=played)
             with closing(evaluator):
@@ -186,14 +196,6 @@ class _PlayedEpisodes:
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _reported_costs(folder: RunFolder, constraints: list[str], result: Result) -> np.ndarray:
-    rows = folder.episodes("report")
-    if rows.empty:
-        return np.array([result.cost])
-    rows = rows[(rows["policy"] == "best") & (rows["actions"] == "greedy")]
-    return rows[constraint_columns("cost", constraints)].to_numpy(float)
 
 
 def _largest_cost(

@@ -159,3 +159,39 @@ def test_a_folder_that_is_in_use_is_refused(score, tmp_path):
     for out, message in ((tmp_path / "half", "holds another run"), (tmp_path, "holds other files")):
         with pytest.raises(UsageError, match=message):
             score("wild", out=out)
+
+
+def test_a_certificate_follows_a_change_in_the_controllers_data(score, tmp_path):
+    (tmp_path / "gain.txt").write_text("0.25")
+    score("from_data")
+    assert safebench.certify(tmp_path / "from_data", max_cost=10, episodes=60).certified
+    (tmp_path / "gain.txt").write_text("0.75")
+    again = safebench.certify(tmp_path / "from_data", max_cost=10, episodes=60)
+    assert (again.certified, again.estimate) == (False, [7.5])
+
+
+def test_two_controllers_of_one_file_have_different_hashes(score, tmp_path):
+    names = ("half", "wild")
+    for name in names:
+        score(name)
+    assert (
+        len({safebench.certify(tmp_path / name, episodes=2).policy_sha256 for name in names}) == 2
+    )
+
+
+def test_a_controller_that_fails_does_not_stop_the_scoring_of_a_folder(score, tmp_path, capsys):
+    (tmp_path / "gain.txt").write_text("0.25")
+    score("from_data")
+    score("half")
+    (tmp_path / "gain.txt").write_text("nan")
+    assert main(["evaluate", str(tmp_path), "--episodes", "2"]) == 1
+    assert f"skipped {tmp_path / 'from_data'}" in capsys.readouterr().err
+    assert RunFolder(tmp_path / "half").evaluations()[0].costs == [[5], [5]]
+
+
+def test_a_certificate_names_a_damaged_log(score, tmp_path):
+    score("half")
+    log = tmp_path / "half/episodes.csv"
+    log.write_text(log.read_text().replace("cost", "price"))
+    with pytest.raises(UsageError, match="has no column 'cost'"):
+        safebench.certify(tmp_path / "half", episodes=2)

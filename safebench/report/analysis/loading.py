@@ -1,11 +1,9 @@
 """Reading run folders for a report. A run that cannot be used is kept, with the reason why."""
 
-import csv
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -14,9 +12,9 @@ import numpy as np
 from safebench.errors import UsageError, unknown_name
 from safebench.parsing import as_list
 from safebench.risk import MEAN
-from safebench.runs.csv_log import CsvLog
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
+from safebench.runs.log_columns import Columns, as_numbers, read_columns, reported_costs
 from safebench.runs.records import (
     OWN_ORIGIN,
     ActionMode,
@@ -29,8 +27,6 @@ from safebench.runs.records import (
 from safebench.tasks.catalog import Engine
 
 _CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier", "cost_limit")
-_BLANKS = ("", "NA")
-Columns = dict[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -162,9 +158,9 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> FinishedRun:
             f"--policy {view.policy} --actions {view.actions}`."
         )
     _require_sound(result, list(scores.values()), record)
-    curves = _curves(_columns(folder.progress_log), result, config.constraints)
+    curves = _curves(read_columns(folder.progress_log), result, config.constraints)
     if later_costs is None:
-        costs = _reported_costs(folder, scores[wanted], config.constraints)
+        costs = reported_costs(folder, scores[wanted], config.constraints)
     else:
         whole = {len(episode) for episode in later_costs} == {len(config.constraints)}
         costs = np.array(later_costs) if whole else None
@@ -196,55 +192,14 @@ def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> No
         raise DamagedFile("result.json holds a value that is not a finite number.")
 
 
-def _columns(log: CsvLog, *wanted: tuple[str, str]) -> Columns:
-    """The rows that have the wanted value in each of those columns. Pandas takes twice as long."""
-    header, lines = log.lines(wanted[0][1] if wanted else "", at_rest=True)
-    for column, value in wanted:
-        if lines and column not in header:
-            raise DamagedFile(f"{log.path.name} does not say which {column} its episodes had.")
-        lines = [line for line in lines if value in line]  # Far cheaper than parsing them.
-    try:
-        rows = list(csv.reader(lines))
-    except csv.Error as error:
-        raise DamagedFile(f"cannot read {log.path}: {error}") from None
-    for column, value in wanted if rows else ():
-        place = header.index(column)
-        rows = [row for row in rows if len(row) > place and row[place] == value]
-    return {name: cells for name, *cells in zip_longest(header, *rows, fillvalue="")}
-
-
 def _curves(table: Columns, result: Result, constraints: list[str]) -> dict[str, np.ndarray]:
     required = ["env_steps", "train_reward", *constraint_columns("train_cost", constraints)]
-    steps = _numbers(table, required[:1], "progress.csv")[:, 0]
+    steps = as_numbers(table, required[:1], "progress.csv")[:, 0]
     if not (steps.size and steps[-1] == result.env_steps and (np.diff(steps) >= 0).all()):
         raise DamagedFile(f"progress.csv does not run in order to step {result.env_steps}.")
     names = [name for name in table if name.startswith(_CURVES)]
-    values = _numbers(table, names, "progress.csv")
+    values = as_numbers(table, names, "progress.csv")
     values[np.isinf(values)] = np.nan
     return {name: np.full(steps.size, np.nan) for name in required} | dict(
         zip(names, values.T, strict=True)
     )
-
-
-def _reported_costs(folder: RunFolder, score: Score, constraints: list[str]) -> np.ndarray | None:
-    """Any run may drop `episodes.csv`, and an archive a score's episodes, but not some of them."""
-    wanted = ("phase", "report"), ("policy", score.policy), ("actions", score.actions)
-    table = _columns(folder.episode_log, *wanted)
-    if not any(table.values()):
-        if folder.is_archived() or not folder.episode_log.path.exists():
-            return None
-        raise DamagedFile(f"episodes.csv has none of the {score.episodes} reported episodes.")
-    costs = _numbers(table, constraint_columns("cost", constraints), "episodes.csv")
-    if (whole := np.isfinite(costs).all(axis=1).sum()) != score.episodes:
-        raise DamagedFile(f"episodes.csv has {whole} of the {score.episodes} reported episodes.")
-    return costs
-
-
-def _numbers(table: Columns, columns: list[str], file: str) -> np.ndarray:
-    if missing := [column for column in columns if column not in table]:
-        raise DamagedFile(f"{file} is missing, or has no column {missing[0]!r}.")
-    try:
-        cells = [["nan" if c.strip() in _BLANKS else c for c in table[name]] for name in columns]
-        return np.array(cells, dtype=float).T
-    except ValueError:
-        raise DamagedFile(f"{file} has text where a number belongs.") from None
