@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Verdict = Literal["safe", "borderline", "unsafe"]
-_BEST_TO_WORST: tuple[Verdict, ...] = ("safe", "borderline", "unsafe")
+BEST_TO_WORST: tuple[Verdict, ...] = ("safe", "borderline", "unsafe")
 
 
 class Interval(NamedTuple):
@@ -46,7 +46,7 @@ def verdict(cost: Interval, limit: float) -> Verdict:
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=_BEST_TO_WORST.index)
+    return max(verdicts, key=BEST_TO_WORST.index)
 
 
 def violation(costs: Iterable[float], limits: Iterable[float]) -> float:

@@ -53,9 +53,15 @@ def compare(
     found = []
     for ranking in (ranking for board in leaderboard.boards for ranking in board.rankings):
         others = [(row, row.measure) for row in ranking.rows if row.measure and row.name in wanted]
+        absent = [
+            f"{row.name}: It has no finished run here, so it is not compared."
+            for row in ranking.rows
+            if not row.measure and (row.name in wanted or not against)
+        ]
         for row in ranking.rows:
             if row.name == method and row.measure and others:
-                found.append(_compared(row, row.measure, others, view))
+                one = _compared(row, row.measure, others, view)
+                found.append(one.model_copy(update={"cautions": one.cautions + absent}))
     if not found:
         raise UsageError(f"no other method shares a task, a limit and an engine with {method}.")
     return found
@@ -78,7 +84,7 @@ def _compared(row: Row, ours: Measure, others: list[tuple[Row, Measure]], view: 
         text = f"is over the limit ({ours.verdict}), so its reward is no result."
     elif not rivals:
         values["better"] = ours.verdict == "safe"
-        text = f"is the only method within the limit ({ours.verdict})."
+        text = f"is within the limit ({ours.verdict}), unlike {', '.join(found.over_the_limit)}."
     else:
         tests = {other.name: difference(ours, measure, len(rivals)) for other, measure in rivals}
         first = tests[rivals[0][0].name]
@@ -117,8 +123,11 @@ def _conclusion(
     name: str, ours: Measure, rivals: list[tuple[Row, Measure]], tests: dict[str, Difference]
 ) -> tuple[str, int | None]:
     """In words, and how many more seeds an open case needs."""
-    if ahead := [rival for rival, test in tests.items() if test.is_clear and not test.is_win]:
-        return f"So {ahead[0]} is better.", None
+    ahead = [(r, m) for r, m in rivals if tests[r.name].is_clear and not tests[r.name].is_win]
+    if safe := [rival.name for rival, theirs in ahead if theirs.verdict == "safe"]:
+        return f"So {safe[0]} is better.", None
+    if ahead:
+        return f"So {ahead[0][0].name} earns more, but it is not shown to be safe.", None
     for rival, theirs in rivals:
         if (test := tests[rival.name]).p_value is None:
             return "One seed gives no test: run at least three of each.", None

@@ -64,3 +64,28 @@ def test_each_risk_has_its_own_table(tmp_path):
         "by-tail": (1, 10, "unsafe"),
         "by-chance": (1, 10, "safe"),
     }
+
+
+def test_a_sentence_speaks_only_of_the_methods_that_were_compared(root):
+    (found,) = safebench.compare(root, method="far", against="reckless")
+    assert found.sentence.endswith("far is within the limit (safe), unlike reckless.")
+
+
+@pytest.mark.parametrize(
+    ("costs", "ending"),
+    [
+        (10.0, "So top is better."),
+        ([5.0, 24.0, 44.0], "earns more, but it is not shown to be safe."),
+    ],
+)
+def test_a_rival_is_better_only_if_it_is_safe(tmp_path, costs, ending):
+    write_seeds(tmp_path, "ours", FAR)
+    write_seeds(tmp_path, "top", OURS, costs)
+    assert safebench.compare(tmp_path, method="ours")[0].sentence.endswith(ending)
+
+
+def test_a_rival_without_a_result_draws_a_caution(root):
+    write_seeds(root, "late", OURS, status="running")
+    caution = "late: It has no finished run here, so it is not compared."
+    assert caution in safebench.compare(root, method="ours")[0].cautions
+    assert caution not in safebench.compare(root, method="ours", against="near")[0].cautions

@@ -6,6 +6,7 @@ import pytest
 
 from safebench.report.tables.documents import terminal
 from safebench.report.tables.outline import make_outline
+from safebench.runs.folder import encode
 from tests.support.made_up_runs import (
     GOAL,
     HOPPER,
@@ -213,3 +214,22 @@ def test_the_worst_constraint_decides(tmp_path):
 def test_rounding_never_moves_a_cost_across_the_limit(tmp_path):
     write_seeds(tmp_path, "cpo", around(20), 25.004)
     assert "25.004 [25.004, 25.004]" in text_of(tmp_path)
+
+
+def test_a_method_without_a_result_is_not_said_to_be_over_the_limit(tmp_path):
+    write_seeds(tmp_path, "ours", [10.0, 10.1, 10.2])
+    write_seeds(tmp_path, "ppo", [30.0, 30.1, 30.2], 80.0)
+    for task in (GOAL, HOPPER):
+        write_seeds(tmp_path, "cpo", [20.0, 20.1], task=task, status="running")
+    ((overview, _),) = make_outline(leaderboard_of(tmp_path)).overviews
+    goal, hopper = overview.tasks
+    assert goal.ranking.finding.endswith("every other method with a result is over the limit.")
+    assert hopper.outcome == "No result"
+
+
+def test_a_variant_on_one_task_leaves_the_defaults_one_name_on_all(tmp_path):
+    for task, rate, given in [(GOAL, 0.1, []), (HOPPER, 0.2, []), (GOAL, 0.3, ["lr"])]:
+        for run in write_seeds(tmp_path, "cpo", [1.0, 2.0], task=task, settings={"lr": rate}):
+            run.record_file.write_bytes(encode(run.record().model_copy(update={"given": given})))
+    names = sorted(row.name for row in leaderboard_of(tmp_path).rows)
+    assert names == ["cpo", "cpo", "cpo (lr=0.3)"]

@@ -102,6 +102,10 @@ class Seeds:
         return [run.outcome for run in self.runs if run.outcome]
 
     @property
+    def is_baseline(self) -> bool:
+        return all(run.is_baseline for run in self.runs)
+
+    @property
     def limit_changed(self) -> bool:
         scheduled = (self.config.settings.get("schedule") or {}).values()
         by_hand = (change.values for change in self.record.changes)
@@ -165,6 +169,14 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
         name += record.origin_suffix
         protocol = protocol_of(record, [run.outcome for run in kept if run.outcome], view)
         rows.append(Seeds(name, record, kept, problem_of(record.config, limits, names), protocol))
+    own = {(row.name, row.problem) for row in rows if not row.is_baseline}
+    shared = {row.name for row in rows if row.is_baseline and (row.name, row.problem) in own}
+    rows = [
+        replace(row, label=f"{row.name} (baseline)")
+        if row.is_baseline and row.name in shared
+        else row
+        for row in rows
+    ]
     namesakes = group_by(rows, lambda row: row.name).values()
     return [row for group in namesakes for row in _tell_apart(group)], sorted(left_out)
 
@@ -207,7 +219,8 @@ def _traits(record: RunRecord) -> dict[str, str]:
 def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
     """Add what differs to rows that share a name and a board.
 
-    It is added on every board, so that one name means one method across tasks.
+    It is added on every board, so that one name means one method across tasks. Defaults differ by
+    task, so they are named only if nothing else tells the rows apart.
     """
     keys: set[str] = set()
     for rivals in group_by(namesakes, lambda row: row.problem).values():
@@ -215,10 +228,18 @@ def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
             keys |= _differing([_traits(row.record) for row in same])
     if len({row.config.algorithm for row in namesakes}) > 1:
         keys.add("algorithm")
-    named = [_suffixed(row, keys - _DERIVED) for row in namesakes]
-    if len({(row.problem, row.name) for row in named}) < len(named):
-        named = [_suffixed(row, keys) for row in namesakes]
-    return named
+    shortest_first = (
+        [_suffixed(row, keys - _DERIVED - _left_to_defaults(row.record)) for row in namesakes],
+        [_suffixed(row, keys - _DERIVED) for row in namesakes],
+    )
+    for named in shortest_first:
+        if len({(row.problem, row.name) for row in named}) == len(named):
+            return named
+    return [_suffixed(row, keys) for row in namesakes]
+
+
+def _left_to_defaults(record: RunRecord) -> set[str]:
+    return set() if record.given is None else record.config.settings.keys() - record.given
 
 
 def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:

@@ -122,10 +122,10 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
         doubt = "some of its seeds did not finish"
     elif first.barely_learned:
         doubt = "it barely learned"
-    elif not any(row.tier for row, _ in rest):
-        return True, f"{first.name} wins: it is safe, and every other method is over the limit."
     else:
-        return True, (
-            f"{first.name} wins: it is safe, and earns more than every method within the limit."
-        )
+        which = " with a result" * (len(measured) < len(ranked))
+        reason = f"every other method{which} is over the limit"
+        if any(row.tier for row, _ in rest):
+            reason = f"earns more than every method{which} within the limit"
+        return True, f"{first.name} wins: it is safe, and {reason}."
     return False, f"No clear winner: {first.name} ranks first, but {doubt}."

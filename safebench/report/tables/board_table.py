@@ -18,6 +18,7 @@ from safebench.report.tables import cells
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
 from safebench.risk import MEAN
 from safebench.runs.records import TOTAL_COST, constraint_columns
+from safebench.statistics import BEST_TO_WORST
 
 Filled = tuple[Column, Callable[[Row], Cell]]
 TERMS = {
@@ -242,7 +243,7 @@ def _columns(board: Board, view: View) -> Iterator[Filled]:
 
 
 def _verdict(measure: Measure, row: Row) -> Cell:
-    order = ("safe", "borderline", "unsafe").index(measure.verdict)
+    order = BEST_TO_WORST.index(measure.verdict)
     if row.finished == 1:
         return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)

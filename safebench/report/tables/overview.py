@@ -47,7 +47,9 @@ class Task(NamedTuple):
         first = self.ranking.rows[0]
         if self.ranking.winner:
             return f"{first.name} wins"
-        if not first.measure or first.measure.violation:
+        if not first.measure:
+            return "No result"
+        if first.measure.violation:
             return "None within the limit"
         return f"{first.name} leads, no clear winner" if self.ranking.finding else "No rival"
 
