@@ -5,6 +5,7 @@ new label reuses finished work, and a new setting or an edit to the user's code 
 upgrade the identity may differ, and the folder is found by what the user gave.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -48,7 +49,8 @@ def locate(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[R
 
 def _row(job: Job) -> tuple[object, ...]:
     unseeded = without_defaults(job.plan.config).model_copy(update={"seed": 0})
-    return job.label, job.plan.given, unseeded.identity()
+    given = {key: job.plan.config.settings.get(key) for key in job.plan.given}
+    return job.label, json.dumps(given, sort_keys=True), unseeded.identity()
 
 
 def _with_config(job: Job, config: RunConfig) -> Job:

@@ -170,7 +170,8 @@ class RunFolder:
         record = RunRecord(config=config, given=list(given), label=label, changes=list(changes))
         try:
             for role, copy in self.sources(config).items():
-                original = sources[role]
+                if (original := sources.get(role)) is None:  # An imported run only names files.
+                    continue
                 if role == "dataset" and config.dataset:
                     first = ({} if datasets is None else datasets).setdefault(
                         config.dataset.hash, copy
@@ -226,7 +227,7 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
         if not path.is_dir():
             raise UsageError(f"{path} is not a folder.")
         for parent, folders, files in walk(path):
-            if "run.json" in files or "result.json" in files:
+            if "run.json" in files or {"result.json", "progress.csv"} <= set(files):
                 found.setdefault(parent.resolve(), RunFolder(parent))
                 folders.clear()
     return list(found.values())

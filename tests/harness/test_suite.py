@@ -1,6 +1,7 @@
 import codecs
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from safebench.cli.main import main
 from safebench.errors import UsageError
 from safebench.harness.builtin_suites import builtin_suites, find_suite
+from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import plan_run
 from tests.support.suites import write_suite
@@ -319,3 +321,20 @@ def test_bad_flags_are_refused_before_anything_is_written(
     assert main(["run", "quickstart", "--out", str(tmp_path / "out"), *flags.split()]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_new_entry_does_not_take_the_settings_of_an_outdated_one(tmp_path):
+    def jobs(*counts):
+        entry = "- {name: SafetyPointGoal1-v0, set: {eval_task_args: {hazards: %d}}}\n"
+        text = "algorithms: cpo\nseeds: 1\ntasks:\n" + "".join(entry % n for n in counts)
+        return load_suite(write_suite(tmp_path, text)).jobs
+
+    (job,) = jobs(4)
+    config = job.plan.config
+    older = config.model_copy(update={"settings": config.settings | {"lr": 0.5}})
+    lay_out([replace(job, plan=replace(job.plan, config=older))], tmp_path / "runs")
+    found = [run.job.plan.config.settings for run in locate(jobs(4, 12), tmp_path / "runs")]
+    assert [(each["eval_task_args"]["hazards"], each["lr"]) for each in found] == [
+        (4, 0.5),
+        (12, config.settings["lr"]),
+    ]

@@ -374,3 +374,10 @@ def test_logs_behind_a_link_are_found(tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/linked").symlink_to(tmp_path / "disk")
     assert run_import(tmp_path) == 0
+
+
+def test_a_log_of_a_users_own_task_is_imported_and_bundled(tmp_path):
+    safepo(tmp_path, task="env.py:make")
+    assert run_import(tmp_path) == 0
+    assert imported(tmp_path).record().config.task == "env.py:make"
+    assert main(["bundle", str(tmp_path / "runs"), "--out", str(tmp_path / "all.zip")]) == 0

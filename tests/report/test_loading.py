@@ -105,3 +105,9 @@ def test_frames_warn_of_what_they_leave_out(tmp_path):
     shutil.copytree(run.path, tmp_path / "b")
     with pytest.warns(UserWarning, match="1 left out.*b: repeats seed 0"):
         assert safebench.load_results(tmp_path).left_out["run"].tolist() == ["b"]
+
+
+def test_a_stray_result_file_hides_no_run(tmp_path):
+    write_seeds(tmp_path, "cpo", [1.0, 2.0])
+    (tmp_path / "result.json").write_text("{}")
+    assert rows_of(tmp_path)["cpo"]["seeds"] == 2

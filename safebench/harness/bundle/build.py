@@ -120,7 +120,8 @@ def _record_files(run: Run, scratch: Path) -> Files:
         return {f"{prefix}/run.json": folder.record_file} if folder.record_file.exists() else {}
     archive(folder, scratch / prefix)
     files = _files_in(scratch / prefix, prefix)
-    for source in folder.sources(run.record.config).values():
+    sources = folder.sources(run.record.config) if run.record.origin == OWN_ORIGIN else {}
+    for source in sources.values():
         if not source.is_file():
             raise UsageError(f"{source} is missing. Put a copy there, or leave that run out.")
         files[f"{prefix}/{source.relative_to(folder.path).as_posix()}"] = source
