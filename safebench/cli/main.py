@@ -86,13 +86,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe an encoding that has no λ.
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("safebench").addFilter(printable_record)
+    words = sys.argv[1:] if argv is None else argv
     try:
         # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
         with interrupt_on_sigterm(signal.default_int_handler):
-            return _dispatch(sys.argv[1:] if argv is None else argv)
+            return _dispatch(words)
     except BrokenPipeError:  # As in `safebench list tasks | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        # Other commands may have been cut short, or have their answer in the exit status.
+        return 0 if {"list", "status", "report", "compare"}.intersection(words[:1]) else 141
     except (UsageError, RunError, OSError) as error:
         print(printable_lines(f"safebench: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

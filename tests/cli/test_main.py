@@ -44,3 +44,13 @@ def test_a_mistake_gets_one_line_and_status_2(words, message, capsys):
 def test_every_public_name_loads():
     assert all(callable(getattr(safebench, name)) for name in safebench.__all__)
     assert not hasattr(safebench, "Trainer")
+
+
+@pytest.mark.parametrize(("command", "status"), [("list", 0), ("certify", 141)])
+def test_a_closed_pipe_is_success_only_where_printing_is_all(command, status, monkeypatch):
+    def cut_short(words):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("safebench.cli.main._dispatch", cut_short)
+    monkeypatch.setattr("os.dup2", lambda *_: None)
+    assert main([command]) == status
