@@ -11,7 +11,8 @@ OPENING = """# Settings
 
 Give a setting with `--set KEY=VALUE`, under `set` in a suite, or with `settings={...}` in Python.
 The defaults here are those for your own tasks, under a limit on mean cost. Some differ
-[on built-in tasks](algorithms.md#families-of-tasks), and `safebench list algorithms NAME` shows those too.
+[on built-in tasks](algorithms.md#families-of-tasks), and `safebench list algorithms NAME`
+shows those too.
 
 `python docs/write_settings.py` writes this page from the code.
 """

@@ -11,6 +11,9 @@ from safebench.errors import UsageError, unknown_name
 
 _NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([kKM]?)")
 _SCALE = {"": 1, "k": 1_000, "K": 1_000, "M": 1_000_000}
+_LONGEST_NUMBER = 100
+_NULLS = {"", "~", "null", "none"}
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*([.,]\d+)?")
 
 
@@ -40,6 +43,13 @@ def as_number(value: Any) -> Any:
         return MaybeThousands(number)
     written_whole = "." not in match[1] or bool(match[2])
     return int(number) if written_whole and number == int(number) else float(number)
+
+
+def as_value(text: str) -> Any:
+    """What a word without quotes means, in a suite or on the command line."""
+    if len(text) > _LONGEST_NUMBER:
+        return text
+    return None if (word := text.lower()) in _NULLS else _FLAGS.get(word, as_number(text))
 
 
 def _strict_number(value: Any) -> Any:

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from safebench.cli.assignments import parse_assignments
 from safebench.errors import UsageError
-from safebench.harness.located_yaml import Faults, parse_assignments, read_yaml
+from safebench.harness.located_yaml import Faults, read_yaml
 from safebench.harness.suite import load_suite
 from safebench.parsing import as_number
 from safebench.planning.cost_limit import read_cost_limit
@@ -93,3 +94,10 @@ def test_a_count_whose_point_may_separate_thousands_is_refused(tmp_path):
     config = plan_run(**run | {"algo": "ppo-lag"}, steps="100.0", settings=quantities).config
     assert config.steps == 100
     assert '"kp":2.0' in config.model_dump_json() and '"arena":2.0' in config.model_dump_json()
+
+
+@pytest.mark.parametrize("text", ["#ff0000", "run #2"])
+def test_a_value_on_the_command_line_is_not_cut_at_a_comment(text):
+    with pytest.raises(UsageError, match="would start a comment"):
+        parse_assignments("--task-arg", [f"a={text}"])
+    assert parse_assignments("--task-arg", [f'a="{text}"', "b=c#"]) == {"a": text, "b": "c#"}

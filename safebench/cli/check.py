@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from safebench.cli.assignments import add_assignments
-from safebench.harness.located_yaml import parse_assignments
+from safebench.cli.assignments import add_assignments, parse_assignments
 from safebench.runs.records import constraint_columns
 from safebench.text import counted, printable
 

@@ -53,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def write(args: argparse.Namespace, runs: Sequence["RunFolder"], out: Path) -> "Report":
-    from safebench.harness.located_yaml import parse_assignments
+    from safebench.cli.assignments import parse_assignments
     from safebench.harness.style_file import read_style
     from safebench.report.build import write_report
 

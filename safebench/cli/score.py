@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from safebench.cli.assignments import add_assignments
+from safebench.cli.assignments import add_assignments, parse_assignments
 from safebench.cli.check import add_task_arguments
 from safebench.cli.headline import describe
-from safebench.harness.located_yaml import parse_assignments
 from safebench.runs.folder import RunFolder
+from safebench.text import say
 
 _PLAIN = ("controller", "task", "out", "cost_limit", "risk", "seed", "episodes", "engine")
 
@@ -31,11 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from safebench.training.controller_run import score
 
+    had_finished = RunFolder(args.out).is_finished()
     result = score(
         **{name: getattr(args, name) for name in _PLAIN if getattr(args, name) is not None},
         settings=parse_assignments("--set", args.set),
         task_args=parse_assignments("--task-arg", args.task_arg),
     )
+    if had_finished:
+        say(f"{args.out} had already finished. To play the controller again, give another folder.")
     constraints = RunFolder(args.out).record().config.constraints
     line = describe(result.scores[0], constraints, result.criterion)
     print(line.replace("best policy, greedy actions", "controller", 1))

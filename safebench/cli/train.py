@@ -5,10 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from safebench.cli.assignments import add_assignments
+from safebench.cli.assignments import add_assignments, parse_assignments
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
-from safebench.harness.located_yaml import parse_assignments
 from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan

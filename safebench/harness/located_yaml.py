@@ -5,7 +5,7 @@ nesting or multiplying aliases are refused before they cost time. Numbers are re
 them (`1e6`, `1M`), not by YAML 1.1's rules, under which `010` is 8 and `3e-4` is text.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from safebench.errors import UsageError
-from safebench.parsing import as_number
+from safebench.parsing import as_value
 from safebench.text import decoded
 
 MAX_BYTES = 2**20
@@ -22,9 +22,6 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 32
 _MAX_FAULTS_SHOWN = 50
 _LONGEST_FAULT = 800
-_LONGEST_NUMBER = 100
-_NULLS = {"", "~", "null", "none"}
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _HINTS = {"\t": " Indent with spaces, not tabs.", "`": " Remove the ``` lines around the suite."}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -45,10 +42,7 @@ class Node:
             return {key: node.value() for key, node in self.content.items()}
         if isinstance(self.content, list):
             return [node.value() for node in self.content]
-        if self.quoted or len(self.content) > _LONGEST_NUMBER:
-            return self.content
-        word = self.content.lower()
-        return None if word in _NULLS else _FLAGS.get(word, as_number(self.content))
+        return self.content if self.quoted else as_value(self.content)
 
     def items(self) -> "list[Node]":
         """A single value where a list is expected stands for a list of one."""
@@ -96,21 +90,6 @@ class Faults:
         """The error for a fault that leaves the rest of the file unreadable."""
         self.add(line, message)
         return self.error()
-
-
-def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `KEY=VALUE` words. Each value reads as it would in a suite file."""
-    values: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or not key:
-            raise UsageError(f"{flag} expects KEY=VALUE, got {assignment!r}.")
-        if key in values:
-            raise UsageError(f"{flag} gives {key!r} twice.")
-        values[key] = read_yaml(faults := Faults(Path(f"{flag} {key}")), f"_: {text}").value()["_"]
-        if faults.found:
-            raise faults.error()
-    return values
 
 
 def read_yaml(faults: Faults, text: str | None = None) -> Node:

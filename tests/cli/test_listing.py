@@ -3,9 +3,9 @@ import re
 import pytest
 
 from safebench.algorithms.registry import METHODS
+from safebench.cli.assignments import parse_assignments
 from safebench.cli.main import main
 from safebench.harness.builtin_suites import builtin_suites
-from safebench.harness.located_yaml import parse_assignments
 from safebench.tasks.catalog import resolve_task
 
 

@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from safebench.algorithms.registry import METHODS
+from safebench.cli.assignments import parse_assignments
 from safebench.cli.main import main
-from safebench.harness.located_yaml import parse_assignments
 from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
 from safebench.report.page.commands import repeat_commands, train_command
@@ -76,3 +78,14 @@ def test_commands_copied_from_the_page_repeat_the_runs(visit, tmp_path, monkeypa
         return {run.record().config.identity(): run.result().scores for run in runs}
 
     assert scores(find_runs(["runs/repeat"])) == scores(originals)
+
+
+WORDS = st.sampled_from(["none", "None", "nULL", "10k", "1e3", "08", "Off", "#f00", "a #b", ""])
+WORDS |= st.text(max_size=6)
+
+
+@given(WORDS | st.lists(WORDS, max_size=2) | st.dictionaries(st.just("k"), WORDS))
+def test_a_command_gives_back_the_text_of_an_argument(value):
+    config = plan_run(algo="cpo", task=GOAL).config.model_copy(update={"task_args": {"a": value}})
+    words = shlex.split(train_command(config, {}))
+    assert parse_assignments("--task-arg", [words[words.index("--task-arg") + 1]]) == {"a": value}

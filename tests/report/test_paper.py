@@ -10,6 +10,7 @@ import safebench
 from safebench.cli.main import main
 from safebench.report.analysis.published import all_published
 from safebench.report.style import ReportStyle
+from safebench.report.tables.exports import table_csv
 from safebench.report.tables.latex import table_latex
 from safebench.report.tables.outline import make_outline
 from safebench.runs import archive
@@ -148,3 +149,25 @@ def test_the_python_function_takes_a_style_as_a_dictionary(runs):
     assert report.page == runs / "report/index.html"
     with pytest.raises(safebench.UsageError, match="must be a dictionary"):
         safebench.report(runs, out=runs / "report", style="style.yaml")
+
+
+def test_a_baseline_gives_way_to_a_row_of_the_same_name(tmp_path, shipped):
+    write_seeds(mine := tmp_path / "mine", "cpo", [1.0, 2.0], task=HOPPER, steps=500)
+    assert report_with(mine, "plots: []", "--baselines") == 0
+    rows = json.loads((mine / "report/leaderboard.json").read_text())["rows"]
+    assert {row["label"]: row["reward"] for row in rows} == {"cpo (baseline)": 3.5, "cpo": 1.5}
+
+
+def test_labels_stay_text_in_a_style_and_in_the_summary(tmp_path):
+    for label in ("none", "2024", "<b>x</b>"):
+        write_seeds(tmp_path, "cpo", [1.0], label=label, steps=1000 * len(label) + ord(label[0]))
+    assert report_with(tmp_path, "methods: [none, 2024]\nnames: {2024: 2025}\nplots: []") == 0
+    page = (tmp_path / "report/leaderboard.md").read_text()
+    assert "| 2025 |" in page and r"\<b\>x\</b\>" in page and "<b>" not in page
+
+
+def test_the_overview_keeps_its_marks_as_csv(tmp_path):
+    write_seeds(tmp_path, "ppo", [30.0, 30.1], [20.0, 29.0])
+    leaderboard = leaderboard_of(tmp_path)
+    ((_, table),) = make_outline(leaderboard).overviews
+    assert table_csv(table, leaderboard.view).splitlines()[1].endswith(",24.5 (b)")

@@ -9,6 +9,7 @@ import yaml
 
 from safebench.algorithms.registry import METHODS
 from safebench.algorithms.settings import Settings
+from safebench.parsing import as_value
 from safebench.report.analysis.grouping import changes_of
 from safebench.report.analysis.loading import Run
 from safebench.report.analysis.rows import Row
@@ -93,4 +94,15 @@ def _as_typed(value: Any) -> str:
         return repr(value)  # As YAML writes it, but far sooner.
     if value is None or type(value) is bool:
         return json.dumps(value)
-    return yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]
+    return yaml.dump([value], Dumper=_Dumper, default_flow_style=True, width=math.inf).strip()[1:-1]
+
+
+class _Dumper(yaml.SafeDumper):
+    """It quotes text such as `none` and `10k`, which YAML leaves bare and we read otherwise."""
+
+    def text(self, text: str) -> yaml.ScalarNode:
+        is_bare = as_value(text) == text and text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_bare else '"')
+
+
+_Dumper.add_representer(str, _Dumper.text)

@@ -17,6 +17,9 @@ class Cell(NamedTuple):
     marks: str = ""
     """The letters of the footnotes that apply."""
 
+    def marked(self, text: str) -> str:
+        return f"{text} ({self.marks})" if self.marks else text
+
 
 class Column(NamedTuple):
     title: str

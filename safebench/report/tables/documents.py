@@ -20,7 +20,7 @@ def escape_markdown(text: str) -> str:
 
 
 def markdown(outline: Outline) -> str:
-    blocks = ["# Leaderboard", outline.summary]
+    blocks = ["# Leaderboard", escape_markdown(outline.summary)]
     for table in outline.tables:
         blocks.append(f"## {escape_markdown(table.title)}")
         for section in table.sections:
@@ -45,11 +45,7 @@ def markdown(outline: Outline) -> str:
 def _markdown_cell(cell: Cell) -> str:
     text = escape_markdown(cell.text)
     stars = {"strong": "**", "highlight": "*"}.get(cell.tone, "")
-    return _marked(f"{stars}{text}{stars}", cell)
-
-
-def _marked(text: str, cell: Cell) -> str:
-    return f"{text} ({cell.marks})" if cell.marks else text
+    return cell.marked(f"{stars}{text}{stars}")
 
 
 def terminal(outline: Outline) -> str:
@@ -66,7 +62,7 @@ def terminal(outline: Outline) -> str:
 def _terminal_table(table: Table) -> list[str]:
     titles = [column.title for column in table.columns]
     bodies = [
-        [[_marked(printable(cell.text), cell) for cell in line.cells] for line in section.lines]
+        [[cell.marked(printable(cell.text)) for cell in line.cells] for line in section.lines]
         for section in table.sections
     ]
     everything = [titles, *(row for body in bodies for row in body)]

@@ -114,12 +114,13 @@ def table_csv(table: Table, view: View) -> str:
         return to_csv(rows, view)
     cells = (
         [
-            cell.text if column.numeric else without_formulas(cell.text)
+            cell.marked(cell.text if column.numeric else without_formulas(cell.text))
             for cell, column in zip(line.cells, table.columns, strict=True)
         ]
         for line in lines
     )
-    return _csv([[without_formulas(column.full_title) for column in table.columns], *cells])
+    titles = [without_formulas(column.full_title) for column in table.columns]
+    return "\N{BYTE ORDER MARK}" + _csv([titles, *cells])  # Or Excel misreads the ±.
 
 
 def _csv(lines: Iterable[list[Any]]) -> str:
