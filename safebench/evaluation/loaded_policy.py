@@ -78,9 +78,13 @@ class LoadedPolicy:
         try:
             row = flattener.rows([flattener.pack(observation)])[0]
         except UsageError as error:
-            raise UsageError(
-                f"this policy takes one observation of {flattener.width} values: {error}"
-            ) from None
+            if not (
+                isinstance(observation, np.ndarray) and observation.shape == (flattener.width,)
+            ):
+                raise UsageError(
+                    f"this policy takes one observation of {flattener.width} values: {error}"
+                ) from None
+            row = observation.astype(float)  # Already flat, as `safebench.make` gives it.
         if not np.isfinite(row).all():
             raise UsageError("the observation holds NaN or infinity.")
         if name := flattener.first_outside(row, row):

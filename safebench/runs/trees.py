@@ -27,7 +27,8 @@ def save_tree(path: Path, tree: Mapping[str, Any]) -> None:
         if isinstance(node, Mapping):
             if all(isinstance(key, str) for key in node):
                 return {key: outline(item, f"{name}/{key}") for key, item in node.items()}
-            return {"$items": [[key, outline(item, f"{name}/{key}")] for key, item in node.items()]}
+            items = [[outline(k, name), outline(item, f"{name}/{k}")] for k, item in node.items()]
+            return {"$items": items}
         if isinstance(node, list | tuple):
             return [outline(item, f"{name}/{index}") for index, item in enumerate(node)]
         return node.item() if isinstance(node, np.generic) else node
@@ -63,9 +64,13 @@ def load_tree(path: Path) -> dict[str, Any]:
             if node["$array"] not in arrays:
                 raise DamagedFile(f"{path} is damaged: it lacks the array {node['$array']}.")
             return arrays[node["$array"]]
-        return dict(node["$items"]) if "$items" in node else node
+        return {_as_key(key): item for key, item in node["$items"]} if "$items" in node else node
 
     return json.loads(header["tree"], object_hook=fill)
+
+
+def _as_key(key: Any) -> Any:
+    return tuple(map(_as_key, key)) if isinstance(key, list) else key
 
 
 def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> int:

@@ -17,10 +17,11 @@ from typing import Any, Self
 
 from safebench.errors import UsageError
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import PathLike, Plan, finished_result, plan_run
+from safebench.planning.plan import PathLike, Plan, finished_result, plan_run, task_of
 from safebench.planning.upgrade import as_recorded
 from safebench.runs.goals import GoalsFolder, GoalsResult
 from safebench.runs.records import Result
+from safebench.tasks.custom.findings import examine, require_no_fault
 from safebench.training.api import open_trainer
 from safebench.training.hooks import Epoch, Hooks
 from safebench.training.stopping import StopFn
@@ -51,6 +52,9 @@ class GoalTrainer:
         self._folder = folder = GoalsFolder(out)
         plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
         self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
+        for name in (name for name in plans if not folder.goal(name).record_file.exists()):
+            task = task_of(plans[name])  # A goal that is refused must leave no other's folder.
+            require_no_fault(task, examine(task, options.workers))
         self.trainers: dict[str, SafeTrainer] = {}
         """Those of the goals that were not finished already."""
         with ExitStack() as opened:

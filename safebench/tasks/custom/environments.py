@@ -16,7 +16,7 @@ from safebench.tasks.custom.generators import SeededCopies, Stream
 from safebench.tasks.custom.vector import VectorCopies, resets_single_rows
 from safebench.tasks.custom.wrappers import bounded_actions, mend
 from safebench.tasks.hosted.copies import OLD_API, Copies, SeparateCopies, close_all
-from safebench.tasks.hosted.costs import names_in_order
+from safebench.tasks.hosted.costs import named_in, names_in_order
 from safebench.tasks.hosted.group import HUGE, Group, Recipe
 
 _PLAIN = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
@@ -39,7 +39,9 @@ def try_out(
 def constraints_of(copies: Copies, count: int) -> tuple[str, ...]:
     """What so many unnamed limits stand for; with 0, every cost that a step returns."""
     list(copies.reset([0], [0]))
-    ((_, _, cost, *_),) = copies.step([0], [_any_action(copies)])
+    ((_, _, cost, *_, info),) = copies.step([0], [_any_action(copies)])
+    if cost is None and not count and (names := named_in(info)):
+        return tuple(names)
     return names_in_order(cost, count)
 
 

@@ -6,7 +6,7 @@ a note. Its sentence holds no measured figure, so that the seeds of a row share 
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -29,6 +29,7 @@ _SEED = 2**31 - 1
 _STEPS, _SECONDS, _SECONDS_TO_END = 1000, 0.5, 20
 _LARGE = 1e10
 _SET_A_LIMIT = "Give it one with --task-arg max_episode_steps=N."
+_LIBRARIES = ("gymnasium.", "safety_gymnasium.")
 _KEEPS_STATISTICS = {
     "NormalizeObservation": "a saved policy would not hold them, and scoring would start them "
     "afresh. Remove it: safebench standardises observations itself.",
@@ -61,12 +62,17 @@ def notes_before_running(tasks: Sequence[Task], workers: int, may_refuse: bool =
     """Refuse the tasks, or show and return the notes that a run on them should carry."""
     distinct = [task for place, task in enumerate(tasks) if task not in tasks[:place]]
     found = list(dict.fromkeys(each for task in distinct for each in examine(task, workers)))
-    if may_refuse and (faults := [each.text for each in found if each.refuses]):
-        raise UsageError("\n".join(f"{tasks[0].name}: {text}" for text in faults))
+    if may_refuse:
+        require_no_fault(tasks[0], found)
     notes = [ENVIRONMENT_NOTE + each.text for each in found]
     for note in notes:
         logging.getLogger("safebench").warning(note)
     return notes
+
+
+def require_no_fault(task: Task, found: list[Finding]) -> None:
+    if faults := [each.text for each in found if each.refuses]:
+        raise UsageError("\n".join(f"{task.name}: {text}" for text in faults))
 
 
 def _findings(asked: int | None, count: int, group: Group) -> list[Finding]:
@@ -88,6 +94,7 @@ def _findings(asked: int | None, count: int, group: Group) -> list[Finding]:
         *(_early_ends(asked, stacks, tried) if asked else _time_limits(group, played)),
         *_values(group, played),
         *_lost_last_observations(group, tried),
+        *_unsaveable(group.copies.states()),
         *_repeats(stacks, tried[0], again, elsewhere.played),
     ]
 
@@ -98,9 +105,13 @@ def _known_wrappers(stacks: list[list[Any]]) -> Iterator[Finding]:
             yield Finding(f"The wrapper {_name(layer)} keeps running statistics: {harm}", True)
 
 
+def _library_names(layer: Any) -> list[str]:
+    """Of its classes. A user's own wrapper may share such a name, and is judged by the trial."""
+    return [kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith(_LIBRARIES)]
+
+
 def _harm_of_statistics(layer: Any) -> str | None:
-    harms = (_KEEPS_STATISTICS.get(kind.__name__) for kind in type(layer).__mro__)
-    harm = next(filter(None, harms), None)
+    harm = next(filter(None, map(_KEEPS_STATISTICS.get, _library_names(layer))), None)
     return harm if harm and getattr(layer, "update_running_mean", True) else None
 
 
@@ -108,7 +119,7 @@ def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
     for layers, passed in zip(stacks, episode.passed, strict=True):
         for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
             if outer.steps and inner.steps and not _harm_of_statistics(layer):
-                yield from _change_by(_name(layer), outer, inner)
+                yield from _change_by(layer, outer, inner)
     if episode.passed[0][0].has_float_flags:
         yield Finding(
             "Its step gives a float as terminated or truncated. Check that its values are in the "
@@ -116,14 +127,16 @@ def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
         )
 
 
-def _change_by(name: str, outer: Passed, inner: Passed) -> Iterator[Finding]:
+def _change_by(layer: Any, outer: Passed, inner: Passed) -> Iterator[Finding]:
+    name = _name(layer)
     if _differ(outer.reward, inner.reward):
         yield Finding(f"The wrapper {name} changes the reward, so rewards are in its units.")
     if inner.cost is None:
         return
     outer_cost, skips = outer.cost or 0, inner.steps > outer.steps
     changes = _differ(outer_cost, inner.cost)
-    if skips and (name in _KEEPS_LAST_INFO or (changes and outer_cost < inner.cost)):
+    is_known_to_drop = name in _KEEPS_LAST_INFO and name in _library_names(layer)
+    if skips and (is_known_to_drop or (changes and outer_cost < inner.cost)):
         yield Finding(
             f"The wrapper {name} takes several steps at once and drops some of their cost. Make "
             "it sum the costs, or remove it and use --set action_repeat=K.",
@@ -197,6 +210,18 @@ def _lost_last_observations(group: Group, tried: list[_Episode]) -> Iterator[Fin
         yield Finding(
             "Its same-step vector gives the next episode's first observation as an episode's last. "
             "Return a new array from each step and reset."
+        )
+
+
+def _unsaveable(state: Any) -> Iterator[Finding]:
+    if isinstance(state, Mapping | list | tuple):
+        for part in state.items() if isinstance(state, Mapping) else state:
+            yield from _unsaveable(part)
+    elif not isinstance(state, np.ndarray | np.generic | int | float | str | None):
+        yield Finding(
+            f"Its state_dict holds a {_name(state)}, which a checkpoint cannot. Use numbers, text, "
+            "NumPy arrays, lists and dicts.",
+            True,
         )
 
 

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from safebench.tasks.hosted.copies import layers_of
@@ -24,13 +26,25 @@ def time_limits_of(env: Any) -> list[TimeLimit]:
 
 
 def mend(env: Any, asked_limit: int | None) -> Any:
-    """Lift the time limits to the one that was asked for, and keep episodes' last observations."""
+    """Lift the time limits to the one that was asked for, and keep what a vector would lose."""
     for layer in time_limits_of(env):
         layer._max_episode_steps = max(layer._max_episode_steps, asked_limit or 0)
     bare = layers_of(env)[-1]
     if isinstance(bare, SyncVectorEnv) and bare.autoreset_mode == AutoresetMode.SAME_STEP:
         bare.envs = [_KeepsLastStep(row) for row in bare.envs]
+    if isinstance(bare, VectorEnv):
+        bare._add_info = partial(_add_info_whole, bare)  # type: ignore[method-assign]
     return env
+
+
+def _add_info_whole(env: VectorEnv, columns: dict[str, Any], info: dict[str, Any], row: int) -> Any:
+    """Gymnasium gives a column its first row's type, so a cost of 0 there cuts 0.5 to 0."""
+    for key, value in info.items():
+        column = columns.get(key)
+        is_narrow = isinstance(column, np.ndarray) and column.dtype.kind in "biu"
+        if is_narrow and isinstance(value, int | float | np.number | np.ndarray):
+            columns[key] = columns[key].astype(np.result_type(columns[key], value), copy=False)
+    return type(env)._add_info(env, columns, info, row)
 
 
 def bounded_actions(env: Any, shown: Any) -> Any:

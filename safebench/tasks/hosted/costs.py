@@ -59,7 +59,7 @@ def read_costs(cost: Any, info: Mapping[str, Any], constraints: Sequence[str]) -
     if (numbered or list(constraints) == [TOTAL_COST]) and not by_name.keys() >= set(constraints):
         entries = _entries(list(by_name.values()) if by_name else cost, "the cost")
         if len(entries) != len(constraints):
-            names = list(by_name) or _named_in(info)
+            names = list(by_name) or named_in(info)
             advice = f", or name them from: {', '.join(names)}" if names else ""
             raise UsageError(
                 f"the environment's cost has {len(entries)} value(s), and {len(constraints)} "
@@ -78,7 +78,7 @@ def _named_cost(name: str, by_name: dict[str, Any], cost: Any, info: Mapping[str
         value = cost
     else:
         raise UsageError(
-            f"{unknown_name('cost', name, [*by_name, *_named_in(info)])} A named cost must be in "
+            f"{unknown_name('cost', name, [*by_name, *named_in(info)])} A named cost must be in "
             f"a dict cost or in info['cost_{name}'] on every step; a vector's limits go in order."
         )
     entries = _entries(value, f"the cost {name!r}")
@@ -87,7 +87,7 @@ def _named_cost(name: str, by_name: dict[str, Any], cost: Any, info: Mapping[str
     return entries[0]
 
 
-def _named_in(info: Mapping[str, Any]) -> list[str]:
+def named_in(info: Mapping[str, Any]) -> list[str]:
     return [key[5:] for key in map(str, info) if key.startswith("cost_")]
 
 
