@@ -139,7 +139,11 @@ class CostBuffer(ReplayBuffer):
         if batch_size == 0:
             ordered = self.newest(self.filled).reshape(-1, self.num_envs).T.ravel()
             return ordered[self.arrays["valid"][ordered]]
-        return self.random.integers(len(self), size=batch_size or len(self))
+        drawn = self.random.integers(len(self), size=batch_size or len(self))
+        valid = self.arrays.get("valid")  # A dataset has no padding.
+        if valid is not None and len(padding := np.flatnonzero(~valid[drawn])):
+            drawn[padding] = self.random.choice(np.flatnonzero(valid[: len(self)]), len(padding))
+        return drawn
 
     def next(self, index: Any) -> np.ndarray:
         stays = self.arrays["done"][index] | self._in_row(index, self.written - 1)
@@ -153,6 +157,14 @@ class CostBuffer(ReplayBuffer):
     def unfinished_index(self) -> np.ndarray:
         last = self.newest(1)
         return last[~self.arrays["done"][last] & self.arrays["valid"][last]]
+
+    def cut_episodes(self, envs: np.ndarray) -> None:
+        """End those under way where `envs` is true, so that no window runs on into later ones."""
+        if len(self):
+            last = self.unfinished_index()
+            cut = last[envs[last % self.num_envs]]
+            self.arrays["truncated"][cut] = self.arrays["done"][cut] = True
+            self._sent = min(self._sent, self.written - 1)
 
     def add(self, *_: Any, **__: Any) -> Any:
         raise UsageError(

@@ -103,9 +103,7 @@ class CostCollector(BaseCollector):
         if self.visits and state.get("visits"):
             self.visits.load_state_dict(state["visits"])
         if state["simulator"] is None:
-            if len(self.buffer):  # No n-step window may run on into the fresh episodes.
-                cut = self.buffer.unfinished_index()
-                self.buffer.arrays["truncated"][cut] = self.buffer.arrays["done"][cut] = True
+            self.buffer.cut_episodes(np.ones(self.env_num, bool))
             return bool(state["idle"].all())
         self.live.simulator.load_state_dict(state["simulator"])
         self.live.inputs, self.live.totals = state["inputs"], Episodes(**state["totals"])
@@ -126,6 +124,8 @@ class CostCollector(BaseCollector):
         quota = np.full(self.env_num, np.iinfo(np.int64).max)
         if n_episode:
             quota = n_episode // self.env_num + (envs < n_episode % self.env_num)
+            self.buffer.cut_episodes(quota == 0)  # An episode cannot wait while the others play.
+            self._idle = self._idle | (quota == 0)
         self._start(envs[self._idle & (quota > 0)])
         active = None if quota.all() else quota > 0
         finished, rows = [live.totals[:0]], 0

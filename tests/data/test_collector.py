@@ -123,3 +123,22 @@ def test_an_episode_that_never_ends_asks_for_a_time_limit(monkeypatch):
     monkeypatch.setattr(episodes, "LONGEST_EPISODE", 50)
     with pytest.raises(RunError, match="max_episode_steps"):
         collector_for(1, lengths=[-1]).collect(n_episode=1)
+
+
+def test_padding_is_never_sampled():
+    collector = collector_for(4, lengths=[2, 20], cost=1)
+    collector.collect(n_episode=4)
+    buffer = collector.buffer
+    assert not buffer.arrays["valid"][: len(buffer)].all()
+    assert (buffer.arrays["cost"][buffer.sample_indices(200)] == 1).all()
+
+
+def test_an_environment_that_is_left_out_ends_its_episode_and_starts_afresh():
+    collector = collector_for(2, cost=1)
+    collector.collect(n_step=6)
+    collector.collect(n_episode=1)
+    collector.collect(n_step=2)
+    steps = {name: part[:, 1] for name, part in collector.buffer.time_major().items()}
+    assert steps["obs"][steps["valid"], 0].tolist() == [0, 1, 2, 0]
+    assert steps["truncated"][steps["valid"]].tolist() == [False, False, True, False]
+    assert collector.live.totals.length.tolist() == [1, 1]

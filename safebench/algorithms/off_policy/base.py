@@ -133,7 +133,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return reward if multiplier is None else penalised(reward, cost, multiplier)
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
-        fresh = torch.from_numpy(buffer.newest(rows)).to(self.device)
+        newest = buffer.newest(rows)
+        fresh = torch.from_numpy(newest[buffer.arrays["valid"][newest]]).to(self.device)
         stored = buffer.tensors()
         self.policy.observe(stored["obs"][fresh])
         if self.settings.reward_scale is None:
