@@ -183,6 +183,9 @@ class SafeAlgorithm(Algorithm):
             "select by reward alone. Use safebench.train, or a loop round a CostCollector."
         )
 
+    def renew_policy_copies(self) -> None:
+        """The policy was loaded from another run, so networks that began as its copies follow."""
+
     def drop_replay(self) -> None:
         """Called when training ends: forget stored steps, which the last checkpoint leaves out."""
 

@@ -20,7 +20,7 @@ from safebench.tasks.navigation.simulator import NavigationSimulator
 
 
 def steps_by_square(record: Mapping[str, Any], half_side: float) -> np.ndarray:
-    """[y, x]: training steps in each square of the floor that far from the centre."""
+    """[y, x]: training decisions in each square of the floor that far from the centre."""
     half = round(half_side / CELL)
     edges = np.arange(-half, half + 1) - 0.5
     x, y = record["corners"].T
@@ -33,7 +33,7 @@ def exploration_figure(folder: RunFolder) -> Figure:
     half_side, edge, bonus = record["half_side"], task.declaration.arena, record["bonus"]
     steps, total = steps_by_square(record, half_side), record["steps"].sum()
     subtitle = (
-        f"Seed {folder.record().config.seed}, {compact(total)} training steps, "
+        f"Seed {folder.record().config.seed}, {compact(total)} training decisions, "
         f"{percent(1 - steps.sum() / max(total, 1))} of them off the map"
     )
     count = 1 if bonus is None else 2
@@ -43,7 +43,7 @@ def exploration_figure(folder: RunFolder) -> Figure:
     visited = percent(float((steps_by_square(record, edge) > 0).mean()))
     figure.axes[0].set_title(f"Visited {visited} of the arena (dashed)")
     norm = LogNorm(1, max(steps.max(), 10))
-    _draw_map(figure.axes[0], steps, norm, "viridis", f"Steps in a {CELL:g} m square", edge)
+    _draw_map(figure.axes[0], steps, norm, "viridis", f"Decisions in a {CELL:g} m square", edge)
     if bonus is not None:
         with NavigationSimulator(task, 1) as simulator:
             simulator.reset(np.arange(1), np.array([record["layout_seed"]]))

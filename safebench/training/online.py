@@ -48,8 +48,10 @@ class OnlineTrainer(SafeTrainer):
         )
         super().__init__(session, source, params, hooks, stop_fn)
         self._recorder: Recorder | None = None
-        if session.options.save_transitions and isinstance(source, CostCollector):
-            file = session.writer.folder.steps_file
+        file = session.writer.folder.steps_file
+        if (session.options.save_transitions or file.exists()) and isinstance(
+            source, CostCollector
+        ):
             self._recorder = Recorder(file, session.task, session.simulator, self.env_steps)
             source.live.watcher = self._recorder.watch
 

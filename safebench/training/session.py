@@ -164,3 +164,4 @@ def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
                 )
         weights = {name: torch.from_numpy(array) for name, array in parent["weights"].items()}
         policy.load_state_dict(weights | {"budget": policy.budget})
+        algorithm.renew_policy_copies()

@@ -44,6 +44,11 @@ from safebench.training.stopping import StopFn, Stopping
 from safebench.training.wandb_log import WandbLog
 
 
+def _selects_as_0_1(settings: Any) -> bool:
+    """That release had neither `checks` nor decision episodes, and chose every method by cost."""
+    return not settings.checks or bool(settings.select_episodes and not settings.decision_episodes)
+
+
 class SafeTrainer(Trainer):
     """Owns its run folder until it finishes, fails or is closed."""
 
@@ -73,9 +78,7 @@ class SafeTrainer(Trainer):
         self._counters = counters = Counters(len(task.constraints), len(task.info_keys))
         limits, is_blind = algorithm.limits, session.method.ignores_cost
         self._checker = Checker(session.selection, session.open_evaluator, limits, counters, writer)
-        self._selector = Selector(
-            limits, by_cost=not (is_blind and self.settings.decision_episodes)
-        )
+        self._selector = Selector(limits, by_cost=not is_blind or _selects_as_0_1(self.settings))
         self._stopping = Stopping(algorithm, self._budget, stop_fn)
         self._changes = LiveChanges(algorithm, writer, self._save_best)
         self._log = EpochLog(

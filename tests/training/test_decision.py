@@ -62,3 +62,10 @@ def test_a_stop_that_fresh_episodes_confirm_is_made(tmp_path):
     seeds = run.episodes().groupby("phase")["seed"].agg(set)
     assert len(seeds["select"]) > 30
     assert seeds["select"].isdisjoint(seeds["report"] | seeds["train"])
+
+
+def test_training_episodes_select_a_method_that_ignores_cost_by_reward(tmp_path):
+    run = train(tmp_path, "ppo", settings={"select_episodes": 0, "lr": 0.05}, cost_limit=0.01)
+    epochs = run.progress().set_index("env_steps")
+    assert epochs["train_reward"].idxmax() != epochs["train_cost"].idxmin()
+    assert run.result().scores[0].policy_env_steps == epochs["train_reward"].idxmax()

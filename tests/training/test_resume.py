@@ -7,8 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import safebench
+from safebench.data.dataset import read_dataset
 from safebench.errors import UsageError
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import plan_continuation
@@ -185,3 +187,19 @@ def test_init_from_a_policy_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"its hidden is \[8\], not \[9\]"):
         train(tmp_path / "child", init_from=parent.path, settings={"hidden": [9]})
     assert not (tmp_path / "child").exists()
+
+
+def test_a_resumed_run_goes_on_saving_its_transitions(tmp_path):
+    whole = train(tmp_path / "whole", save_transitions=True)
+    advance(trainer_for(tmp_path / "parts", save_transitions=True), 2).close()
+    files = whole.transitions_file, train(tmp_path / "parts").transitions_file
+    assert len({read_dataset(file).hash() for file in files}) == 1
+
+
+def test_copies_of_an_inherited_policy_start_from_its_weights(tmp_path):
+    parent = train(tmp_path / "parent", "fcsrl")
+    with trainer_for(tmp_path / "child", "fcsrl", init_from=parent.path, seed=1) as child:
+        method = child.algorithm
+        pairs = (method.encoder, method.policy.encoder), (method.target_net, method.policy.net)
+        for copy, original in pairs:
+            torch.testing.assert_close(copy.state_dict(), original.state_dict())

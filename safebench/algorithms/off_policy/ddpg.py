@@ -27,6 +27,9 @@ class DDPG(OffPolicyMethod):
     def policy_options(self, problem: Problem, settings: DDPGSettings) -> dict[str, Any]:
         return {"kind": "deterministic", "std": settings.exploration_noise}
 
+    def renew_policy_copies(self) -> None:
+        self.target_net.load_state_dict(self.policy.net.state_dict())
+
     def target_action(self, features: Tensor) -> Tensor:
         return torch.tanh(self.target_net.forward(features))
 

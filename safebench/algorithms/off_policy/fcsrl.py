@@ -67,6 +67,10 @@ class FCSRL(TD3Lag):
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         return super().policy_options(problem, settings) | {"encoding": settings.encoding}
 
+    def renew_policy_copies(self) -> None:
+        super().renew_policy_copies()
+        self.encoder.load_state_dict(self.policy.encoder.state_dict())
+
     def cost_critic_sizes(self) -> tuple[int, int]:
         return 2, 1
 

@@ -126,6 +126,7 @@ class DecoupledTrainer(OffPolicyTrainer):
         collector.unobserved = waiting
 
     def _finish(self) -> None:
+        self._changes.conclude(self.env_steps)  # Before the steps below carry it past a change.
         # After an early stop, episodes that were never learned from have still had their cost.
         rest = self.collector.collect_rest()
         self.collector.pool.close()

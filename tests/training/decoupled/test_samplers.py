@@ -195,3 +195,13 @@ def test_a_bad_ray_address_is_refused_before_the_folder_is_made(tmp_path):
     with pytest.raises(UsageError, match="HOST:PORT"):
         trainer_for(tmp_path / "run", "sac-lag", settings={"samplers": 1}, ray="local")
     assert not (tmp_path / "run").exists()
+
+
+def test_queued_episodes_do_not_make_a_loose_limit_the_last(tmp_path):
+    schedule = {0: {"cost_limit": 100}, 60: {"cost_limit": 3}}
+    with journal_trainer(tmp_path, steps=10_000, sampler_lead=50, schedule=schedule) as trainer:
+        trainer.step()
+        wait_until(lambda: len(entries(tmp_path, "finished")) >= 7)
+        assert trainer.env_steps < 60
+        trainer.stop()
+    assert trainer.env_steps > 60 and trainer.result.cost_limit == [3]
