@@ -50,7 +50,8 @@ def test_steps_in_contact_agree_with_mujocos_solver(monkeypatch, robot, level):
             errors.extend(np.maximum(robots, bodies)[touching])
     assert len(errors) > 10
     assert 0 < np.median(errors) < 1e-12
-    assert max(errors) < 2e-3  # Between boxes, rounding alone moves MuJoCo itself this much.
+    assert np.quantile(errors, 0.9) < 1e-5
+    assert max(errors) < 1e-2  # Between boxes, rounding alone can move MuJoCo itself by 4e-3.
 
 
 def test_more_moving_objects_than_the_solver_holds_go_to_mujoco():
