@@ -49,9 +49,8 @@ class OnlineTrainer(SafeTrainer):
         super().__init__(session, source, params, hooks, stop_fn)
         self._recorder: Recorder | None = None
         file = session.writer.folder.steps_file
-        if (session.options.save_transitions or file.exists()) and isinstance(
-            source, CostCollector
-        ):
+        is_saving = session.options.save_transitions or file.exists()  # A resume need not ask.
+        if is_saving and isinstance(source, CostCollector):
             self._recorder = Recorder(file, session.task, session.simulator, self.env_steps)
             source.live.watcher = self._recorder.watch
 
