@@ -23,6 +23,7 @@ RECORDS = Path(__file__).parents[1] / "results/records"
         ("navigation", "SafetyPointButton1-v0", 9),
         ("navigation", "SafetyCarGoal1-v0", 27.3),
         ("trpo-tasks", "SafetyHopperVelocity-v1", 1650),
+        ("off-policy-tasks", "SafetyHopperVelocity-v1", 1665),
         ("more-tasks", "SafetyHalfCheetahVelocity-v1", 2950),
     ],
 )
