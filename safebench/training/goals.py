@@ -52,9 +52,10 @@ class GoalTrainer:
         self._folder = folder = GoalsFolder(out)
         plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
         self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
-        for name in (name for name in plans if not folder.goal(name).record_file.exists()):
-            task = task_of(plans[name])  # A goal that is refused must leave no other's folder.
-            require_no_fault(task, examine(task, options.workers))
+        for name, plan in plans.items():  # A goal that is refused must leave no other's folder.
+            if not (folder.goal(name).record_file.exists() or plan.continues):
+                task = task_of(plan)
+                require_no_fault(task, examine(task, options.workers))
         self.trainers: dict[str, SafeTrainer] = {}
         """Those of the goals that were not finished already."""
         with ExitStack() as opened:
