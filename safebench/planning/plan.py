@@ -47,11 +47,6 @@ class Plan:
     """One line for each of those that has no effect."""
 
     @property
-    def continues(self) -> bool:
-        """Whether it takes over all of another run's training state."""
-        return self.config.parent is not None and self.config.parent.takes == "state"
-
-    @property
     def samplers(self) -> int:
         """Processes beside the run's own, each of which needs a core."""
         return self.config.settings.get("samplers", 0)

@@ -21,7 +21,7 @@ from safebench.planning.plan import PathLike, Plan, finished_result, plan_run, t
 from safebench.planning.upgrade import as_recorded
 from safebench.runs.goals import GoalsFolder, GoalsResult
 from safebench.runs.records import Result
-from safebench.tasks.custom.findings import examine, require_no_fault
+from safebench.tasks.custom.findings import examine_each, require_no_fault
 from safebench.training.api import open_trainer
 from safebench.training.hooks import Epoch, Hooks
 from safebench.training.stopping import StopFn
@@ -53,9 +53,9 @@ class GoalTrainer:
         plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
         self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
         for name, plan in plans.items():  # A goal that is refused must leave no other's folder.
-            if not (folder.goal(name).record_file.exists() or plan.continues):
-                task = task_of(plan)
-                require_no_fault(task, examine(task, options.workers))
+            if not folder.goal(name).record_file.exists():
+                tasks = [task_of(plan), task_of(plan, evaluation=True)]
+                require_no_fault(tasks[0], examine_each(tasks, options.workers))
         self.trainers: dict[str, SafeTrainer] = {}
         """Those of the goals that were not finished already."""
         with ExitStack() as opened:

@@ -103,7 +103,8 @@ def _environment_notes(
     """A run that has begun is never refused for its environment, and has its notes already."""
     if folder.record_file.exists() and folder.record().stretches:
         return []
-    return notes_before_running(tasks, options.workers, may_refuse=not plan.continues)
+    continues = plan.config.parent is not None and plan.config.parent.takes == "state"
+    return notes_before_running(tasks, options.workers, may_refuse=not continues)
 
 
 def _require_same_code(plan: Plan, method: Method, task: Task) -> None:

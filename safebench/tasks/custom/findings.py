@@ -58,10 +58,14 @@ def examine(task: Task, workers: int = 0, episodes: int = 2) -> list[Finding]:
     return list(dict.fromkeys(found))
 
 
+def examine_each(tasks: Sequence[Task], workers: int) -> list[Finding]:
+    distinct = [task for place, task in enumerate(tasks) if task not in tasks[:place]]
+    return list(dict.fromkeys(each for task in distinct for each in examine(task, workers)))
+
+
 def notes_before_running(tasks: Sequence[Task], workers: int, may_refuse: bool = True) -> list[str]:
     """Refuse the tasks, or show and return the notes that a run on them should carry."""
-    distinct = [task for place, task in enumerate(tasks) if task not in tasks[:place]]
-    found = list(dict.fromkeys(each for task in distinct for each in examine(task, workers)))
+    found = examine_each(tasks, workers)
     if may_refuse:
         require_no_fault(tasks[0], found)
     notes = [ENVIRONMENT_NOTE + each.text for each in found]

@@ -86,10 +86,13 @@ def test_a_sound_wrapper_is_not_refused_for_its_name(tmp_path):
     assert train(tmp_path, task=f"{__file__}:with_namesakes").result().cost == [10]
 
 
-def test_a_goal_that_is_refused_leaves_no_folder_of_another(tmp_path):
+@pytest.mark.parametrize(
+    "goal", [{"normalised": True}, {"settings": {"eval_task_args": {"normalised": True}}}]
+)
+def test_a_goal_that_is_refused_leaves_no_folder_of_another(tmp_path, goal):
     arguments = tiny(tmp_path / "run", task=f"{__file__}:maybe_normalised")
     with pytest.raises(UsageError, match="running statistics"):
-        safebench.GoalTrainer(goals={"a": {}, "b": {"normalised": True}}, **arguments)
+        safebench.GoalTrainer(goals={"a": {}, "b": goal}, **arguments)
     assert not (tmp_path / "run").exists()
 
 
