@@ -88,6 +88,8 @@ class BatchedEnv(VectorEnv):
     ) -> None:
         if not isinstance(num_envs, int | np.integer) or num_envs < 1:
             raise UsageError(f"num_envs must be a whole number of at least 1, got {num_envs!r}.")
+        if not isinstance(workers, int | np.integer):
+            raise UsageError(f"workers must be a whole number, got {workers!r}.")
         self.simulator = _open(task, num_envs, engine, workers, task_args)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs

@@ -107,6 +107,7 @@ def test_bad_actions_are_refused(name):
         (lambda: safebench.make(GOAL1, render_mode="human"), "safebench render"),
         (lambda: safebench.make(GOAL1).reset(seed=2**32), r"2\*\*32 - 1"),
         (lambda: safebench.make_vec(GOAL1, 0), "at least 1"),
+        (lambda: safebench.make_vec(GOAL1, 2, workers="2"), "workers must be a whole number"),
         (lambda: safebench.make_vec(GOAL1, 2).reset(seed=[1]), "1 seeds for 2"),
     ],
 )
