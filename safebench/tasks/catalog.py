@@ -202,12 +202,15 @@ def _unknown_task(name: str, known: list[str]) -> UsageError:
             f"{name} is a task of bullet-safety-gym, and no built-in one is the same. Install "
             f"that as docs/environments.md says, and give bullet_safety_gym:{name}."
         )
-    if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
-        return unknown_name("task", name, known)
-    return UsageError(
+    message = (
         f"unknown task {name!r}. Expected a name from `safebench list tasks`, a Gymnasium id, "
         "module:factory or file.py:factory."
     )
+    if difflib.get_close_matches(name.lower(), [k.lower() for k in known], cutoff=0.5):
+        message = str(unknown_name("task", name, known))
+    if re.fullmatch(r"(?!Safety).+-v\d+", name):  # Another process has not run the user's script.
+        message += f" If your own code registers it, give MODULE:{name}, which any process finds."
+    return UsageError(message)
 
 
 def _recordable(args: dict[str, Any]) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def test_limits_in_order_follow_the_kinds_of_cost(name):
         ("SafetyPointGoal1", {}, "Did you mean 'SafetyPointGoal1-v0'"),
         ("SafetyDogoGoal1-v0", {}, "Did you mean 'SafetyDoggoGoal1-v0'"),
         ("", {}, "unknown task ''"),
+        ("Mine-v0", {}, "registers it, give MODULE:Mine-v0"),
+        ("Zq-v12", {}, "registers it, give MODULE:Zq-v12"),
         ("mine.py", {}, "mine.py:NAME"),
         ("missing.py:make", {}, "cannot find the file"),
         ("no_such_module:Env-v0", {}, "no_such_module"),
