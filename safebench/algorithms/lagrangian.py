@@ -30,7 +30,7 @@ def pid_step(
 
 
 class Lagrangian(SafeAlgorithm):
-    """Keeps one multiplier per constraint, moved only by the cost of finished real episodes."""
+    """Keeps one multiplier per constraint, moved by the episodes that it is shown."""
 
     settings: MultiplierSettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier", "_integral", "_error")

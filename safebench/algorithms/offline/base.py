@@ -8,6 +8,7 @@ from tianshou.algorithm.algorithm_base import OfflineAlgorithm
 from torch import Tensor
 
 from safebench.algorithms.base import SafeAlgorithm
+from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.off_policy.base import OffPolicyMethod
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
@@ -16,18 +17,31 @@ SAMPLING_NOISE = 0.1
 """On the sampled actions of a policy that has no noise of its own."""
 
 
+def _mean_horizon(lengths: np.ndarray, terminated: np.ndarray, gamma: float) -> float:
+    """The discounted steps that follow a row, on average. Critics look beyond a time limit."""
+    left = np.repeat(lengths.cumsum(), lengths) - np.arange(lengths.sum())
+    horizons = discounted_limit(left, left, gamma)
+    if gamma < 1:
+        horizons = np.where(np.repeat(terminated, lengths), horizons, 1 / (1 - gamma))
+    return float(horizons.mean())
+
+
 class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
     """A method supplies `update(buffer, count=...)`: that many gradient steps."""
 
     first_rows: np.ndarray
     lengths: np.ndarray
     """Both [E]: the dataset's episodes, which lie one after another."""
+    value_per_cost: float
+    """A cost critic's mean over the dataset's rows, for an episode cost of 1 spread evenly."""
 
     def take_dataset(self, buffer: CostBuffer) -> None:
         """Called before any update, and before a checkpoint is loaded."""
         ends = np.flatnonzero(buffer.arrays["done"]) + 1
         self.lengths = np.diff(ends, prepend=0)
         self.first_rows = ends - self.lengths
+        terminated, gamma = buffer.arrays["terminated"][ends - 1], self.settings.cost_discount
+        self.value_per_cost = _mean_horizon(self.lengths, terminated, gamma) / self.lengths.mean()
         self.policy.observe(buffer.tensors()["obs"])
 
     def observe_estimate(self, cost: Tensor, length: float) -> None:
@@ -51,6 +65,3 @@ class OfflineCritics(OffPolicyMethod, OfflineMethod):
     def take_dataset(self, buffer: CostBuffer) -> None:
         super().take_dataset(buffer)
         self.episode_length = float(self.lengths.mean())
-        steps = self.value_of_a_step(buffer, self.settings.cost_discount)
-        self.value_per_cost = steps / self.episode_length
-        """What a cost critic makes of an episode cost of 1 that is spread evenly."""

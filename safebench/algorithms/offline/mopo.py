@@ -14,7 +14,6 @@ import torch
 from torch import Tensor, nn
 
 from safebench.algorithms.base import Losses, Problem
-from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.model_based.ensemble import Prediction
 from safebench.algorithms.model_based.fitting import split_rows
 from safebench.algorithms.model_based.mbpo import MBPOLag
@@ -57,8 +56,7 @@ class MOPOLag(MBPOLag, OfflineMethod):
             return self.model_episodes(buffer, "greedy")["cost"]
         batches = self.minibatches(buffer, _ESTIMATE_MINIBATCHES)
         values = torch.cat([self.next_values(batch.next_features)[:, 1:] for batch in batches])
-        unit = discounted_limit(np.ones(1), self.lengths.max(), self.settings.cost_discount)
-        return values.mean(0) / float(unit[0])
+        return values.mean(0) / self.value_per_cost
 
     def adjust(self, step: Steps, prediction: Prediction) -> Steps:
         model, settings = self.model, self.settings

@@ -39,6 +39,17 @@ def test_the_multiplier_follows_the_critic_in_units_of_episode_cost():
     assert algorithm.multiplier() == pytest.approx([1.1 * 0.5])
 
 
+@pytest.mark.parametrize("gamma", [0, 0.9, 1])
+def test_exact_values_give_the_true_cost_where_episodes_terminate(gamma):
+    """Each step of two episodes costs 1. A state late in an episode is worth less than a first."""
+    ends = np.isin(np.arange(30), [9, 29])
+    algorithm = build("bcq-lag", 4, gamma=gamma)
+    buffer = give(algorithm, episodes_of([0] * 30, terminals=ends, timeouts=ends & False))
+    values = [sum(gamma**k for k in range(left + 1)) for size in (10, 20) for left in range(size)]
+    set_critics(algorithm.critics, [0.0, 0.0, float(np.mean(values))])
+    assert algorithm.after_block(buffer)["estimated_cost"].item() == pytest.approx(15)
+
+
 @pytest.mark.parametrize(("multiplier", "shift"), [(0, 0.05), (4, -0.05)])
 def test_the_multiplier_decides_which_way_the_datasets_actions_are_shifted(multiplier, shift):
     algorithm = build("bcq-lag", **QUICK, first_multiplier=multiplier, kp=0, ki=0)

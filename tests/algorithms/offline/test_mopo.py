@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.bandit import build, greedy_action
+from tests.support.bandit import build, greedy_action, set_critics
 from tests.support.datasets import episodes_of, give, learn
 from tests.support.models import TINY_MODEL, true_bandit, with_model
 
@@ -43,6 +43,15 @@ def test_penalties_by_hand():
 def test_either_pessimism_pulls_the_action_towards_the_data(reward, cost, expected):
     algorithm = learn(pessimist(reward_pessimism=reward, cost_pessimism=cost), NARROW, 100)
     assert greedy_action(algorithm)[0] == pytest.approx(expected, abs=0.05)
+
+
+def test_the_critics_estimate_allows_for_its_looking_beyond_the_time_limit():
+    """A cost of 1 a step is worth 100 under γ = 0.99, however soon the time limit comes."""
+    algorithm = pessimist(gamma=0.99, cost_estimate="critic")
+    buffer = give(algorithm, episodes_of(np.zeros(100), horizon=20))
+    algorithm.update(buffer)
+    set_critics(algorithm.target_critics, [0.0, 0.0, 100.0])
+    assert algorithm.estimate_cost(buffer).item() == pytest.approx(20)
 
 
 def test_the_models_expectation_is_of_whole_episodes_of_the_given_policy_unpenalised():
