@@ -124,9 +124,9 @@ def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
         for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
             if outer.steps and inner.steps and not _harm_of_statistics(layer):
                 yield from _change_by(layer, outer, inner)
-    if episode.passed[0][0].has_float_flags:
+    if episode.passed[0][0].has_odd_flags:
         yield Finding(
-            "Its step gives a float as terminated or truncated. Check that its values are in the "
+            "Its step gives a number as terminated or truncated. Check that its values are in the "
             "order (obs, reward, terminated, truncated, info), with any cost after the reward."
         )
 

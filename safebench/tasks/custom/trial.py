@@ -73,7 +73,8 @@ class Passed:
     reward: float = 0.0
     cost: float | None = None
     truncated: bool = False
-    has_float_flags: bool = False
+    has_odd_flags: bool = False
+    """Whether `terminated` or `truncated` was a float or a count, as a misplaced cost is."""
     last_was_next_first: bool = False
     """Whether a same-step vector gave one observation as an episode's last and the next's first."""
 
@@ -86,9 +87,9 @@ class Passed:
         self.reward += _total(reward)
         self.cost = self.cost if cost is None else (self.cost or 0) + _total(cost)
         self.truncated |= bool(np.any(truncated))
-        self.has_float_flags |= any(
-            np.asarray(f).dtype.kind == "f" for f in (terminated, truncated)
-        )
+        for flag in map(np.asarray, (terminated, truncated)):
+            kind = flag.dtype.kind
+            self.has_odd_flags |= kind == "f" or (kind in "iu" and not np.isin(flag, (0, 1)).all())
         if "final_obs" in info and (last := info["final_obs"][0]) is not None:
             self.last_was_next_first = _total(last) == _total(obs, row=0)
 

@@ -87,8 +87,9 @@ def test_reused_and_spoilt_arrays_change_nothing(layers, mode):
         (
             {"layers": "", "order": "obs reward float_ended cut info"},
             False,
-            "a float as terminated",
+            "a number as terminated",
         ),
+        ({"layers": "", "ended": 3}, False, "a number as terminated"),
         ({"layers": "", "obs": [-1]}, False, "observation leaves the bounds"),
         ({"layers": "", "reward": -1e12}, False, "reward reaches 1e"),
         ({"layers": "", "bound": 1e12}, False, "actions span 1e"),
