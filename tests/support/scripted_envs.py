@@ -1,5 +1,6 @@
 """Environments whose rewards, costs and lengths are known in advance."""
 
+import ctypes
 import os
 import time
 
@@ -108,7 +109,11 @@ class Failing(Counter):
                 os._exit(3)
             case "hang":
                 print("hanging", flush=True)
-                time.sleep(600)
+                ctypes.PyDLL(None).sleep(600)  # It holds the GIL, so no thread can end it.
+            case "fork and exit":
+                if not os.fork():
+                    time.sleep(600)
+                os._exit(3)
         return obs, reward, terminated, truncated, info
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from safebench.errors import RunError, blamed_on, describe_exit, require_posix
+from safebench.processes.child import Child
 from safebench.tasks.hosted import wire
 from safebench.tasks.hosted.group import Group, Recipe
 
@@ -52,12 +53,11 @@ class Worker:
         require_posix("stepping a task in worker processes (--workers)")
         self._name = recipe.name
         self._waiting = False
-        self.process = subprocess.Popen(
-            [*python.command, str(Path(__file__).with_name("worker.py")), str(os.getpid())],
+        self.process = Child(
+            [*python.command, str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1", **os.environ, **python.variables},
-            start_new_session=True,  # Ctrl-C goes to the run alone, which then stops its workers.
         )
         self.close = weakref.finalize(self, _stop, self.process, os.getpid())
         self._write((recipe, count))
@@ -88,15 +88,11 @@ class Worker:
             wire.send(self.process.stdin, message)
 
 
-def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
+def _stop(process: Child, owner: int) -> None:
     assert process.stdin is not None and process.stdout is not None
     if os.getpid() != owner:  # A user's forked child inherits this finalizer.
         return
     with contextlib.suppress(BrokenPipeError), process.stdin:
         wire.send(process.stdin, ("close", ()))
-    try:
-        process.wait(_SECONDS_TO_CLOSE)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+    process.end(after=_SECONDS_TO_CLOSE)
     process.stdout.close()

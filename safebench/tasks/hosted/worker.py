@@ -1,21 +1,12 @@
-"""A worker process: `python worker.py PARENT_PID` serves one `Group` on its stdin and stdout."""
+"""A worker process: as a `Child`, `python worker.py` serves one `Group` on its stdin and stdout."""
 
 import contextlib
 import importlib.util
 import io
 import os
 import sys
-import threading
-import time
 from pathlib import Path
 from types import ModuleType
-
-
-def _exit_with(parent: int) -> None:
-    """A closed pipe ends an idle worker; this also ends one whose environment hangs."""
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os._exit(1)
 
 
 def _prepare_side_environment() -> None:
@@ -28,12 +19,16 @@ def _prepare_side_environment() -> None:
 
 
 def main() -> None:
-    threading.Thread(target=_exit_with, args=(int(sys.argv[1]),), daemon=True).start()
     # Environments print and may read; they get stderr and an empty input instead of our pipes.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    # A process that an environment forks would keep the pipe open, and so hide this one's death.
+    os.register_at_fork(after_in_child=replies.close)
     _prepare_side_environment()
+    from safebench.processes.child import end_with_parent
+
+    end_with_parent()
     from safebench.errors import RunError, blamed_on
     from safebench.tasks.hosted import wire
     from safebench.tasks.hosted.group import Group

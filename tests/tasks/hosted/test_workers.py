@@ -25,6 +25,7 @@ while True:
     [
         ("raise", r"scripted_envs.py:Failing raised KeyError: 'gearbox' \(at scripted_envs.py:\d+"),
         ("exit", r"scripted_envs.py:Failing: worker process \d+ exited with status 3"),
+        ("fork and exit", "exited with status 3"),
     ],
 )
 def test_a_failing_worker_is_named_and_none_is_left(fault, message):
