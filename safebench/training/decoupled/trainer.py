@@ -77,7 +77,9 @@ class DecoupledTrainer(OffPolicyTrainer):
         if self._figures_epoch != self._counters.epoch:
             self._begin_figures()
         before = buffer.written
-        self._collect(n_step=max(gate.steps_needed(before, settings), 1) * settings.action_repeat)
+        # A long wait for the gate comes in parts, with logs and checkpoints between them.
+        decisions = min(max(gate.steps_needed(before, settings), 1), settings.collect_steps)
+        self._collect(n_step=decisions * settings.action_repeat)
         gate.receive(buffer.written - before, settings)
         with self._counters.timing("update"):
             if buffer.written > before:

@@ -51,6 +51,11 @@ def test_nothing_is_learned_before_the_warm_up_is_stored(scripted):
     assert blocks(queue) == [(35, 2), (35, 4), (35, 6), (40, 8)]
 
 
+def test_the_warm_up_comes_in_steps_that_a_checkpoint_can_follow(scripted):
+    trainer, _ = scripted(of_length(5), 40, **ONE_BLOCK_AN_EPISODE | {"warmup_steps": 31})
+    assert [advance(trainer, 1).env_steps for _ in range(4)] == [10, 20, 30, 35]
+
+
 def test_each_block_waits_for_its_minimum_of_new_steps(scripted):
     trainer, queue = scripted(of_length(5), 80, **ONE_BLOCK_AN_EPISODE, min_new_steps=21)
     trainer.run()
