@@ -6,10 +6,12 @@ which every node must share, so any node can continue what a lost one began.
 
 import math
 import socket
+import subprocess
 import sys
 import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +26,18 @@ from safebench.processes.ray_link import joined, last_line, ray
 
 _CHECK_SECONDS = 120
 _MIN_IN_FLIGHT = 8
+_PRINT_VERSION = "import safebench; print(safebench.__version__)"
+_ON_NODE = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+_UNFIT = "the node "
+"""How the reason begins where a job's node is at fault. Nodes on release 0.1 say so too."""
 
 
 def node_fault(probe: Path, version: str) -> str | None:
     """Why this node cannot take jobs, if it cannot. The harness holds a lock on `probe`."""
-    if version != __version__:
-        return f"has safebench {__version__}, not {version}"
+    # Ray lets this process import from the harness's working folder, which a job's cannot.
+    own = subprocess.check_output([sys.executable, "-P", "-c", _PRINT_VERSION], text=True).strip()
+    if own != version:
+        return f"has safebench {own}, not {version}"
     if not probe.exists():
         return f"does not see the shared folder {probe.parent}"
     try:
@@ -46,7 +54,7 @@ def node_fault(probe: Path, version: str) -> str | None:
 
 def _supervise(assignment: Assignment, probe: Path, version: str, cwd: Path) -> Outcome:
     if fault := node_fault(probe, version):  # The node may have joined after the first check.
-        return Outcome(kind="raised", reason=f"the node {socket.gethostname()} {fault}")
+        return Outcome(kind="raised", reason=f"{_UNFIT}{socket.gethostname()} {fault}")
     worker = local.Worker(thread_limits(assignment.options), cwd if cwd.is_dir() else None)
     try:
         worker.start(assignment)
@@ -73,7 +81,10 @@ class RayExecutor:
         self._request = {"CPU": cores_per_job(options), "GPU": gpus}
         self._jobs = jobs
         self._gpu_shares: dict[Path, float] = defaultdict(lambda: gpus)
-        self._pending: dict[Any, Path] = {}
+        self._pending: dict[Any, Assignment] = {}
+        self._checked_nodes: deque[str] = deque()
+        self._moved: set[Any] = set()
+        self._warn_once = cache(partial(print, file=sys.stderr))
         self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
         with ExitStack() as undo:
             undo.enter_context(joined(address))
@@ -96,12 +107,7 @@ class RayExecutor:
         return len(self._pending) < 2 * ray.cluster_resources().get("CPU", 0) / self._request["CPU"]
 
     def submit(self, assignment: Assignment) -> None:
-        task = self._task.options(
-            num_cpus=self._request["CPU"] + assignment.samplers,
-            num_gpus=self._gpu_shares[assignment.path],
-        )
-        reference = task.remote(assignment, self._probe, __version__, Path.cwd())
-        self._pending[reference] = assignment.path
+        self._place(assignment, "DEFAULT")
 
     def collect(self, seconds: float) -> dict[Path, Outcome]:
         if not self._pending:
@@ -110,8 +116,15 @@ class RayExecutor:
         ready, _ = ray.wait(list(self._pending), timeout=seconds)
         if ready:
             ready, _ = ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0)
-        ended = {self._pending.pop(reference): _outcome(reference) for reference in ready}
-        return {path: self._make_room(path, outcome) for path, outcome in ended.items()}
+        ended = {}
+        for reference in ready:
+            assignment, outcome = self._pending.pop(reference), _outcome(reference)
+            may_move = self._checked_nodes and reference not in self._moved
+            if outcome.reason.startswith(_UNFIT) and may_move:
+                self._move(assignment, outcome.reason)
+            else:
+                ended[assignment.path] = self._make_room(assignment.path, outcome)
+        return ended
 
     def close(self) -> None:
         with self._undo:  # Disconnecting ends whatever has not stopped by then.
@@ -119,6 +132,22 @@ class RayExecutor:
                 for reference in pending:
                     ray.cancel(reference)
                 ray.wait(pending, num_returns=len(pending), timeout=local.GRACE_SECONDS + 1)
+
+    def _place(self, assignment: Assignment, strategy: Any) -> Any:
+        task = self._task.options(
+            num_cpus=self._request["CPU"] + assignment.samplers,
+            num_gpus=self._gpu_shares[assignment.path],
+            scheduling_strategy=strategy,
+        )
+        reference = task.remote(assignment, self._probe, __version__, Path.cwd())
+        self._pending[reference] = assignment
+        return reference
+
+    def _move(self, assignment: Assignment, fault: str) -> None:
+        """A faulty node is free again at once, so it would take and fail every waiting job."""
+        self._warn_once(f"Jobs go to other nodes, because {fault}.")
+        self._checked_nodes.rotate()
+        self._moved.add(self._place(assignment, _ON_NODE(self._checked_nodes[0], soft=True)))
 
     def _make_room(self, path: Path, outcome: Outcome) -> Outcome:
         """A job that ran out of GPU memory asks for twice the share, up to a whole GPU."""
@@ -143,11 +172,10 @@ class RayExecutor:
         if not nodes:
             return
         check = ray.remote(node_fault)
-        on_node = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         answers = [
             check.options(
                 num_cpus=0,
-                scheduling_strategy=on_node(node["NodeID"], soft=False),
+                scheduling_strategy=_ON_NODE(node["NodeID"], soft=False),
             ).remote(self._probe, __version__)
             for node in nodes
         ]
@@ -159,6 +187,7 @@ class RayExecutor:
         ]
         if faults:
             raise UsageError("\n".join([*faults, "docs/clusters.md says what nodes need."]))
+        self._checked_nodes.extend(node["NodeID"] for node in nodes)
 
 
 def gpu_request(device: str, gpus: float | None) -> float:

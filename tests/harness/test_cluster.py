@@ -24,6 +24,12 @@ def test_a_node_must_have_the_version_the_folder_and_its_locks(tmp_path):
     assert "does not share file locks" in cluster.node_fault(probe, __version__)
 
 
+def test_the_version_is_the_one_that_a_job_would_import(tmp_path, monkeypatch):
+    (tmp_path / "safebench.py").write_text("__version__ = '0.0.9'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "has safebench 0.0.9, not" in cluster.node_fault(tmp_path / ".probe", __version__)
+
+
 def test_a_job_out_of_gpu_memory_asks_for_twice_the_share_up_to_a_whole_gpu(tmp_path):
     executor = object.__new__(cluster.RayExecutor)
     executor._gpu_shares, crowded = {tmp_path: 0.3}, Outcome(kind="crowded", reason="no memory")

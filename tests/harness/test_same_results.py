@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -171,6 +171,24 @@ def test_on_ray_with_a_node_killed_midway(suite, left_alone, tmp_path, launch, c
     assert "Ray lost its node" in succeeds(harness)
     assert resumed_midway(run)
     assert outcome_of(tmp_path) == left_alone
+
+
+def test_on_ray_a_faulty_node_that_joins_late_fails_no_job(tmp_path, launch, cluster):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/sitecustomize.py").write_text(
+        "import sys\nif sys.argv == ['-c']:\n    import safebench\n    safebench.__version__ = '0'"
+    )
+    suite, out = quick_suite(tmp_path, seeds=3), tmp_path / "out"
+    with ExitStack() as held:  # No job starts before the node has joined.
+        for run in lay_out(load_suite(suite).jobs, out):
+            held.enter_context(run.folder.lock())
+        words = ("run", suite, "--out", out, "--ray", cluster.address, *NO_REPORT)
+        harness = launch(*words, env=cluster.environment)
+        assert any("left to another process" in line for line in harness.stderr)
+        cluster.environment |= {"PYTHONPATH": str(tmp_path / "old")}
+        cluster.add_node()
+    assert succeeds(harness).count("Jobs go to other nodes") == 1
+    assert [run.is_finished() for run in find_runs([out])] == [True] * 3
 
 
 OWN_TASK = """
