@@ -70,7 +70,7 @@ def make_dataset(sources: Path) -> None:
         ("ppo", "--steps 150k --set epochs=5"),
         ("ppo-lag", "--cost-limit 10 --steps 300k --set epochs=10"),
     ):
-        words = f"{task} {options} collect_steps=4000 passes=4".split()
+        words = f"{task} {options} collect_steps=4000 passes=4 final_std=none".split()
         safebench("train", "--algo", algo, "--out", sources / algo, *words)
     safebench("collect", sources, "--policy", "last", "--episodes", 150, "--out", DATASET)
 
