@@ -11,7 +11,6 @@ import sys
 import uuid
 from collections import defaultdict, deque
 from contextlib import ExitStack
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from safebench.harness.worker import Assignment, Outcome
 from safebench.locks import Timeout, locked
 from safebench.planning.options import RunOptions
 from safebench.processes.ray_link import joined, last_line, ray
+from safebench.text import warn_once
 
 _CHECK_SECONDS = 120
 _MIN_IN_FLIGHT = 8
@@ -84,7 +84,6 @@ class RayExecutor:
         self._pending: dict[Any, Assignment] = {}
         self._checked_nodes: deque[str] = deque()
         self._moved: set[Any] = set()
-        self._warn_once = cache(partial(print, file=sys.stderr))
         self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
         with ExitStack() as undo:
             undo.enter_context(joined(address))
@@ -145,7 +144,7 @@ class RayExecutor:
 
     def _move(self, assignment: Assignment, fault: str) -> None:
         """A faulty node is free again at once, so it would take and fail every waiting job."""
-        self._warn_once(f"Jobs go to other nodes, because {fault}.")
+        warn_once(f"Jobs go to other nodes, because {fault}.")
         self._checked_nodes.rotate()
         self._moved.add(self._place(assignment, _ON_NODE(self._checked_nodes[0], soft=True)))
 
