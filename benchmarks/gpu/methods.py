@@ -56,10 +56,11 @@ def brief(algo: str, settings: dict[str, Any] | None = None, **arguments: Any) -
     return TASK | {"algo": algo, "steps": steps, "settings": own | (settings or {})} | arguments
 
 
-def arguments_of(case: str, folder: Path) -> dict[str, Any]:
-    arguments = brief(**CASES[case])
+def arguments_of(case: str, folder: Path, **task: Any) -> dict[str, Any]:
+    arguments = brief(**task | CASES[case])
     if issubclass(find_method(arguments["algo"]).settings, OfflineSettings):
-        safebench.train(**brief("ppo"), out=folder / "data", device="cpu", save_transitions=True)
+        source = brief("ppo", **task)
+        safebench.train(**source, out=folder / "data", device="cpu", save_transitions=True)
         arguments["dataset"] = RunFolder(folder / "data").transitions_file
     return arguments
 

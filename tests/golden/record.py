@@ -1,7 +1,7 @@
 """What is pinned across commits. To change it on purpose: python -m tests.golden.record NAME...
 
-`defaults` is every method's resolved settings and identity on every family of tasks, `losses` a
-short run of each method, and `tables` the report on the runs in records/.
+`defaults` is every method's resolved settings and identity on every family of tasks, `updates` how a
+short run changes each network's weights, and `tables` the report on the runs in records/.
 """
 
 import json
@@ -13,14 +13,15 @@ from unittest.mock import DEFAULT, patch
 import numpy as np
 
 import safebench
-from benchmarks.gpu.methods import arguments_of
-from safebench.algorithms.registry import METHODS
+from benchmarks.gpu.methods import CASES, arguments_of
+from safebench.algorithms.registry import METHODS, find_method
 from safebench.data.dataset import write_dataset
 from safebench.planning import datasets
 from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
-from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.folder import find_runs
 from tests.support.datasets import episodes_of
+from tests.support.runs import ENVS
 
 HERE = Path(__file__).parent
 TABLES = ("leaderboard.md", "leaderboard.tex")
@@ -35,6 +36,13 @@ TASKS = {
 }
 # A dataset's hash is part of an identity, and the release recorded one toy dataset on every task.
 _ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_require_whole_episodes": DEFAULT}
+# Several quick steps on each rollout, so that ratios leave 1 and clips and KL terms take effect.
+_TELLING = {"minibatch": 8, "passes": 3, "critic_passes": 2, "updates_per_step": 0.25}
+_TELLING |= {"lr": 0.02, "critic_lr": 0.02, "tau": 0.2}
+# The ceiling on noise would outweigh the steps, and the rest is what some cases change.
+_TELLING |= {"final_std": None, "reward_scale": 1.0, "cost_margin": 0.2}
+_SLOPE = {"task": f"{ENVS}:Slope", "task_args": {"max_episode_steps": 4}, "cost_limit": 2.5}
+_DIRECTIONS = 8
 
 
 def defaults(name, folder):
@@ -52,9 +60,30 @@ def defaults(name, folder):
     return found
 
 
-def losses(name, folder):
-    safebench.train(**arguments_of(name, folder), out=folder / "run", device="cpu")
-    return {"last epoch": last_losses(RunFolder(folder / "run"))}
+def updates(case, folder, **settings):
+    """By network, the change in its weights along fixed random directions, which keep distances."""
+    arguments = arguments_of(case, folder, **_SLOPE)
+    known = find_method(arguments["algo"]).settings.model_fields
+    telling = {name: value for name, value in _TELLING.items() if name in known}
+    arguments["settings"] |= telling | CASES[case].get("settings", {}) | settings
+    arguments["steps"] *= 2  # Long enough for cost to cross the limit.
+    with safebench.make_trainer(**arguments, device="cpu") as trainer:
+        before = _weights(trainer.algorithm)
+        trainer.run()
+    found = {}
+    for network, after in _weights(trainer.algorithm).items():
+        directions = np.random.default_rng(0).normal(size=(_DIRECTIONS, len(after)))
+        found[network] = [float(f"{x:.4g}") for x in directions @ (after - before[network])]
+    return found
+
+
+def _weights(algorithm):
+    networks = {name: list(child.parameters()) for name, child in algorithm.named_children()}
+    return {
+        name: np.concatenate([weight.numpy(force=True).ravel() for weight in weights])
+        for name, weights in networks.items()
+        if weights
+    }
 
 
 def last_losses(run):
@@ -83,8 +112,9 @@ def record(kind, scratch):
             (HERE / name).write_text(text, encoding="utf-8")
         return
     content = {}
-    for name in METHODS:
-        found = {"defaults": defaults, "losses": losses}[kind](name, scratch / name)
+    names, find = {"defaults": (METHODS, defaults), "updates": (CASES, updates)}[kind]
+    for name in names:
+        found = find(name, scratch / name)
         content |= {f"{name}: {key}": value for key, value in found.items()}
     write_lines(HERE / f"{kind}.json", content)
 

@@ -61,3 +61,25 @@ class Switches(SavedDial):
 
     def observe(self):
         return {"place": self.np_random.uniform(-1, 1, 2), "mode": 1 + self.steps % 3}
+
+
+class Slope(gymnasium.Env):
+    """Going right pays and costs. Every observed value varies, so rounding is not magnified."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (3,)), spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, 3)
+        return self.place.astype(np.float32), {}
+
+    def step(self, action):
+        self.place += 0.3 * np.append(action, self.np_random.normal())
+        x, y, z = self.place
+        return self.place.astype(np.float32), x - y**2, z > 1.2, False, {"cost": max(x + y, 0)}
+
+    def state_dict(self):
+        return {"place": self.place}
+
+    def load_state_dict(self, state):
+        self.place = state["place"].copy()
