@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 
 from safebench.errors import UsageError
 
@@ -65,7 +66,11 @@ def _visible_gpus() -> list[str]:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         listed = _output_of("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader")
-    return [gpu for gpu in listed.replace(",", " ").split() if gpu not in ("-1", "NoDevFiles")]
+    # CUDA reads no further than the first entry that names no card.
+    names = listed.replace(",", " ").split()
+    return list(
+        takewhile(lambda name: name.isdecimal() or name.startswith(("GPU-", "MIG-")), names)
+    )
 
 
 def _torch_has_cuda() -> bool:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 from safebench.planning.options import RunOptions
-from safebench.processes.resources import limits
+from safebench.processes.resources import control_groups
 
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",
@@ -25,9 +26,12 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 def _quotas(root: Path) -> Iterator[float]:
     """In cores."""
-    older = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-    for quota, period in limits(root, "cpu", ["cpu.max"], older):
-        yield from [quota / period] if quota > 0 else []
+    for group, is_v1 in control_groups(root, "cpu"):
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if is_v1 else ["cpu.max"]
+        with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
+            words = " ".join((group / name).read_text("utf-8") for name in names).split()
+            quota, period = map(int, words)
+            yield from [quota / period] if quota > 0 else []
 
 
 def jobs_that_fit(needs: Iterable[int], memory: int) -> int:

@@ -1,17 +1,34 @@
 """The memory that this process may use, and the limits that a container or a scheduler sets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
 
+_MEMORY_NAMES = ("memory.max", "memory.current", ("active_file", "inactive_file"))
+_MEMORY_NAMES_V1 = (
+    "memory.limit_in_bytes",
+    "memory.usage_in_bytes",
+    ("total_active_file", "total_inactive_file"),
+)
+
 
 def usable_memory(*, free: bool = False, root: Path = Path("/")) -> int:
-    """In bytes. With `free`, without what other programs on the machine hold now."""
+    """In bytes. With `free`, without what programs on the machine or in the container hold now."""
     machine = psutil.virtual_memory()
-    caps = limits(root, "memory", ["memory.max"], ["memory.limit_in_bytes"])
-    return min([machine.available if free else machine.total, *(cap for (cap,) in caps)])
+    rooms = [machine.available if free else machine.total]
+    for group, is_v1 in control_groups(root, "memory"):
+        cap, usage, cache = _MEMORY_NAMES_V1 if is_v1 else _MEMORY_NAMES
+        with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
+            rooms.append(limit := int((group / cap).read_text("utf-8")))
+            if free:  # The kernel gives up cached files before it refuses memory.
+                counts = dict(
+                    map(str.split, (group / "memory.stat").read_text("utf-8").splitlines())
+                )
+                cached = sum(int(counts.get(name, 0)) for name in cache)
+                rooms.append(max(limit - int((group / usage).read_text("utf-8")) + cached, 0))
+    return min(rooms)
 
 
 def memory_of_a_process() -> int:
@@ -25,18 +42,14 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
-def limits(
-    root: Path, controller: str, files: Sequence[str], older_files: Sequence[str]
-) -> Iterator[list[int]]:
-    """The numbers in those files, for this process's control group and each one above it."""
+def control_groups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
+    """The folder of this process's group and of each one above it, and whether it is version 1."""
     membership, mount = root / "proc/self/cgroup", root / "sys/fs/cgroup"
     for line in membership.read_text("utf-8").splitlines() if membership.exists() else []:
         _, controllers, group = line.split(":", 2)
-        if controllers and controller not in controllers.split(","):
-            continue
-        base, names = (mount / controller, older_files) if controllers else (mount, files)
-        path = PurePosixPath(group.lstrip("/"))
-        for level in (path, *path.parents):
-            with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
-                text = " ".join((base / level / name).read_text("utf-8") for name in names)
-                yield [int(word) for word in text.split()]
+        if not controllers or controller in controllers.split(","):
+            base, path = (
+                mount / controller if controllers else mount,
+                PurePosixPath(group.lstrip("/")),
+            )
+            yield from ((base / level, bool(controllers)) for level in (path, *path.parents))

@@ -17,8 +17,9 @@ def test_gpus_come_from_the_environment_or_else_the_driver(tmp_path, monkeypatch
     assert (gpus_to_share("cpu"), gpus_to_share("cuda:1")) == ([], [None])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 5")
     assert gpus_to_share("cuda") == ["3", "5"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    assert gpus_to_share("auto") == []
+    for listed, cards_seen in {"-1": [], "-1,0": [], "1,-2,0": ["1"], "NoDevFiles": []}.items():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+        assert gpus_to_share("auto") == cards_seen
 
 
 def test_auto_takes_no_gpu_that_torch_cannot_use(monkeypatch):

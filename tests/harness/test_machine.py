@@ -31,14 +31,21 @@ def test_cores_honour_affinity_and_quotas(tmp_path, monkeypatch, membership, fil
 
 
 @pytest.mark.parametrize(
-    ("membership", "file"),
-    [("0::/a/b", "a/memory.max"), ("4:memory:/", "memory/memory.limit_in_bytes")],
+    ("membership", "folder", "cap", "usage", "prefix"),
+    [
+        ("0::/a/b", "a", "max", "current", ""),
+        ("4:memory:/", "memory", "limit_in_bytes", "usage_in_bytes", "total_"),
+    ],
 )
-def test_memory_honours_a_containers_limit(tmp_path, membership, file):
-    for name, text in {"proc/self/cgroup": membership, f"sys/fs/cgroup/{file}": "4096\n"}.items():
-        (tmp_path / name).parent.mkdir(parents=True)
+def test_memory_honours_a_containers_limit(tmp_path, membership, folder, cap, usage, prefix):
+    stat = f"anon 1500\n{prefix}active_file 100\n{prefix}inactive_file 200\n"
+    files = {cap: "2000\n", usage: "1800\n", "stat": stat}
+    files = {f"sys/fs/cgroup/{folder}/memory.{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert usable_memory(root=tmp_path) == usable_memory(free=True, root=tmp_path) == 4096
+    assert usable_memory(root=tmp_path) == 2000
+    assert usable_memory(free=True, root=tmp_path) == 2000 - 1800 + 300
 
 
 @pytest.mark.parametrize(("memory", "jobs"), [(1, 1), (7, 1), (8, 2), (9, 3)])
