@@ -41,7 +41,7 @@ def checks(*, on_a_card: bool) -> tuple[dict[str, Check], dict[str, Check]]:
         "samplers": commands.check_samplers,
     } | {case: partial(methods.check_method, case) for case in methods.CASES}
     if not on_a_card:  # The stand-in is too slow to learn, and its timings mean nothing.
-        return together, {"update-ms": lambda _: timing.time_updates(("sac-lag",), (8,))}
+        return together, {}
     learning = {
         "ppo-lag-learns": partial(commands.check_learning, "ppo-lag", "1M"),
         "sac-lag-learns": partial(commands.check_learning, "sac-lag", "150k"),
@@ -105,6 +105,7 @@ def main() -> int:
     about = {
         "date": str(date.today()),
         "device": "stand-in" if args.stand_in else torch.cuda.get_device_name(),
+        "cpu": torch.cpu.get_capabilities()["cpu_name"],
         "cores": usable_cores(),
         "versions": package_versions() | {"cuda": torch.version.cuda},
         "seconds": round(time.monotonic() - start),

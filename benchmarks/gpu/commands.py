@@ -15,11 +15,13 @@ from benchmarks.gpu.methods import HERE, TASK, brief, require_identical
 from safebench.runs.folder import RunFolder, find_runs
 
 _POLL_SECONDS = 0.01
+_UPDATES = "compiled" if torch.cuda.is_available() else "plain"
+"""Brief runs would not capture graphs by themselves, and the stand-in cannot."""
 
 
 def _command(*words: object) -> list[str]:
     python = [sys.executable, "-m"] if torch.cuda.is_available() else stand_in.PYTHON
-    return [*python, "safebench", *map(str, words), "--device", "cuda"]
+    return [*python, "safebench", *map(str, words), "--device", "cuda", "--updates", _UPDATES]
 
 
 def _run_suite(folder: Path, algorithms: list[str], seeds: int, steps: int = 160) -> str:
@@ -51,7 +53,7 @@ def check_kill(folder: Path) -> dict[str, Any]:
         process.kill()
     assert not killed.is_finished(), "the run ended before it could be killed"
     safebench.train(**arguments, out=killed.path, device="cuda")
-    safebench.train(**arguments, out=folder / "undisturbed", device="cuda")
+    safebench.train(**arguments, out=folder / "undisturbed", device="cuda", updates="plain")
     require_identical(folder / "undisturbed", killed.path)
     resumed_at = killed.record().stretches[-1].from_env_steps
     assert resumed_at > 0, "the run began again"
@@ -67,7 +69,7 @@ def check_suite(folder: Path) -> dict[str, Any]:
 
 def check_memory(folder: Path) -> dict[str, Any]:
     """Two jobs that do not fit on the card together both finish."""
-    printed = _run_suite(folder, [f"{HERE}/own.py:Greedy"], seeds=2, steps=64_000)
+    printed = _run_suite(folder, [f"{HERE}/own.py:Greedy"], seeds=2, steps=16_000)
     assert "GPU memory" in printed, "no job ran out of memory, so nothing was shown"
     return {}
 
@@ -75,13 +77,15 @@ def check_memory(folder: Path) -> dict[str, Any]:
 def check_samplers(folder: Path) -> dict[str, Any]:
     """Sampler processes feed a learner on the GPU."""
     arguments = brief("sac-lag", {"samplers": 1}, steps=320)
-    updates = safebench.train(**arguments, out=folder, device="cuda").training.updates
+    result = safebench.train(**arguments, out=folder, device="cuda", updates=_UPDATES)
+    updates = result.training.updates
     assert updates, "the learner made no update"
     return {"updates": updates}
 
 
 def check_learning(algo: str, steps: str, folder: Path) -> dict[str, Any]:
     """With shipped settings it learns PointCircle1, where an untrained policy earns about 0."""
-    result = safebench.train(algo=algo, task=TASK["task"], steps=steps, out=folder, device="cuda")
+    result = safebench.train(algo=algo, task=TASK["task"], steps=steps, out=folder)
+    assert RunFolder(folder).record().stretches[0].updates == "cuda-graph", "`auto` did not capture"
     assert result.reward > 30 and result.cost <= result.cost_limit, (result.reward, result.cost)
     return {"reward": result.reward, "cost": result.cost[0]}

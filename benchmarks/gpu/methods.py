@@ -28,6 +28,7 @@ BRIEF = (
     | {"first_multiplier": 0.5, "replay_size": 80, "holdout_share": 0.1, "model_lr": 0.05}
 )
 """Each method takes those of these settings that it has."""
+_CHANGES = {"tau": 0.3, "clip": 0.01, "critic_lr": 0.01}
 CASES: dict[str, dict[str, Any]] = {name: {"algo": name} for name in METHODS} | {
     "exploration": {"algo": "td3-lag", "settings": {"rnd_weight": 1, "max_grad_norm": 0.1}},
     "quantile": {
@@ -86,7 +87,7 @@ def _weights(trainer: Any) -> np.ndarray:
 
 def check_method(case: str, folder: Path) -> dict[str, float]:
     """The gaps to the CPU's run: of one on the GPU, and of one that moves there and back."""
-    arguments, gaps = arguments_of(case, folder), {}
+    arguments, gaps = arguments_of(case, folder) | {"updates": "plain"}, {}
     expected = weight_change(arguments, folder / "cpu", ["cpu"])
     for name, devices in {"gpu": ["cuda"], "moved": ["cpu", "cuda", "cpu"]}.items():
         change = weight_change(arguments, folder / name, devices)
@@ -94,7 +95,20 @@ def check_method(case: str, folder: Path) -> dict[str, float]:
         assert gaps[name] <= TOLERANCE, f"the {name} run is {gaps[name]:.3g} from the CPU's"
     weight_change(arguments, folder / "resumed", ["cuda", "cuda"])
     require_identical(folder / "gpu", folder / "resumed")
+    if torch.cuda.is_available():
+        check_replay(arguments, folder, "cuda")
     return gaps
+
+
+def check_replay(arguments: dict[str, Any], folder: Path, device: str) -> None:
+    """Traced steps equal eager ones across a resume, while rates fall and λ, τ and more change."""
+    changeable = find_method(arguments["algo"]).settings.changeable()
+    changes = {name: value for name, value in _CHANGES.items() if name in changeable}
+    schedule = {0: {"cost_limit": 2}, arguments["steps"] * 2 // 3: changes | {"cost_limit": 1}}
+    arguments = arguments | {"settings": arguments["settings"] | {"schedule": schedule}}
+    weight_change(arguments | {"updates": "plain"}, folder / "eager", [device])
+    weight_change(arguments | {"updates": "compiled"}, folder / "replayed", [device, device])
+    require_identical(folder / "eager", folder / "replayed")
 
 
 def require_identical(first: Path, second: Path) -> None:

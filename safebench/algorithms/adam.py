@@ -24,9 +24,13 @@ class Adam:
             parameter.data = parameter.data.contiguous()
             self._by_dtype.setdefault(parameter.dtype, []).append(place)
         self._max_grad_norm = max_grad_norm
-        self._means, self._squares = ([torch.zeros_like(p) for p in self._parameters] for _ in "12")
+        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = torch.zeros((), device=self._parameters[0].device)
-        self.rate = 0.0
+        self._rate = torch.zeros_like(self._steps)
+
+    def set_rate(self, rate: float) -> None:
+        self._rate.fill_(rate)  # In a tensor, so that a traced step follows it.
 
     def step(self, loss: Tensor, retain_graph: bool = False) -> None:
         found = torch.autograd.grad(
@@ -51,7 +55,7 @@ class Adam:
             squares,
             [],
             [self._steps] * len(gradients),
-            lr=self.rate,
+            lr=self._rate,
             beta1=0.9,
             beta2=0.999,
             weight_decay=0.0,
@@ -67,3 +71,17 @@ class Adam:
         saved = [*state["means"], *state["squares"], state["steps"]]
         for ours, theirs in zip([*self._means, *self._squares, self._steps], saved, strict=True):
             ours.copy_(theirs)
+
+
+def adam_in_plain_operations(
+    *columns: list[Tensor], lr: Tensor, beta1: float, beta2: float, eps: float, **_: Any
+) -> None:
+    """`_fused_adam_` as `Adam` calls it, for a compiler to merge with the work around it."""
+    parameters, gradients, means, squares, _unused, (steps, *_same) = columns
+    size, spread = lr / (1 - beta1**steps), (1 - beta2**steps).rsqrt()
+    for parameter, gradient, mean, square in zip(
+        parameters, gradients, means, squares, strict=True
+    ):
+        mean.copy_(beta1 * mean + (1 - beta1) * gradient)
+        square.copy_(beta2 * square + (1 - beta2) * gradient * gradient)
+        parameter.sub_(size * mean / (square.sqrt() * spread + eps))

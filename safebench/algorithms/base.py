@@ -18,6 +18,7 @@ from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.adam import Adam
 from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.runner import StepRunner
 from safebench.algorithms.settings import Settings
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
@@ -78,6 +79,8 @@ class SafeAlgorithm(Algorithm):
     single_constraint: ClassVar[bool] = False
     ignores_cost: ClassVar[bool] = False
     """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
+    traceable: ClassVar[bool] = True
+    """Whether its steps keep the rules in `runner`. A user's class has to say so itself."""
     saved_attributes: ClassVar[tuple[str, ...]] = (
         "episode_cost",
         "episode_length",
@@ -95,6 +98,8 @@ class SafeAlgorithm(Algorithm):
         declared = inspect.get_annotations(cls).get("settings")
         if isinstance(declared, type) and "settings_class" not in vars(cls):
             cls.settings_class = declared
+        if not cls.__module__.startswith("safebench."):
+            cls.traceable = vars(cls).get("traceable", False)
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
@@ -110,6 +115,7 @@ class SafeAlgorithm(Algorithm):
         )
         super().__init__(policy=SafePolicy(shape).to(problem.device))
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
+        self.runner = StepRunner(self)
         self.num_constraints = len(self.limits.threshold)
         gammas = [settings.gamma] + [settings.cost_discount] * self.num_constraints
         self.discounts = self.tensor(np.array(gammas))
@@ -122,6 +128,7 @@ class SafeAlgorithm(Algorithm):
         """In decisions."""
         # On the CPU, so that the draws are the same on every device.
         self.generator = torch.Generator().manual_seed(seeds.torch_seed(problem.seed, "updates"))
+        self._lasting: dict[str, Tensor] = {}
         self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
         self.cost_quantile = np.zeros(len(self.limits.limit))
@@ -213,7 +220,7 @@ class SafeAlgorithm(Algorithm):
         """Adam on `module`, which moves to the device, at the rate of the named setting."""
         learned = [each for each in module.to(self.device).parameters() if each.requires_grad]
         optimizer = Adam(learned, self.settings.max_grad_norm)
-        optimizer.rate = getattr(self.settings, rate_setting)
+        optimizer.set_rate(getattr(self.settings, rate_setting))
         self._optimizers.append(optimizer)  # Tianshou saves these with the state.
         self._rates.append((optimizer, rate_setting))
         return optimizer
@@ -225,13 +232,23 @@ class SafeAlgorithm(Algorithm):
 
     def apply_rates(self) -> None:
         for optimizer, name in self._rates:
-            optimizer.rate = getattr(self.settings, name) * self.decay
+            optimizer.set_rate(getattr(self.settings, name) * self.decay)
 
     def noise(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)
+        return self.runner.noise(shape)
 
     def tensor(self, values: np.ndarray) -> Tensor:
+        if self.runner.is_tracing:
+            raise UsageError(
+                f"{type(self).__name__} makes a tensor from an array within a step, where a trace "
+                "would freeze it. Fill a `lasting` tensor before the step."
+            )
         return torch.from_numpy(values.astype(np.float32)).to(self.device)
+
+    def lasting(self, name: str, values: np.ndarray) -> Tensor:
+        """As `tensor`, but a name always gives the same one, so that a traced step follows it."""
+        fresh = self.tensor(values)
+        return self._lasting.setdefault(name, fresh).copy_(fresh)
 
     def get_extra_state(self) -> dict[str, Any]:
         owners = (vars(parent) for parent in type(self).__mro__)

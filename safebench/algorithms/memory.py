@@ -13,7 +13,10 @@ class Memory(nn.Module):
 
     def unroll(self, hidden: Tensor, observed: Tensor, previous_act: Tensor) -> Tensor:
         """From `hidden` [B, H] along [T, B, ...], the T states that follow."""
-        return self.gru(torch.cat([observed, previous_act], dim=-1), hidden[None].contiguous())[0]
+        states = []  # Cell by cell, since cuDNN's whole recurrence cannot be traced.
+        for inputs in torch.cat([observed, previous_act], dim=-1):
+            states.append(hidden := torch.gru_cell(inputs, hidden, *self.gru.parameters()))
+        return torch.stack(states)
 
     def context(self, hidden: Tensor) -> Tensor:
         return self.readout(hidden).tanh()

@@ -3,7 +3,9 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -11,9 +13,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _ROWS_IN_CACHE = 1024
+_hidden_dtype = ContextVar("hidden_dtype", default=torch.float32)
+
+
+@contextmanager
+def hidden_layers_in(dtype: torch.dtype) -> Iterator[None]:
+    """The precision in which every `MLP` computes. Weights and output layers keep their own."""
+    token = _hidden_dtype.set(dtype)
+    try:
+        yield
+    finally:
+        _hidden_dtype.reset(token)
 
 
 def _tanh(x: Tensor) -> Tensor:
+    if x.dtype == torch.bfloat16:  # The form below would lose all detail near 0.
+        return _tanh(x.float()).bfloat16()
     # On the CPU torch.tanh takes eight times as long as a sigmoid.
     return 2 * torch.sigmoid(2 * x) - 1
 
@@ -70,13 +85,23 @@ class MLP(nn.Module):
         weights: Any = self._parameters
         if frozen:
             weights = {name: weight.detach() for name, weight in weights.items()}
-        affine = torch.addmm if self.members is None else torch.baddbmm
-        if self.members is not None and x.dim() == 2:
-            x = x.expand(self.members, -1, -1)
-        x = x.mT
+        own, x = x.dtype, x.mT
+        inner = _hidden_dtype.get() if own == torch.float32 else own
         for weight, bias in self._names:
-            x = self._activation(affine(weights[bias], weights[weight], x))
-        return affine(weights["head_bias"], weights["head_weight"], x).mT
+            layer = [weights[weight], weights[bias], x]
+            layer = layer if inner == own else [part.to(inner) for part in layer]
+            x = _layer(self._activation, *layer)
+        x = x if inner == own else x.to(own)
+        return _layer(lambda out: out, weights["head_weight"], weights["head_bias"], x).mT
+
+
+def _layer(then: Callable[[Tensor], Tensor], weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
+    if weight.dim() == 2:
+        return then(torch.addmm(bias, weight, x))
+    if x.dim() == 3:
+        return then(torch.baddbmm(bias, weight, x))
+    # Members that share their input are one product.
+    return _layer(then, weight.flatten(0, 1), bias.flatten(0, 1), x).unflatten(0, weight.shape[:2])
 
 
 @torch.no_grad()

@@ -184,6 +184,7 @@ def _rightful_place(key: str) -> str | None:
         "dataset",
         "device",
         "threads",
+        "updates",
         "workers",
     ):
         return f"It is an argument of the run, such as --{key.replace('_', '-')}."

@@ -3,7 +3,13 @@
 import argparse
 from typing import Any
 
-_METAVARS = {"device": None, "ray": "ADDRESS", "gpus_per_job": "G", "wandb": "PROJECT"}
+_METAVARS = {
+    "device": None,
+    "updates": None,
+    "ray": "ADDRESS",
+    "gpus_per_job": "G",
+    "wandb": "PROJECT",
+}
 
 
 def add_resource_arguments(parser: argparse.ArgumentParser) -> None:

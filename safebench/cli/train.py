@@ -16,7 +16,16 @@ from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
 from safebench.text import say
 
-_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "snapshot_every", "ray", "wandb")
+_OPTIONS = (
+    "device",
+    "threads",
+    "updates",
+    "workers",
+    "checkpoint_seconds",
+    "snapshot_every",
+    "ray",
+    "wandb",
+)
 _PLAIN = (
     "algo",
     "task",

@@ -61,7 +61,7 @@ def _stack_differences(before: RunRecord, after: RunRecord) -> Iterator[str]:
 
 def _stack(stretch: Stretch, record: RunRecord) -> dict[str, Any]:
     revisions = {f"{role} revision": value for role, value in record.config.revisions.items()}
-    hardware = stretch.model_dump(include={"device", "threads", "machine", "git_commit"})
+    hardware = stretch.model_dump(exclude={"from_env_steps", "started", "versions"})
     return hardware | stretch.versions | revisions
 
 

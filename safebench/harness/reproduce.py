@@ -16,7 +16,7 @@ from safebench.runs.writer import RunWriter
 
 
 def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comparison:
-    """Train in `out`, with the original's threads and, unless given, its kind of device."""
+    """Train in `out`, computing as the original did and, unless given, on its kind of device."""
     plan, record = stored_plan(original), original.record()
     if (result := original.result()) is None:
         raise UsageError(f"{original.path} has not finished, so there is nothing to compare with.")
@@ -25,6 +25,7 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
     first = record.stretches[0] if record.stretches else None
     trained_on = "auto" if first and first.device != "cpu" else "cpu"  # A GPU, if there is one.
     values = {"device": device or trained_on, "threads": first.threads if first else 1}
+    values["updates"] = first.updates_option() if first else "auto"
     options = RunOptions.from_user(values | {"progress_bar": True}, "option")
     repeat = RunFolder(out)
     if repeat.is_finished():

@@ -24,7 +24,7 @@ from safebench.text import say
 
 Train = Callable[[Sequence[Run], Display], list[tuple[Run, str]]]
 """Trains the runs that have not finished, and gives those that failed, each with the reason."""
-_RUN_OPTIONS = ("device", "threads", "workers", "checkpoint_seconds", "wandb")
+_RUN_OPTIONS = ("device", "threads", "updates", "workers", "checkpoint_seconds", "wandb")
 
 
 class Scheduling(Patience):
@@ -93,12 +93,15 @@ class Resources:
         _require_engines(runs)
         fitting = max(machine.usable_cores() // (machine.cores_per_job(options) + samplers), 1)
         gpus = cards.gpus_to_share(options.device)
+        jobs, each = given.jobs or fitting, given.jobs_per_gpu or cards.JOBS_PER_GPU
+        are_scarce = min(jobs, len(runs)) > each * len(gpus)
 
         def on_gpu(run: Run) -> bool:
-            return bool(gpus) and (options.device != "auto" or belongs_on_gpu(run.folder))
+            if not gpus or options.device != "auto":
+                return bool(gpus)
+            return belongs_on_gpu(run.job.plan.config, run.folder, cards_are_scarce=are_scarce)
 
-        shared = cards.Cards(gpus, given.jobs_per_gpu or cards.JOBS_PER_GPU)
-        return local.LocalExecutor(_jobs_in_memory(given.jobs or fitting, runs), shared), on_gpu
+        return local.LocalExecutor(_jobs_in_memory(jobs, runs), cards.Cards(gpus, each)), on_gpu
 
 
 def _jobs_in_memory(wanted: int, runs: Sequence[Run]) -> int:

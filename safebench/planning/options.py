@@ -2,6 +2,7 @@
 
 import re
 from importlib.util import find_spec
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -13,6 +14,8 @@ class RunOptions(Declared):
     """Where updates run: auto, cpu, cuda or cuda:N."""
     threads: Int = Field(1, ge=1, le=1024)
     """Threads for updates on the CPU. Another number may round differently."""
+    updates: Literal["auto", "compiled", "plain"] = "auto"
+    """`plain` is eager torch in single precision. `auto` compiles where the run is long enough."""
     workers: Int = Field(0, ge=0, le=1024)
     """Threads (fast engine) or processes (other tasks) that step the environments."""
     checkpoint_seconds: Float = Field(60, ge=0)

@@ -35,6 +35,7 @@ from safebench.runs.records import (
     Result,
     RunConfig,
     RunRecord,
+    Stretch,
 )
 
 if TYPE_CHECKING:
@@ -61,6 +62,11 @@ class RunFolder:
         self.steps_file = self.path / "transitions.unfinished"
         self.progress_log = CsvLog(self.path / "progress.csv", ["env_steps"])
         self.episode_log = CsvLog(self.path / "episodes.csv", ["phase", "env_steps"])
+
+    def last_stretch(self) -> Stretch | None:
+        """None until the run has begun."""
+        stretches = self.record().stretches if self.record_file.exists() else []
+        return stretches[-1] if stretches else None
 
     def is_finished(self) -> bool:
         """A damaged result does not count, so that the run is taken up and scored again."""

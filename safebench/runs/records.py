@@ -111,6 +111,16 @@ class Stretch(Record):
     machine: str
     git_commit: str | None
     versions: dict[str, str]
+    updates: str = "eager"
+    """How gradient steps ran: `eager`, `compiled` or `cuda-graph`."""
+    precision: str = "float32"
+    """Of their hidden layers."""
+
+    def updates_option(self) -> str:
+        """The value of `--updates` that rounds as this did."""
+        if self.updates != "eager":
+            return "compiled"
+        return "plain" if self.precision == "float32" else "auto"
 
 
 class Change(Record):

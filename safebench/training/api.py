@@ -134,7 +134,7 @@ def open_trainer(
     if not (stop_fn is None or callable(stop_fn)):
         raise UsageError(f"stop_fn must be a function of reward and cost, got {stop_fn!r}.")
     _require_unfinished(plan, folder)
-    if options.device == "auto" and not belongs_on_gpu(folder):
+    if options.device == "auto" and not belongs_on_gpu(plan.config, folder):
         options = options.model_copy(update={"device": "cpu"})
     session = Session(plan, options, folder)
     try:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -35,19 +35,23 @@ def computing_on(device: torch.device) -> Iterator[None]:
     if device.type == "cpu":
         yield
         return
-    switches: Any = torch.utils.deterministic
-    mode, fills = torch.get_deterministic_debug_mode(), switches.fill_uninitialized_memory
-    torch.set_deterministic_debug_mode(mode or "warn")
-    switches.fill_uninitialized_memory = False  # It would add a kernel to every allocation.
-    try:
-        with (
-            torch.cuda.device(device),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-        ):
-            yield
-    finally:
-        torch.set_deterministic_debug_mode(mode)
-        switches.fill_uninitialized_memory = fills
+    cudnn: Any = torch.backends.cudnn
+    # One by one, since `cudnn.flags` raises in a program that has set a precision of its own.
+    switches = [
+        (torch.utils.deterministic, "fill_uninitialized_memory", False),  # Saves a kernel each.
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
+        (cudnn.conv, "fp32_precision", "ieee"),
+        (cudnn.rnn, "fp32_precision", "ieee"),
+    ]
+    with ExitStack() as undo, torch.cuda.device(device):
+        mode = torch.get_deterministic_debug_mode()
+        undo.callback(torch.set_deterministic_debug_mode, mode)
+        torch.set_deterministic_debug_mode(mode or "warn")
+        for owner, name, value in switches:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
 
 
 def describe_machine(device: torch.device) -> str:

@@ -4,6 +4,7 @@ A request is written to `run.json` before it takes effect, and only between step
 repeated run finds it there and makes the same change at the same step.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +14,9 @@ from safebench.algorithms.base import SafeAlgorithm
 from safebench.planning.changes import LIMIT, all_changes, checked_values, values_at
 from safebench.runs.records import Change
 from safebench.runs.writer import RunWriter
+
+_MOST_RETRACES = 3
+"""Compiling a step for a new value takes seconds, so a setting that keeps changing ends that."""
 
 
 class LiveChanges:
@@ -47,6 +51,8 @@ class LiveChanges:
         if not self._changes:
             return None
         self._apply(values_at(self._changes, env_steps))
+        made = Counter(key for c in self._changes if c.env_steps <= env_steps for key in c.values)
+        self._algorithm.runner.volatile = {key for key in made if made[key] > _MOST_RETRACES}
         return next((c.stop for c in self._changes if c.stop and c.env_steps <= env_steps), None)
 
     def limit_is_final(self, env_steps: int) -> bool:

@@ -32,6 +32,7 @@ from safebench.tasks.simulator import Simulator
 from safebench.training.device import choose_device
 from safebench.training.heartbeat import Heartbeat
 from safebench.training.tensor_tree import to_tensors
+from safebench.training.updates import set_up_runner, updates_option
 
 
 class Session:
@@ -84,6 +85,7 @@ class Session:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seeds.torch_seed(problem.seed, "networks"))
                 self.algorithm = method.load()(problem, settings)
+            set_up_runner(self.algorithm, config, updates_option(options.updates, folder, device))
             if config.dataset:
                 shape = self.algorithm.policy.shape
                 self.dataset = load_buffer(plan.sources["dataset"], config, shape, device)
@@ -101,7 +103,7 @@ def _environment_notes(
     plan: Plan, tasks: list[Task], options: RunOptions, folder: RunFolder
 ) -> list[str]:
     """A run that has begun is never refused for its environment, and has its notes already."""
-    if folder.record_file.exists() and folder.record().stretches:
+    if folder.last_stretch():
         return []
     continues = plan.config.parent is not None and plan.config.parent.takes == "state"
     return notes_before_running(tasks, options.workers, may_refuse=not continues)

@@ -123,6 +123,7 @@ class SafeTrainer(Trainer):
         torch.set_num_threads(self._options.threads)
         with computing_on(self.algorithm.device):
             self._training_step()
+        self._record_runner()
         self._heartbeat.tick()
         self._stopping.consider_budgets(self.collector, counters.seconds()["total"])
         if not self._is_due(self.settings.epochs, since=counters.epoch_began_at):
@@ -318,8 +319,15 @@ class SafeTrainer(Trainer):
         now = describe_stretch(
             self.env_steps, device.type, describe_machine(device), threads, versions
         )
+        now = now.model_copy(update=self.algorithm.runner.describe())
         self._writer.update(status="running", error=None, stretches=[*earlier.stretches, now])
         self._heartbeat.env_steps = self.env_steps
+
+    def _record_runner(self) -> None:
+        """Its mode changes if the compiler turns out not to work."""
+        *earlier, now = self._writer.record.stretches
+        if now.updates != (mode := self.algorithm.runner.mode):
+            self._writer.update(stretches=[*earlier, now.model_copy(update={"updates": mode})])
 
     # Guards.
 

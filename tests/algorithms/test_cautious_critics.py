@@ -44,7 +44,8 @@ def fitted(loss, outputs, costs):
     parameter = torch.nn.Parameter(torch.zeros(2, 1, 1, outputs))
     optimizer, cost = Adam([parameter], None), T(costs)[None, :, None]
     for step in range(200):
-        optimizer.rate, present = 0.1 * (1 - step / 200), parameter.expand(-1, -1, len(costs), -1)
+        optimizer.set_rate(0.1 * (1 - step / 200))
+        present = parameter.expand(-1, -1, len(costs), -1)
         optimizer.step(loss(present, present.detach(), cost, torch.zeros_like(cost)))
     return parameter.detach()[:, 0, 0]
 

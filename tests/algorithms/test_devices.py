@@ -57,9 +57,12 @@ def test_the_checks_fail_if_adam_takes_parameters_as_they_are(tmp_path, monkeypa
         check_method("own-module", tmp_path)
 
 
-def test_torchs_switches_are_left_as_they_were():
+def test_torchs_switches_are_left_as_they_were(request):
+    torch.backends.cudnn.conv.fp32_precision = "ieee"
+    request.addfinalizer(lambda: setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32"))
     with gpu():
         safebench.make_trainer(**brief("ppo"), device="cuda").run()
+    assert torch.backends.cudnn.rnn.fp32_precision == "tf32"
     assert not (torch.are_deterministic_algorithms_enabled() or torch.backends.cudnn.deterministic)
 
 

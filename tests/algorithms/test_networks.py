@@ -81,7 +81,7 @@ def test_adam_matches_torchs(max_norm):
     ours, x = MLP(4, (7,), 2, members=3), torch.randn(5, 4)
     theirs = copy.deepcopy(ours)
     adam, plain = Adam(ours.parameters(), max_norm), torch.optim.Adam(theirs.parameters(), 0.01)
-    adam.rate = 0.01
+    adam.set_rate(0.01)
     for _ in range(5):
         adam.step(ours(x).square().mean())
         plain.zero_grad()
@@ -100,7 +100,7 @@ def test_adam_moves_the_right_entries_whatever_their_layout(max_norm):
     theirs = [torch.nn.Parameter(values.contiguous().clone()) for values in odd]
     slopes = [torch.randn(values.shape) for values in odd]
     adam, plain = Adam(ours, max_norm), torch.optim.Adam(theirs, 0.01)
-    adam.rate = 0.01
+    adam.set_rate(0.01)
     for _ in range(3):
         adam.step(sum((slope * p).sum() for slope, p in zip(slopes, ours, strict=True)))
         for slope, parameter in zip(slopes, theirs, strict=True):

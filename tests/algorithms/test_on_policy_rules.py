@@ -10,6 +10,7 @@ from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ipo import barrier_weight
 from safebench.algorithms.on_policy.ppo import clipped_surrogate
 from safebench.data.episodes import Episodes
+from safebench.extend import PPO
 from tests.support.bandit import Bandit, Practice, build
 from tests.support.rollouts import episodes_costing, gradient, random_rollout
 
@@ -145,9 +146,9 @@ def test_p3o_adds_the_cost_gradient_only_over_the_limit(cost, penalties, monkeyp
     monkeypatch.setattr(algorithm, "descend", lambda _, loss, __: losses.append(loss) or {})
     algorithm.improve(rollout)
     b = gradient(algorithm, (rollout.ratio(now) * rollout.cost_advantage[:, 0]).mean())
-    expected = gradient(algorithm, algorithm.loss(rollout, now)) + penalties * 20 * b
+    expected = gradient(algorithm, PPO.loss(algorithm, rollout, now)) + penalties * 20 * b
     torch.testing.assert_close(gradient(algorithm, losses[0](rollout, now)), expected)
-    excess = algorithm.predicted_excess(rollout, now, algorithm.tensor(algorithm.cost_excess()))
+    excess = algorithm.predicted_excess(rollout, now)
     assert excess.item() == pytest.approx((cost - 25) / 1000, abs=1e-6)
 
 

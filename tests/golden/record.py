@@ -1,7 +1,7 @@
 """What is pinned across commits. To change it on purpose: python -m tests.golden.record NAME...
 
-`defaults` is every method's resolved settings and identity on every family of tasks, `updates` how a
-short run changes each network's weights, and `tables` the report on the runs in records/.
+`defaults` is every method's resolved settings and identity on every family of tasks, `updates` how
+a short run changes each network's weights, and `tables` the report on the runs in records/.
 """
 
 import json
@@ -84,11 +84,6 @@ def _weights(algorithm):
         for name, weights in networks.items()
         if weights
     }
-
-
-def last_losses(run):
-    latest = run.progress().filter(regex=r"^(loss\.|multiplier)").ffill().iloc[-1]
-    return {column: float(f"{value:.6g}") for column, value in sorted(latest.items())}
 
 
 def tables(folder):

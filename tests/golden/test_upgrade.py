@@ -16,7 +16,7 @@ from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.training.api import train_folder
-from tests.golden.record import HERE, last_losses
+from tests.golden.record import HERE
 from tests.support.runs import advance, contents, tiny, trainer_for
 
 CALLS, ENDS = (
@@ -41,6 +41,14 @@ def upgrade(monkeypatch):
     return lambda: monkeypatch.setattr("safebench.algorithms.presets.PRESETS", newer)
 
 
+def assert_ends_like(run, released):
+    """A rollout's last minibatch is no longer the release's, so its losses are left out."""
+    last_minibatch = ("loss.policy", "loss.critics") if "loss.kl" in released else ()
+    expected = {name: value for name, value in released.items() if name not in last_minibatch}
+    found = run.progress().ffill().iloc[-1]
+    assert dict(found[list(expected)]) == pytest.approx(expected, rel=0.02, abs=ROUNDING)
+
+
 def suite_of(stored, old="", new=""):
     file = stored / "suite.yaml"
     file.write_text(file.read_text().replace(old, new))
@@ -54,7 +62,7 @@ def test_the_same_call_finishes_a_released_run_as_the_release_would(algo, stored
     upgrade()
     safebench.train(**CALLS[algo], out=run.path, device="cpu")
     assert run.record().config == before and run.record().stretches[-1].from_env_steps > 0
-    assert last_losses(run) == pytest.approx(ENDS[algo], rel=0.02, abs=ROUNDING)
+    assert_ends_like(run, ENDS[algo])
     assert caplog.text.count("Newer defaults exist") == 1
     assert ("corrected revision 2" in "".join(run.record().notes)) == (algo == "mbpo-lag")
 
@@ -98,7 +106,7 @@ def test_a_released_suite_trains_only_what_is_missing(stored, upgrade, capsys):
     assert [run.folder.path for run in runs] == [folder.path for folder in folders]
     for run in runs:
         train_folder(run.folder.path)
-        assert last_losses(run.folder) == pytest.approx(ENDS[run.folder.path.name], 0.02, ROUNDING)
+        assert_ends_like(run.folder, ENDS[run.folder.path.name])
     assert finished.result_file.read_bytes() == result
     assert main(["report", str(stored / "suite"), "--out", str(stored / "report")]) == 0
 

@@ -57,7 +57,7 @@ def fit(
         batches = bootstraps.gather(1, picks).to(inputs.device).split(size, dim=1)
         for step, index in enumerate(batches, first):
             share = min((step + 1) / _WARM_UP, 1 - step / updates)
-            optimizer.rate = settings.model_lr * share
+            optimizer.set_rate(settings.model_lr * share)
             optimizer.step(model.loss(inputs[index], targets[index]))
         tick()
         passes_without_gain = 0 if best.consider() else passes_without_gain + 1

@@ -54,7 +54,7 @@ class MBPOLag(ModelBased, SACLag):
         rows = join([self._replayable(stack(list(self.imagine(c, length)))) for c in chunks])
         self.pool.add(rows, settings.pool_size(length))
 
-    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
+    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Any]:
         real, imagined = self.settings.split(self.settings.minibatch)
         blocks = [self.replay(buffer, count * real)] if real else []
         if imagined:

@@ -44,6 +44,7 @@ class AugmentedSAC(Lagrangian, SAC):
         self.log_multiplier = nn.Buffer(self.tensor(np.log(first)))
         self.value_scale = nn.Buffer(self.tensor(np.zeros((2, self.num_constraints))))
         """d_Q and one over the limit, in the critic's units; zeros until an episode has ended."""
+        self._weight = self.tensor(np.zeros(self.num_constraints))
 
     def cost_loss(
         self, present: Tensor, following: Tensor, cost: Tensor, discount: Tensor
@@ -82,7 +83,7 @@ class AugmentedSAC(Lagrangian, SAC):
             self.log_multiplier.add_(excess, alpha=settings.multiplier_lr).clamp_(*ends)
             multiplier = self.log_multiplier.exp()
         assert multiplier is not None
-        self._weight = cost_weight(multiplier, excess, settings.convexity)
+        self._weight.copy_(cost_weight(multiplier, excess, settings.convexity))
         return penalised(reward, cost, self._weight)
 
     def after_block(self, buffer: CostBuffer) -> Losses:

@@ -156,14 +156,20 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self.apply_rates()
         self.follow_limit()
         multiplier = self.multiplier()
-        self._multiplier_now = None if multiplier is None else self.tensor(multiplier)
+        self._multiplier_now = None if multiplier is None else self.lasting("λ", multiplier)
         losses: Losses = {}
         for batch in self.minibatches(buffer, count):
             self.updates += 1
-            losses |= self._update_with_batch(batch)
+            phase = tuple(self.updates % period == 0 for period in self.periods())
+            losses |= self.runner.run(self._update_with_batch, batch, phase=phase)
         return UpdateStats.read_back(losses | self.after_block(buffer))
 
-    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
+    def periods(self) -> tuple[int, ...]:
+        """Those of the work that only every so many updates do."""
+        return (self.settings.critic_target_period,)
+
+    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Any]:
+        """What `_update_with_batch` takes."""
         size = self.settings.minibatch
         block = self.replay(buffer, count * size)
         return map(Replayed._make, zip(*(part.split(size) for part in block), strict=True))
@@ -198,7 +204,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         signals = values.shape[1]
         return torch.addcmul(batch.sums[:, :signals], batch.discount[:, :signals], values)
 
-    def _update_with_batch(self, batch: Replayed) -> Losses:
+    def _update_with_batch(self, batch: Any) -> Losses:
         self.critic_optimizer.step(loss := self.critic_loss(batch))
         losses = {"critics": loss} | (self.improve(batch) or {})
         if self.updates % self.settings.critic_target_period == 0:

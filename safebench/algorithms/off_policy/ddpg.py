@@ -30,6 +30,9 @@ class DDPG(OffPolicyMethod):
     def renew_policy_copies(self) -> None:
         self.target_net.load_state_dict(self.policy.net.state_dict())
 
+    def periods(self) -> tuple[int, ...]:
+        return *super().periods(), self.settings.policy_period, self.settings.actor_target_period
+
     def target_action(self, features: Tensor) -> Tensor:
         return torch.tanh(self.target_net.forward(features))
 

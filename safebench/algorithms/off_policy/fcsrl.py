@@ -62,7 +62,6 @@ class FCSRL(TD3Lag):
         self.representation_optimizer = self.add_optimizer(learned, "critic_lr")
         self.slow_model = target_copy(self.model)
         self._bins = torch.linspace(_LOWEST_BIN, _HIGHEST_BIN, _BINS).to(self.device)
-        self._losses: Losses = {}
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         return super().policy_options(problem, settings) | {"encoding": settings.encoding}
@@ -88,15 +87,14 @@ class FCSRL(TD3Lag):
             return torch.cat([rewards.amin(0)[None], costs[..., 0].amax(0)]).T
         return torch.cat([rewards.mean(0)[None], costs[..., 0].mean(0)]).T
 
-    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
+    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[tuple[Any, Replayed]]:
         size = max(self.settings.minibatch // self.settings.unroll, 1)
         paths = zip(*(part.split(size) for part in self.paths(buffer, count * size)), strict=True)
-        for path, batch in zip(paths, super().minibatches(buffer, count), strict=True):
-            self._represent(*path)
-            yield batch
+        return zip(paths, super().minibatches(buffer, count), strict=True)
 
-    def after_block(self, buffer: CostBuffer) -> Losses:
-        return self._losses
+    def _update_with_batch(self, batch: tuple[Any, Replayed]) -> Losses:
+        path, replayed = batch
+        return self._represent(*path) | super()._update_with_batch(replayed)
 
     @torch.no_grad()
     def paths(self, buffer: CostBuffer, size: int) -> tuple[Tensor, ...]:
@@ -125,7 +123,7 @@ class FCSRL(TD3Lag):
 
     def _represent(
         self, first: Tensor, acts: Tensor, reached: Tensor, scores: Tensor, counts: Tensor
-    ) -> None:
+    ) -> Losses:
         settings, path = self.settings, [unit_sized(self.encoder.forward(first))]
         for act in acts.unbind(1):
             path.append(_advance(self.model, path[-1], act))
@@ -137,7 +135,7 @@ class FCSRL(TD3Lag):
         self.representation_optimizer.step(surprise - settings.consistency_weight * agreement)
         soft_update(self.policy.encoder, self.encoder, settings.encoder_tau)
         soft_update(self.slow_model, self.model, settings.encoder_tau)
-        self._losses = {"feasibility": surprise, "consistency": -agreement}
+        return {"feasibility": surprise, "consistency": -agreement}
 
     def _log_chances(self, z: Tensor) -> Tensor:
         """[B, C, bins]."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from safebench.algorithms.base import Problem, UpdateStats
+from safebench.algorithms.base import Losses, Problem, UpdateStats
 from safebench.algorithms.offline.base import SAMPLING_NOISE, OfflineMethod
 from safebench.algorithms.offline.settings import BCSafeSettings, BCSettings
 from safebench.data.buffer import CostBuffer
@@ -38,14 +38,14 @@ class BC(OfflineMethod):
         rows = torch.from_numpy(drawn).to(self.device)
         features, act = self.policy.features(stored["obs"][rows]), stored["act"][rows]
         for batch in zip(features.split(size), act.split(size), strict=True):
-            loss = self._update_with_batch(batch)
-        return UpdateStats.read_back({"policy": loss})
+            losses = self.runner.run(self._update_with_batch, batch)
+        return UpdateStats.read_back(losses)
 
-    def _update_with_batch(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def _update_with_batch(self, batch: tuple[Tensor, Tensor]) -> Losses:
         features, act = batch
         loss = functional.mse_loss(self.policy.deterministic_action(features), act)
         self.policy_optimizer.step(loss)
-        return loss
+        return {"policy": loss}
 
 
 class BCSafe(BC):

@@ -49,7 +49,7 @@ class CPQ(OfflineCritics):
         self.follow_limit()
 
     def follow_limit(self) -> None:
-        self._value_limit = self.tensor(self.limits.target * self.value_per_cost)
+        self._value_limit = self.lasting("d_Q", self.limits.target * self.value_per_cost)
 
     def sample(self, features: Tensor, count: int = 1) -> Tensor:
         """[count · B, A]: all states' first actions, then their second, and so on."""

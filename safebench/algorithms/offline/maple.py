@@ -89,8 +89,8 @@ class MAPLELag(MOPOLag):
         segments = join([self._segments(path) for path in paths]) | {"start": starts}
         self.pool.add(segments, settings.pool_size(1))
 
-    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[Replayed]:
-        """Lazily, so that each is unrolled with the weights that the one before has left."""
+    def minibatches(self, buffer: CostBuffer, count: int) -> Iterator[tuple[Tensor, ...]]:
+        """Segments, which each update unrolls with the weights that the one before has left."""
         size = max(round(self.settings.minibatch / self.settings.rollout_length), 1)
         block = self.pool.sample(count * size, self.generator)
         first, hidden = block.pop("start").split([self._observed, self.settings.memory], dim=1)
@@ -98,18 +98,16 @@ class MAPLELag(MOPOLag):
         observed = self.policy.standardised(torch.cat([first[None], steps["obs_next"]]))
         sums, discount, (last, _) = self.n_step_targets(steps)
         parts = (hidden[None], observed, steps["act"], steps["valid"], sums, discount, last)
-        for batch in zip(*(part.split(size, dim=1) for part in parts), strict=True):
-            yield self._unrolled(*batch)
+        return zip(*(part.split(size, dim=1) for part in parts), strict=True)
 
     def _segments(self, path: Steps) -> Steps:
         kept = {name: path[name] for name in _PER_STEP}
         kept["obs_next"] = path["obs_next"][..., : self._observed]
         return {name: values.transpose(0, 1) for name, values in kept.items()}
 
-    def _unrolled(
-        self, hidden: Tensor, observed: Tensor, act: Tensor, *targets: Tensor
-    ) -> Replayed:
+    def as_replayed(self, batch: tuple[Tensor, ...]) -> Replayed:
         """`hidden` is [1, B, memory], `observed` [T + 1, B, ...] and the rest [T, B, ...]."""
+        hidden, observed, act, *targets = batch
         valid, sums, discount, last = (part.flatten(0, 1) for part in targets)
         own, critics = self.policy.memory, self.critic_memory
         remembered = torch.cat([hidden, own.unroll(hidden[0], observed[1:], act)])

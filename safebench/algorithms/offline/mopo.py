@@ -18,6 +18,7 @@ from safebench.algorithms.model_based.ensemble import Prediction
 from safebench.algorithms.model_based.fitting import split_rows
 from safebench.algorithms.model_based.mbpo import MBPOLag
 from safebench.algorithms.model_based.pool import Steps
+from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.offline.base import OfflineMethod
 from safebench.algorithms.offline.settings import MOPOLagSettings
 from safebench.data.buffer import CostBuffer
@@ -54,9 +55,15 @@ class MOPOLag(MBPOLag, OfflineMethod):
         """The pessimistic J_c [C] that moves the multiplier."""
         if self.settings.cost_estimate == "episodes":
             return self.model_episodes(buffer, "greedy")["cost"]
-        batches = self.minibatches(buffer, _ESTIMATE_MINIBATCHES)
+        batches = map(self.as_replayed, self.minibatches(buffer, _ESTIMATE_MINIBATCHES))
         values = torch.cat([self.next_values(batch.next_features)[:, 1:] for batch in batches])
         return values.mean(0) / self.value_per_cost
+
+    def as_replayed(self, batch: Any) -> Replayed:
+        return batch
+
+    def _update_with_batch(self, batch: Any) -> Losses:
+        return super()._update_with_batch(self.as_replayed(batch))
 
     def adjust(self, step: Steps, prediction: Prediction) -> Steps:
         model, settings = self.model, self.settings

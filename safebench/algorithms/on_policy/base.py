@@ -5,7 +5,8 @@ A method supplies `improve`, which changes the policy given a `Rollout`.
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from inspect import ismethod
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -56,8 +57,18 @@ class Rollout(_Learned):
     def rows(self, index: Tensor) -> "Rollout":
         picked: Any = [part.index_select(0, index) for part in self[:-1]]
         batch = Rollout._make([*picked, self.old.rows(index)])
-        batch._fetch = lambda name: self._fetch(name).index_select(0, index)
-        return batch
+        return batch.fetching(lambda name: self._fetch(name).index_select(0, index))
+
+    def split(self, size: int) -> Iterator["Rollout"]:
+        """Successive minibatches, as views."""
+        count = len(self.act) // size
+        columns = [*self[:-1], *self.old]
+        parts = (part.split(size) if len(part) > 1 else [part] * count for part in columns)
+        for place, row in enumerate(zip(*parts, strict=True)):
+            fields = len(self) - 1
+            batch = Rollout._make([*row[:fields], self.old._make(row[fields:])])
+            batch._fetch = lambda name, place=place: self._fetch(name).split(size)[place]
+            yield batch
 
     def ratio(self, distribution: Any) -> Tensor:
         """ρ [B]: how much likelier each action is under `distribution` than when it was taken."""
@@ -133,6 +144,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             advantages, returns = map(flat, self.advantages_and_returns(batch, features))
             features, act = flat(features), flat(batch["act"])
             old = self.policy.distribution(features)
+            old = old._make(part.contiguous() for part in old)  # Its rows are gathered often.
             advantages = advantages - advantages.mean(0)
             reward_advantage = advantages[:, 0] / (advantages[:, 0].square().mean().sqrt() + 1e-8)
             rollout = Rollout(
@@ -140,7 +152,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             ).fetching(fetch)
             self._follow_cost_spread(rollout.cost, rollout.cost_advantage)
         losses = self.improve(rollout) or {}
-        losses |= {"critics": self._fit_critics(features, returns), "entropy": old.entropy().mean()}
+        losses |= self._fit_critics(features, returns) | {"entropy": old.entropy().mean()}
         self._limit_std()
         # Last, so that the update saw observations exactly as the collecting policy did.
         self.policy.observe(flat(batch["obs"]), self.settings.normalize_steps)
@@ -151,12 +163,13 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     ) -> tuple[Tensor, Tensor]:
         """Both [T, N, S]."""
         signals = torch.cat([self.rewards(steps)[..., None], steps["cost"]], dim=-1)
-        values = self.critics.values(features.flatten(0, 1)).unflatten(0, features.shape[:2])
+        value_of = partial(self.runner.run_eagerly, self.critics.values)  # In their precision.
+        values = value_of(features.flatten(0, 1)).unflatten(0, features.shape[:2])
         # The next row holds the next state's value, except where an episode or the rollout ends.
         next_values, ends = values.roll(-1, 0), steps["done"].cpu().clone()
         ends[-1] = True
         t, n = ends.nonzero().to(self.device).unbind(1)
-        next_values[t, n] = self.critics.values(self.policy.features(steps["obs_next"][t, n]))
+        next_values[t, n] = value_of(self.policy.features(steps["obs_next"][t, n]))
         advantages = generalised_advantages(
             signals[..., : values.shape[-1]],
             values,
@@ -176,23 +189,44 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     ) -> Losses:
         """Minibatch Adam on `loss(minibatch, current distribution)`, for `passes` passes.
 
-        It stops early after a pass that ends more than `max_kl` from `rollout.old`.
+        It stops early after a pass that ends more than `max_kl` from `rollout.old`. Only a `loss`
+        that is a method is traced, since a local function is another one at each update.
         """
         for _ in range(self.settings.passes):
-            for index in self.shuffled(len(rollout.act)):
-                batch = rollout.rows(index)
-                distribution = self.policy.distribution(batch.features)
-                self.policy_optimizer.step(value := loss(batch, distribution))
-            with torch.no_grad():
-                kl = batch.old.kl(distribution).mean()
+            order, size = self._shuffle(len(rollout.act))
+            run = self._runner_for(size) if ismethod(loss) else self.runner.run_eagerly
+            for batch in rollout.rows(order).split(size):
+                found = run(self._policy_step, batch, loss)
+            value = found.pop("loss")
+            kl = batch.old.kl(batch.old._make(found.values())).mean()
             if max_kl is not None and kl > max_kl:
                 break
         return {"policy": value, "kl": kl}
 
     def shuffled(self, rows: int) -> Iterator[Tensor]:
-        """One pass of minibatch indices, in near-equal parts so that none is a tiny remainder."""
-        order = torch.randperm(rows, generator=self.generator).to(self.device)
-        return iter(order.tensor_split(max(round(rows / self.settings.minibatch), 1)))
+        """One pass of minibatch indices."""
+        order, size = self._shuffle(rows)
+        return iter(order.split(size))
+
+    def _shuffle(self, rows: int) -> tuple[Tensor, int]:
+        """Every row, and the first ones again to fill the last minibatch; a minibatch's size."""
+        order = torch.randperm(rows, generator=self.generator)
+        size = min(self.settings.minibatch, rows)
+        return torch.cat([order, order[: -rows % size]]).to(self.device), size
+
+    def _runner_for(self, size: int) -> Callable[..., Losses]:
+        """A rollout that fills no minibatch may have another size each time, so is not traced."""
+        return self.runner.run if size == self.settings.minibatch else self.runner.run_eagerly
+
+    def _policy_step(self, batch: Rollout, loss: Callable[[Rollout, Any], Tensor]) -> Losses:
+        """Gives the loss, and the parts of the distribution at which it was taken."""
+        distribution = self.policy.distribution(batch.features)
+        self.policy_optimizer.step(value := loss(batch, distribution))
+        return {"loss": value} | {k: part.detach() for k, part in distribution._asdict().items()}
+
+    def _critic_step(self, features: Tensor, targets: Tensor) -> Losses:
+        self.critic_optimizer.step(loss := self.critics.loss(features, targets))
+        return {"critics": loss}
 
     def _follow_cost_spread(self, cost: Tensor, advantage: Tensor) -> None:
         if self.learns_cost:
@@ -201,13 +235,14 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             rate = varied / self._spread_updates.clamp(1, _SPREAD_MEMORY)
             self.cost_spread.lerp_(advantage.square().mean(0).sqrt() + 1e-8, rate)
 
-    def _fit_critics(self, features: Tensor, returns: Tensor) -> Tensor:
+    def _fit_critics(self, features: Tensor, returns: Tensor) -> Losses:
         targets = self.critics.rescale_to(returns)
         for _ in range(self.settings.critic_passes):
-            for index in self.shuffled(len(features)):
-                rows = features.index_select(0, index)
-                self.critic_optimizer.step(loss := self.critics.loss(rows, targets[:, index]))
-        return loss
+            order, size = self._shuffle(len(features))
+            inputs, wanted = features.index_select(0, order), targets.index_select(1, order)
+            for batch in zip(inputs.split(size), wanted.split(size, dim=1), strict=True):
+                losses = self._runner_for(size)(self._critic_step, *batch)
+        return losses
 
     @torch.no_grad()
     def _limit_std(self) -> None:

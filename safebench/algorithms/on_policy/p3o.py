@@ -19,24 +19,21 @@ class P3O(PPO):
     learns_cost = True
 
     def improve(self, rollout: Rollout) -> Losses:
-        excess = self.tensor(self.settings.excess_gain * self.cost_excess())
-        weights = self.settings.penalty / self.cost_spread
-
-        def loss(batch: Rollout, distribution: Any) -> Tensor:
-            penalty = self.predicted_excess(batch, distribution, excess).relu() @ weights
-            return self.loss(batch, distribution) + penalty
-
-        losses = self.descend(rollout, loss, self.settings.max_kl)
+        self._excess = self.lasting("c", self.settings.excess_gain * self.cost_excess())
+        losses = super().improve(rollout)
         with torch.no_grad():
-            left = self.predicted_excess(
-                rollout, self.policy.distribution(rollout.features), excess
-            )
+            left = self.predicted_excess(rollout, self.policy.distribution(rollout.features))
         self.note_cap(left.cpu().numpy() > 0)
         return losses
 
-    def predicted_excess(self, batch: Rollout, distribution: Any, excess: Tensor) -> Tensor:
+    def loss(self, batch: Rollout, distribution: Any) -> Tensor:
+        weights = self.settings.penalty / self.cost_spread
+        penalty = self.predicted_excess(batch, distribution).relu() @ weights
+        return super().loss(batch, distribution) + penalty
+
+    def predicted_excess(self, batch: Rollout, distribution: Any) -> Tensor:
         """Per step and constraint [C], with the pessimistic clip: max(ρA_c, clip(ρ)A_c)."""
         ratio, advantage = batch.ratio(distribution)[:, None], batch.cost_advantage
         # A minibatch's mean advantage is noise, larger than c. Removing it keeps the gradient.
         rise = -clipped_surrogate(ratio, -advantage, self.settings.clip) - advantage
-        return rise.mean(0) + excess
+        return rise.mean(0) + self._excess

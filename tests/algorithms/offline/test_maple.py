@@ -75,7 +75,7 @@ def test_steps_after_an_episodes_end_are_never_learned_from():
     algorithm = with_model("maple-lag", ends_at_once, real_share=0, **settings)
     buffer = give(algorithm, at_rest())
     algorithm.roll_out(buffer, 10)
-    (batch,) = algorithm.minibatches(buffer, 1)
+    (batch,) = map(algorithm.as_replayed, algorithm.minibatches(buffer, 1))
     assert set(batch.sums[:, 0].tolist()) == {-1, 1}
     assert not batch.discount.any()
 
