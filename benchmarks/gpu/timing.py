@@ -43,9 +43,9 @@ def _update_seconds(trainer: Any, seconds: float) -> list[float]:
     """An update ends by reading its losses, so the device has finished when the clock is read."""
     found, end = [], time.monotonic() + seconds
     while len(found) < 2 or time.monotonic() < end:
-        before = trainer.metrics("seconds")["update"]
+        before = trainer._counters.seconds()["update"]  # `metrics` rounds to milliseconds.
         trainer.step()
-        found.append(trainer.metrics("seconds")["update"] - before)
+        found.append(trainer._counters.seconds()["update"] - before)
     return found
 
 
@@ -57,7 +57,7 @@ def _together(work: Callable[..., Any], parts: Sequence[Any]) -> list[Any]:
         return list(pool.map(work, parts, *map(itertools.repeat, shared)))
 
 
-def _time_row(row: tuple[str, int], barrier: Any, lock: Any) -> dict[str, float]:
+def _time_row(row: tuple[str, int], barrier: Any, lock: Any) -> dict[str, Any]:
     """Rows compile side by side, and are then timed one at a time."""
     with ExitStack() as stack:
         trainers = {way: stack.enter_context(_warmed_up(*row, way)) for way in WAYS}
@@ -65,10 +65,11 @@ def _time_row(row: tuple[str, int], barrier: Any, lock: Any) -> dict[str, float]
         with lock:
             seconds = {way: _update_seconds(each, _SECONDS) for way, each in trainers.items()}
         barrier.wait()
-    return {way: 1000 * statistics.median(times) for way, times in seconds.items()}
+    row_ms = {way: 1000 * statistics.median(times) for way, times in seconds.items()}
+    return row_ms | {"cpu ran": " ".join(trainers["cpu"].algorithm.runner.describe().values())}
 
 
-def time_updates() -> dict[str, dict[str, float]]:
+def time_updates() -> dict[str, dict[str, Any]]:
     """Median milliseconds, by method and by the width of two hidden layers."""
     rows, cores = list(itertools.product(METHODS, WIDTHS)), usable_cores()
     groups = (rows[first : first + cores] for first in range(0, len(rows), cores))

@@ -2,6 +2,7 @@
 
     python -m benchmarks.speed.suites jobs     # needs two idle cores
     python -m benchmarks.speed.suites scale
+    python -m benchmarks.speed.suites short
 
 Each figure is the wall time of a whole `safebench` command, start-up included.
 """
@@ -21,6 +22,7 @@ import yaml
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.tasks.catalog import FAST_TASKS
 
+ROOT = Path(__file__).parents[2]
 NO_REPORT = ("--shard", "0/1")
 TASKS, LIMITS, SEEDS = list(FAST_TASKS)[:10], [10, 25], 5
 
@@ -71,6 +73,19 @@ def two_jobs_against_one(home: Path, args: argparse.Namespace) -> None:
     print(f"two jobs have {seconds[1].wall / seconds[2].wall:.2f} times the throughput of one")
 
 
+def short_jobs(home: Path, args: argparse.Namespace) -> None:
+    """What one more job adds when it has next to no work, on a user's own task."""
+    least = {"epochs": 1, "select_episodes": 0, "report_episodes": 1, "num_envs": 1}
+    keys = {"tasks": f"{ROOT}/examples/reactor.py:Reactor", "steps": 1, "set": least}
+    seconds = {}
+    for name, runs in (("warm-up", 1), ("one", 1), ("many", args.runs + 1)):
+        suite = write_suite(home / "suite.yaml", seeds=runs, cost_limits=1, **keys)
+        flags = ("--out", home / name, "--jobs", 1, "--device", "cpu", *NO_REPORT)
+        seconds[name] = timed("run", suite, *flags).wall
+    each = (seconds["many"] - seconds["one"]) / args.runs
+    print(f"A suite of one job takes {seconds['one']:.2f} s, and each further job {each:.2f} s.")
+
+
 def large_suite(home: Path, args: argparse.Namespace) -> None:
     rows = max(args.runs // (len(TASKS) * len(LIMITS) * SEEDS), 1)
     grid = {"name": "ppo-lag", "grid": {"lr": [(row + 1) / 1e5 for row in range(rows)]}}
@@ -97,6 +112,9 @@ def main() -> None:
     jobs.set_defaults(measure=two_jobs_against_one)
     scale.add_argument("--runs", type=int, default=10_000)
     scale.set_defaults(measure=large_suite)
+    short = commands.add_parser("short")
+    short.add_argument("--runs", type=int, default=10)
+    short.set_defaults(measure=short_jobs)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="safebench-") as home:
         args.measure(Path(home), args)

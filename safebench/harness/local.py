@@ -12,13 +12,12 @@ from pathlib import Path
 
 from safebench.harness.cards import Cards
 from safebench.harness.machine import thread_limits
-from safebench.harness.worker import Assignment, Outcome
+from safebench.harness.worker import GRACE_SECONDS, Assignment, Outcome
 from safebench.processes.child import Child
 from safebench.runs.folder import RunFolder
 
 # -P: a `random.py` in the user's folder must not stand in for the standard one.
 WORKER_COMMAND = [sys.executable, "-P", "-u", "-m", "safebench.harness.worker"]
-GRACE_SECONDS = 5
 _LONGEST_TICK = 5
 
 
@@ -42,7 +41,7 @@ class Silence:
 
 
 class Worker:
-    """One worker process. It takes job after job while they go well, to save on imports."""
+    """One worker process. It takes job after job, to save on imports."""
 
     def __init__(self, environment: Mapping[str, str], cwd: Path | None = None) -> None:
         self._process = Child(
@@ -68,20 +67,14 @@ class Worker:
             self._requests.flush()
 
     def poll(self) -> Outcome | None:
-        """The job's outcome once there is one.
-
-        A worker is ended if it cannot be trusted again, or if it would hold GPU memory while idle.
-        """
+        """The job's outcome once there is one."""
         alive = self.is_alive()
         readable = wait_for([self], 0)
         line = self._answers.readline() if readable else b""
         if line.endswith(b"\n"):
-            outcome = Outcome.model_validate_json(line)
-            if outcome.kind == "raised" or self.assignment.runs_user_code or self.assignment.on_gpu:
-                self.retire()
-            return outcome
+            return Outcome.model_validate_json(line)
         if readable or not alive:
-            self.retire()
+            self.kill(after=1)
             return Outcome(kind="died", reason=self._process.cause_of_death())
         if self._silence.seconds() > self.assignment.silence_seconds:
             self._process.send_signal(signal.SIGUSR1)
@@ -91,13 +84,10 @@ class Worker:
         return None
 
     def interrupt(self) -> None:
+        """Ask it to stop its job, and then to exit."""
         self._process.terminate()
-
-    def retire(self) -> None:
-        """Let an idle worker exit by itself, so that the user's code can close its files."""
         with suppress(BrokenPipeError):
             self._requests.close()
-        self.kill(after=GRACE_SECONDS)
 
     def kill(self, after: float = 0) -> None:
         """End the worker and whatever it started, once it has had `after` seconds to exit."""
@@ -140,11 +130,10 @@ class LocalExecutor:
         return len(self._busy) < self._jobs and (not on_gpu or self._cards.has_room())
 
     def submit(self, assignment: Assignment) -> None:
-        environment = thread_limits(assignment.options)
         if assignment.on_gpu:
-            worker = Worker(environment | self._cards.take(assignment.path))
-        else:
-            worker = self._idle_worker() or Worker(environment)
+            card = self._cards.take(assignment.path)
+            assignment = assignment.model_copy(update={"environment": card})
+        worker = self._idle_worker() or Worker(thread_limits(assignment.options))
         self._busy[assignment.path] = worker
         worker.start(assignment)
 

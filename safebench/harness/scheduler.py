@@ -11,7 +11,6 @@ from typing import Protocol
 
 from pydantic import Field
 
-from safebench import user_code
 from safebench.errors import RunError, UsageError
 from safebench.harness.display import Display
 from safebench.harness.jobs import Run, log_file, longest_first
@@ -91,8 +90,6 @@ class Scheduler:
             return self._fail(run, f"its folder {run.folder.path} has vanished")
         if run.folder.is_owned():
             return self._settle(run, Outcome(kind="busy"))
-        config = run.job.plan.config
-        own_code = any(map(user_code.split_reference, (config.algorithm, config.task)))
         gpu = self._options.device.replace("auto", "cuda")
         device = gpu if self._on_gpu[run.folder.path] else "cpu"
         assignment = Assignment(
@@ -101,7 +98,6 @@ class Scheduler:
             options=self._options.model_copy(update={"device": device}),
             samplers=run.job.plan.samplers,
             silence_seconds=self._patience.silence_seconds,
-            runs_user_code=own_code or config.engine == "custom",
         )
         self._executor.submit(assignment)
         self._active[assignment.path] = run

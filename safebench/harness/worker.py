@@ -1,21 +1,30 @@
-"""The process that trains. It reads one assignment a line and answers each with one outcome.
+"""A worker reads one assignment a line, and answers each with one outcome.
 
-It leads its own process group, which ends with the harness however the harness ends.
+It imports the slow libraries once, and forks a process for each job. So a job starts at once, and
+whatever it leaves in memory or on a GPU ends with it. That process leads its own group, which ends
+with the harness however the harness ends.
 """
 
 import faulthandler
+import gc
+import importlib
 import os
 import re
 import signal
 import socket
+import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
-from safebench.errors import RunError, UsageError
+import numpy as np
+from pydantic import Field
+
+from safebench.errors import RunError, UsageError, describe_exit
 from safebench.harness.jobs import log_file
 from safebench.planning.options import RunOptions
 from safebench.processes.child import end_with_parent
@@ -24,6 +33,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import Record
 from safebench.runs.writer import RunBusy, Superseded
 
+GRACE_SECONDS = 5
 Train = Callable[[Path, RunOptions, Mapping[str, Path]], object]
 # Only torch's allocator has an error class for this; the driver, cuBLAS and cuDNN have messages.
 _OUT_OF_GPU_MEMORY = re.compile(r"CUDA.{0,10} out of memory|_ALLOC(ATION)?_FAILED")
@@ -35,8 +45,8 @@ class Assignment(Record):
     options: RunOptions
     samplers: int
     silence_seconds: float
-    runs_user_code: bool
-    """Such code may leave state behind, so its worker takes no further job."""
+    environment: dict[str, str] = Field(default_factory=dict)
+    """Variables for the job's process alone."""
 
     @property
     def on_gpu(self) -> bool:
@@ -52,21 +62,61 @@ class Outcome(Record):
     reason: str = ""
 
 
-def serve(train: Train) -> None:
-    end_with_parent()
+def serve(train: Train, preload: Callable[[], None] = lambda: None) -> None:
     # Private copies, so that nothing that a job reads or prints reaches the harness.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    preload()
+    gc.freeze()  # Otherwise each job's collector would visit, and so copy, all that is loaded.
+    with suppress(BrokenPipeError):  # The harness has gone.
+        for line in requests:
+            reading, writing = os.pipe()
+            with warnings.catch_warnings(action="ignore"):  # Of libraries' idle threads.
+                job = os.fork()
+            if not job:
+                requests.close()
+                answers.close()
+                _be_the_job(train, Assignment.model_validate_json(line), writing)
+            os.close(writing)
+            answers.write(_outcome_of(job, reading).model_dump_json().encode() + b"\n")
+    os._exit(0)  # There is nothing to save, and unloading torch takes half a second.
+
+
+def _be_the_job(train: Train, assignment: Assignment, answer: int) -> NoReturn:
+    os.setsid()
+    end_with_parent()
+    os.environ.update(assignment.environment)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)  # Says where a silent job is stuck.
     try:
         with interrupt_on_sigterm(_interrupt_once):
-            for line in requests:
-                outcome = _attempt(train, Assignment.model_validate_json(line))
-                answers.write(outcome.model_dump_json().encode() + b"\n")
+            os.write(answer, _attempt(train, assignment).model_dump_json().encode())
     except KeyboardInterrupt:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
+    signal.alarm(GRACE_SECONDS)
+    sys.exit()  # In the ordinary way, so that the user's code can close its files.
+
+
+def _outcome_of(job: int, answer: int) -> Outcome:
+    """Wait for the job's process, and end whatever it started."""
+
+    def pass_on(number: int, _: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(job, number)
+
+    handlers = {each: signal.signal(each, pass_on) for each in (signal.SIGTERM, signal.SIGUSR1)}
+    status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(job, signal.SIGKILL)
+    os.set_blocking(answer, False)  # A process that left the job's group may still hold the pipe.
+    with os.fdopen(answer, "rb") as pipe:
+        if text := pipe.read():
+            return Outcome.model_validate_json(text)
+    return Outcome(kind="died", reason=f"its process {describe_exit(status)}")
 
 
 def _attempt(train: Train, assignment: Assignment) -> Outcome:
@@ -101,11 +151,22 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _train(path: Path, options: RunOptions, sources: Mapping[str, Path]) -> None:
-    from safebench.training.api import train_folder  # Here, so that the job's log gets any error.
+def _preload() -> None:
+    if sys.platform == "linux":  # Some of macOS's own libraries do not survive a fork.
+        with suppress(Exception):  # The job meets the same error, and has a log for it.
+            importlib.import_module("safebench.training.api")
 
+
+def _train(path: Path, options: RunOptions, sources: Mapping[str, Path]) -> None:
+    import torch
+
+    from safebench.training.api import train_folder
+
+    # Forks begin with equal global generators. Python reseeds only its own.
+    np.random.seed()  # noqa: NPY002
+    torch.default_generator.seed()
     train_folder(path, options, sources)
 
 
 if __name__ == "__main__":
-    serve(_train)
+    serve(_train, _preload)

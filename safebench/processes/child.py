@@ -13,7 +13,7 @@ from safebench.errors import describe_exit
 
 
 class Child(subprocess.Popen[bytes]):
-    """The command's process must call `end_with_parent`, which takes its last argument."""
+    """The command, or its forks, must call `end_with_parent`, which takes its last argument."""
 
     def __init__(self, command: Sequence[str], pass_fds: Sequence[int] = (), **popen: Any) -> None:
         theirs, ours = os.pipe()

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 from safebench.harness.worker import serve
@@ -55,9 +56,9 @@ def train(path, options, sources):
         script = json.loads((home / "script.json").read_text()).get(str(config.seed), ["finish"])
         attempt = sum(entry["path"] == str(path) for entry in read_journal(home))
         action = script[min(attempt, len(script) - 1)]
-        entry = {"path": str(path), "seed": config.seed, "pid": os.getpid()}
+        entry = {"path": str(path), "seed": config.seed, "pid": os.getpid(), "worker": os.getppid()}
         entry |= {name: os.environ.get(name) for name in WATCHED} | options.model_dump()
-        if action in ("wait", "freeze"):
+        if action in ("wait", "freeze", "leave"):
             entry["child"] = subprocess.Popen(["sleep", "300"]).pid
         writer.update(status="running")
         writer.beat("train", config.steps // 2, reward=1.5, cost=[7], seconds_left=3725)
@@ -74,6 +75,10 @@ def act(action, writer, home):
         raise ZeroDivisionError("scripted [red]\x1b[2J failure")
     if action == "overflow":
         raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+    if action == "leave":
+        module = sys.modules["users_own"] = types.ModuleType("users_own")
+        module.log = (home / "unclosed").open("w")
+        module.log.write("buffered")
     if action == "exit":
         sys.exit(0)
     if action == "die":

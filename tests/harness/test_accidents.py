@@ -11,7 +11,7 @@ def test_no_more_jobs_start_than_memory_holds(scripted, monkeypatch, capsys):
     scripted.set(seeds=2)
     assert scripted.run("--jobs", "2") == 0
     assert "Running 1 at a time, not 2" in capsys.readouterr().err
-    assert len({entry["pid"] for entry in scripted.journal()}) == 1
+    assert len({entry["worker"] for entry in scripted.journal()}) == 1
 
 
 def test_a_damaged_result_is_to_do_and_a_vanished_folder_is_named(scripted, monkeypatch, capsys):

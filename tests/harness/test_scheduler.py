@@ -36,8 +36,8 @@ def test_a_job_that_raises_fails_alone_and_is_the_only_one_run_again(scripted, c
     assert "\x1b" not in errors
     assert "attempt 0 says hello" in log.read_text()
     assert "Traceback" in log.read_text()
-    first, failing, third, fourth = processes_of(scripted.journal())
-    assert first == failing != third == fourth, "a worker is reused, but never after a failure"
+    assert len(set(processes_of(scripted.journal()))) == 4, "each job has a process of its own"
+    assert len({entry["worker"] for entry in scripted.journal()}) == 1
 
     assert scripted.run() == 0
     assert scripted.seeds_tried() == [0, 1, 1, 2, 3]
@@ -52,6 +52,16 @@ def test_deaths_are_retried_a_bounded_number_of_times(scripted, capsys):
     capsys.readouterr()
     main(["status", str(scripted.out)])
     assert "seed 1: its process was killed by SIGKILL" in capsys.readouterr().out
+
+
+def test_what_a_finished_job_started_ends_before_the_next_job(scripted):
+    scripted.set(2, {0: ["leave"], 1: ["wait"]})
+    harness = scripted.launch("--jobs", "1")
+    wait_until(lambda: len(scripted.journal()) == 2)
+    wait_until_gone(processes_of(scripted.journal()[:1]))
+    assert (scripted.folder / "unclosed").read_text() == "buffered"
+    (scripted.folder / "go").touch()
+    assert harness.wait(120) == 0
 
 
 def test_a_job_that_calls_exit_has_not_finished(scripted):
@@ -115,7 +125,7 @@ def test_workers_and_their_children_die_with_a_killed_harness(scripted, capsys):
     main(["status", str(scripted.out)])
     assert "2 runs: 2 running" in capsys.readouterr().out
     harness.kill()
-    wait_until_gone(processes_of(scripted.journal()))
+    wait_until_gone(processes_of(scripted.journal()) + [e["worker"] for e in scripted.journal()])
     wait_until(lambda: not any(run.is_owned() for run in find_runs([scripted.out])))
     main(["status", str(scripted.out)])
     assert "2 runs: 2 interrupted" in capsys.readouterr().out
