@@ -20,6 +20,7 @@ from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.returns import generalised_advantages
 from safebench.data.buffer import CostBuffer, require_costs
+from safebench.errors import UsageError
 
 _SPREAD_MEMORY = 3
 
@@ -47,12 +48,15 @@ class Rollout(_Learned):
     truncated: Tensor = _on_demand("truncated")  # [B]
     next_features: Tensor = _on_demand("next_features")  # [B, inputs]
 
-    def fetching(self, fetch: Callable[[str], Tensor] | None) -> "Rollout":
-        self._fetch: Any = fetch and cache(fetch)
+    def _fetch(self, name: str) -> Tensor:
+        raise UsageError(f"a traced step has only the first six fields of a rollout, not {name}.")
+
+    def fetching(self, fetch: Callable[[str], Tensor]) -> "Rollout":
+        vars(self)["_fetch"] = cache(fetch)
         return self
 
     def _replace(self, **changes: Any) -> "Rollout":
-        return super()._replace(**changes).fetching(vars(self).get("_fetch"))
+        return super()._replace(**changes).fetching(self._fetch)
 
     def rows(self, index: Tensor) -> "Rollout":
         picked: Any = [part.index_select(0, index) for part in self[:-1]]
@@ -61,14 +65,16 @@ class Rollout(_Learned):
 
     def split(self, size: int) -> Iterator["Rollout"]:
         """Successive minibatches, as views."""
-        count = len(self.act) // size
-        columns = [*self[:-1], *self.old]
+        count, fields = len(self.act) // size, len(self) - 1
+        columns = (*self[:fields], *self.old)
         parts = (part.split(size) if len(part) > 1 else [part] * count for part in columns)
         for place, row in enumerate(zip(*parts, strict=True)):
-            fields = len(self) - 1
             batch = Rollout._make([*row[:fields], self.old._make(row[fields:])])
-            batch._fetch = lambda name, place=place: self._fetch(name).split(size)[place]
+            vars(batch)["_fetch"] = partial(self._fetch_part, size, place)
             yield batch
+
+    def _fetch_part(self, size: int, place: int, name: str) -> Tensor:
+        return self._fetch(name)[place * size : (place + 1) * size]
 
     def ratio(self, distribution: Any) -> Tensor:
         """ρ [B]: how much likelier each action is under `distribution` than when it was taken."""
