@@ -8,7 +8,7 @@ from typing import Any
 
 from safebench.tasks.registration import register_tasks as _register_tasks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Epoch": "training.hooks",

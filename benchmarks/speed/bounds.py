@@ -3,13 +3,15 @@
     python -m benchmarks.speed.bounds [--work goal sac]
 
 The works are those of `benchmarks.peers`, on one thread. Physics is the time inside the simulator.
-The floor of an update is its matrix products' operations at the rate of one large product.
+The floor of an update is its matrix products' operations at the rate of one large product, in the
+quickest precision that the CPU has.
 """
 
 import argparse
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -35,8 +37,8 @@ class Stopwatch:
         return timed
 
 
-def peak_operations_per_second(size: int = 512) -> float:
-    matrix, rates = torch.randn(size, size), []
+def peak_operations_per_second(dtype: torch.dtype, size: int = 512) -> float:
+    matrix, rates = torch.randn(size, size).to(dtype), []
     for _ in range(30):
         watch = Stopwatch()
         watch.around(torch.mm)(matrix, matrix)
@@ -44,7 +46,7 @@ def peak_operations_per_second(size: int = 512) -> float:
     return max(rates)
 
 
-def breakdown(algo: str, task: str, run: dict[str, Any]) -> list[float]:
+def breakdown(algo: str, task: str, run: dict[str, Any], peak: float) -> list[float]:
     """Microseconds per step: physics, the rest of collection, updates, and the updates' floor."""
     settings = run.get("settings", {}) | {"epochs": 1, "select_episodes": 0}
     arguments = {"algo": algo, "task": task, "settings": settings, "device": "cpu"}
@@ -52,7 +54,9 @@ def breakdown(algo: str, task: str, run: dict[str, Any]) -> list[float]:
         while trainer.env_steps < SETTLING_SHARE * run["steps"]:
             trainer.step()
         first = trainer.env_steps
-        with FlopCounterMode(display=False) as counter:
+        # The counter cannot see into compiled code.
+        eagerly = patch.object(trainer.algorithm.runner, "mode", "eager")
+        with eagerly, FlopCounterMode(display=False) as counter:
             trainer.step()
         operations = counter.get_total_flops() / (trainer.env_steps - first)
 
@@ -66,7 +70,7 @@ def breakdown(algo: str, task: str, run: dict[str, Any]) -> list[float]:
         rest = whole.seconds - physics.seconds - updates.seconds
         steps = trainer.env_steps - first
         taken = [seconds / steps for seconds in (physics.seconds, rest, updates.seconds)]
-        return [1e6 * seconds for seconds in (*taken, operations / peak_operations_per_second())]
+        return [1e6 * seconds for seconds in (*taken, operations / peak)]
 
 
 def main() -> None:
@@ -75,14 +79,17 @@ def main() -> None:
     columns = ["Work", "Physics, µs", "Acting and storing", "Updates", "Their matrix products"]
     columns += ["Share of the time that is physics or products"]
     names = parser.parse_args().work
+    torch.set_num_threads(1)
+    peaks = {dtype: peak_operations_per_second(dtype) for dtype in (torch.float32, torch.bfloat16)}
     print(f"| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")
     for work in map(WORKS.__getitem__, names):
         for label, run in work.ours.items():
-            *taken, floor = parts = breakdown(work.algo, work.task, run)
+            *taken, floor = parts = breakdown(work.algo, work.task, run, max(peaks.values()))
             cells = " | ".join(f"{part:.3g}" for part in parts)
             share = (taken[0] + floor) / sum(taken)
             print(f"| {work}, {label} | {cells} | {share:.0%} |", flush=True)
-    print(f"\nOne large product runs at {peak_operations_per_second() / 1e9:.0f} GFLOP/s.")
+    for dtype, peak in peaks.items():
+        print(f"One large product in {dtype} runs at {peak / 1e9:.0f} GFLOP/s.")
 
 
 if __name__ == "__main__":

@@ -15,12 +15,13 @@ from benchmarks.speed import round_environment
 
 GOAL, CHEETAH = "SafetyPointGoal1-v0", "SafetyHalfCheetahVelocity-v1"
 HOPPER = "SafetyHopperVelocity-v1"
+RUN = {"steps": "1000M", "device": "cpu"}
+"""So long that today's code compiles its updates. That happens in the first, which is not timed."""
 
 
 def training(algo: str, task: str, steps: int, **settings: Any) -> float:
     """Per step of the task, between the first update and the first check."""
-    arguments = {"algo": algo, "task": task, "steps": "1000M", "device": "cpu"}
-    with safebench.make_trainer(**arguments, settings=settings) as trainer:
+    with safebench.make_trainer(algo=algo, task=task, settings=settings, **RUN) as trainer:
         while not trainer.metrics("run")["updates"]:
             trainer.step()
         first, start = trainer.env_steps, time.process_time()
@@ -30,37 +31,39 @@ def training(algo: str, task: str, steps: int, **settings: Any) -> float:
 
 
 def updates(algo: str, task: str, count: int, **settings: Any) -> float:
-    """Per gradient step or, on-policy, per step of the task, with the collection left out."""
-    arguments = {"algo": algo, "task": task, "steps": "1000M", "device": "cpu"}
-    with safebench.make_trainer(**arguments, settings=settings) as trainer:
+    """Per gradient step or, on-policy, per decision, with the collection left out."""
+    with safebench.make_trainer(algo=algo, task=task, settings=settings, **RUN) as trainer:
         update, seconds = trainer.algorithm.update, []
 
         def timed(*args: Any, **kwargs: Any) -> Any:
             start, stats = time.process_time(), update(*args, **kwargs)
-            work = kwargs.get("count") or settings["collect_steps"]
+            work = kwargs.get("count") or trainer.settings.collect_steps
             seconds.append((time.process_time() - start) / work)
             return stats
 
         trainer.algorithm.update = timed
         while len(seconds) < count:
             trainer.step()
-        return 1e6 * statistics.median(seconds)
+        return 1e6 * statistics.median(seconds[1:])
 
 
-_REPLAY = {"minibatch": 128, "collect_steps": 128, "updates_per_step": 0.125, "warmup_steps": 1000}
-_ROLLOUT = {"collect_steps": 4096, "minibatch": 256, "passes": 8, "critic_passes": 3}
 PROBES: dict[str, Callable[[], float]] = {
-    "ppo-lag-training": partial(training, "ppo-lag", GOAL, 320_000),
-    "sac-lag-training": partial(training, "sac-lag", GOAL, 8_000),
+    **{
+        f"{algo}-updates-{wide}": partial(updates, algo, GOAL, 40, hidden=[wide] * 2)
+        for wide in (256, 128)
+        for algo in ("td3-lag", "sac-lag")
+    },
+    "ppo-lag-updates-goal": partial(updates, "ppo-lag", GOAL, 40),
+    # Without the KL stop, so that both sides make the same passes.
+    "ppo-lag-updates-hopper": partial(updates, "ppo-lag", HOPPER, 20, max_kl=None),
+    "ppo-lag-training": partial(training, "ppo-lag", GOAL, 1_280_000),
+    "td3-lag-training": partial(training, "td3-lag", GOAL, 64_000),
+    "sac-lag-training": partial(training, "sac-lag", CHEETAH, 8_000),
     "round-dict-environments": round_environment.in_training,
     "round-one-dict-environment": round_environment.alone,
-    **{
-        f"{algo}-updates-{wide}": partial(updates, algo, CHEETAH, 20, hidden=[wide] * 2, **_REPLAY)
-        for algo in ("sac-lag", "td3-lag")
-        for wide in (128, 256)
-    },
-    "ppo-lag-updates": partial(updates, "ppo-lag", HOPPER, 5, max_kl=None, **_ROLLOUT),
 }
 
 if __name__ == "__main__":
+    if len(sys.argv) > 2:
+        RUN["updates"] = sys.argv[2]
     print(PROBES[sys.argv[1]]())

@@ -67,6 +67,7 @@ def _product_then_bias(
 
 _FOR_FUSING: dict[Any, Callable[..., Any]] = {
     aten._fused_adam_.tensor_lr: adam_in_plain_operations,
+    aten._foreach_norm.Scalar: lambda tensors, order=2: [tensor.norm(order) for tensor in tensors],
     aten.addmm.default: _product_then_bias,
     aten.baddbmm.default: _product_then_bias,
 }

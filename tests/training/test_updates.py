@@ -121,7 +121,7 @@ needs_a_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="there is 
 
 @pytest.mark.slow
 @needs_a_compiler
-@pytest.mark.parametrize("case", ["ppo-lag", "td3-lag", "sac-lag"])
+@pytest.mark.parametrize("case", ["ppo-lag", "sac-lag", "exploration"])
 def test_compiled_steps_pass_the_pins_of_eager_ones(case, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(updates, "gradient_steps", lambda _: np.inf)
     built, build = [], tracing.BACKENDS["compiled"]
