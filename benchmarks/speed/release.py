@@ -53,7 +53,7 @@ def main() -> None:
         old, new = map(statistics.median, zip(*rounds, strict=True))
         ratios = sorted(before / after for before, after in rounds)
         ratio, spread = statistics.median(ratios), f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        print(f"| {probe} | {old:,.1f} | {new:,.1f} | {ratio:.2f} | {spread} |", flush=True)
+        print(f"| {probe} | {old:,.2f} | {new:,.2f} | {ratio:.2f} | {spread} |", flush=True)
 
 
 if __name__ == "__main__":

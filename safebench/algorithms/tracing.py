@@ -65,9 +65,15 @@ def _product_then_bias(
     return bias + left @ right if beta == alpha == 1 else NotImplemented
 
 
+def _thin_product(left: Tensor, right: Tensor) -> Any:
+    """As in the gradient behind a layer with one or two outputs, which then needs no call."""
+    return (left[..., None] * right).sum(-2) if len(right) <= 2 else NotImplemented
+
+
 _FOR_FUSING: dict[Any, Callable[..., Any]] = {
     aten._fused_adam_.tensor_lr: adam_in_plain_operations,
     aten._foreach_norm.Scalar: lambda tensors, order=2: [tensor.norm(order) for tensor in tensors],
+    aten.mm.default: _thin_product,
     aten.addmm.default: _product_then_bias,
     aten.baddbmm.default: _product_then_bias,
 }
@@ -80,6 +86,9 @@ def _compiled(trace: Trace) -> Replay:
     config = {
         "cpp_wrapper": True,  # No Python between kernels.
         "pattern_matcher": False,  # It would put `addmm` back together.
+        "memory_planning": True,
+        "size_asserts": False,  # The runner has a trace for each shape.
+        "alignment_asserts": False,
         "compile_threads": 1,  # A job has one core.
         "cpp.threads": torch.get_num_threads(),
     }
