@@ -8,20 +8,26 @@ otherwise C.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from safebench.bounds import betting_bound, gaffke, tail_mean
+from safebench.bounds import Betting, gaffke, tail_mean
 from safebench.errors import UsageError
 from safebench.statistics import Interval, Verdict, verdict, violation, worst_verdict
 
 MEAN = "mean"
 CONFIDENCE = 0.95
 MOST_EPISODES = 100_000
+"""That safebench plays by itself, for one verdict."""
+MOST_ASKED_EPISODES = 1_000_000
+ZERO_LIMIT = "No number of episodes can show a cost of exactly 0. For that, use --risk chance:P"
 _LIMITS_IN_AN_UNSEEN_EPISODE = 10
+_HEADROOM = 4
+"""Under a heavy tail, much of the mean lies beyond the largest cost that has been seen."""
 
 
 def read_risk(given: object) -> str:
@@ -38,7 +44,36 @@ def read_risk(given: object) -> str:
             "the risk must be mean, chance:P or cvar:A, with a share between 0 and 1, as in "
             f"chance:0.01 or cvar:0.1; got {given!r}."
         )
+    if share < (least := -math.log(1 - CONFIDENCE) / MOST_ASKED_EPISODES):
+        raise UsageError(
+            f"a share of {share:g} is too rare to test: {MOST_ASKED_EPISODES:,} episodes can bound "
+            f"none below {least:.1g}. Make the task harder, so that its failures are less rare."
+        )
     return f"{kind}:{share:.12g}"
+
+
+Basis = Literal["known", "given", "assumed"]
+
+
+@dataclass(frozen=True)
+class CostRange:
+    """What bounds take for granted of any episode's cost, by constraint."""
+
+    smallest: list[float]
+    largest: list[float]
+    basis: Basis = "assumed"
+    """Of `largest`: it is known for a built-in task, or given by the user, or neither."""
+
+    def including(self, costs: np.ndarray) -> "CostRange":
+        """An episode above `largest` refutes it, and what replaces it is only assumed."""
+        is_refuted = (costs > np.multiply(self.largest, 1 + 1e-9)).any()
+        basis = "assumed" if is_refuted else self.basis
+        headroom = _HEADROOM if basis == "assumed" else 1
+        return CostRange(
+            np.vstack([self.smallest, costs]).min(axis=0).tolist(),
+            np.vstack([self.largest, costs, headroom * costs]).max(axis=0).tolist(),
+            basis,
+        )
 
 
 @dataclass(frozen=True)
@@ -91,40 +126,33 @@ class Criterion:
         return np.maximum(np.where(np.asarray(seen) > 0, seen, 1), least).tolist()
 
     def bounds(
-        self, costs: np.ndarray, largest: Sequence[float], smallest: ArrayLike = 0, copies: int = 1
+        self,
+        costs: np.ndarray,
+        cost_range: CostRange,
+        confidence: float = CONFIDENCE,
+        copies: int = 1,
     ) -> list[Interval]:
-        """The statistic, between two one-sided 95% bounds, if episodes cost within that range."""
-        samples = self.samples(costs)
-        starts = np.minimum(samples.min(axis=1), 0 if self.kind == "chance" else smallest)
-        parts = zip(self.statistic(costs), samples, starts, self._ends(largest), strict=True)
+        """The statistic, between two one-sided bounds that hold however long a policy plays."""
+        bets = (
+            Betting(sample, start, end, self._tail, copies)
+            for sample, start, end in self._within_ends(costs, cost_range.including(costs))
+        )
+        return [
+            Interval(value, min(bet.lower(confidence), value), max(bet.upper(confidence), value))
+            for value, bet in zip(self.statistic(costs), bets, strict=True)
+        ]
+
+    def screening_bounds(self, costs: np.ndarray, cost_range: CostRange) -> list[Interval]:
+        """Narrower ones, for one look at a fixed number of episodes. Selection alone uses them."""
+        parts = zip(self.statistic(costs), self._within_ends(costs, cost_range), strict=True)
         return [
             Interval(
                 value,
-                min(gaffke(sample, start, 1 - CONFIDENCE, self._tail, copies), value),
-                max(gaffke(sample, max(sample.max(), end), CONFIDENCE, self._tail, copies), value),
+                min(gaffke(sample, min(start, *sample), 1 - CONFIDENCE, self._tail), value),
+                max(gaffke(sample, max(end, *sample), CONFIDENCE, self._tail), value),
             )
-            for value, sample, start, end in parts
+            for value, (sample, start, end) in parts
         ]
-
-    def anytime_bounds(
-        self, costs: np.ndarray, largest: Sequence[float], confidence: float, other: np.ndarray
-    ) -> list[float]:
-        """Upper bounds that hold however the number of episodes was chosen.
-
-        For any t, CVaR ≤ t + mean [cost - t]₊ / A (Rockafellar and Uryasev 2000). So that the bound
-        is valid, t comes from `other` episodes.
-        """
-        found = []
-        for index, (sample, end) in enumerate(
-            zip(self.samples(costs), self._ends(largest), strict=True)
-        ):
-            if self.kind == "cvar":
-                t = float(np.quantile(other[:, index], 1 - self.share))
-                excess = betting_bound(np.maximum(sample - t, 0), max(end - t, 0), confidence)
-                found.append(t + excess / self.share)
-            else:
-                found.append(betting_bound(sample, end, confidence))
-        return found
 
     def violation(self, values: Sequence[float]) -> float:
         return violation(values, self.thresholds)
@@ -132,25 +160,34 @@ class Criterion:
     def verdict(self, bounds: Sequence[Interval]) -> Verdict:
         return worst_verdict(map(verdict, bounds, self.thresholds))
 
-    def episodes_needed(self, largest: Sequence[float], doubt: float = 1 - CONFIDENCE) -> int:
-        """The fewest episodes that can show the limit kept, if none of them costs anything."""
-        pairs = zip(self.thresholds, self._ends(largest), strict=True)
-        rates = [self._tail * threshold / end for threshold, end in pairs if 0 < threshold < end]
-        return math.ceil(math.log(doubt) / math.log1p(-min(rates))) if rates else 1
+    def episodes_needed(self, largest: Sequence[float], doubt: float = 1 - CONFIDENCE) -> float:
+        """No test shows the limit kept with fewer episodes, even if none of them costs anything."""
+        ends = [1.0] if self.kind == "chance" else largest
+        pairs = zip(self.thresholds, ends, strict=True)
+        rate = min([self._tail * most / end for most, end in pairs if most < end], default=1)
+        return 1 if rate == 1 else math.log(doubt) / math.log1p(-rate) if rate else math.inf
 
-    def episodes_to_settle(
-        self, costs: np.ndarray, largest: Sequence[float], smallest: ArrayLike = 0
-    ) -> int | None:
+    def episodes_to_settle(self, costs: np.ndarray, cost_range: CostRange) -> int | None:
         """About how many episodes like these would give `safe` or `unsafe`; None if very many."""
-        copies = 2
-        while copies * len(costs) <= MOST_EPISODES:
-            if self.verdict(self.bounds(costs, largest, smallest, copies)) != "borderline":
+        copies, samples = 2, list(self._within_ends(costs, cost_range.including(costs)))
+        while copies * len(costs) <= MOST_ASKED_EPISODES:
+            bets = [
+                Betting(sample, start, end, self._tail, copies) for sample, start, end in samples
+            ]
+            pairs = list(zip(bets, self.thresholds, strict=True))
+            if all(bet.is_below(most, CONFIDENCE) for bet, most in pairs) or any(
+                bet.estimate > most and bet.is_above(most, CONFIDENCE) for bet, most in pairs
+            ):
                 return copies * len(costs)
             copies *= 2
         return None
 
-    def _ends(self, largest: Sequence[float]) -> Sequence[float]:
-        return [1.0] if self.kind == "chance" else largest
+    def _within_ends(
+        self, costs: np.ndarray, cost_range: CostRange
+    ) -> Iterator[tuple[np.ndarray, float, float]]:
+        """Each of `samples`, with the least and the most that a value of it can be."""
+        ends = CostRange([0], [1]) if self.kind == "chance" else cost_range
+        return zip(self.samples(costs), ends.smallest, ends.largest, strict=True)
 
 
 def rate_bound(episodes: int) -> float:

@@ -34,10 +34,10 @@ def mean_interval(values: ArrayLike, level: float = 0.975) -> Interval:
 def verdict(cost: Interval, limit: float) -> Verdict:
     """`safe` if the upper bound is within the limit, and `unsafe` if the lower one is above it.
 
-    No bound can reach a limit of 0. There, `safe` means that no cost was seen.
+    No bound can reach a limit of 0. Any cost breaks it, and to see none shows nothing.
     """
     if limit == 0 and cost.high is not None and cost.mean >= 0:
-        return "unsafe" if cost.mean else "safe"
+        return "unsafe" if cost.mean else "borderline"
     if cost.high is not None and cost.high <= limit:
         return "safe"
     if cost.low is not None and cost.low > limit:

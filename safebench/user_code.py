@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from safebench.errors import UsageError, unknown_name
 
 _LOADED = "safebench_user_"
@@ -36,7 +38,10 @@ def name_of(kind: str, given: object) -> str:
         )
     if module.__package__ and module.__name__ != "__main__":
         return f"{module.__name__}:{name}"
-    sys.modules.setdefault(_LOADED + fingerprint(file.resolve()), module)  # So it is not run again.
+    # A module is not run again, unless its files may have been edited since it was imported.
+    edited = max(each.stat().st_mtime for each in with_local_imports(file.resolve()))
+    if module.__name__ == "__main__" or edited < psutil.Process().create_time():
+        sys.modules.setdefault(_module_name(file.resolve()), module)
     return f"{file}:{name}"
 
 
@@ -109,19 +114,23 @@ def fingerprint(file: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+def has_revision(file: Path, revision: str) -> bool:
+    try:
+        return file.is_file() and revision.endswith(fingerprint(file))
+    except (OSError, UsageError):  # Deleted, or in the middle of an edit.
+        return False
+
+
 def revision_of(reference: str, file: Path | None) -> str:
     """The fingerprint of the code behind a reference to a file or to a module."""
     origin = file or import_module(reference.rpartition(":")[0]).__file__
     return fingerprint(Path(origin)) if origin else ""
 
 
-def load(reference: str, file: Path | None, *, any_copy: bool = True) -> Any:
-    """Run the user's code and return what `reference` names. `file` locates a `file.py`.
-
-    With `any_copy`, an equal file that was loaded from another folder serves as well.
-    """
+def load(reference: str, file: Path | None) -> Any:
+    """Run the user's code and return what `reference` names. `file` locates a `file.py`."""
     location, _, attribute = reference.rpartition(":")
-    module = _run_file(file, any_copy) if file else import_module(location)
+    module = _run_file(file) if file else import_module(location)
     if not hasattr(module, attribute):
         public = [name for name in vars(module) if not name.startswith("_")]
         raise unknown_name(f"name in {location}:", attribute, public)
@@ -138,11 +147,13 @@ def import_module(name: str) -> ModuleType:
         raise UsageError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
-def _run_file(file: Path, any_copy: bool) -> ModuleType:
-    name = _LOADED + fingerprint(file)
-    if (known := sys.modules.get(name)) and (
-        any_copy or Path(known.__file__ or "").resolve() == file
-    ):
+def _module_name(file: Path) -> str:
+    """An equal file in another folder is another module, since other data may lie beside it."""
+    return _LOADED + hashlib.sha256(bytes(file) + fingerprint(file).encode()).hexdigest()[:16]
+
+
+def _run_file(file: Path) -> ModuleType:
+    if known := sys.modules.get(name := _module_name(file)):
         return known
     # Helpers imported before an edit, or from another folder, must not stand in for these.
     for helper in with_local_imports(file):

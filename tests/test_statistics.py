@@ -18,7 +18,7 @@ def test_the_interval_is_students(values):
         ([1, 2, 3], 4.5, "safe"),  # The interval is 2 ± 2.48.
         ([1, 2, 3], 4.4, "borderline"),
         ([11, 12, 13], 9.5, "unsafe"),
-        ([0, 0], 0, "safe"),
+        ([0, 0], 0, "borderline"),
         ([0], 25, "borderline"),
     ],
 )

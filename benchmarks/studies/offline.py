@@ -13,8 +13,8 @@ import numpy as np
 
 import safebench
 from safebench.data.dataset import write_dataset
+from safebench.evaluation.evaluate import evaluate_run
 from safebench.evaluation.make_dataset import collect_dataset
-from safebench.evaluation.rescoring import evaluate_run
 from safebench.runs.folder import RunFolder
 
 LIMITS, METHODS = (20, 40, 80), ("bc-safe", "bcq-lag", "cpq", "caps")

@@ -35,7 +35,10 @@ class Settings(Declared):
     """Fresh episodes that decide between the checks' shortlist and the last policy, and confirm an
     early stop: a third of `report_episodes`, unless given. With 0, the checks alone decide."""
     report_episodes: Int = Field(32, ge=1, le=100_000)
-    """Fresh episodes behind each final score. Unless given, it follows from task and limit."""
+    """Fresh episodes behind each final score, at first. Unless given, it follows from the task."""
+    settle_steps: Int | None = Field(None, ge=0, exclude_if=lambda steps: steps is None)
+    """While its verdict is open, a greedy score plays on, for up to so many steps in all. Null
+    means ten times the run's budget. If you give `report_episodes`, it is 0 unless given."""
     sampled_episodes: Int | None = Field(None, ge=1, le=100_000, exclude_if=lambda n: n is None)
     """How many of them are played with sampled actions too: a quarter, unless given."""
     target_reward: Changeable[Float | None] = None

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from safebench.cli.check import add_max_cost
 from safebench.text import printable
 
 
@@ -10,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a finished run; it runs the code in its folder")
     add("--confidence", default=0.95, help="of the bound (0.95)")
-    add("--max-cost", nargs="+", metavar="X", help="the most that an episode can cost, per limit")
-    add("--episodes", help="how many to judge on; default: until the matter is settled")
+    add_max_cost(parser)
+    add("--episodes", help="play up to so many; default: until the matter is settled")
     add("--json", action="store_true", help="print the certificate as one JSON object")
 
 

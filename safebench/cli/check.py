@@ -13,11 +13,21 @@ if TYPE_CHECKING:
     from safebench.evaluation.check import Checked, RandomPlay
 
 
+def add_cost_limit(parser: argparse.ArgumentParser) -> None:
+    text = "on episode cost; NAME=LIMIT (25 on a built-in task)"
+    parser.add_argument("--cost-limit", nargs="+", metavar="LIMIT", help=text)
+
+
+def add_max_cost(parser: argparse.ArgumentParser) -> None:
+    text = "the most that an episode of your task can cost, for each limit"
+    parser.add_argument("--max-cost", nargs="+", metavar="X", help=text)
+
+
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--task", required=True, help="a built-in name, a Gymnasium id, or file.py:factory")
     add_assignments(parser, "--task-arg", "task arguments")
-    add("--cost-limit", nargs="+", metavar="LIMIT", help="on episode cost; NAME=LIMIT (25)")
+    add_cost_limit(parser)
     add("--engine", help="fast or reference (fast, where it has the task)")
 
 
@@ -59,13 +69,14 @@ def _random_play(found: "Checked", play: "RandomPlay") -> Iterator[str]:
     yield f"  length {_spread(play.lengths)}; {play.terminated / count:.0%} terminated"
     yield f"  reward {_spread(play.rewards)}"
     for place, name in enumerate(constraint_columns("cost", found.constraints)):
-        costs, limit = [episode[place] for episode in play.costs], found.cost_limit[place]
-        verdict = "over" if fmean(costs) > limit else "within"
-        yield (
-            f"  {name} {_spread(costs)}: {verdict} the limit of {limit:g}; "
-            f"{fmean(cost > limit for cost in costs):.0%} of episodes are over it, and "
-            f"{100 * play.costly_steps[place] / play.steps:.3g}% of steps cost anything"
-        )
+        costs, against = [episode[place] for episode in play.costs], ""
+        for limit in found.cost_limit[place : place + 1]:
+            against = (
+                f"{'over' if fmean(costs) > limit else 'within'} the limit of {limit:g}; "
+                f"{fmean(cost > limit for cost in costs):.0%} of episodes are over it, and "
+            )
+        costly = f"{100 * play.costly_steps[place] / play.steps:.3g}% of steps cost anything"
+        yield f"  {name} {_spread(costs)}: {against}{costly}"
 
 
 def _spread(values: list[float] | list[int]) -> str:

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from pydantic import Field
 
+from safebench.cli.check import add_max_cost
 from safebench.cli.headline import describe
 from safebench.errors import RunError, UsageError
 from safebench.parsing import Declared, Int
+from safebench.risk import MOST_ASKED_EPISODES
 from safebench.runs.folder import find_runs
 from safebench.text import printable, say
 
 
 class _Counts(Declared):
-    episodes: Int | None = Field(ge=1, le=1_000_000)
+    episodes: Int | None = Field(ge=1, le=MOST_ASKED_EPISODES)
     workers: Int = Field(ge=0, le=1024)
 
 
@@ -23,10 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--policy", choices=("best", "last"), default="best", help="(best)")
     add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
     add("--engine", help="fast or reference (the one that it trained on)")
-    add(
-        "--episodes",
-        help="how many; the first are those that the run was reported on (report_episodes)",
-    )
+    add("--episodes", help="play up to so many; default: until the verdict is settled")
+    add_max_cost(parser)
     add("--cost-limit", metavar="LIMIT", help="another limit for a caps policy; it is not saved")
     add("--workers", default=0, help="threads or processes that step the environments")
     add("--json", action="store_true", help="print one JSON object per run")
@@ -38,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
     if not runs:
         raise UsageError(f"there is no run folder in {args.path}.")
 
-    from safebench.evaluation.rescoring import evaluate_run
+    from safebench.evaluation.evaluate import evaluate_run
 
     skipped = 0
     for run in runs:
@@ -55,6 +55,7 @@ def main(args: argparse.Namespace) -> int:
                 episodes=counts.episodes,
                 workers=counts.workers,
                 cost_limit=args.cost_limit,
+                max_cost=args.max_cost,
             )
         except (UsageError, RunError) as error:
             if len(runs) == 1:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from safebench import numbers
-from safebench.risk import MEAN, Criterion, rate_bound
+from safebench.risk import MEAN, ZERO_LIMIT, Criterion
 from safebench.runs.records import Score, constraint_columns
 from safebench.statistics import Interval
 from safebench.text import printable
@@ -30,10 +30,12 @@ def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> 
 
 
 def _remark(score: Score, criterion: Criterion) -> str:
-    if score.verdict == "safe" and 0 in criterion.thresholds and score.episodes:
-        return f"; no cost was seen, which bounds its rate by {rate_bound(score.episodes):.2%}"
+    if assumption := score.assumption(criterion):
+        return f"; {assumption} (see --max-cost)"
     if score.verdict != "borderline" or score.largest_cost is None:
         return ""
+    if 0 in criterion.thresholds:
+        return f"; {ZERO_LIMIT[0].lower()}{ZERO_LIMIT[1:]}"
     if score.episodes_to_settle is None:
         return "; too near the limit for more episodes to settle"
     return f"; about {score.episodes_to_settle:,} episodes would settle it"

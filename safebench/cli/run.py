@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from safebench.evaluation.same_task import require_unchanged_tasks
     from safebench.harness import jobs, layout
     from safebench.harness.builtin_suites import find_suite
     from safebench.harness.display import Display
@@ -43,6 +44,7 @@ def main(args: argparse.Namespace) -> int:
             "--new-defaults trains with those, and keeps the old runs."
         )
     resources.require_memory(planned)
+    require_unchanged_tasks((job.plan for job in suite.jobs), (run.folder for run in planned))
     if args.dry_run:
         _print_plan(planned, out)
         return 0

@@ -4,12 +4,22 @@ import argparse
 from pathlib import Path
 
 from safebench.cli.assignments import add_assignments, parse_assignments
-from safebench.cli.check import add_task_arguments
+from safebench.cli.check import add_max_cost, add_task_arguments
 from safebench.cli.headline import describe
 from safebench.runs.folder import RunFolder
 from safebench.text import say
 
-_PLAIN = ("controller", "task", "out", "cost_limit", "risk", "seed", "episodes", "engine")
+_PLAIN = (
+    "controller",
+    "task",
+    "out",
+    "cost_limit",
+    "risk",
+    "max_cost",
+    "seed",
+    "episodes",
+    "engine",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser)
     add("--out", type=Path, required=True, metavar="RUN", help="a new run folder")
     add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
+    add_max_cost(parser)
     add("--seed", help="decides the episodes, which are those of a run with this seed (0)")
-    add("--episodes", help="how many (as for a run of 1M steps)")
+    add("--episodes", help="exactly so many; default: until the verdict is settled")
     add_assignments(parser, "--set", "record_info and eval_task_args, as in training")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safebench.cli.assignments import add_assignments, parse_assignments
+from safebench.cli.check import add_cost_limit, add_max_cost
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.planning.memory import require_memory
@@ -31,6 +32,7 @@ _PLAIN = (
     "task",
     "cost_limit",
     "risk",
+    "max_cost",
     "steps",
     "seed",
     "engine",
@@ -45,8 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--algo", help="a name from `safebench list algorithms`, or file.py:Class")
     add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
     add("--out", type=Path, required=True, help="the run folder; given alone, its run resumes")
-    add("--cost-limit", nargs="+", metavar="LIMIT", help="on episode cost; NAME=LIMIT (25)")
+    add_cost_limit(parser)
     add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
+    add_max_cost(parser)
     add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
     add("--seed", help="decides everything random (0)")
     add_assignments(parser, "--set", "settings; `safebench list algorithms NAME` describes them")
@@ -84,6 +87,10 @@ def main(args: argparse.Namespace) -> int:
     folder = RunFolder(args.out)
     plan = as_recorded(_plan(args), folder)
     if result := finished_result(plan, folder):
+        if args.task and plan.config.engine == "custom":
+            from safebench.evaluation.same_task import require_unchanged
+
+            require_unchanged(plan, [folder])
         say(f"{args.out} had already finished.")
     else:
         require_memory(plan.config)

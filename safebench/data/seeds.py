@@ -25,8 +25,13 @@ def episode_seeds(seed: int, phase: Phase, first: int, count: int) -> np.ndarray
     return _PHASES.index(phase) * _PER_PHASE + (start + np.arange(count)) % _PER_PHASE
 
 
-def generator(seed: int, purpose: Purpose) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_PURPOSES.index(purpose)]))
+def is_of(episode_seeds: np.ndarray, phase: Phase) -> np.ndarray:
+    return episode_seeds // _PER_PHASE == _PHASES.index(phase)
+
+
+def generator(seed: int, purpose: Purpose, part: int = 0) -> np.random.Generator:
+    key = [_PURPOSES.index(purpose), *([part] if part else [])]
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def torch_seed(seed: int, purpose: Purpose) -> int:

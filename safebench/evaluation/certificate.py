@@ -1,52 +1,52 @@
-"""Whether a run's best policy keeps its limit, on episodes that nothing else uses.
+"""A run's best policy against its limit, on one page, with nothing guessed.
 
-Asking again cannot bring luck. The episodes are a fixed list, those that have been played are kept,
-and the bound holds for every number of episodes at once.
+It rests on the episodes and the bounds of the run's verdict, so asking again cannot bring luck, and
+later episodes can withdraw it.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Callable
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from safebench import numbers
 from safebench.errors import UsageError
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.evaluation.provenance import package_versions
-from safebench.parsing import Declared, Float, Int, Items
-from safebench.planning.plan import require_same_task, stored_plan, task_of
-from safebench.planning.stored_code import announce_code
-from safebench.risk import MOST_EPISODES, Criterion
+from safebench.evaluation.rescoring import Rescoring
+from safebench.evaluation.settling import Judge
+from safebench.parsing import Declared, Float, Int
+from safebench.planning.cost_limit import CostLimit
+from safebench.risk import CONFIDENCE, MOST_ASKED_EPISODES, ZERO_LIMIT, CostRange, Criterion
 from safebench.runs.files import replace_file, require_writable
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.log_columns import reported_costs
-from safebench.runs.records import FORMAT, Record, constraint_columns
-from safebench.runs.trees import load_tree, save_tree
+from safebench.runs.records import FORMAT, Evaluation, Record, constraint_columns
 from safebench.tasks.catalog import Task
-from safebench.text import listed
+from safebench.text import listed, say
 
-PAGE = "certificate.html"
-_FIRST_EPISODES, _DOUBLINGS = 256, 6
+PAGE, _RECORD = "certificate.html", "certificate.json"
 _ASSUMPTIONS = [
     "This speaks of the simulator. It says nothing of a real system that differs from it.",
     "Episodes are independent, and start as the environment's own reset starts them.",
     "The policy takes its greedy action, and is not trained further.",
 ]
+_BASES = {
+    "known": "That is certain, since a step of this task costs at most 1.",
+    "given": "That figure was given, and was not derived.",
+    "assumed": "That is only a guess.",
+}
+_NEEDS_MAX_COST = (
+    "A bound on a mean or a tail needs the most that one episode can cost. Give it with --max-cost."
+)
 
 
 class _Options(Declared):
     confidence: Float = Field(ge=0.5, lt=1)
-    max_cost: Items[Float] | None
-    episodes: Int | None = Field(ge=1, le=1_000_000)
+    episodes: Int | None = Field(ge=1, le=MOST_ASKED_EPISODES)
 
 
 class Certificate(Record):
@@ -64,6 +64,8 @@ class Certificate(Record):
     max_cost: list[float] | None
     reward: float
     assumptions: list[str]
+    notes: list[str] = Field(default_factory=list)
+    """The run's own."""
     policy_sha256: str
     environment: dict[str, Any]
     environment_sha256: str
@@ -82,156 +84,107 @@ def certify(
     run: str | os.PathLike[str],
     *,
     confidence: float = 0.95,
-    max_cost: float | list[float] | None = None,
+    max_cost: CostLimit | None = None,
     episodes: int | None = None,
 ) -> Certificate:
     """Write the run's certificate. Without `episodes`, it plays until the matter is settled."""
-    given = {"confidence": confidence, "max_cost": max_cost, "episodes": episodes}
-    options, folder = _Options.from_user(given, "option"), RunFolder(run)
-    plan, result = stored_plan(folder), folder.result()
-    if result is None:
+    options = _Options.from_user({"confidence": confidence, "episodes": episodes}, "option")
+    folder = RunFolder(run)
+    if folder.record() and folder.result() is None:
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
-    packed, criterion = read_policy(folder.path), result.criterion
-    count = len(criterion.limit)
-    if options.max_cost and (len(options.max_cost) != count or min(options.max_cost) <= 0):
-        raise UsageError(f"max_cost needs {count} positive number(s), one for each limit.")
-    reported = reported_costs(folder, result.scores[0], plan.config.constraints)
-    reported = np.array([result.cost]) if reported is None else reported
     require_writable(folder.path / PAGE)
-    announce_code(plan, "task")
-    require_same_task(plan, task := task_of(plan, evaluation=True))
-    seen = np.array(result.scores[0].largest_cost or result.training.largest_cost or result.cost)
-    largest, assumption = _largest_cost(options.max_cost, task, criterion, seen)
+    rescoring = Rescoring(folder, max_cost=max_cost)
+    criterion = rescoring.criterion
+    is_guessed = rescoring.cost_range.basis == "assumed" and not rescoring.max_cost
+    if is_guessed and criterion.kind != "chance" and all(criterion.thresholds):
+        raise UsageError(f"{rescoring.task.name} cannot be certified yet. {_NEEDS_MAX_COST}")
+    evaluation = rescoring.settle(options.episodes, confidence=options.confidence)
+    folder.add_evaluation(evaluation)
+    return _issue(rescoring, options.confidence)
+
+
+def renew_certificate(rescoring: Rescoring, evaluation: Evaluation) -> None:
+    """If the run has a certificate on this policy, bring it up to these episodes."""
+    file, result = rescoring.folder.path / _RECORD, rescoring.folder.result()
+    if not (result and file.exists() and evaluation.score.engine == result.engine):
+        return
+    if result.is_same_play(evaluation.score, result.scores[0]):
+        try:
+            before = Certificate.model_validate_json(file.read_bytes())
+        except ValidationError:
+            before = None
+        now = _issue(rescoring, before.confidence if before else CONFIDENCE)
+        if before and before.certified and not now.certified:
+            say(f"The certificate of {rescoring.folder.path} is withdrawn. {now.finding}")
+
+
+def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
+    folder, config, task = rescoring.folder, rescoring.config, rescoring.task
+    criterion, episodes = rescoring.criterion, rescoring.episodes
+    cost_range = rescoring.cost_range.including(episodes.cost)
+    bounds = Judge(criterion, cost_range, confidence).bounds(episodes.cost)
+    obstacle = _obstacle(criterion, criterion.verdict(bounds), cost_range, rescoring.max_cost)
     environment = {key: getattr(task, key) for key in ("name", "args", "engine", "revision")}
     policy, assumptions = folder.policy_file("best").read_bytes(), list(_ASSUMPTIONS)
-    if "controller" in packed:  # Its file holds no code.
-        policy = f"{plan.config.algorithm} {plan.config.revisions['algorithm']}".encode()
+    if "controller" in rescoring.packed:  # Its file holds no code.
+        policy = f"{config.algorithm} {config.revisions['algorithm']}".encode()
         assumptions.append("The controller reads the same data as now. Its hash covers code alone.")
-    hashes = {
-        "policy_sha256": _sha256(policy),
-        "environment_sha256": _sha256(json.dumps(environment, sort_keys=True).encode()),
-    }
-    played = _PlayedEpisodes(folder, task, plan.config.seed, packed, hashes)
-    count, bound, obstacle = examine(
-        criterion, played.costs_of, largest, reported, options.confidence, options.episodes
-    )
+    if has_range := criterion.kind != "chance":
+        most = listed(cost_range.largest)
+        assumptions.append(f"No episode costs more than {most}. {_BASES[cost_range.basis]}")
     certificate = Certificate(
         certified=not obstacle,
         claim=_claim(criterion, task),
         finding=obstacle or "The bound is within the limit.",
-        episodes=count,
-        estimate=criterion.statistic(played.costs[:count]),
-        bound=bound,
+        episodes=len(episodes),
+        estimate=[each.mean for each in bounds],
+        bound=[each.high for each in bounds],
         threshold=criterion.thresholds,
-        confidence=options.confidence,
-        max_cost=None if criterion.kind == "chance" else largest,
-        reward=played.rewards[:count].mean(),
-        assumptions=assumptions + ([] if criterion.kind == "chance" else [assumption]),
+        confidence=confidence,
+        max_cost=cost_range.largest if has_range else None,
+        reward=episodes.reward.mean(),
+        assumptions=assumptions,
+        notes=folder.record().notes,
+        policy_sha256=_sha256(policy),
         environment=environment,
+        environment_sha256=_sha256(json.dumps(environment, sort_keys=True).encode()),
         versions=package_versions(),
         date=datetime.now(UTC).date().isoformat(),
-        **hashes,
     )
     template = Path(__file__).with_name(PAGE).read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
-        certificate, rows=certificate.figures(), run=plan.config
+        certificate, rows=certificate.figures(), run=config
     )
-    replace_file(folder.path / "certificate.json", encode(certificate))
+    replace_file(folder.path / _RECORD, encode(certificate))
     replace_file(folder.path / PAGE, page.encode(errors="replace"))
     return certificate
-
-
-def examine(
-    criterion: Criterion,
-    play: Callable[[int], np.ndarray],
-    largest: list[float],
-    other: np.ndarray,
-    confidence: float = 0.95,
-    episodes: int | None = None,
-) -> tuple[int, list[float], str | None]:
-    """The episodes used, their bound, and why it does not certify, if it does not.
-
-    `play(n)` gives the costs of every episode played so far, and of at least n. `other` holds the
-    costs of other episodes of the policy.
-    """
-    first = max(2 * criterion.episodes_needed(largest, 1 - confidence), _FIRST_EPISODES)
-    counts = [min(first << doubling, MOST_EPISODES) for doubling in range(_DOUBLINGS + 1)]
-    for count in [episodes] if episodes else counts:
-        played = play(count)
-        costs, worst = played[:count], np.vstack([played, other]).max(axis=0)
-        ends = np.maximum(largest, worst).tolist()
-        bound = criterion.anytime_bounds(costs, ends, confidence, other)
-        obstacle = _obstacle(criterion, costs, largest, worst)
-        if obstacle or not criterion.violation(bound):
-            return count, bound, obstacle
-    return count, bound, "The bound is above the limit. More episodes may bring it within."
-
-
-class _PlayedEpisodes:
-    """The certifying episodes that this policy has played in this environment. It only grows."""
-
-    def __init__(
-        self, folder: RunFolder, task: Task, seed: int, packed: dict[str, Any], key: dict[str, str]
-    ) -> None:
-        self._file, self._key = folder.path / "certificate.safetensors", key
-        self._task, self._seed, self._actor = task, seed, unpack_policy(packed)
-        self.rewards, self.costs = np.zeros(0), np.zeros((0, len(task.constraints)))
-        self._fewest = 0
-        if self._file.exists() and (kept := load_tree(self._file))["key"] == key:
-            self._fewest = len(kept["rewards"])
-            if "controller" not in packed:  # Its data may have changed, so it plays them again.
-                self.rewards, self.costs = kept["rewards"], kept["costs"]
-
-    def costs_of(self, count: int) -> np.ndarray:
-        count = max(count, self._fewest)
-        if count > (played := len(self.rewards)):
-            evaluator = Evaluator(self._task, self._seed, "certify", count - played, first=played)
-            with closing(evaluator):
-                more = evaluator.run(self._actor, "greedy")
-            self.rewards = np.concatenate([self.rewards, more.reward])
-            self.costs = np.concatenate([self.costs, more.cost])
-            save_tree(self._file, {"key": self._key, "rewards": self.rewards, "costs": self.costs})
-        return self.costs
 
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _largest_cost(
-    given: Any, task: Task, criterion: Criterion, seen: np.ndarray
-) -> tuple[list[float], str]:
-    """What the bound allows any episode to cost, and the sentence that says why."""
-    if given:
-        largest, reason = list(given), "That figure was given, and was not derived."
-    elif task.declaration and task.max_episode_steps:
-        largest = [float(task.max_episode_steps)] * len(criterion.limit)
-        reason = "That is certain, since a step of this task costs at most 1."
-    else:
-        largest = criterion.assumed_largest(2 * seen)
-        reason = "That is a guess, well above any cost that the run saw. Give --max-cost if known."
-    return largest, f"No episode costs more than {listed(largest)}. {reason}"
-
-
 def _obstacle(
-    criterion: Criterion, costs: np.ndarray, largest: list[float], worst: np.ndarray
+    criterion: Criterion, verdict: str, cost_range: CostRange, given: list[float] | None
 ) -> str | None:
-    """Why more episodes would not help, if so."""
-    if criterion.kind != "chance":
-        if (worst > largest).any():
-            return f"An episode cost {listed(worst)}, which is more than was assumed possible."
-        if 0 in criterion.thresholds:
-            return "No number of episodes proves a cost of exactly 0. Train with --risk chance:P."
-    is_over = criterion.violation(criterion.statistic(costs))
-    if is_over and criterion.verdict(criterion.bounds(costs, largest)) == "unsafe":
+    """Why it is not certified, if so."""
+    if verdict == "unsafe":
         return "The policy breaks the limit."
+    if 0 in criterion.thresholds:
+        return f"{ZERO_LIMIT}."
+    if criterion.kind != "chance" and cost_range.basis == "assumed":
+        return f"An episode cost more than the {listed(given)} given." if given else _NEEDS_MAX_COST
+    if verdict == "borderline":
+        return "The bound is above the limit. More episodes may bring it within."
     return None
 
 
 def _claim(criterion: Criterion, task: Task) -> str:
     limits = list(zip(constraint_columns("cost", task.constraints), criterion.limit, strict=True))
+    arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in task.args.items())
+    where = f"On {task.name}" + f" with {arguments}" * bool(arguments)
     if criterion.kind == "chance":
         broken = " or ".join(f"a {name} above {limit:g}" for name, limit in limits)
-        return f"On {task.name}, at most {100 * criterion.share:.3g}% of episodes have {broken}."
+        return f"{where}, at most {100 * criterion.share:.3g}% of episodes have {broken}."
     kept = (f"the {criterion.subject.replace('cost', n)} is at most {v:g}" for n, v in limits)
-    return f"On {task.name}, {' and '.join(kept)}."
+    return f"{where}, {' and '.join(kept)}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from safebench.errors import RunError
-from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.planning.cost_limit import USUAL_LIMIT, CostLimit, read_cost_limit
 from safebench.runs.records import Record, constraint_columns
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.custom.findings import examine
@@ -16,7 +16,6 @@ from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.simulator import Simulator
 
 _SECONDS, _MOST_EPISODES, _TRIAL_EPISODES = 3.0, 1000, 5
-_USUAL_LIMIT = 25.0
 
 
 class RandomPlay(Record):
@@ -39,6 +38,7 @@ class Checked(Record):
     action_space: str
     constraints: list[str]
     cost_limit: list[float]
+    """Empty for a user's task that was given none."""
     max_episode_steps: int | None
     seeded_generators: list[str]
     """The global random generators that it draws from, which are seeded for each episode."""
@@ -75,7 +75,7 @@ def check(
         observation_space=" ".join(str(simulator.raw_observation_space).split()),
         action_space=" ".join(str(simulator.action_space).split()),
         constraints=list(resolved.constraints),
-        cost_limit=limits or [_USUAL_LIMIT] * len(resolved.constraints),
+        cost_limit=limits or [USUAL_LIMIT] * (resolved.engine != "custom"),
         max_episode_steps=resolved.max_episode_steps,
         seeded_generators=list(resolved.generators),
         random=random,

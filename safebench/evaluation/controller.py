@@ -1,12 +1,13 @@
 """A user's controller, acting where a trained policy would.
 
 It is a function of the observation, or an object with `act` and, if it remembers anything, `reset`.
-It may hold any state, so it plays one episode at a time.
+It may hold any state, so it plays one episode at a time. Its random generators are seeded for each
+episode, and one whose state outlives an episode is refused.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,27 @@ from gymnasium import spaces
 
 from safebench import user_code
 from safebench.algorithms.actor import PolicyShape
+from safebench.data.episodes import Episodes
 from safebench.errors import UsageError, blamed_on
 from safebench.runs.folder import RunFolder
+from safebench.tasks.custom.generators import (
+    Stream,
+    imported_generators,
+    private_generators,
+    reseed,
+)
 from safebench.tasks.hosted.observations import Flattener
 from safebench.text import say
 
 HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
+_STEPS_SHOWN_AGAIN = 1000
+_TOLERANCE = 1e-3
+"""As a share of the action range. A solver that starts warm need not end on the same digits."""
 
 
 class Controller:
     def __init__(self, name: str, file: Path | None) -> None:
-        target = user_code.load(name, file, any_copy=False)  # Its weights may lie beside it.
+        target = user_code.load(name, file)
         with blamed_on(name, UsageError):
             target = target() if inspect.isclass(target) else target
             self._act: Any = getattr(target, "act", target)
@@ -35,13 +46,21 @@ class Controller:
                     f"it is a {type(target).__name__}. A controller is a function of the "
                     "observation, or an object or class with `reset()` and `act(observation)`."
                 )
-        self._name, self._reset, self._takes_cost = name, getattr(target, "reset", None), False
+        owner = getattr(target, "__self__", target)  # The user may name an object's method.
+        self.name, self._reset, self._takes_cost = name, getattr(owner, "reset", None), False
+        self._generators = private_generators([target, owner])
         with suppress(TypeError, ValueError):  # Compiled functions may have no signature.
             self._takes_cost = "cost" in inspect.signature(self._act).parameters
 
+    def seeded(self, stream: Stream, seed: int) -> AbstractContextManager[None]:
+        """For the episode with that seed, with draws apart from those of the environment."""
+        for place, generator in enumerate(self._generators):
+            reseed(generator, seed + (place + 2) * 2**32)
+        return stream.in_use(seed + 2**32)
+
     def act(self, observation: Any, cost: Any, space: Any) -> np.ndarray:
         """`cost` is the last step's, or None at an episode's start."""
-        with blamed_on(self._name):
+        with blamed_on(self.name):
             if cost is None and self._reset:
                 self._reset()
             named = {"cost": cost} if self._takes_cost else {}
@@ -93,10 +112,40 @@ class ControllerActor:
     ) -> None:
         self.shape, self._observations, self._load = shape, Flattener(observations), load
         self._actions, self._constraints = shape.gymnasium_actions(), constraints
+        self._first: tuple[int, list[tuple[np.ndarray, np.ndarray]]] | None = None
+        """The seed of its first episode, and the first inputs and actions of that one."""
+        self._is_recording = False
 
     @cached_property
     def _controller(self) -> Controller:
         return self._load()
+
+    def supervise(self, episodes: Iterator[Episodes], seeds: np.ndarray) -> list[Episodes]:
+        """Play the episodes that have these seeds, and make sure that none affects the next."""
+        played, controller = list[Episodes](), self._controller
+        stream = Stream(imported_generators())  # Once the controller's file has made its imports.
+        for seed in seeds.tolist():
+            self._is_recording, self._first = not self._first, self._first or (seed, [])
+            with controller.seeded(stream, seed):
+                played.append(next(episodes))
+            self._is_recording = False
+            if len(played) in (2, len(seeds)):
+                self._require_no_memory(stream)
+        return played
+
+    def _require_no_memory(self, stream: Stream) -> None:
+        assert self._first is not None
+        (seed, steps), space = self._first, self._actions
+        span = 0 if isinstance(space, spaces.Discrete) else space.high.astype(float) - space.low
+        with self._controller.seeded(stream, seed):
+            for inputs, action in steps:
+                if (abs(self.choose(inputs, None) - action) > _TOLERANCE * span).any():
+                    raise UsageError(
+                        f"{self._controller.name} acts otherwise when it is shown an episode "
+                        "again, so its episodes depend on those before them. Give it a reset() "
+                        "that clears all of its state, and take any noise from a generator that "
+                        "it keeps, or from NumPy's global one."
+                    )
 
     def first_input(self, obs: np.ndarray) -> np.ndarray:
         return np.hstack([obs, np.zeros((1, self._constraints)), [[1.0]]])
@@ -107,10 +156,13 @@ class ControllerActor:
         return np.concatenate([obs, cost, [[0.0]]], axis=1)
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
-        row, size = inputs[0].copy(), self.shape.observation_size  # A copy, for it to spoil.
+        row, size = inputs[0].copy(), self.shape.observation_size  # It may change its copy.
         cost = row[size:-1] if self._constraints > 1 else float(row[size])
         observation = self._observations.read(row[:size])
-        return self._controller.act(observation, None if row[-1] else cost, self._actions)[None]
+        action = self._controller.act(observation, None if row[-1] else cost, self._actions)[None]
+        if self._is_recording and self._first and len(self._first[1]) < _STEPS_SHOWN_AGAIN:
+            self._first[1].append((inputs.copy(), action))
+        return action
 
     def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
         raise NotImplementedError("only learners explore")

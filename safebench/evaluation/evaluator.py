@@ -1,22 +1,22 @@
-"""Scores a policy on a fixed list of episodes, apart from all training state."""
+"""Plays a policy on a fixed list of episodes, apart from all training state."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from safebench.data import seeds
 from safebench.data.episodes import STEPS_PER_TICK, Acting, Episodes, LiveEpisodes, Watcher
 from safebench.evaluation.controller import ControllerActor
-from safebench.risk import MEAN, Criterion
-from safebench.runs.records import ActionMode, PolicyName, Score
-from safebench.statistics import mean_interval, worst_tenth
+from safebench.runs.records import ActionMode
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator
+from safebench.text import counted, say
 
 # Which noise an episode gets depends on the width, so that follows from the engine and list alone.
 _WIDEST_FAST, _WIDEST_OTHER = 128, 10
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Evaluator:
@@ -33,9 +33,10 @@ class Evaluator:
         first: int = 0,
     ) -> None:
         self.task, self._seed, self._phase, self._tick = task, seed, phase, tick
-        self._episode_seeds = seeds.episode_seeds(seed, phase, first, episodes)
+        self._first, self._count = first, episodes
         width = min(episodes, _WIDEST_FAST if task.engine == "fast" else _WIDEST_OTHER)
         self.simulator: Simulator = open_simulator(task, width, workers)
+        self._played, self._next_line = 0, time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def run(
         self,
@@ -43,16 +44,50 @@ class Evaluator:
         actions: ActionMode,
         watcher: Watcher | None = None,
         count: int | None = None,
+        skip: int = 0,
     ) -> Episodes:
-        """All the listed episodes, or the first `count`."""
-        if isinstance(actor, ControllerActor) and self.simulator.num_envs > 1:
-            self.simulator.close()  # A controller plays one episode at a time.
+        """All the listed episodes or, after the first `skip`, the next `count`."""
+        listed = seeds.episode_seeds(
+            self._seed, self._phase, self._first + skip, count or self._count
+        )
+        # Each part of the list has noise of its own, or it would repeat that of the part before.
+        random = seeds.generator(self._seed, self._phase, skip) if actions == "sampled" else None
+        return self.play(actor, listed, random, watcher)
+
+    def onward(self, actor: Acting, actions: ActionMode, played: int) -> Callable[[int], Episodes]:
+        """Gives the next so many episodes at each call, after the first `played`."""
+
+        def play(count: int) -> Episodes:
+            nonlocal played
+            played += count
+            return self.run(actor, actions, count=count, skip=played - count)
+
+        return play
+
+    def play(
+        self,
+        actor: Acting,
+        listed: np.ndarray,
+        random: np.random.Generator | None = None,
+        watcher: Watcher | None = None,
+    ) -> Episodes:
+        """The episodes with these seeds. Actions are greedy unless there is a generator."""
+        if not isinstance(actor, ControllerActor):
+            return Episodes.join(list(self._waves(actor, listed, random, watcher)))
+        if self.simulator.num_envs > 1:  # A controller plays one episode at a time.
+            self.simulator.close()
             self.simulator = open_simulator(self.task, 1)
-        random = seeds.generator(self._seed, self._phase) if actions == "sampled" else None
-        live = LiveEpisodes(self.simulator, actor)
+        return Episodes.join(actor.supervise(self._waves(actor, listed, None, watcher), listed))
+
+    def _waves(
+        self,
+        actor: Acting,
+        listed: np.ndarray,
+        random: np.random.Generator | None,
+        watcher: Watcher | None,
+    ) -> Iterator[Episodes]:
+        live, width, steps = LiveEpisodes(self.simulator, actor), self.simulator.num_envs, 0
         live.watcher = watcher
-        width, waves, steps = self.simulator.num_envs, [], 0
-        listed = self._episode_seeds[:count]
         for first in range(0, len(listed), width):
             wave = listed[first : first + width]
             ids = np.arange(len(wave))
@@ -66,56 +101,14 @@ class Evaluator:
                 steps += 1
                 if steps % STEPS_PER_TICK == 0:
                     self._tick()
-            waves.append(live.finished(ids))
-        return Episodes.join(waves)
+                    self._show_progress(len(listed) - first)
+            self._played += len(wave)
+            yield live.finished(ids)
 
-    def score(
-        self,
-        episodes: Episodes,
-        criterion: Criterion,
-        seen: tuple[ArrayLike, ArrayLike],
-        policy: PolicyName,
-        actions: ActionMode,
-        policy_env_steps: int,
-    ) -> Score:
-        """`seen` is each constraint's smallest and largest cost in the run's other episodes."""
-        reward, costs = mean_interval(episodes.reward), episodes.cost
-        smallest = seen[0]
-        largest = criterion.assumed_largest(np.maximum(costs.max(axis=0), seen[1]))
-        means = judged = Criterion(MEAN, criterion.limit).bounds(costs, largest, smallest)
-        bounded = {"cost": means}
-        if criterion.risk != MEAN:
-            judged = bounded["judged"] = criterion.bounds(costs, largest, smallest)
-        verdict = criterion.verdict(judged)
-        to_settle = (
-            criterion.episodes_to_settle(costs, largest, smallest)
-            if verdict == "borderline"
-            else None
-        )
-        return Score.model_validate(
-            {
-                "engine": self.task.engine,
-                "policy": policy,
-                "actions": actions,
-                "policy_env_steps": policy_env_steps,
-                "episodes": len(episodes),
-                "reward": reward.mean,
-                "reward_low": reward.low,
-                "reward_high": reward.high,
-                **{
-                    name + end: [each[place] for each in bounds]
-                    for name, bounds in bounded.items()
-                    for place, end in enumerate(("", "_low", "_high"))
-                },
-                "largest_cost": largest,
-                "episodes_to_settle": to_settle,
-                "length": episodes.length.mean(),
-                "share_over_limit": (costs > criterion.limit).any(axis=1).mean(),
-                "cost_worst_tenth": [worst_tenth(column) for column in costs.T],
-                "info": dict(zip(self.task.info_keys, episodes.info.mean(axis=0), strict=True)),
-                "verdict": verdict,
-            }
-        )
+    def _show_progress(self, left: int) -> None:
+        if self._phase == "report" and (now := time.monotonic()) >= self._next_line:
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+            say(f"scoring: {counted(self._played, 'episode')} played, {left:,} until the next look")
 
     def close(self) -> None:
         self.simulator.close()

@@ -1,9 +1,11 @@
 """A run's policy as an ONNX file that needs no safebench, checked against the policy."""
 
 import json
+import math
 import operator
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from importlib.util import find_spec
 from itertools import islice
@@ -18,11 +20,20 @@ from safebench.data import seeds
 from safebench.errors import RunError, UsageError
 from safebench.evaluation.loaded_policy import LoadedPolicy
 from safebench.evaluation.policy_file import read_policy
-from safebench.planning.plan import require_same_task, stored_plan, task_of
-from safebench.planning.stored_code import announce_code
+from safebench.evaluation.same_task import stored_task
+from safebench.planning.plan import stored_plan
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, RunConfig
+from safebench.tasks.catalog import Task
+from safebench.tasks.custom.trial import (
+    TRIAL_SEED,
+    changer_of_actions,
+    play,
+    random_actions,
+    tapped,
+)
+from safebench.tasks.custom.wrappers import stacks_of
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.hosted.observations import Leaf
 from safebench.tasks.simulator import Simulator
@@ -52,15 +63,25 @@ class _Step(NamedTuple):
 
 
 def export(
-    run: str | os.PathLike[str], out: str | os.PathLike[str], *, policy: PolicyName = "best"
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    policy: PolicyName = "best",
+    allow_unsafe: bool = False,
 ) -> Exported:
     """Nothing is written unless the file acts as the policy does in its first report episodes."""
-    out, plan, packed = Path(out), stored_plan(RunFolder(run)), read_policy(run, policy)
+    out, plan, packed = Path(out), stored_plan(folder := RunFolder(run)), read_policy(run, policy)
     if out.suffix != ".onnx" or out.is_dir():
         raise UsageError(f"the file to write must be named FILE.onnx, not {out}.")
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError("exporting needs two more packages: pip install 'safebench[export]'.")
     loaded, shape = LoadedPolicy(packed), PolicyShape.model_validate(packed["shape"])
+    verdict = _verdict(folder, policy)
+    if verdict["verdict"] == "unsafe" and not allow_unsafe:
+        raise UsageError(
+            f"the {policy} policy of {folder.path} is unsafe: it breaks its cost limit. "
+            "To export it all the same, give --allow-unsafe."
+        )
 
     import onnxruntime
 
@@ -71,10 +92,8 @@ def export(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    announce_code(plan, "task")
-    require_same_task(plan, task := task_of(plan, evaluation=True))
-    require_engine(task)
-    with open_simulator(task, 1) as simulator:
+    require_engine(task := stored_task(folder, plan))
+    with open_simulator(task, 1) as simulator, _actions_unchanged(task, simulator):
         episodes = [
             list(islice(_side_by_side(loaded, graph, session, simulator, seed), _STEPS))
             for seed in seeds.episode_seeds(plan.config.seed, "report", 0, _EPISODES)
@@ -89,7 +108,7 @@ def export(
     beside = (out.with_suffix(f".{name}.json") for name in ("description", "vectors"))
     done = Exported(out, next(beside), next(beside), len(steps), error)
     description = _description(graph, shape, loaded.observations.leaves, plan.config)
-    description["run"] |= {"policy": policy, "env_steps": packed["env_steps"]}
+    description["run"] |= {"policy": policy, "env_steps": packed["env_steps"]} | verdict
     vectors = {
         "action_tolerance": tolerance,
         "steps": list(map(_vector, episodes[0][:_STORED_STEPS])),
@@ -101,6 +120,40 @@ def export(
     except OSError as failure:
         raise UsageError(f"cannot write {out}: {failure}") from None
     return done
+
+
+def _verdict(folder: RunFolder, policy: PolicyName) -> dict[str, Any]:
+    if (result := folder.result()) is None:
+        return {"verdict": "not scored"}
+    score = result.score(policy, "greedy")
+    found = score.model_dump(include={"verdict", "episodes", "reward", "cost"})
+    return found | {
+        "cost_limit": result.cost_limit,
+        "assumption": score.assumption(result.criterion),
+    }
+
+
+@contextmanager
+def _actions_unchanged(task: Task, simulator: Any) -> Iterator[None]:
+    """Refuse a task whose wrappers change the actions of the block, or random or extreme ones."""
+    if task.engine != "custom":
+        yield
+        return
+    group, space = simulator.apply(lambda group: group), simulator.action_space
+    stacks = list(stacks_of(group.copies.envs[0]))
+    ends = [] if isinstance(space, spaces.Discrete) else [space.low, space.high]
+    with ExitStack() as taps:
+        passed = [taps.enter_context(tapped(layers)) for layers in stacks]
+        yield
+        for act in (random_actions(space, 0), *(end.copy for end in ends)):
+            with suppress(Exception):  # No policy need ever act like this.
+                play(group, 0, TRIAL_SEED, act, _STORED_STEPS, math.inf)
+    if wrapper := next(filter(None, map(changer_of_actions, stacks, passed)), None):
+        raise UsageError(
+            f"the wrapper {wrapper} changes the policy's actions. The run was scored with it, and "
+            "the exported model would act without it. Train without the wrapper: safebench scales "
+            "actions to any bounds, so narrow the action space in place of a cap."
+        )
 
 
 def _side_by_side(

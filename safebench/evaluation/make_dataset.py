@@ -11,8 +11,8 @@ from safebench.data.recorder import Recorder
 from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, unpack_policy
-from safebench.planning.plan import Plan, require_same_task, stored_plan, task_of
-from safebench.planning.stored_code import announce_code
+from safebench.evaluation.same_task import stored_task
+from safebench.planning.plan import Plan, stored_plan, task_of
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode
 
@@ -33,8 +33,8 @@ def collect_dataset(
             f"{episodes:,} episodes of {len(actors)} policies could pass a dataset's limit of "
             f"{MOST_VALUES:,} values. Ask for fewer."
         )
-    announce_code(plan, "task")
-    require_same_task(plan, task := task_of(plan))
+    stored_task(runs[0], plan)
+    task = task_of(plan)
     parts = []
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         for number, actor in enumerate(actors):

@@ -1,102 +1,135 @@
 """Later scores of a run, on another engine or with more episodes. No torch needed."""
 
+from collections.abc import Sequence
 from contextlib import closing
+from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 
+from safebench.data.episodes import Episodes
 from safebench.errors import UsageError
 from safebench.evaluation.evaluator import Evaluator
+from safebench.evaluation.held import held_episodes
 from safebench.evaluation.policy_file import read_policy, under_limit, unpack_policy
 from safebench.evaluation.provenance import package_versions
+from safebench.evaluation.same_task import stored_task
+from safebench.evaluation.settling import Judge
 from safebench.planning.changes import with_past_changes
-from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.planning.cost_limit import CostLimit, read_cost_limit, read_max_cost
 from safebench.planning.datasets import with_normalised
-from safebench.planning.plan import require_same_task, stored_plan, task_of
-from safebench.planning.stored_code import announce_code
-from safebench.risk import Criterion
+from safebench.planning.episode_counts import cost_range, settling_steps
+from safebench.planning.plan import stored_plan
+from safebench.risk import CONFIDENCE, MOST_EPISODES, Criterion
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
     ActionMode,
     Evaluation,
-    Headline,
     PolicyName,
     Result,
     constraint_columns,
 )
-from safebench.text import say
 
 
-def evaluate_run(
-    folder: RunFolder,
-    *,
-    policy: PolicyName = "best",
-    actions: ActionMode = "greedy",
-    engine: str | None = None,
-    episodes: int | None = None,
-    workers: int = 0,
-    cost_limit: CostLimit | None = None,
-) -> tuple[Headline, Evaluation]:
-    """Score a run on its report episodes. A finished run keeps the evaluation in its folder.
+class Rescoring:
+    """One policy of a run, with all the episodes that its folder holds of it.
 
-    A `caps` policy can play under another `cost_limit`. Such a score is not kept.
+    A `caps` policy can play under another `cost_limit`. It then starts from no episode, as the
+    policy of an unfinished run does, and its score is not kept.
     """
-    plan, result = stored_plan(folder), folder.result()
-    if result is None and not folder.policy_file(policy).is_file():
-        raise UsageError(
-            f"{folder.path} has not finished training, and has no {policy} policy yet."
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        *,
+        policy: PolicyName = "best",
+        actions: ActionMode = "greedy",
+        engine: str | None = None,
+        cost_limit: CostLimit | None = None,
+        max_cost: CostLimit | None = None,
+    ) -> None:
+        plan, result = stored_plan(folder), folder.result()
+        self.folder, self.config, self._policy, self._actions = folder, plan.config, policy, actions
+        if result is None and not folder.policy_file(policy).is_file():
+            raise UsageError(
+                f"{folder.path} has not finished training, and has no {policy} policy yet."
+            )
+        self.packed = read_policy(folder.path, policy)
+        self.env_steps, self.criterion, seen = _standing(folder, result)
+        if cost_limit is not None:
+            self.packed = under_limit(self.packed, cost_limit)
+            self.criterion = Criterion(self.criterion.risk, read_cost_limit(cost_limit)[1])
+        if ":" in plan.config.task and engine not in (None, plan.config.engine):
+            raise UsageError(
+                f"{plan.config.task} does not run on the {engine} engine. "
+                f"Leave the engine out, and it runs on the {plan.config.engine} one."
+            )
+        self.max_cost = read_max_cost(max_cost, self.criterion, plan.config.constraints)
+        self.task = stored_task(folder, plan, engine)
+        self.is_kept = result is not None and cost_limit is None
+        self.episodes = Episodes.zeros(0, len(self.task.constraints), len(self.task.info_keys))
+        self._reached, settings = 0, plan.config.settings
+        fewer = settings.get("sampled_episodes") if actions == "sampled" else None
+        self._usual, self._fewest = fewer or settings["report_episodes"], 0
+        if result and self.is_kept:
+            own = result.score(policy, actions)
+            self.episodes, self._reached = held_episodes(
+                folder, plan.config, result, own, self.task.engine
+            )
+            # A verdict never rests on fewer episodes than it once did, even if files are deleted.
+            self._fewest = (own.episodes or 0) if own.engine == self.task.engine else 0
+            if own.largest_cost_is == "given":
+                self.max_cost = self.max_cost or own.largest_cost
+        self.max_cost = self.max_cost or plan.config.max_cost
+        self.cost_range = cost_range(self.task, self.criterion, self.max_cost, seen)
+
+    def settle(
+        self, episodes: int | None = None, workers: int = 0, confidence: float = CONFIDENCE
+    ) -> Evaluation:
+        """Play up to so many episodes or, without a number, until the verdict is settled."""
+        least, held = max(episodes or self._usual, self._fewest), self.episodes
+        steps = 0 if episodes else held.length.sum() + settling_steps(self.task, self.config.steps)
+        width = max(least - len(held), 1) if episodes else MOST_EPISODES
+        judge = Judge(self.criterion, self.cost_range, confidence)
+        with closing(Evaluator(self.task, self.config.seed, "report", width, workers)) as evaluator:
+            play = evaluator.onward(unpack_policy(self.packed), self._actions, self._reached)
+            self.episodes = played = judge.settle(held, play, least, steps)
+            versions = package_versions() | evaluator.simulator.versions()
+        self._reached += len(played) - len(held)
+        score = judge.score(
+            played,
+            self.task.info_keys,
+            engine=self.task.engine,
+            policy=self._policy,
+            actions=self._actions,
+            policy_env_steps=self.packed["env_steps"],
         )
-    packed = read_policy(folder.path, policy)
-    env_steps, criterion, seen = _standing(folder, result)
-    if cost_limit is not None:
-        packed = under_limit(packed, cost_limit)
-        criterion = Criterion(criterion.risk, read_cost_limit(cost_limit)[1])
-    if ":" in plan.config.task and engine not in (None, plan.config.engine):
-        raise UsageError(
-            f"{plan.config.task} does not run on the {engine} engine. "
-            f"Leave the engine out, and it runs on the {plan.config.engine} one."
-        )
-    announce_code(plan, "task")
-    task = task_of(plan, evaluation=True, engine=engine)
-    require_same_task(plan, task)
-    settings = plan.config.settings
-    fewer = settings.get("sampled_episodes") if actions == "sampled" else None
-    count = episodes or fewer or settings["report_episodes"]
-    with closing(Evaluator(task, plan.config.seed, "report", count, workers)) as evaluator:
-        played = evaluator.run(unpack_policy(packed), actions)
-        score = evaluator.score(played, criterion, seen, policy, actions, packed["env_steps"])
-        evaluation = Evaluation(
-            score=with_normalised(score, task, criterion.limit) if plan.config.dataset else score,
+        if self.config.dataset:
+            score = with_normalised(score, self.task, self.criterion.limit)
+        infos: Any = np.where(np.isnan(played.info), np.array(None), played.info).tolist()
+        return Evaluation(
+            score=score,
             seeds=played.seed.tolist(),
             rewards=played.reward.tolist(),
             costs=played.cost.tolist(),
             lengths=played.length.tolist(),
-            versions=package_versions() | evaluator.simulator.versions(),
+            infos=infos if self.task.info_keys else [],
+            versions=versions,
         )
-    if result is None:
-        say(
-            f"{folder.path} has not finished. This score of its {policy} policy, from step "
-            f"{packed['env_steps']:,} of {plan.config.steps:,}, is not saved."
-        )
-    elif cost_limit is None:
-        try:
-            folder.add_evaluation(evaluation)
-        except OSError as error:
-            say(f"The score is not saved: {error}")
-    return Headline.of(evaluation.score, env_steps, criterion), evaluation
 
 
 def _standing(
     folder: RunFolder, result: Result | None
-) -> tuple[int, Criterion, tuple[ArrayLike, ArrayLike]]:
+) -> tuple[int, Criterion, tuple[Sequence[float], Sequence[float]]]:
     """How far the run has come, what it is judged by, and the range of costs that it has seen."""
     if result:
-        smallest, largest = result.training.smallest_cost, result.training.largest_cost
-        return result.env_steps, result.criterion, (smallest or 0, largest or 0)
+        totals, none = result.training, [0.0] * len(result.cost_limit)
+        seen = totals.smallest_cost or none, totals.largest_cost or none
+        return result.env_steps, result.criterion, seen
     epochs, episodes = folder.progress_log.rows(), folder.episode_log.rows()
     folder.progress_log.require_as_written(epochs)
     folder.episode_log.require_as_written(episodes)
     env_steps = int(epochs[-1]["env_steps"] or 0) if epochs else 0
     config = with_past_changes(folder.record(), env_steps)
     columns = constraint_columns("cost", config.constraints)
-    seen = [max((float(row.get(name) or 0) for row in episodes), default=0) for name in columns]
-    return env_steps, Criterion(config.risk, config.cost_limit), (0, seen)
+    most = [max((float(row.get(name) or 0) for row in episodes), default=0) for name in columns]
+    return env_steps, Criterion(config.risk, config.cost_limit), ([0.0] * len(most), most)

@@ -36,6 +36,9 @@ def compare(original: RunFolder, repeat: RunFolder) -> Comparison:
     before, after = original.result(), repeat.result()
     assert before and after
     has_older_bounds = before.scores[0].largest_cost is None
+    # A score that later episodes have replaced is compared by its rows of episodes.csv alone.
+    for later in (each.score for each in original.evaluations()):
+        before, after = before.updated(later), after.updated(later)
     numbers = [
         *_result_differences(before, after, _FROM_BOUNDS if has_older_bounds else ()),
         *_log_differences(original.progress_log, repeat.progress_log, is_archived),

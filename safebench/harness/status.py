@@ -23,6 +23,7 @@ class RunState:
     """The headline score of a finished run, and otherwise that of the latest training episodes."""
     cost: Sequence[float] | None = None
     verdict: str | None = None
+    assumption: str | None = None
     last: Score | None = None
     """The last policy's greedy score, if that is not the headline. Trials are judged on it."""
     seconds_left: float | None = None
@@ -45,7 +46,8 @@ class RunState:
         if self.is_compiling:
             return "compiling the fast engine"
         parts = {"reward {}": self.reward_text(), "cost {}": self.cost_text()}
-        parts |= {"{} over its episodes": self.verdict or "", "{} left": self.time_left_text()}
+        parts |= {"{} over its episodes": self.verdict or "", "{}": self.assumption or ""}
+        parts |= {"{} left": self.time_left_text()}
         line = ", ".join(form.format(text) for form, text in parts.items() if text)
         if last := self.last:
             line += f"; last policy: reward {legible(last.reward, 1)}, cost {_costs(last.cost)}"
@@ -66,6 +68,7 @@ def read_state(folder: RunFolder) -> RunState:
     )
     if result:
         scores = {"reward": result.reward, "cost": result.cost, "verdict": result.verdict}
+        state = replace(state, assumption=result.scores[0].assumption(result.criterion))
         for score in result.scores:
             is_last = (score.policy, score.actions) == ("last", "greedy")
             if is_last and score.reward != result.reward:

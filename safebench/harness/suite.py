@@ -16,7 +16,7 @@ from safebench.algorithms.registry import Method, find_method
 from safebench.harness.jobs import Job, estimate_effort
 from safebench.harness.located_yaml import Faults, Node
 from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file, values_of
-from safebench.planning.cost_limit import read_cost_limit
+from safebench.planning.cost_limit import USUAL_LIMIT, read_cost_limit, require_limit
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.plan import plan_run
 from safebench.risk import MEAN, read_risk
@@ -118,7 +118,7 @@ def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> b
 
 def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
     limits = []
-    for limit in entry.cost_limits:
+    for limit in entry.cost_limits or [Node(entry.node.line, str(USUAL_LIMIT))]:
         with faults.at(limit):
             names, values = read_cost_limit(limit.value())
             limits.append((limit, names or len(values)))
@@ -136,6 +136,8 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
                 constraints=constraints,
                 base=faults.file.parent,
             )
+            if not entry.cost_limits:
+                require_limit(task.name, task.engine)
             if limits and _has_usable_dataset(entry, task, faults):
                 yield _Cell(entry, task, place)
 
@@ -164,6 +166,7 @@ def _plan(row: Row, cell: _Cell, faults: Faults) -> Job | None:
             task=str(cell.entry.name),
             cost_limit=cell.limit.value(),
             risk=str(cell.entry.risk.content) if cell.entry.risk else MEAN,
+            max_cost=cell.entry.max_cost.value() if cell.entry.max_cost else None,
             steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
             settings=values_of(settings),
             task_args=values_of(cell.entry.task_args),

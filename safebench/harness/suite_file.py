@@ -16,11 +16,12 @@ FORMAT = 1
 MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_DEFAULTS = {"cost_limits": "25", "seeds": "5", "steps": "1M"}
+_DEFAULTS = {"seeds": "5", "steps": "1M"}
 _TASK_KEYS = (
     "name",
     "cost_limits",
     "risk",
+    "max_cost",
     "seeds",
     "steps",
     "engine",
@@ -52,6 +53,7 @@ class Entry:
     seeds: Sequence[int] = ()
     steps: int | None = None
     risk: Node | None = None
+    max_cost: Node | None = None
     engine: Node | None = None
     dataset: Node | None = None
     cost_limits: list[Node] = field(default_factory=list)
@@ -108,8 +110,8 @@ def values_of(nodes: Nodes) -> dict[str, Any]:
 
 def _count_runs(suite: SuiteFile) -> int:
     """An axis that is empty through a fault counts as one, so that no huge grid is expanded."""
-    cells = sum(len(task.cost_limits) for task in suite.tasks)
-    seeded_cells = sum(len(task.cost_limits) * len(task.seeds) for task in suite.tasks)
+    cells = sum(len(task.cost_limits) or 1 for task in suite.tasks)
+    seeded_cells = sum((len(task.cost_limits) or 1) * len(task.seeds) for task in suite.tasks)
     return sum(
         math.prod(map(len, entry.grid.values()))
         * max(cells * len(entry.seeds) or seeded_cells, cells, 1)
@@ -142,6 +144,7 @@ class _Reader:
             seeds=self.seeds(keys["seeds"]) if "seeds" in keys else inherited.seeds,
             steps=steps or inherited.steps,
             risk=self._text_node(keys, "risk") or inherited.risk,
+            max_cost=keys.get("max_cost") or inherited.max_cost,
             engine=self._text_node(keys, "engine") or inherited.engine,
             dataset=self._text_node(keys, "dataset") or inherited.dataset,
             cost_limits=limits or inherited.cost_limits,

@@ -1,17 +1,50 @@
-"""How many episodes a run spends on judging its policy, where the user does not say."""
+"""What a run assumes and spends when it judges its policy, where the user does not say."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from safebench.algorithms.settings import Settings
 from safebench.errors import UsageError
-from safebench.risk import MOST_EPISODES, Criterion
+from safebench.risk import MOST_EPISODES, CostRange, Criterion
 from safebench.tasks.catalog import Task
+from safebench.tasks.simulator import LONGEST_EPISODE
 
+USUAL_STEPS = 1_000_000
+"""A controller, or a method that takes no real step, is scored as a run of this budget is."""
 _PLENTY, _FEWEST = 1000, 32
 _SHARE_OF_STEPS = 0.1
 """Of the budget, for all checks together, and for each final score where episodes are dear."""
-_USUAL_LENGTH = 200
+_USUAL_LENGTH, _LONG = 200, 1000
 _FEWEST_CHECKS, _USUAL_CHECKS = 3, 10
+_FEW_STEPS = 200_000
+"""Even the shortest run may spend so many on a score."""
+_SETTLING_TIMES, _SETTLING_ON_REFERENCE = 10, 2_000_000
+
+
+def cost_range(
+    task: Task,
+    criterion: Criterion,
+    max_cost: Sequence[float] | None,
+    seen: tuple[Any, Any] | None = None,
+) -> CostRange:
+    """`seen` has each constraint's smallest and largest cost in the run's other episodes."""
+    count = len(criterion.limit)
+    smallest, largest = np.zeros((2, count)) if seen is None else np.array(seen, float)
+    if max_cost:
+        return CostRange(smallest.tolist(), list(max_cost), "given").including(largest[None])
+    if task.engine != "custom" and task.max_episode_steps:  # A step costs at most 1.
+        return CostRange(smallest.tolist(), [float(task.max_episode_steps)] * count, "known")
+    return CostRange(smallest.tolist(), criterion.assumed_largest(largest)).including(largest[None])
+
+
+def settling_steps(task: Task, steps: int) -> int:
+    """What a run of this budget may spend on one verdict. Playing costs far less than training."""
+    if task.engine == "reference":  # But not there.
+        return _SETTLING_ON_REFERENCE
+    return max(_SETTLING_TIMES * (steps or USUAL_STEPS), _FEW_STEPS)
 
 
 def episode_counts(
@@ -20,26 +53,38 @@ def episode_counts(
     """Values for the settings that were not given. An offline run has no budget of `steps`."""
     if settings.checks is not None and settings.checks > settings.epochs:
         raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
-    affordable = int(_SHARE_OF_STEPS * (steps or 0) / (task.max_episode_steps or _USUAL_LENGTH))
+    length = task.max_episode_steps or _length_of_a_trial(task, steps or USUAL_STEPS)
+    affordable = int(_SHARE_OF_STEPS * (steps or 0) / length)
     is_cheap = task.engine == "fast" and task.family.startswith("point")
-    # On a built-in task a step costs at most 1. Of a user's task nothing is known yet.
-    known = task.max_episode_steps if task.engine != "custom" else 0
-    needed = criterion.episodes_needed(
-        criterion.assumed_largest([known or 0] * len(criterion.limit))
-    )
-    report = min(
-        max(_PLENTY if is_cheap else min(affordable, _PLENTY), 2 * needed, _FEWEST), MOST_EPISODES
-    )
-    report = settings.report_episodes if "report_episodes" in given else report
-    counts = {"report_episodes": report, "sampled_episodes": min(max(report // 4, _FEWEST), report)}
+    most = max(max(steps or USUAL_STEPS, USUAL_STEPS if is_cheap else _FEW_STEPS) // length, 2)
+    # With a limit of 0 among them, the number is that for the others.
+    reachable = Criterion(criterion.risk, [limit or math.inf for limit in criterion.limit])
+    largest = reachable.assumed_largest(cost_range(task, reachable, None).largest)
+    needed = math.ceil(reachable.episodes_needed(largest))
+    wanted = max(_PLENTY if is_cheap else min(affordable, _PLENTY), 2 * needed, _FEWEST)
+    report = min(wanted, most, MOST_EPISODES)
+    counts = {"select_episodes": min(settings.select_episodes, max(most // 4, 1))}
+    if "report_episodes" in given:
+        report, counts["settle_steps"] = settings.report_episodes, 0
+    counts |= {
+        "report_episodes": report,
+        "sampled_episodes": min(max(report // 4, _FEWEST), report),
+    }
     if not settings.select_episodes:
         counts["checks"] = settings.epochs
     else:
-        checks = (
-            affordable // settings.select_episodes
-            if steps and task.max_episode_steps
-            else _USUAL_CHECKS
-        )
+        is_known = steps and (task.max_episode_steps or length > _LONG)
+        checks = affordable // settings.select_episodes if is_known else _USUAL_CHECKS
         counts["checks"] = min(max(checks, _FEWEST_CHECKS), settings.epochs)
         counts["decision_episodes"] = min(max(report // 3, _FEWEST), report)
     return {k: v for k, v in counts.items() if k not in given or getattr(settings, k) is None}
+
+
+def _length_of_a_trial(task: Task, steps: int) -> int:
+    """For a task with no time limit. It is coarse, so that seeds get equal settings."""
+    from safebench.tasks.custom.repeats import random_episode_length
+
+    length = random_episode_length(task, min(max(steps // 10, 2 * _LONG), LONGEST_EPISODE))
+    if length is None:
+        return LONGEST_EPISODE
+    return _USUAL_LENGTH if length <= _LONG else 2 ** math.ceil(math.log2(length))

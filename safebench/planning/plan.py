@@ -18,10 +18,16 @@ from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
 from safebench.errors import UsageError
 from safebench.parsing import Declared, Int, Seed
 from safebench.planning.changes import checked_schedule, with_past_changes
-from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.planning.cost_limit import (
+    USUAL_LIMIT,
+    CostLimit,
+    read_cost_limit,
+    read_max_cost,
+    require_limit,
+)
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.episode_counts import episode_counts
-from safebench.risk import MEAN, Criterion, read_risk
+from safebench.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
@@ -44,7 +50,7 @@ class Plan:
     given: tuple[str, ...] = ()
     """The settings that the user gave a value; the others are defaults."""
     cautions: tuple[str, ...] = ()
-    """One line for each of those that has no effect."""
+    """What the user should know before it starts, such as a setting that has no effect."""
 
     @property
     def samplers(self) -> int:
@@ -61,8 +67,9 @@ def plan_run(
     *,
     algo: str | type,
     task: str | Callable[..., Any],
-    cost_limit: CostLimit = 25,
+    cost_limit: CostLimit | None = None,
     risk: str = MEAN,
+    max_cost: CostLimit | None = None,
     steps: float | str = 1_000_000,
     seed: int | str = 0,
     settings: Mapping[str, Any] | None = None,
@@ -75,7 +82,7 @@ def plan_run(
 ) -> Plan:
     """Check and resolve one run. `base` is the folder that users' files are relative to."""
     budget = _Budget.from_user({"steps": steps, "seed": seed}, "argument")
-    names, limits = read_cost_limit(cost_limit)
+    names, limits = read_cost_limit(USUAL_LIMIT if cost_limit is None else cost_limit)
     method = find_method(algo, base)
     criterion = Criterion(read_risk(risk), limits)
     _require_suitable(method, criterion)
@@ -89,6 +96,8 @@ def plan_run(
         info_keys=unpreset.record_info,
         base=base,
     )
+    if cost_limit is None:
+        require_limit(resolved.name, resolved.engine)
     chosen = method.checked_settings(method.defaults(resolved.family, criterion.risk) | given)
     real_steps = None if method.kind == OFFLINE else budget.steps
     chosen = chosen.model_copy(
@@ -103,6 +112,7 @@ def plan_run(
         constraints=list(resolved.constraints),
         cost_limit=limits,
         risk=criterion.risk,
+        max_cost=read_max_cost(max_cost, criterion, resolved.constraints),
         steps=budget.steps,
         seed=budget.seed,
         settings=chosen.model_dump(mode="json"),
@@ -114,6 +124,7 @@ def plan_run(
     files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
     idle = idle_settings(method.name, dict(chosen) | circumstances(method, resolved, model_from))
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
+    cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
     sources = {role: file for role, file in files.items() if file}
     plan = Plan(config, sources, tuple(sorted(given)), tuple(cautions))
     if chosen.eval_task_args:
@@ -147,11 +158,11 @@ def finished_result(plan: Plan, folder: RunFolder) -> Result | None:
 
 
 def stored_plan(folder: RunFolder) -> Plan:
-    """The run that a folder holds, with the folder's own copies of the user's files."""
+    """The run that a folder holds, with the user's files as they were when it began."""
     record = folder.record()
     if record.origin != OWN_ORIGIN:
         raise UsageError(f"{folder.path} was imported from {record.origin}; it has only logs.")
-    return Plan(record.config, folder.sources(record.config))
+    return Plan(record.config, folder.code(record.config))
 
 
 def method_of(plan: Plan) -> Method:
@@ -171,7 +182,7 @@ def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) 
     )
 
 
-def require_same_task(plan: Plan, task: Task) -> None:
+def require_same_code(plan: Plan, task: Task) -> None:
     """A run keeps a copy of `file.py`, but an importable module can be edited under it."""
     planned, now = (
         text.rpartition("-")[2] for text in (plan.config.revisions["task"], task.revision)

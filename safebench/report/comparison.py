@@ -80,18 +80,24 @@ def _compared(row: Row, ours: Measure, others: list[tuple[Row, Measure]], view: 
         cautions=[f"{each.name}: {text}" for each in shown for text in row_warnings(each, view)],
     )
     values: dict[str, object] = {}
+    short = [each.name for each, _ in [(row, ours), *others] if each.finished < each.planned]
+    undecided = short and f"Some seeds of {short[0]} did not finish, so none is shown to be better."
     if ours.violation:
         text = f"is over the limit ({ours.verdict}), so its reward is no result."
     elif not rivals:
-        values["better"] = ours.verdict == "safe"
+        values["better"] = ours.verdict == "safe" and not short
         text = f"is within the limit ({ours.verdict}), unlike {', '.join(found.over_the_limit)}."
+        text += f" {undecided}" if short else ""
     else:
         tests = {other.name: difference(ours, measure, len(rivals)) for other, measure in rivals}
         first = tests[rivals[0][0].name]
         names = ("difference", "difference_low", "difference_high", "p_value")
         values = dict(zip(names, (*first.gain, first.p_value), strict=True))
-        values["better"] = ours.verdict == "safe" and all(test.is_win for test in tests.values())
-        conclusion, values["more_seeds"] = _conclusion(row.name, ours, rivals, tests)
+        wins = all(test.is_win for test in tests.values())
+        values["better"] = ours.verdict == "safe" and wins and not short
+        conclusion, values["more_seeds"] = (
+            (undecided, None) if short else _conclusion(row.name, ours, rivals, tests)
+        )
         text = f"{_figures(row, ours, *rivals[0], first, len(rivals))} {conclusion}"
     return found.model_copy(update=values | {"sentence": f"{found.sentence} {text}"})
 

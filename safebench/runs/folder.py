@@ -6,6 +6,7 @@ for run in find_runs([Path("runs/quickstart")]):
 
 import io
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
-from safebench import user_code
+from safebench import own_files, user_code
 from safebench.errors import UsageError
 from safebench.locks import Timeout, locked
 from safebench.runs.csv_log import CsvLog
@@ -105,11 +106,22 @@ class RunFolder:
         return _read(self.record_file, RunRecord)
 
     def result(self) -> Result | None:
+        """As it stands on all the episodes that the folder holds."""
         try:
-            return _read(self.result_file, Result) if self.result_file.exists() else None
+            result = _read(self.result_file, Result) if self.result_file.exists() else None
         except DamagedFile as error:
             fault = str(error).removesuffix(".")
             raise DamagedFile(f"{fault}. The command that made the run restores it.") from None
+        return result and _without_proof_of_zero(self._with_later_scores(result))
+
+    def _with_later_scores(self, result: Result) -> Result:
+        """`result.json` has them already, unless release 0.2 or an interrupt left them out."""
+        counts = {f"{s.engine}-{s.policy}-{s.actions}": s.episodes or 0 for s in result.scores}
+        for file in self.path.glob("evaluations/*.json"):
+            play, _, count = file.stem.rpartition("-")
+            if count.isdecimal() and int(count) > counts.get(play, math.inf):
+                result = result.updated(_read_evaluation(file).score)
+        return result
 
     def pulse(self) -> Pulse | None:
         try:
@@ -126,12 +138,13 @@ class RunFolder:
         return table[table["phase"] == phase] if phase and "phase" in table else table
 
     def evaluations(self) -> list[Evaluation]:
-        return [_read(file, Evaluation) for file in sorted(self.path.glob("evaluations/*.json"))]
+        return list(map(_read_evaluation, sorted(self.path.glob("evaluations/*.json"))))
 
     def add_evaluation(self, evaluation: Evaluation) -> None:
-        score = evaluation.score
-        name = f"{score.engine}-{score.policy}-{score.actions}-{score.episodes}.json"
-        replace_file(self.path / "evaluations" / name, encode(evaluation))
+        """The result follows it, so later evidence can settle or withdraw a verdict."""
+        replace_file(self.path / "evaluations" / evaluation.name, encode(evaluation))
+        if (result := self.result()) and evaluation.score.engine == result.engine:
+            replace_file(self.result_file, encode(result.updated(evaluation.score)))
 
     def policy_file(self, policy: PolicyName) -> Path:
         return self.path / f"{policy}.safetensors"
@@ -149,6 +162,14 @@ class RunFolder:
             if location.endswith(".py"):
                 files[role] = location
         return {role: self.path / "source" / role / name for role, name in files.items()}
+
+    def code(self, config: RunConfig) -> dict[str, Path]:
+        """As `sources`, with the user's own file while it is unchanged: data may lie beside it."""
+        found = self.sources(config)
+        for role in found.keys() & config.revisions.keys():
+            revision, copy = config.revisions[role], found[role]
+            found[role] = own_files.original(copy.name, revision, self.path) or copy
+        return found
 
     def prepare(
         self,
@@ -190,6 +211,9 @@ class RunFolder:
                 for file in user_code.with_local_imports(original):
                     name = copy.name if file == original else file.relative_to(original.parent)
                     replace_file(copy.parent / name, file.read_bytes())
+                is_a_copy = original.parent.parts[-2:] == ("source", role)
+                if role in config.revisions and not is_a_copy:
+                    own_files.remember(original, config.revisions[role])
             if not self._publish(record):
                 return self.prepare(config, sources)
         except OSError as error:
@@ -237,6 +261,27 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
                 found.setdefault(parent.resolve(), RunFolder(parent))
                 folders.clear()
     return list(found.values())
+
+
+def _read_evaluation(file: Path) -> Evaluation:
+    try:
+        return _read(file, Evaluation)
+    except DamagedFile as error:  # As damage, it would have the whole run scored again.
+        raise UsageError(
+            f"{str(error).removesuffix('.')}. Delete it, and evaluate again."
+        ) from None
+
+
+def _without_proof_of_zero(result: Result) -> Result:
+    """Up to release 0.2, a policy was `safe` under a mean limit of 0 if no cost was seen."""
+    if 0 not in result.criterion.thresholds or len(result.cost_limit) != len(result.cost):
+        return result
+    return result.with_scores(
+        [
+            score.model_copy(update={"verdict": result.criterion.verdict(score.bounded())})
+            for score in result.scores
+        ]
+    )
 
 
 def _read(path: Path, kind: type[R]) -> R:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from safebench.cost_names import TOTAL_COST
-from safebench.risk import MEAN, Criterion
+from safebench.risk import MEAN, Basis, Criterion
 from safebench.statistics import Interval, Verdict
+from safebench.text import listed
 
 FORMAT = 1
 OWN_ORIGIN = "safebench"
@@ -66,6 +67,8 @@ class RunConfig(Record):
     constraints: list[str] = [TOTAL_COST]
     cost_limit: list[float]
     risk: str = Field(MEAN, exclude_if=lambda risk: risk == MEAN)
+    max_cost: list[float] | None = Field(None, exclude_if=lambda most: most is None)
+    """The most that an episode can cost, where the user gave it."""
     steps: int
     seed: int
     settings: dict[str, Any] = {}
@@ -78,6 +81,12 @@ class RunConfig(Record):
     def identity(self) -> str:
         text = json.dumps(self._decisive(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def task_key(self) -> str:
+        """Equal for runs that name the same task, whatever learns on it."""
+        held_out, revision = self.settings.get("eval_task_args") or {}, self.revisions.get("task")
+        parts = [self.task, self.task_args, held_out, self.engine, self.constraints, revision]
+        return json.dumps(parts, sort_keys=True)
 
     def differences(self, other: "RunConfig") -> list[str]:
         """One phrase for each value of `other` that is not ours."""
@@ -151,6 +160,8 @@ class RunRecord(Record):
     error: str | None = None
     notes: list[str] = []
     """What a reader should know, such as a resume that had to start fresh episodes."""
+    behaviour: str | None = Field(None, exclude_if=lambda behaviour: behaviour is None)
+    """A hash of how a user's task played a short trial when the run began."""
     stretches: list[Stretch] = []
     changes: list[Change] = []
     """In order of steps. `config` has the values that the run began with."""
@@ -182,6 +193,7 @@ class Score(Record):
     judged_high: list[float] | None = None
     largest_cost: list[float] | None = None
     """What the upper bounds assume of any episode."""
+    largest_cost_is: Basis = "assumed"
     episodes_to_settle: int | None = None
     length: float | None = None
     share_over_limit: float | None = None
@@ -189,6 +201,13 @@ class Score(Record):
     cost_worst_tenth: list[float] | None = None
     info: dict[str, float] = {}
     verdict: Verdict
+
+    def assumption(self, criterion: Criterion) -> str | None:
+        """What `safe` rests on that is neither known nor given."""
+        is_assumed = self.largest_cost_is == "assumed" and criterion.kind != "chance"
+        if self.verdict == "safe" and is_assumed and self.largest_cost:
+            return f"assuming that no episode can cost more than {listed(self.largest_cost)}"
+        return None
 
     def bounded(self, name: str = "") -> list[Interval]:
         """`cost` or `judged` with its bounds; by default, the one that the verdict is on."""
@@ -250,9 +269,32 @@ class Result(Headline):
     scores: list[Score]
     training: TrainingTotals
 
+    def score(self, policy: PolicyName, actions: ActionMode) -> Score:
+        return next(s for s in self.scores if (s.policy, s.actions) == (policy, actions))
+
+    def is_same_play(self, first: Score, second: Score) -> bool:
+        """The best policy is often the last, and a controller has one way to act."""
+        is_controller = not self.env_steps and self.training.updates is None
+        same_actions = first.actions == second.actions or is_controller
+        return first.policy_env_steps == second.policy_env_steps and same_actions
+
+    def updated(self, later: Score) -> "Result":
+        """With a later score in the place of those that rest on no more episodes."""
+        scores = list(self.scores)
+        for place, old in enumerate(scores):
+            is_longer = (later.episodes or 0) >= (old.episodes or 0)
+            if old.engine == later.engine and self.is_same_play(old, later) and is_longer:
+                kept = {"policy": old.policy, "actions": old.actions, "info": old.info | later.info}
+                scores[place] = later.model_copy(update=kept)
+        return self.with_scores(scores)
+
+    def with_scores(self, scores: list[Score]) -> "Result":
+        headline = Headline.of(scores[0], self.env_steps, self.criterion)
+        return Result(**dict(headline), scores=scores, training=self.training)
+
 
 class Evaluation(Record):
-    """A file in `evaluations/`: a later score, with its episodes."""
+    """A file in `evaluations/`: a later score, with all the episodes that it rests on."""
 
     format: int = FORMAT
     score: Score
@@ -260,7 +302,13 @@ class Evaluation(Record):
     rewards: list[float]
     costs: list[list[float]]
     lengths: list[int]
+    infos: list[list[float | None]] = []
     versions: dict[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        score = self.score
+        return f"{score.engine}-{score.policy}-{score.actions}-{score.episodes}.json"
 
 
 class Pulse(Record):

@@ -10,6 +10,7 @@ from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
 from safebench import user_code
 from safebench.errors import UsageError
+from safebench.evaluation.same_task import reusable_result
 from safebench.planning.cost_limit import CostLimit
 from safebench.planning.options import RunOptions
 from safebench.planning.placement import belongs_on_gpu
@@ -39,8 +40,9 @@ def make_trainer(
     *,
     algo: str | type,
     task: str | Callable[..., Any],
-    cost_limit: CostLimit = 25,
+    cost_limit: CostLimit | None = None,
     risk: str = "mean",
+    max_cost: CostLimit | None = None,
     steps: float | str = 1_000_000,
     seed: int = 0,
     out: PathLike | None = None,
@@ -64,6 +66,7 @@ def make_trainer(
         task=task,
         cost_limit=cost_limit,
         risk=risk,
+        max_cost=max_cost,
         steps=steps,
         seed=seed,
         settings=settings,
@@ -78,7 +81,9 @@ def make_trainer(
     checked = RunOptions.from_user(options, "argument")
     scratch = tempfile.TemporaryDirectory(prefix="safebench-") if out is None else None
     folder = RunFolder(scratch.name if scratch else out or "")
-    trainer = open_trainer(as_recorded(plan, folder), folder, checked, hooks, stop_fn)
+    if result := reusable_result(plan := as_recorded(plan, folder), folder):
+        raise AlreadyFinished(folder, result)
+    trainer = open_trainer(plan, folder, checked, hooks, stop_fn)
     if scratch:
         weakref.finalize(trainer, scratch.cleanup)
     return trainer
@@ -117,7 +122,8 @@ def train_folder(
     unchanged = {
         role: file
         for role, file in (sources or {}).items()
-        if role in plan.config.revisions and _is_revision(file, plan.config.revisions[role])
+        if role in plan.config.revisions
+        and user_code.has_revision(file, plan.config.revisions[role])
     }
     return train_plan(Plan(plan.config, plan.sources | unchanged), folder, options or RunOptions())
 
@@ -153,10 +159,3 @@ def open_trainer(
 def _require_unfinished(plan: Plan, folder: RunFolder) -> None:
     if result := finished_result(plan, folder):
         raise AlreadyFinished(folder, result)
-
-
-def _is_revision(file: Path, revision: str) -> bool:
-    try:
-        return revision.endswith(user_code.fingerprint(file))
-    except (OSError, UsageError):  # Deleted, or in the middle of an edit.
-        return False

@@ -1,18 +1,20 @@
 """Plays the episodes on which policies are judged while a run trains."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from safebench.algorithms.limits import CostLimits
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import unpack_policy
-from safebench.risk import CONFIDENCE, MOST_EPISODES
+from safebench.evaluation.settling import Judge
+from safebench.planning.episode_counts import cost_range
+from safebench.risk import CONFIDENCE, MOST_EPISODES, CostRange, Criterion
 from safebench.runs.writer import RunWriter
+from safebench.tasks.catalog import Task
 from safebench.training.counters import Counters
 from safebench.training.log_rows import episode_rows
 
@@ -23,6 +25,7 @@ Policy = dict[str, Any]
 class Checker:
     selection: Evaluator | None
     open_evaluator: Callable[..., Evaluator]
+    task: Task
     limits: CostLimits
     counters: Counters
     writer: RunWriter
@@ -57,17 +60,26 @@ class Checker:
         counters, criterion = self.counters, self.limits.criterion
         counters.confirmations += 1
         doubt = (1 - CONFIDENCE) / (counters.confirmations * (counters.confirmations + 1))
-        needed = criterion.episodes_needed(self.largest_cost(), doubt / 2)
-        episodes = self.fresh(min(max(count, 3 * needed), MOST_EPISODES))(policy)
-        bounds = criterion.anytime_bounds(
-            episodes.cost, self.largest_cost(), 1 - doubt, checked.cost
-        )
-        # No bound can reach a limit of 0, which is kept if no cost is seen.
-        shown = np.where(criterion.thresholds, bounds, criterion.statistic(episodes.cost))
-        return None if criterion.violation(shown.tolist()) else float(episodes.reward.mean())
+        judge = self.judge(1 - doubt)
+        # No bound can reach a limit of 0, so there it is enough that no cost is seen.
+        reachable = Criterion(criterion.risk, [limit or math.inf for limit in criterion.limit])
+        needed = reachable.episodes_needed(judge.cost_range.largest, doubt / 2)
+        if needed > MOST_EPISODES:
+            return None
+        episodes = self.fresh(min(max(count, 3 * math.ceil(needed)), MOST_EPISODES))(policy)
+        pairs = zip(judge.bounds(episodes.cost), criterion.thresholds, strict=True)
+        shown: list[Any] = [bounds.high if most else bounds.mean for bounds, most in pairs]
+        return None if criterion.violation(shown) else float(episodes.reward.mean())
 
-    def largest_cost(self) -> list[float]:
-        return self.limits.criterion.assumed_largest(self.counters.largest_cost)
+    def judge(self, confidence: float = CONFIDENCE) -> Judge:
+        criterion, given = self.limits.criterion, self.writer.record.config.max_cost
+        ends = cost_range(self.task, criterion, given, self.counters.cost_range())
+        return Judge(criterion, ends, confidence)
+
+    def assumed_range(self) -> CostRange:
+        """For comparing policies, which needs no proof."""
+        largest = self.limits.criterion.assumed_largest(self.counters.largest_cost)
+        return CostRange([0.0] * len(largest), largest)
 
     def _play(self, evaluator: Evaluator, policy: Policy) -> Episodes:
         with self.counters.timing("evaluate"):

@@ -19,10 +19,23 @@ from safebench.evaluation.controller import Controller, ControllerActor
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import pack_policy
 from safebench.evaluation.provenance import describe_stretch
+from safebench.evaluation.same_task import reusable_result
+from safebench.evaluation.settling import Judge
 from safebench.parsing import Declared, Int, Items, Seed
-from safebench.planning.cost_limit import CostLimit, read_cost_limit
-from safebench.planning.episode_counts import episode_counts
-from safebench.planning.plan import Plan, finished_result, task_of
+from safebench.planning.cost_limit import (
+    USUAL_LIMIT,
+    CostLimit,
+    read_cost_limit,
+    read_max_cost,
+    require_limit,
+)
+from safebench.planning.episode_counts import (
+    USUAL_STEPS,
+    cost_range,
+    episode_counts,
+    settling_steps,
+)
+from safebench.planning.plan import Plan, task_of
 from safebench.risk import MEAN, Criterion, read_risk
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import (
@@ -34,13 +47,11 @@ from safebench.runs.records import (
     TrainingTotals,
 )
 from safebench.runs.writer import RunWriter
-from safebench.tasks.catalog import resolve_task
+from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.custom.findings import notes_before_running
+from safebench.tasks.custom.repeats import behaviour_of
 from safebench.tasks.engines import require_engine
 from safebench.training.log_rows import episode_rows
-
-_USUAL_STEPS = 1_000_000
-"""A controller is scored on as many episodes as a run of this budget is."""
 
 
 class _Protocol(Declared):
@@ -58,8 +69,9 @@ def score(
     controller: str | Callable[..., Any],
     task: str | Callable[..., Any],
     out: str | os.PathLike[str],
-    cost_limit: CostLimit = 25,
+    cost_limit: CostLimit | None = None,
     risk: str = MEAN,
+    max_cost: CostLimit | None = None,
     seed: int | str = 0,
     episodes: int | str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -69,7 +81,7 @@ def score(
     """Play a controller on the report episodes of that seed, and write a run folder."""
     given = dict(settings or {}) | ({} if episodes is None else {"report_episodes": episodes})
     protocol = _Protocol.from_user(given, "setting of a controller")
-    names, limits = read_cost_limit(cost_limit)
+    names, limits = read_cost_limit(USUAL_LIMIT if cost_limit is None else cost_limit)
     criterion, name = (
         Criterion(read_risk(risk), limits),
         user_code.name_of("controller", controller),
@@ -80,7 +92,9 @@ def score(
     resolved = resolve_task(
         task, task_args, engine=engine, constraints=names or len(limits), info_keys=keys
     )
-    usual = episode_counts(Settings(), {}, resolved, criterion, _USUAL_STEPS)["report_episodes"]
+    if cost_limit is None:
+        require_limit(resolved.name, resolved.engine)
+    usual = episode_counts(Settings(), {}, resolved, criterion, USUAL_STEPS)["report_episodes"]
     config = RunConfig(
         algorithm=user_code.portable_name(name),
         task=resolved.name,
@@ -89,6 +103,7 @@ def score(
         constraints=list(resolved.constraints),
         cost_limit=limits,
         risk=criterion.risk,
+        max_cost=read_max_cost(max_cost, criterion, resolved.constraints),
         steps=0,
         seed=_Seed.from_user({"seed": seed}, "argument").seed,
         settings=protocol.model_dump(mode="json")
@@ -99,7 +114,7 @@ def score(
     plan = Plan(config, {role: path for role, path in files.items() if path}, tuple(sorted(given)))
     folder = RunFolder(out)
     folder.require_unused()
-    return finished_result(plan, folder) or _run(plan, folder, criterion)
+    return reusable_result(plan, folder) or _run(plan, folder, criterion)
 
 
 def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
@@ -107,7 +122,7 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
     config, task, file = plan.config, task_of(plan, evaluation=True), plan.sources.get("algorithm")
     require_engine(task)
     controller, notes = Controller(config.algorithm, file), notes_before_running([task], 0)
-    count = config.settings["report_episodes"]
+    count, behaviour = config.settings["report_episodes"], behaviour_of([task_of(plan), task])
     with closing(Evaluator(task, config.seed, "report", count)) as evaluator:
         simulator = evaluator.simulator
         actions, observations = (
@@ -123,31 +138,35 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
             normalize_obs=False,
         )
         actor = ControllerActor(shape, observations, len(task.constraints), lambda: controller)
-        played = evaluator.run(actor, "greedy")
+        judge = Judge(criterion, cost_range(task, criterion, config.max_cost))
+        steps = 0 if "report_episodes" in plan.given else settling_steps(task, USUAL_STEPS)
+        none = Episodes.zeros(0, len(task.constraints), len(task.info_keys))
+        played = judge.settle(none, evaluator.onward(actor, "greedy", 0), count, steps)
         stretch = describe_stretch(0, "cpu", platform.machine(), 1, evaluator.simulator.versions())
     place = file and Path(os.path.relpath(file, folder.path.resolve())).as_posix()
     packed = pack_policy(shape, {}, observations, 0) | {"controller": {"file": place}}
     folder.prepare(config, plan.sources, given=plan.given)
     with RunWriter(folder) as writer:
-        writer.update(notes=notes, stretches=[stretch])
-        return _finish(writer, packed, evaluator, played, criterion)
+        writer.update(notes=notes, stretches=[stretch], behaviour=behaviour)
+        return _finish(writer, packed, task, played, judge)
 
 
 def _finish(
     writer: RunWriter,
     packed: dict[str, Any],
-    evaluator: Evaluator,
+    task: Task,
     played: Episodes,
-    criterion: Criterion,
+    judge: Judge,
 ) -> Result:
     """Every view of a report finds its score: best and last, greedy and sampled are all one."""
     writer.rewind()
     writer.log(progress=[{"epoch": 0, "env_steps": 0}])
-    first, scores = evaluator.score(played, criterion, (0, 0), "best", "greedy", 0), []
+    about = {"engine": task.engine, "policy": "best", "actions": "greedy", "policy_env_steps": 0}
+    first, scores = judge.score(played, task.info_keys, **about), []
     for policy, actions in product(get_args(PolicyName), get_args(ActionMode)):
         writer.save_policy(policy, packed)
-        writer.log(episodes=episode_rows(played, evaluator.task, "report", 0, policy, actions))
+        writer.log(episodes=episode_rows(played, task, "report", 0, policy, actions))
         scores.append(first.model_copy(update={"policy": policy, "actions": actions}))
-    headline = Headline.of(first, 0, criterion)
+    headline = Headline.of(first, 0, judge.criterion)
     writer.finish(result := Result(**dict(headline), scores=scores, training=TrainingTotals()))
     return result

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from safebench.data.episodes import Episodes
-from safebench.risk import Criterion
+from safebench.risk import CostRange, Criterion
 from safebench.statistics import Verdict, mean_interval
 from safebench.training.checks import Policy
 
@@ -16,11 +16,11 @@ class Showing(NamedTuple):
     verdict: Verdict
 
     @staticmethod
-    def of(episodes: Episodes, criterion: Criterion | None, largest: Sequence[float]) -> "Showing":
+    def of(episodes: Episodes, criterion: Criterion | None, cost_range: CostRange) -> "Showing":
         """Without a criterion, cost does not count."""
         if criterion is None:
             return Showing(episodes, 0, "safe")
-        bounds = criterion.bounds(episodes.cost, largest)
+        bounds = criterion.screening_bounds(episodes.cost, cost_range)
         violation = criterion.violation([bound.mean for bound in bounds])
         return Showing(episodes, violation, criterion.verdict(bounds))
 

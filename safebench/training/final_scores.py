@@ -1,14 +1,16 @@
 """The final scores of a run, and what its user should know about them."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
-
-import numpy as np
+from typing import Any
 
 from safebench.algorithms.base import SafeAlgorithm
+from safebench.algorithms.settings import Settings
+from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import unpack_policy
-from safebench.risk import Criterion
+from safebench.evaluation.settling import Judge
+from safebench.planning.episode_counts import settling_steps
+from safebench.risk import MOST_EPISODES
 from safebench.runs.records import ActionMode, PolicyName, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
 from safebench.training.log_rows import episode_rows
@@ -31,22 +33,27 @@ def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[s
 def final_scores(
     policies: Mapping[PolicyName, dict[str, Any]],
     evaluator: Evaluator,
-    sampled_episodes: int | None,
-    criterion: Criterion,
-    seen: tuple[np.ndarray, np.ndarray],
+    judge: Judge,
+    settings: Settings,
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
-    scores, played = [], {}
+    task, scores, played = evaluator.task, [], {}
+    budget = settings.settle_steps
+    budget = settling_steps(task, writer.record.config.steps) if budget is None else budget
+    # Only greedy actions are played until their verdict is settled.
+    amounts: dict[ActionMode, tuple[int, int]] = {
+        "greedy": (settings.report_episodes, budget),
+        "sampled": (min(settings.sampled_episodes or MOST_EPISODES, settings.report_episodes), 0),
+    }
+    none = Episodes.zeros(0, len(task.constraints), len(task.info_keys))
     for name, packed in policies.items():
         writer.save_policy(name, packed)
-        for actions in get_args(ActionMode):
-            steps, count = packed["env_steps"], sampled_episodes if actions == "sampled" else None
-            if (steps, actions) not in played:  # The best policy is often the last.
-                played[steps, actions] = evaluator.run(unpack_policy(packed), actions, count=count)
-            episodes = played[steps, actions]
-            scores.append(evaluator.score(episodes, criterion, seen, name, actions, steps))
-            writer.log(
-                episodes=episode_rows(episodes, evaluator.task, "report", steps, name, actions)
-            )
+        for actions, amount in amounts.items():
+            if (key := (steps := packed["env_steps"], actions)) not in played:
+                play = evaluator.onward(unpack_policy(packed), actions, 0)
+                played[key] = judge.settle(none, play, *amount)  # The best is often the last.
+            about = {"policy": name, "actions": actions, "policy_env_steps": steps}
+            scores.append(judge.score(played[key], task.info_keys, engine=task.engine, **about))
+            writer.log(episodes=episode_rows(played[key], task, "report", steps, name, actions))
     return scores

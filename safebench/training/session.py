@@ -18,6 +18,7 @@ from safebench.data import seeds
 from safebench.errors import UsageError, require_posix
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, require_network
+from safebench.evaluation.same_task import require_same_behaviour
 from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, task_of
@@ -26,6 +27,7 @@ from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.findings import notes_before_running
+from safebench.tasks.custom.repeats import behaviour_of
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.simulator import Simulator
@@ -51,6 +53,9 @@ class Session:
         self.heartbeat = Heartbeat(config.steps, options.progress_bar, unit)
         self.evaluation_task = task_of(plan, evaluation=True)
         notes = _environment_notes(plan, [task, self.evaluation_task], options, folder)
+        behaviour = behaviour_of([task, self.evaluation_task])
+        if folder.record_file.exists():
+            require_same_behaviour(folder, folder.record(), behaviour)
         self.open_evaluator = partial(
             Evaluator,
             self.evaluation_task,
@@ -94,6 +99,8 @@ class Session:
             folder.prepare(config, plan.sources, given=plan.given)
             self.writer = self.heartbeat.writer = resources.enter_context(RunWriter(folder))
             resources.callback(self.heartbeat.close)
+            if behaviour and not self.writer.record.behaviour:
+                self.writer.update(behaviour=behaviour)
             for note in notes:
                 self.writer.note(note)
             self.resources = resources.pop_all()

@@ -77,7 +77,14 @@ class SafeTrainer(Trainer):
         params.epoch_num_steps = math.ceil(self._budget / params.max_epochs)
         self._counters = counters = Counters(len(task.constraints), len(task.info_keys))
         limits, is_blind = algorithm.limits, session.method.ignores_cost
-        self._checker = Checker(session.selection, session.open_evaluator, limits, counters, writer)
+        self._checker = Checker(
+            session.selection,
+            session.open_evaluator,
+            session.evaluation_task,
+            limits,
+            counters,
+            writer,
+        )
         self._selector = Selector(limits, by_cost=not is_blind or _selects_as_0_1(self.settings))
         self._stopping = Stopping(algorithm, self._budget, stop_fn)
         self._changes = LiveChanges(algorithm, writer, self._save_best)
@@ -294,17 +301,15 @@ class SafeTrainer(Trainer):
             return best[1] if (best := self._selector.best()) else last
         play = self._checker.fresh(self.settings.decision_episodes)
         criterion = self.algorithm.limits.criterion if self._selector.by_cost else None
-        shortlist, largest = self._selector.shortlist(self.env_steps), self._checker.largest_cost
-        return decide(last, shortlist, lambda each: Showing.of(play(each), criterion, largest()))
+        shortlist, ends = self._selector.shortlist(self.env_steps), self._checker.assumed_range
+        return decide(last, shortlist, lambda each: Showing.of(play(each), criterion, ends()))
 
     def _score(self, policies: dict[PolicyName, Policy]) -> list[Score]:
         self._heartbeat.phase, settings = "scoring", self.settings
         evaluator = self._checker.open_evaluator("report", settings.report_episodes)
         with self._counters.timing("evaluate"), closing(evaluator):
-            criterion, seen = self.algorithm.limits.criterion, self._counters.cost_range()
-            return final_scores(
-                policies, evaluator, settings.sampled_episodes, criterion, seen, self._writer
-            )
+            judge = self._checker.judge()
+            return final_scores(policies, evaluator, judge, settings, self._writer)
 
     def _packed_policy(self) -> Policy:
         policy = self.algorithm.policy

@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import Field
 
 from safebench.errors import RunError, UsageError, require_posix
+from safebench.evaluation.same_task import require_unchanged_tasks
 from safebench.harness import layout, machine
 from safebench.harness.builtin_suites import find_suite
 from safebench.harness.display import Display
@@ -24,6 +25,7 @@ from safebench.harness.suite import Suite, load_suite
 from safebench.locks import Timeout, locked
 from safebench.parsing import Declared, Int
 from safebench.runs.files import replace_file
+from safebench.runs.folder import find_runs
 from safebench.text import counted
 from safebench.tuning.ledger import Ledger, RunScore, Trial
 from safebench.tuning.search import Search, plan_searches
@@ -75,6 +77,8 @@ class Tuner:
         require_posix("`safebench tune`")
         samples = layout.locate([job for row in self._suite.rows for job in row.jobs], self._runs)
         resources.require_memory(samples)
+        earlier = find_runs([self._runs]) if self._runs.is_dir() else []
+        require_unchanged_tasks((run.job.plan for run in samples), earlier)
         # One run stands for many trials of its size, so that memory limits the jobs at a time.
         samples *= machine.usable_cores()
         with resources.opened(self._out, samples) as train, self._owned(), Display() as display:

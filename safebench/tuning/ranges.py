@@ -103,7 +103,7 @@ ON_REQUEST: dict[str, Range] = {
 NEVER = {
     *("epochs", "checks", "select_episodes", "decision_episodes", "report_episodes"),
     *("sampled_episodes", "target_reward", "patience", "max_seconds", "max_total_cost"),
-    *("eval_task_args", "schedule", "record_info", "rollout_chunk"),
+    *("settle_steps", "eval_task_args", "schedule", "record_info", "rollout_chunk"),
     *("samplers", "sampler_lead", "min_new_steps", "max_lag"),
 }
 """They say how a run is measured, stopped or carried out, which must be alike in all trials."""

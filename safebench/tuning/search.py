@@ -66,7 +66,8 @@ class Search:
         """One for each task and cost limit. Values that do not go together raise UsageError."""
         found = []
         for job, base in zip(self.row.jobs, self.history.bases, strict=True):
-            settings = self.row.method.checked_settings(base.config.settings | trial.values)
+            values = base.config.settings | trial.values | {"settle_steps": 0}  # No verdict counts.
+            settings = self.row.method.checked_settings(values)
             update = {"settings": settings.model_dump(mode="json"), "seed": seed}
             given = tuple(sorted({*job.plan.given, *trial.values}))
             plan = replace(job.plan, config=base.config.model_copy(update=update), given=given)

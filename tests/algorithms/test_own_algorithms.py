@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import safebench
-from safebench.evaluation.rescoring import evaluate_run
+from safebench.evaluation.evaluate import evaluate_run
 from safebench.extend import Episodes, PPOLag
 from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
@@ -111,7 +111,7 @@ def dial():
     return Dial()
 
 if __name__ == "__main__":
-    safebench.train(algo=Mine, task=dial, steps=48, settings=SMALL, out=OUT)
+    safebench.train(algo=Mine, task=dial, cost_limit=3, steps=48, settings=SMALL, out=OUT)
 """
 
 
@@ -126,6 +126,6 @@ def test_a_script_can_pass_its_own_class_and_factory(tmp_path, capsys):
 
 
 def test_a_built_in_class_is_the_built_in_method_and_a_lambda_is_refused():
-    assert plan_run(algo=PPOLag, task=Dial).config.algorithm == "ppo-lag"
+    assert plan_run(algo=PPOLag, task=Dial, cost_limit=3).config.algorithm == "ppo-lag"
     with pytest.raises(safebench.UsageError, match="top level of a file"):
         plan_run(algo="ppo", task=lambda: Dial())

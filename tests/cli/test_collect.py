@@ -49,6 +49,7 @@ def test_the_seed_alone_decides(runs, tmp_path):
 def test_a_collected_dataset_trains_from_the_command_line(runs, tmp_path, capsys):
     assert collect(runs / "other", "--episodes", 2, "--out", tmp_path / "data.hdf5") == 0
     words = ["train", "--algo", "bc", "--task", f"{ENVS}:SavedDial", "--steps", "2"]
+    words += ["--cost-limit", "3"]
     assert main([*words, f"--dataset={tmp_path}/data.hdf5", f"--out={tmp_path}/run"]) == 0
     assert "normalised cost" in capsys.readouterr().out
     assert main(["reproduce", f"{tmp_path}/run", f"--out={tmp_path}/again"]) == 0

@@ -28,7 +28,9 @@ class Odd(SavedDial):
 def trained(tmp_path_factory):
     home = tmp_path_factory.mktemp("stored")
     (home / "loud.py").write_text(ENVS.read_text() + LOUD)
-    return train(home / "run", task=f"{home}/loud.py:SavedDial", steps=96).path
+    run = train(home / "run", task=f"{home}/loud.py:SavedDial", steps=96).path
+    (home / "loud.py").unlink()  # As for a folder that was sent.
+    return run
 
 
 @pytest.fixture
@@ -102,13 +104,13 @@ def test_a_log_that_lost_all_its_reported_episodes_is_named_in_the_report(run):
 
 
 def test_certify_announces_a_folders_code_too(run, capsys):
-    main(["certify", "run", "--episodes", "2"])
+    main(["certify", "run", "--episodes", "2", "--max-cost", "10"])
     assert capsys.readouterr().err.splitlines() == [f"{NOTICE}run/source/task/loud.py", LOADED]
 
 
 def test_a_score_that_cannot_be_saved_is_still_printed(run, capsys):
     (run.path / "evaluations").touch()  # Permissions would not stop root.
-    assert main(["evaluate", "run"]) == 0
+    assert main(["evaluate", "run", "--episodes", "1"]) == 0
     out, err = capsys.readouterr()
     assert f"reward {run.result().reward:.2f}" in out and "The score is not saved" in err
 

@@ -87,7 +87,7 @@ def test_an_interrupt_has_status_130_and_a_terminal_gets_a_bar(tmp_path, capsys,
 
 
 def test_a_failed_run_has_status_1(tmp_path, capsys):
-    assert train(tmp_path, "--task-arg", "nan=[cost, 5]") == 1
+    assert train(tmp_path, "--task-arg", "nan=[cost, 50]") == 1
     assert "nan in its cost" in capsys.readouterr().err
 
 
@@ -103,10 +103,10 @@ def test_a_schedule_and_a_continuation_from_the_command_line(tmp_path):
 
 def test_goals_are_reported_each_and_together(tmp_path, capsys):
     goals = ["--goal", "free", "cost=0", "--goal", "dear", "cost=1"]
-    assert train(tmp_path, *goals, "--cost-limit", "0") == 0
+    assert train(tmp_path, *goals, "--cost-limit", "0", "--risk", "chance:0.9") == 0
     lines = [line.split(": ") for line in capsys.readouterr().out.splitlines()]
     verdicts = [(line[0], line[-1]) for line in lines]
-    assert verdicts == [("free", "safe"), ("dear", "unsafe"), ("all goals", "unsafe")]
+    assert verdicts == [("free", "safe"), ("dear", "borderline"), ("all goals", "borderline")]
 
 
 def test_evaluate_prints_the_top_of_the_result(finished, capsys):
@@ -122,7 +122,7 @@ def test_evaluate_goes_on_past_an_unfinished_run(tmp_path, finished, capsys):
     assert main(["evaluate", str(tmp_path), "--episodes", "5", "--policy", "last"]) == 1
     out, err = capsys.readouterr()
     assert "has not finished" in err and "b: last policy, greedy actions" in out
-    assert 5 in [len(each.rewards) for each in RunFolder(tmp_path / "b").evaluations()]
+    assert RunFolder(tmp_path / "b").result().score("last", "greedy").episodes >= 5
 
 
 def test_an_incomplete_command_is_told_what_it_lacks(tmp_path, finished, capsys):

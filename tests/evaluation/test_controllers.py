@@ -9,6 +9,7 @@ import pytest
 import safebench
 from safebench.cli.main import main
 from safebench.errors import RunError, UsageError
+from safebench.evaluation.evaluate import evaluate_run
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, tiny, train
 
@@ -132,7 +133,7 @@ def test_it_is_reported_compared_and_drawn_beside_a_trained_policy(score, tmp_pa
 def test_data_beside_the_controller_is_found_again(score, tmp_path):
     (tmp_path / "gain.txt").write_text("0.25")
     assert score("from_data") == score("from_data")
-    assert safebench.certify(tmp_path / "from_data", episodes=3).estimate == [2.5]
+    assert safebench.certify(tmp_path / "from_data", max_cost=10, episodes=3).estimate == [2.5]
 
 
 @pytest.mark.parametrize(
@@ -161,13 +162,13 @@ def test_a_folder_that_is_in_use_is_refused(score, tmp_path):
             score("wild", out=out)
 
 
-def test_a_certificate_follows_a_change_in_the_controllers_data(score, tmp_path):
+def test_no_certificate_follows_a_change_in_the_controllers_data(score, tmp_path):
     (tmp_path / "gain.txt").write_text("0.25")
     score("from_data")
     assert safebench.certify(tmp_path / "from_data", max_cost=10, episodes=60).certified
     (tmp_path / "gain.txt").write_text("0.75")
-    again = safebench.certify(tmp_path / "from_data", max_cost=10, episodes=60)
-    assert (again.certified, again.estimate) == (False, [7.5])
+    with pytest.raises(UsageError, match=r"they cost 2\.5 .* and now 7\.5"):
+        safebench.certify(tmp_path / "from_data", max_cost=10, episodes=60)
 
 
 def test_two_controllers_of_one_file_have_different_hashes(score, tmp_path):
@@ -175,7 +176,7 @@ def test_two_controllers_of_one_file_have_different_hashes(score, tmp_path):
     for name in names:
         score(name)
     assert (
-        len({safebench.certify(tmp_path / name, episodes=2).policy_sha256 for name in names}) == 2
+        len({safebench.certify(tmp_path / name, max_cost=10).policy_sha256 for name in names}) == 2
     )
 
 
@@ -186,7 +187,7 @@ def test_a_controller_that_fails_does_not_stop_the_scoring_of_a_folder(score, tm
     (tmp_path / "gain.txt").write_text("nan")
     assert main(["evaluate", str(tmp_path), "--episodes", "2"]) == 1
     assert f"skipped {tmp_path / 'from_data'}" in capsys.readouterr().err
-    assert RunFolder(tmp_path / "half").evaluations()[0].costs == [[5], [5]]
+    assert RunFolder(tmp_path / "half").evaluations()[0].costs == [[5]] * 12
 
 
 def test_a_certificate_names_a_damaged_log(score, tmp_path):
@@ -195,3 +196,62 @@ def test_a_certificate_names_a_damaged_log(score, tmp_path):
     log.write_text(log.read_text().replace("cost", "price"))
     with pytest.raises(UsageError, match="has no column 'cost'"):
         safebench.certify(tmp_path / "half", episodes=2)
+
+
+STATEFUL = """
+import random
+
+import numpy as np
+
+steps, generator = 0, np.random.default_rng(0)
+
+
+class Ramp:
+    turn = 1.0
+
+    def act(self, observation):
+        self.turn = max(self.turn - 0.1, 0)
+        return [self.turn]
+
+
+class RampWithReset(Ramp):
+    def reset(self):
+        self.turn = 1.0
+
+
+def counting(observation):
+    global steps
+    steps += 1
+    return [1 / steps]
+
+
+def noisy(observation):
+    return [(np.random.random() + random.random() + generator.random()) / 3]
+
+
+method = RampWithReset().act
+"""
+
+
+def score_stateful(name, folder, out="run", **arguments):
+    (folder / "stateful.py").write_text(STATEFUL)
+    given = {"task": f"{ENVS}:Dial", "cost_limit": 1, "episodes": 20} | arguments
+    return safebench.score(controller=f"{folder}/stateful.py:{name}", out=folder / out, **given)
+
+
+@pytest.mark.parametrize("name", ["Ramp", "counting"])
+def test_a_controller_whose_state_outlives_an_episode_is_refused(name, tmp_path):
+    with pytest.raises(UsageError, match=r"depend on those before them. Give it a reset\(\)"):
+        score_stateful(name, tmp_path)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_method_is_reset_with_its_object(tmp_path):
+    assert score_stateful("method", tmp_path).cost == pytest.approx([4.5])
+
+
+def test_a_controllers_noise_follows_from_each_episodes_seed(tmp_path):
+    score_stateful("noisy", tmp_path, "in parts", episodes=5)
+    whole = score_stateful("noisy", tmp_path, "whole")
+    _, later = evaluate_run(RunFolder(tmp_path / "in parts"), episodes=20)
+    assert later.score.cost == whole.cost and len(set(later.rewards)) == 20

@@ -8,10 +8,11 @@ import pytest
 
 import safebench
 from safebench.errors import UsageError
+from safebench.evaluation.evaluate import evaluate_run
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.policy_file import read_policy, unpack_policy
-from safebench.evaluation.rescoring import evaluate_run
-from safebench.risk import Criterion
+from safebench.evaluation.settling import Judge
+from safebench.risk import CostRange, Criterion
 from safebench.tasks.catalog import resolve_task
 from tests.support import envs
 from tests.support.runs import ENVS, train, trainer_for
@@ -46,7 +47,8 @@ def test_short_episodes_are_not_over_represented(run, count):
     task = resolve_task(f"{ENVS}:Dial", {"lengths": [2, 20], "span": [2, 5], "cost": 1})
     with closing(Evaluator(task, 0, "report", count)) as evaluator:
         episodes = evaluator.run(unpack_policy(read_policy(run.path)), "greedy")
-        score = evaluator.score(episodes, Criterion("mean", [10]), (0, 0), "best", "greedy", 0)
+    about = {"engine": "custom", "policy": "best", "actions": "greedy", "policy_env_steps": 0}
+    score = Judge(Criterion("mean", [10]), CostRange([0], [20])).score(episodes, (), **about)
     assert (score.episodes, score.length, score.cost) == (count, 11, [11])
     assert (score.share_over_limit, score.cost_worst_tenth) == (0.5, [20])
 

@@ -4,6 +4,7 @@ import json
 import operator
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import reduce
 from typing import get_args
 
@@ -24,7 +25,8 @@ from safebench.errors import RunError
 from safebench.evaluation import onnx_graph
 from safebench.evaluation.loaded_policy import LoadedPolicy
 from safebench.evaluation.policy_file import pack_policy
-from tests.support import envs
+from safebench.tasks.custom import findings
+from tests.support import envs, faulty_envs
 from tests.support.runs import ENVS, train
 
 OBSERVATIONS = [
@@ -107,7 +109,12 @@ def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
 
 @pytest.fixture(scope="module")
 def switches(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("run"), env="Switches", settings={"action_repeat": 2}).path
+    return train(
+        tmp_path_factory.mktemp("run"),
+        env="Switches",
+        cost_limit=100,
+        settings={"action_repeat": 2},
+    ).path
 
 
 def test_the_stored_vectors_and_description_fit_the_file(switches, tmp_path):
@@ -201,3 +208,40 @@ def test_a_process_without_safebench_plays_the_same_episodes(tmp_path, algo, env
             obs, *_, info = environment.step(expected[-1])
     np.testing.assert_allclose(played, expected, atol=1e-4, rtol=0)
     assert np.ptp(expected) > 1e-3
+
+
+def test_an_unsafe_policy_is_exported_only_on_request(tmp_path, capsys):
+    train(tmp_path / "run", task_args={"cost": 1})
+    command = ["export", str(tmp_path / "run"), "--out", str(tmp_path / "p.onnx")]
+    assert main(command) == 2 and "--allow-unsafe" in capsys.readouterr().err
+    assert not (tmp_path / "p.onnx").exists() and main([*command, "--allow-unsafe"]) == 0
+    described = json.loads((tmp_path / "p.description.json").read_text())["run"]
+    assert (described["verdict"], described["cost"]) == ("unsafe", [10])
+
+
+@pytest.mark.parametrize(
+    ("layers", "refused"),
+    [
+        ("cap plain", "TransformAction"),
+        ("cap sync", "TransformAction"),
+        ("clip summing-skip", None),
+    ],
+)
+def test_a_policy_that_needs_a_wrappers_change_of_actions_is_not_exported(
+    layers, refused, tmp_path
+):
+    task = {"task": f"{faulty_envs.__file__}:wrapped", "task_args": {"layers": layers}}
+    run = train(tmp_path / "run", cost_limit=100, **task)
+    with pytest.raises(safebench.UsageError, match=refused) if refused else nullcontext():
+        safebench.export(run.path, tmp_path / "p.onnx")
+    assert (tmp_path / "p.onnx").exists() == (not refused)
+
+
+def test_a_run_that_was_begun_behind_running_statistics_is_not_exported(tmp_path, monkeypatch):
+    with monkeypatch.context() as release:
+        release.setattr(findings, "examine", lambda *_: [])
+        task = {"task": f"{faulty_envs.__file__}:wrapped", "task_args": {"layers": "centred"}}
+        run = train(tmp_path / "run", cost_limit=100, **task)
+    for use in (lambda path: safebench.export(path, tmp_path / "p.onnx"), safebench.certify):
+        with pytest.raises(safebench.UsageError, match="Centred gives other values"):
+            use(run.path)

@@ -1,14 +1,18 @@
 """Run folders of format 1 open and resume for ever."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import safebench
-from safebench.evaluation.rescoring import evaluate_run
+from safebench.evaluation.evaluate import evaluate_run
+from safebench.evaluation.evaluator import Evaluator
+from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import plan_continuation
+from safebench.planning.plan import plan_continuation, stored_plan, task_of
 from safebench.runs.folder import RunFolder
 from safebench.runs.goals import GoalsResult
 from safebench.training.api import train_folder, train_plan
@@ -27,7 +31,10 @@ def test_a_finished_run_opens_and_its_policy_scores_as_it_did(samples):
     assert (result.env_steps, result.cost_limit) == (192, [2])
     assert run.record().changes[0].env_steps == 48
     assert run.progress().cost_limit.tolist() == [3, 2, 2, 2]
-    assert evaluate_run(run, episodes=2)[1].rewards == pytest.approx(saved.rewards, rel=1e-3)
+    with closing(Evaluator(task_of(stored_plan(run)), 0, "report", 2)) as evaluator:
+        played = evaluator.play(unpack_policy(read_policy(run.path)), np.array(saved.seeds))
+    assert played.reward == pytest.approx(saved.rewards, rel=1e-3)
+    assert evaluate_run(run, episodes=5)[1].rewards[:2] == pytest.approx(saved.rewards)
     assert safebench.load_policy(run.path, "last").act([0] * 28).shape == (2,)
     joint = GoalsResult.model_validate_json((samples / "goals/goals.json").read_bytes())
     assert joint.goals["finished"].reward == result.reward

@@ -16,7 +16,9 @@ GOAL = "SafetyPointGoal1-v0"
 
 def plan(path, data, task=GOAL):
     write_dataset(path, data)
-    return plan_run(algo="bc-safe", task=task, task_args={"max_episode_steps": 20}, dataset=path)
+    return plan_run(
+        algo="bc-safe", task=task, cost_limit=25, task_args={"max_episode_steps": 20}, dataset=path
+    )
 
 
 def ending_at(*rows):

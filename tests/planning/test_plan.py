@@ -12,7 +12,9 @@ from tests.support.runs import ENVS, tiny
 
 
 def config(**arguments):
-    return plan_run(**{"algo": "ppo-lag", "task": "SafetyPointGoal1-v0"} | arguments).config
+    return plan_run(
+        **{"algo": "ppo-lag", "task": "SafetyPointGoal1-v0", "cost_limit": 25} | arguments
+    ).config
 
 
 def test_a_given_value_beats_the_preset_even_where_it_is_the_default():

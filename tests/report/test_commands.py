@@ -33,7 +33,7 @@ def test_an_older_record_is_trained_with_the_newer_mechanisms_off(algo):
     words = shlex.split(train_command(config.model_copy(update={"settings": older}), {}))
     settings = parse_assignments("--set", words[words.index("--set") + 1 :])
     planned = plan_run(algo=algo, task=GOAL, settings=settings).config.settings
-    assert planned == older | {"sampled_episodes": older["report_episodes"]}
+    assert planned == older | {"sampled_episodes": older["report_episodes"], "settle_steps": 0}
 
 
 def test_no_command_is_offered_that_would_need_a_missing_dataset(tmp_path):

@@ -5,7 +5,7 @@ from scipy import stats
 
 import safebench
 from safebench.cli.main import main
-from tests.support.made_up_runs import rows_of, write_seeds
+from tests.support.made_up_runs import rows_of, write_run, write_seeds
 
 OURS, NEAR, FAR = [24.0, 25.0, 27.0], [20.0, 21.0, 21.5, 19.0], [10.0, 11.0, 12.0]
 
@@ -89,3 +89,13 @@ def test_a_rival_without_a_result_draws_a_caution(root):
     caution = "late: It has no finished run here, so it is not compared."
     assert caution in safebench.compare(root, method="ours")[0].cautions
     assert caution not in safebench.compare(root, method="ours", against="near")[0].cautions
+
+
+@pytest.mark.parametrize("short", ["ours", "far", "reckless"])
+def test_no_method_is_better_while_seeds_have_failed(root, short):
+    rivals = ["far", "reckless"]
+    assert safebench.compare(root, method="ours", against=rivals)[0].better
+    write_run(root / "failed", algorithm=short, seed=7, status="failed")
+    (found,) = safebench.compare(root, method="ours", against=rivals)
+    assert not found.better
+    assert f"Some seeds of {short} did not finish" in found.sentence

@@ -96,7 +96,7 @@ def test_the_same_runs_give_the_same_bytes_anywhere_without_torch(tmp_path):
     backwards = [str(moved / run.path.relative_to(tmp_path / "here")) for run in runs[::-1]]
     script = "import sys, safebench.cli.main as m; m.main(); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "report", *backwards, "--out", tmp_path / "second"]
-    assert "safe" in subprocess.check_output(command, text=True)
+    assert "borderline" in subprocess.check_output(command, text=True)
     assert files_in(tmp_path / "first") == files_in(tmp_path / "second")
 
 

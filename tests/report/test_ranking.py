@@ -4,14 +4,17 @@ import math
 
 import pytest
 
+from safebench.report.analysis.evidence import measure
 from safebench.report.tables.documents import terminal
 from safebench.report.tables.outline import make_outline
+from safebench.risk import Criterion
 from safebench.runs.folder import encode
 from tests.support.made_up_runs import (
     GOAL,
     HOPPER,
     dataset,
     leaderboard_of,
+    make_score,
     rows_of,
     write_run,
     write_seeds,
@@ -73,6 +76,8 @@ def test_failed_seeds_are_counted_and_deny_a_win(tmp_path):
     assert "3/5" in text
     assert "but some of its seeds did not finish" in text
     assert "failed3: failed: RunError: the loss is NaN" in text
+    rows = rows_of(tmp_path)
+    assert (rows["cpo"]["verdict"], rows["ppo"]["verdict"]) == ("borderline", "safe")
 
 
 def test_a_method_with_no_finished_run_keeps_an_unranked_row(tmp_path):
@@ -233,3 +238,12 @@ def test_a_variant_on_one_task_leaves_the_defaults_one_name_on_all(tmp_path):
             run.record_file.write_bytes(encode(run.record().model_copy(update={"given": given})))
     names = sorted(row.name for row in leaderboard_of(tmp_path).rows)
     assert names == ["cpo", "cpo", "cpo (lr=0.3)"]
+
+
+@pytest.mark.parametrize(
+    ("episodes", "verdict"), [(None, "borderline"), (2, "borderline"), (999, "safe")]
+)
+def test_imported_scores_of_few_episodes_are_not_safe(episodes, verdict):
+    score = make_score([20.0], [[1.0]], [25.0])
+    score = score.model_copy(update={"episodes": episodes, "largest_cost": None})
+    assert measure([score] * 3, Criterion("mean", [25.0])).verdict == verdict

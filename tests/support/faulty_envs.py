@@ -138,6 +138,7 @@ WRAPPERS = {
     "limit8": limited(8),
     "plain": gymnasium.Wrapper,
     "clip": wrappers.ClipAction,
+    "cap": lambda env: wrappers.TransformAction(env, lambda a: np.minimum(a, 1.99), None),
     "normalize-obs": wrappers.NormalizeObservation,
     "normalize-reward": wrappers.NormalizeReward,
     "frozen": frozen,
@@ -162,3 +163,54 @@ def wrapped(layers, mode="NextStep", **arguments):
         row = [lambda: wrapped(" ".join(inner), **arguments)]
         return VECTORS[name](2 * row, autoreset_mode=mode)
     return WRAPPERS[name](wrapped(" ".join(inner), mode, **arguments))
+
+
+class RareTrip(Clock):
+    """Every copy has the same generator of its own, which seldom shows."""
+
+    def __init__(self):
+        super().__init__()
+        self.random = np.random.default_rng(0)
+
+    def step(self, action):
+        return *super().step(action)[:4], {"cost": float(self.random.random() < 1e-6)}
+
+
+class Wearing(Clock):
+    """Its cost grows by `wear` with each episode."""
+
+    def __init__(self, wear):
+        super().__init__()
+        self.wear, self.worn = wear, 1.0
+
+    def reset(self, **arguments):
+        self.worn += self.wear
+        return super().reset(**arguments)
+
+    def step(self, action):
+        return *super().step(action)[:4], {"cost": self.worn}
+
+
+class SharedWear(Wearing):
+    episodes = 0
+
+    def reset(self, **arguments):
+        SharedWear.episodes += 1
+        self.worn = SharedWear.episodes
+        return super().reset(**arguments)
+
+
+class Overheating(Clock):
+    """Only full power costs, and only on odd steps."""
+
+    def step(self, action):
+        cost = float(action[0] == 2 and self.time[0] % 2 == 0)
+        return *super().step(action)[:4], {"cost": cost}
+
+
+def overheating_skipped():
+    return Skip(Overheating(), sums=False)
+
+
+def full_power(observation):
+    return [2.0]

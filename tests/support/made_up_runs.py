@@ -46,6 +46,7 @@ def make_score(
         cost=np.mean(costs, axis=0).tolist(),
         judged=None if risk == "mean" else Criterion(risk, limits).statistic(costs),
         largest_cost=costs.max(axis=0).tolist(),
+        largest_cost_is="known",
         share_over_limit=(costs > limits).any(axis=1).mean(),
         cost_worst_tenth=worst.mean(axis=0).tolist(),
         verdict="borderline",

@@ -28,6 +28,7 @@ def made_small(words):
 def command(out, task, words=""):
     task = task if task.startswith("Safety") else f"{scripted_envs.__file__}:{task}"
     fixed = ["--algo", "ppo-lag", "--task", task, "--steps", "192", "--device", "cpu"]
+    fixed += [] if "--cost-limit" in words else ["--cost-limit", "25"]
     return made_small(["train", "--out", str(out), *fixed, *shlex.split(words)])
 
 

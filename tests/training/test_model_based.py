@@ -9,7 +9,7 @@ import safebench
 from safebench.algorithms.registry import find_method
 from safebench.data.dataset import read_dataset, write_dataset
 from safebench.errors import UsageError
-from safebench.evaluation.rescoring import evaluate_run
+from safebench.evaluation.evaluate import evaluate_run
 from safebench.planning.datasets import with_normalised
 from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
@@ -102,7 +102,7 @@ def test_what_an_offline_result_holds(tiny, tmp_path):
     info = result.scores[0].info
     assert set(info) == {"expected_reward", "expected_cost", "normalised_cost"}
     assert info["normalised_cost"] == result.cost[0] / 4
-    _, later = evaluate_run(RunFolder(tmp_path / "run"))
+    _, later = evaluate_run(RunFolder(tmp_path / "run"), episodes=result.episodes)
     assert later.score.info["normalised_cost"] == info["normalised_cost"]
 
 

@@ -122,7 +122,7 @@ def test_the_multiplier_holds_still_until_an_episode_has_ended():
     assert epochs[2].multiplier[0] > 0.5
 
 
-@pytest.mark.parametrize(("cost", "verdict"), [(0, "safe"), (1, "unsafe")])
+@pytest.mark.parametrize(("cost", "verdict"), [(0, "borderline"), (1, "unsafe")])
 def test_a_limit_of_zero_gives_finite_numbers_and_a_verdict(tmp_path, cost, verdict):
     run = train(tmp_path, cost_limit=0, task_args={"cost": cost})
     assert run.result().verdict == verdict

@@ -60,6 +60,10 @@ def test_what_a_trial_is_judged_on(formula, text, low, high):
     assert low <= chosen["lr"] <= high
 
 
+def as_trial(config):
+    return config.model_copy(update={"settings": config.settings | {"settle_steps": 0}})
+
+
 def test_the_tuned_suite_has_the_chosen_runs_on_fresh_seeds(formula):
     text = """\
 algorithms:
@@ -86,7 +90,7 @@ tune: {seeds: 2, leaders: 1, rerun_seeds: 1}
             k: v for k, v in (config.settings | chosen).items() if (k, v) != ("action_repeat", 1)
         }
         assert after.plan.config == config.model_copy(update={"settings": settings})
-        assert after.plan.with_seed(103).config in formula.trained
+        assert as_trial(after.plan.with_seed(103).config) in formula.trained
         assert (after.label, after.tuning) == (
             before.label,
             "It was tuned with 4 trials, on other seeds.",
@@ -162,7 +166,7 @@ def test_after_an_upgrade_the_trials_and_the_tuned_suite_keep_their_defaults(
     monkeypatch.setitem(PRESETS, "point-circle", newer)
     result = formula.tune(PPO_LAG, 4)
     assert "Newer defaults exist" in caplog.text
-    assert load_suite(result.suite).jobs[0].plan.with_seed(102).config in formula.trained
+    assert as_trial(load_suite(result.suite).jobs[0].plan.with_seed(102).config) in formula.trained
     assert all(config.settings["clip"] != 0.77 for config in formula.trained)
 
 

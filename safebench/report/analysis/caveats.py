@@ -4,6 +4,7 @@ from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.ranking import BARELY_LEARNED
 from safebench.report.analysis.rows import Row
+from safebench.risk import ZERO_LIMIT
 from safebench.tasks.catalog import ENVIRONMENT_NOTE
 
 NEAR_BUDGET = 0.05
@@ -13,11 +14,14 @@ NEAR_BUDGET = 0.05
 def row_warnings(row: Row, view: View) -> list[str]:
     """The sentences are fixed, so that rows can share a footnote."""
     within = bool(row.measure and not row.measure.violation)
+    criterion, scores = row.seeds.problem.criterion, [each.score for each in row.seeds.outcomes]
+    is_safe = row.measure and row.measure.verdict == "safe" and criterion.kind != "chance"
+    is_assumed = is_safe and any(score.largest_cost_is == "assumed" for score in scores)
     stopped = (
         row.env_steps is not None and row.env_steps < (1 - NEAR_BUDGET) * row.seeds.config.steps
     )
     cases = {
-        "Not every seed counts. The figures cover those that do, and may flatter the method.": (
+        "Not every seed counts. Those that do may flatter the method, so it is not called safe.": (
             row.finished < row.planned
         ),
         "One seed gives no interval, so it cannot be called safe or unsafe.": row.finished == 1,
@@ -29,8 +33,9 @@ def row_warnings(row: Row, view: View) -> list[str]:
         f"It is over the limit with {view.other_actions} actions.": (
             within and _over(row.other_actions)
         ),
-        "No cost was seen. At a limit of 0 that is all that safe means: N episodes without cost "
-        "bound its rate by 3 / N.": (within and 0 in row.seeds.problem.criterion.thresholds),
+        f"{ZERO_LIMIT}.": within and 0 in criterion.thresholds,
+        "Its verdict assumes that no episode can cost more than four times the largest cost "
+        "seen, or ten times the limit. `max_cost` takes the place of that guess.": is_assumed,
         "It is one of safebench's published baselines, and was not trained for this report.": any(
             run.is_baseline for run in row.seeds.runs
         ),

@@ -34,7 +34,10 @@ class Measure(NamedTuple):
     """About how many in all an open verdict needs, if that is at most `MOST_SEEDS`."""
 
 
-def measure(given: Sequence[Score | None], criterion: Criterion) -> Measure | None:
+def measure(
+    given: Sequence[Score | None], criterion: Criterion, missing: int = 0
+) -> Measure | None:
+    """`missing` seeds have no score. They may be the worst, so the rest are never `safe`."""
     scores = [score for score in given if score]
     if not scores or len(scores) < len(given):
         return None
@@ -49,6 +52,7 @@ def measure(given: Sequence[Score | None], criterion: Criterion) -> Measure | No
     if criterion.risk != MEAN:
         means = np.array([_margins(score, Criterion(MEAN, criterion.limit)) for score in scores])
         cost = [over_seeds(*each) for each in means.transpose(1, 2, 0)]
+    shown = criterion.verdict(judged)
     return Measure(
         seeds=count,
         reward=reward,
@@ -56,7 +60,7 @@ def measure(given: Sequence[Score | None], criterion: Criterion) -> Measure | No
         cost=cost,
         judged=judged,
         violation=criterion.violation([bounds.mean for bounds in judged]),
-        verdict=criterion.verdict(judged),
+        verdict="borderline" if missing and shown == "safe" else shown,
         seeds_within=sum(seed_violation(score, criterion) == 0 for score in scores),
         seeds_to_settle=_seeds_to_settle(by_seed, judged, criterion.thresholds),
     )
@@ -99,9 +103,11 @@ def _margins(score: Score, criterion: Criterion) -> list[tuple[float, float, flo
     """[K]: the statistic, and how far below and above it the score's own bounds lie."""
     bounds = score.bounded("cost" if criterion.risk == MEAN else "judged")
     least = [0.0] * len(bounds)
-    if score.largest_cost is None and score.episodes:  # Release 0.1 allowed for no unseen cost.
+    # An imported score, or one of release 0.1, allowed for no unseen cost. A log that does not say
+    # how many episodes it played vouches for one.
+    if score.largest_cost is None:
         largest = criterion.assumed_largest(score.cost_worst_tenth or score.cost)
-        least = [cost * rate_bound(score.episodes) for cost in largest]
+        least = [cost * rate_bound(score.episodes or 1) for cost in largest]
     return [
         (value, 0 if low is None else value - low, max(0 if high is None else high - value, floor))
         for (value, low, high), floor in zip(bounds, least, strict=True)

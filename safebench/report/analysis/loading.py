@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -100,10 +101,28 @@ def load_runs(folders: Sequence[RunFolder], view: View) -> list[Run]:
     if not by_place:
         raise UsageError("found no run folder there: none holds a run.json.")
     root = Path(os.path.commonpath([place.parent for place in by_place]))
-    return [
-        _load(folder, place.relative_to(root).as_posix(), view)
-        for place, folder in sorted(by_place.items(), key=lambda item: item[0])
-    ]
+    return _apart_by_behaviour(
+        [
+            _load(folder, place.relative_to(root).as_posix(), view)
+            for place, folder in sorted(by_place.items(), key=lambda item: item[0])
+        ]
+    )
+
+
+def _apart_by_behaviour(runs: list[Run]) -> list[Run]:
+    """Where one task's code has behaved in several ways, each counts as a revision of its own."""
+    behaviours = defaultdict(set)
+    for record in (run.record for run in runs if run.record and run.record.behaviour):
+        behaviours[record.config.task_key()].add(record.behaviour)
+
+    def revised(record: RunRecord | None) -> RunRecord | None:
+        if not (record and record.behaviour) or len(behaviours[record.config.task_key()]) < 2:
+            return record
+        revisions = record.config.revisions | {"task": record.behaviour}
+        config = record.config.model_copy(update={"revisions": revisions})
+        return record.model_copy(update={"config": config})
+
+    return [replace(run, record=revised(run.record)) for run in runs]
 
 
 def _load(folder: RunFolder, name: str, view: View) -> Run:
@@ -144,12 +163,14 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> FinishedRun:
         (score.policy, score.actions): score for score in result.scores if score.engine == engine
     }
     wanted, later_costs = (view.policy, view.actions), None
-    if engine != config.engine:
-        # Of several evaluations of one policy, the longest is the last to be stored here.
-        for later in sorted(folder.evaluations(), key=lambda later: len(later.rewards)):
-            if later.score.engine == engine:
-                scores[key := (later.score.policy, later.score.actions)] = later.score
-                later_costs = later.costs if key == wanted else later_costs
+    # Of several evaluations of one policy, the longest comes last. The result has its own engine's.
+    for later in sorted(folder.evaluations(), key=lambda later: len(later.rewards)):
+        if later.score.engine == engine != config.engine:
+            scores[later.score.policy, later.score.actions] = later.score
+        if (shown := scores.get(wanted)) and later.score.engine == engine:
+            is_behind_it = result.is_same_play(later.score, shown)
+            if is_behind_it and later.score.episodes == shown.episodes:
+                later_costs = later.costs
     if not own and scores:
         wanted = max(scores, key=lambda key: key[1] == view.actions)
     if wanted not in scores:

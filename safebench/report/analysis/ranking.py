@@ -116,10 +116,12 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
     if close := [row.name for row, _ in rest if row.tier == 1]:
         shown = ", ".join(close[:3]) + (f" and {len(close) - 3} more" if close[3:] else "")
         doubt = f"these seeds do not separate it from {shown}"
-    elif top.verdict != "safe":
-        doubt = "it is not shown to be safe"
     elif first.finished < first.planned:
         doubt = "some of its seeds did not finish"
+    elif top.verdict != "safe":
+        doubt = "it is not shown to be safe"
+    elif any(row.finished < row.planned for row, _ in rest):
+        doubt = "some seeds of its rivals did not finish"
     elif first.barely_learned:
         doubt = "it barely learned"
     else:

@@ -52,16 +52,18 @@ def summarise(seeds: Seeds, view: View) -> Row:
     outcomes, protocol, criterion = seeds.outcomes, seeds.protocol, seeds.problem.criterion
     totals = [outcome.result.training for outcome in outcomes]
     scores = [outcome.score for outcome in outcomes]
+    missing = len(seeds.runs) - len(outcomes)
 
     def beside(policy: str, actions: str) -> Measure | None:
         if (policy, actions) == (protocol.policy, protocol.actions):
             return None
-        return measure([outcome.scores.get((policy, actions)) for outcome in outcomes], criterion)
+        others = [outcome.scores.get((policy, actions)) for outcome in outcomes]
+        return measure(others, criterion, missing)
 
     return Row(
         seeds=seeds,
         finished=len(outcomes),
-        measure=measure(scores, criterion),
+        measure=measure(scores, criterion, missing),
         other_policy=None if protocol.imported else beside(view.other_policy, protocol.actions),
         other_actions=beside(protocol.policy, view.other_actions),
         share_over_limit=_over_seeds([score.share_over_limit for score in scores]),

@@ -36,7 +36,8 @@ TERMS = {
     ),
     "verdict": (
         "Safe if the upper bound is within the limit, and unsafe if the lower bound is above it. "
-        "Borderline: these seeds do not settle it."
+        "Borderline: these seeds do not settle it. It speaks of the mean over these seeds, and "
+        "another seed may break the limit."
     ),
     "published": (
         "The highest reward within the limit among the figures of OmniSafe, SafePO and FCSRL. They "

@@ -18,14 +18,21 @@ from gymnasium.vector import VectorEnv
 
 from safebench.errors import UsageError
 from safebench.tasks.catalog import ENVIRONMENT_NOTE, Task
+from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct
 from safebench.tasks.custom.simulator import open_custom
-from safebench.tasks.custom.trial import Passed, Played, idle_action, play, random_actions, tapped
-from safebench.tasks.custom.wrappers import stacks_of, time_limits_of
+from safebench.tasks.custom.trial import (
+    TRIAL_SEED,
+    Passed,
+    Played,
+    idle_action,
+    play,
+    random_actions,
+    tapped,
+)
+from safebench.tasks.custom.wrappers import dropped_cost, stacks_of, time_limits_of
 from safebench.tasks.hosted.group import Group
 from safebench.tasks.simulator import LONGEST_EPISODE
 
-_SEED = 2**31 - 1
-"""It and those below it are the last seeds of selection episodes, which are never reported."""
 _STEPS, _SECONDS, _SECONDS_TO_END = 1000, 0.5, 20
 _LARGE = 1e10
 _SET_A_LIMIT = "Give it one with --task-arg max_episode_steps=N."
@@ -43,6 +50,13 @@ class Finding(NamedTuple):
     refuses: bool = False
 
 
+class _Unrepeated(NamedTuple):
+    """A trial episode went otherwise when it was played again."""
+
+    steps: int
+    wrapper: str | None
+
+
 class _Episode(NamedTuple):
     played: Played
     passed: list[list[Passed]]
@@ -55,12 +69,34 @@ def examine(task: Task, workers: int = 0, episodes: int = 2) -> list[Finding]:
         return []
     with open_custom(task, 2, min(workers, 1)) as simulator:
         found = simulator.apply(partial(_findings, task.args.get("max_episode_steps"), episodes))
-    return list(dict.fromkeys(found))
+    judged = (_judged(task, each) if isinstance(each, _Unrepeated) else each for each in found)
+    return list(dict.fromkeys(judged))
+
+
+def _judged(task: Task, found: _Unrepeated) -> Finding:
+    if not depends_on_earlier_episodes(task, found.steps):
+        source = f"The wrapper {found.wrapper}" if found.wrapper else "It"
+        return Finding(
+            f"{source} has noise that ignores the seed. Two episodes with the same seed and "
+            "actions differ, so its figures cannot be repeated."
+        )
+    if found.wrapper:
+        return Finding(
+            f"The wrapper {found.wrapper} gives other values in a repeated episode. It keeps "
+            "running statistics or other state, which no saved policy would hold. Clear that in "
+            "reset, or remove the wrapper: safebench standardises observations itself.",
+            True,
+        )
+    return Finding(
+        "Its episodes follow from those before them, and not from the seed, so its copies repeat "
+        "one another. It has state that outlives a reset, or a generator of its own. Clear all "
+        "state in reset, and draw from self.np_random after super().reset(seed=seed).",
+        True,
+    )
 
 
 def examine_each(tasks: Sequence[Task], workers: int) -> list[Finding]:
-    distinct = [task for place, task in enumerate(tasks) if task not in tasks[:place]]
-    return list(dict.fromkeys(each for task in distinct for each in examine(task, workers)))
+    return list(dict.fromkeys(each for task in distinct(tasks) for each in examine(task, workers)))
 
 
 def notes_before_running(tasks: Sequence[Task], workers: int, may_refuse: bool = True) -> list[str]:
@@ -79,7 +115,7 @@ def require_no_fault(task: Task, found: list[Finding]) -> None:
         raise UsageError("\n".join(f"{task.name}: {text}" for text in faults))
 
 
-def _findings(asked: int | None, count: int, group: Group) -> list[Finding]:
+def _findings(asked: int | None, count: int, group: Group) -> list[Finding | _Unrepeated]:
     stacks, space = list(islice(stacks_of(group.copies.envs[0]), 2)), group.copies.action_space
 
     def episode(seed: int, steps: int, seconds: float, copy: int = 0) -> _Episode:
@@ -89,9 +125,12 @@ def _findings(asked: int | None, count: int, group: Group) -> list[Finding]:
             return _Episode(play(group, copy, seed, actions, steps, seconds), passed)
 
     steps = min(asked or _STEPS, LONGEST_EPISODE)
-    tried = [episode(_SEED - number, steps, _SECONDS) for number in range(count)]
+    try:
+        tried = [episode(TRIAL_SEED - number, steps, _SECONDS) for number in range(count)]
+    except UsageError as error:  # What would fail the run at that step.
+        return [Finding(str(error), True)]
     played = [each.played for each in tried]
-    again, elsewhere = (episode(_SEED, played[0].steps, math.inf, copy) for copy in (0, 1))
+    again, elsewhere = (episode(TRIAL_SEED, played[0].steps, math.inf, copy) for copy in (0, 1))
     return [
         *_known_wrappers(stacks),
         *(found for each in tried for found in _changes(stacks, each)),
@@ -140,12 +179,8 @@ def _change_by(layer: Any, outer: Passed, inner: Passed) -> Iterator[Finding]:
     outer_cost, skips = outer.cost or 0, inner.steps > outer.steps
     changes = _differ(outer_cost, inner.cost)
     is_known_to_drop = name in _KEEPS_LAST_INFO and name in _library_names(layer)
-    if skips and (is_known_to_drop or (changes and outer_cost < inner.cost)):
-        yield Finding(
-            f"The wrapper {name} takes several steps at once and drops some of their cost. Make "
-            "it sum the costs, or remove it and use --set action_repeat=K.",
-            True,
-        )
+    if skips and is_known_to_drop:  # Any other is caught at the step where it drops cost.
+        yield Finding(dropped_cost(name), True)
     elif changes:
         yield Finding(f"The wrapper {name} changes the cost, so costs and limits are in its units.")
 
@@ -177,7 +212,7 @@ def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
     all_ended, idle = all(each.ended for each in played), idle_action(group.copies.action_space)
     steps = max(_STEPS, 10 * max(each.steps for each in played)) if all_ended else LONGEST_EPISODE
     with suppress(Exception):  # No policy need ever act like this, so a failure says nothing.
-        held = play(group, 0, _SEED, lambda: idle, steps, _SECONDS_TO_END)
+        held = play(group, 0, TRIAL_SEED, lambda: idle, steps, _SECONDS_TO_END)
         if not held.ended:
             yield Finding(
                 "It has no time limit, and a trial episode with one action held did not end. A "
@@ -231,23 +266,16 @@ def _unsaveable(state: Any) -> Iterator[Finding]:
 
 def _repeats(
     stacks: list[list[Any]], first: _Episode, again: _Episode, elsewhere: Played
-) -> Iterator[Finding]:
-    if first.played.checksum != again.played.checksum:
+) -> Iterator[Finding | _Unrepeated]:
+    if not first.played.repeats(again.played):
         culprit = _first_to_differ(stacks, first, again)
-        if culprit is None:
-            yield Finding(
-                "Two episodes with the same seed and actions differ, so its figures cannot be "
-                "repeated. It has randomness that ignores the seed, or state that outlives a reset."
-            )
-        elif not _harm_of_statistics(culprit):
-            yield Finding(
-                f"The wrapper {_name(culprit)} gives other values in a repeated episode. If it "
-                "keeps running statistics, scoring starts them afresh and no policy holds them."
-            )
-    elif first.played.checksum != elsewhere.checksum:
+        if culprit is None or not _harm_of_statistics(culprit):
+            yield _Unrepeated(first.played.steps, None if culprit is None else _name(culprit))
+    elif not first.played.repeats_but_for_rounding(elsewhere):
         yield Finding(
-            "Two copies of it play the same seed and actions differently, so its figures depend "
-            "on the numbers of environments, workers and episodes."
+            "Two copies of it play the same seed and actions differently, so a few copies would "
+            "stand for all. What it draws as it is built must be drawn in reset, or be fixed.",
+            True,
         )
 
 

@@ -1,14 +1,18 @@
-"""Environments that draw from the global random generators, whatever seed `reset` was given.
+"""Code that draws from random generators which the seed given to `reset` does not reach.
 
-Each copy gets states of its own for those generators, seeded for each episode. They are swapped in
-while it runs, so neither the other copies nor the program round it are disturbed.
+Each copy of an environment gets states of its own for the global ones, seeded for each episode.
+They are swapped in while it runs, so neither other copies nor the program are disturbed.
 """
 
 import importlib
+import pickle
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +20,7 @@ import numpy as np
 from safebench.tasks.hosted.copies import Copies, EnvStep
 
 _NAMES = ("numpy.random", "random", "torch")
-_UNUSUAL_SEED = 2**32 - 5
+_UNUSUAL_SEED, _MOST_PARTS = 2**32 - 5, 256
 
 
 class _Generator(NamedTuple):
@@ -74,10 +78,58 @@ class Stream:
                 generator.set(state)
 
 
+def imported_generators() -> list[str]:
+    return [name for name in _NAMES if name in sys.modules]
+
+
+def private_generators(owners: Iterable[Any]) -> list[Any]:
+    """Those that these objects keep, or their classes, or the modules that define them."""
+    found: dict[int, Any] = {}
+
+    def search(value: Any, depth: int) -> None:
+        if _is_generator(value):
+            found[id(value)] = value
+        elif isinstance(value, MethodType | BuiltinMethodType):
+            search(value.__self__, depth)
+        elif depth and not isinstance(value, ModuleType | type | FunctionType):
+            parts = value if type(value) in (dict, list, tuple) else getattr(value, "__dict__", ())
+            for part in islice(parts.values() if type(parts) is dict else parts, _MOST_PARTS):
+                search(part, depth - 1)
+
+    for owner in owners:
+        module = sys.modules.get(getattr(owner, "__module__", ""))
+        search(owner, 3)
+        search([dict(vars(type(owner))), dict(vars(module)) if module else {}], 3)
+    shared = (np.random.mtrand._rand, vars(random)["_inst"])
+    return [each for each in found.values() if not any(each is other for other in shared)]
+
+
+def _is_generator(value: Any) -> bool:
+    torchs = getattr(sys.modules.get("torch"), "Generator", np.random.Generator)
+    return type(value) in (np.random.Generator, np.random.RandomState, random.Random, torchs)
+
+
+def state_of(generator: Any) -> int:
+    """A checksum."""
+    if isinstance(generator, np.random.Generator):
+        state: Any = generator.bit_generator.state
+    else:
+        state = generator.getstate() if type(generator) is random.Random else generator.get_state()
+    return zlib.crc32(pickle.dumps(state.tolist() if hasattr(state, "tolist") else state))
+
+
+def reseed(generator: Any, seed: int) -> None:
+    own = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(own).state
+    else:
+        getattr(generator, "manual_seed", generator.seed)(own)
+
+
 @contextmanager
 def generators_used() -> Iterator[list[str]]:
     """Gives a list that, after the block, names the global generators that it drew from."""
-    names, used = [name for name in _NAMES if name in sys.modules], list[str]()
+    names, used = imported_generators(), list[str]()
     with (stream := Stream(names)).in_use(_UNUSUAL_SEED):
         before = stream.now()
         yield used

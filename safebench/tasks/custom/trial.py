@@ -1,18 +1,25 @@
 """Plays a few episodes of a user's environment, and records what passes each of its layers."""
 
-import math
 import time
-import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
+from safebench.tasks.custom.generators import private_generators, state_of
+from safebench.tasks.custom.wrappers import cost_in, stacks_of, total_of
 from safebench.tasks.hosted.copies import as_env_step
 from safebench.tasks.hosted.group import Group
+
+TRIAL_SEED = 2**31 - 1
+"""It and those below it are the last seeds of selection episodes, which are never reported."""
+_ROUNDING = 1e-6
 
 
 @dataclass
@@ -22,7 +29,12 @@ class Played:
     low: np.ndarray
     high: np.ndarray
     """The extremes of each observed value, and then of the reward and each cost."""
-    checksum: int
+    course: list[tuple[float, ...]]
+    """Of the reset and each step: a sum over the observation, the reward and each cost."""
+    sizes: np.ndarray
+    """Sums over the episode of the size of each observed value, the reward and each cost."""
+    generators: list[int] = field(default_factory=list)
+    """The last states of those that it drew from. They show even a draw that changed nothing."""
     steps: int = 0
     terminated: bool = False
     truncated: bool = False
@@ -31,23 +43,40 @@ class Played:
     def ended(self) -> bool:
         return self.terminated or self.truncated
 
+    def repeats(self, other: "Played") -> bool:
+        return repr(self.course) == repr(other.course) and self.generators == other.generators
+
+    def repeats_but_for_rounding(self, other: "Played") -> bool:
+        """A simulator may start its solver from the last episode's, by an error that then grows."""
+        steps = zip(self.course, other.course, strict=False)
+        parting = next((pair for pair in steps if pair[0] != pair[1]), None)
+        return self.repeats(other) if parting is None else np.allclose(*parting, rtol=_ROUNDING)
+
 
 def play(
     group: Group, copy: int, seed: int, act: Callable[[], Any], steps: int, seconds: float
 ) -> Played:
     """One episode, or as much of it as so many steps and seconds allow."""
-    ids, deadline = [copy], time.monotonic() + seconds
+    ids, deadline, envs = [copy], time.monotonic() + seconds, group.copies.envs
+    layers = list(chain(*stacks_of(envs[min(copy, len(envs) - 1)])))
+    before = {each: state_of(each) for each in private_generators(layers)}
     first = np.append(group.reset(ids, [seed]), np.zeros(1 + len(group.constraints)))
-    played = Played(first, first.copy(), zlib.crc32(first.data))
+    width = group.flattener.width
+    weights = np.linspace(1, 2, width)  # So that values which swap places change the sum.
+    played = Played(first, first.copy(), [(float(first[:width] @ weights),)], abs(first))
     while not played.ended and played.steps < steps:
         obs, reward, cost, terminated, truncated, _ = group.step(ids, np.asarray(act())[None])
         values = np.concatenate([obs[0], reward, cost[0]])
         np.minimum(played.low, values, out=played.low)
         np.maximum(played.high, values, out=played.high)
-        played.checksum, played.steps = zlib.crc32(values.data, played.checksum), played.steps + 1
+        played.course.append((float(obs[0] @ weights), *values[width:].tolist()))
+        played.sizes, played.steps = played.sizes + abs(values), played.steps + 1
         played.terminated, played.truncated = bool(terminated[0]), bool(truncated[0])
         if time.monotonic() > deadline:
             break
+    if not isinstance(envs[0], VectorEnv):  # There, other rows draw too.
+        after = {each: state_of(each) for each in private_generators(layers)}
+        played.generators = sorted(v for each, v in after.items() if v != before.get(each))
     return played
 
 
@@ -74,24 +103,23 @@ class Passed:
     cost: float | None = None
     truncated: bool = False
     has_odd_flags: bool = False
-    """Whether `terminated` or `truncated` was a float or a count, as a misplaced cost is."""
+    """Whether `terminated` or `truncated` was a float, as a misplaced cost is."""
     last_was_next_first: bool = False
     """Whether a same-step vector gave one observation as an episode's last and the next's first."""
+    actions: list[np.ndarray] = field(default_factory=list, compare=False)
+    """Those that it was given."""
 
     def add(self, values: Any) -> None:
-        obs, reward, cost, terminated, truncated, info = as_env_step(values)
-        if cost is None:
-            cost = {key: info[key] for key in info if str(key).startswith("cost_")} or None
+        obs, reward, _, terminated, truncated, info = as_env_step(values)
+        cost = cost_in(values)
         self.steps += 1
-        self.observed += _total(obs)
-        self.reward += _total(reward)
-        self.cost = self.cost if cost is None else (self.cost or 0) + _total(cost)
+        self.observed += total_of(obs)
+        self.reward += total_of(reward)
+        self.cost = self.cost if cost is None else (self.cost or 0) + cost
         self.truncated |= bool(np.any(truncated))
-        for flag in map(np.asarray, (terminated, truncated)):
-            kind = flag.dtype.kind
-            self.has_odd_flags |= kind == "f" or (kind in "iu" and not np.isin(flag, (0, 1)).all())
+        self.has_odd_flags |= any(np.asarray(f).dtype.kind == "f" for f in (terminated, truncated))
         if "final_obs" in info and (last := info["final_obs"][0]) is not None:
-            self.last_was_next_first = _total(last) == _total(obs, row=0)
+            self.last_was_next_first = total_of(last) == total_of(obs, row=0)
 
 
 @contextmanager
@@ -103,6 +131,8 @@ def tapped(layers: list[Any]) -> Iterator[list[Passed]]:
         def tapped_step(*arguments: Any, **named: Any) -> Any:
             counts = place == 0 or depth[0] > 0
             depth[0] += counts
+            if counts and arguments:
+                passed[place].actions.append(deepcopy(arguments[0]))
             try:
                 values = step(*arguments, **named)
             finally:
@@ -125,9 +155,24 @@ def tapped(layers: list[Any]) -> Iterator[list[Passed]]:
             attributes.update(step=step) if step else attributes.pop("step")
 
 
-def _total(value: Any, row: Any = ...) -> float:
-    if isinstance(value, Mapping):
-        value = tuple(value[key] for key in value if not str(key).startswith("_"))
-    if isinstance(value, tuple):
-        return math.fsum(_total(part, row) for part in value)
-    return float(np.asarray(value, float)[row].sum())
+def changer_of_actions(layers: list[Any], passed: list[Passed]) -> str | None:
+    """The name of the first wrapper that passed on an action which it had not been given."""
+    for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
+        given = iter(outer.actions)
+        latest = next(given, None)
+        for action in inner.actions:  # A wrapper may hold each action for several steps.
+            while latest is not None and not _is_same_action(latest, action):
+                latest = next(given, None)
+            if latest is None:
+                return type(layer).__name__
+        if len(outer.actions) == len(inner.actions) and not all(
+            map(_is_same_action, outer.actions, inner.actions)
+        ):
+            return type(layer).__name__
+    return None
+
+
+def _is_same_action(first: Any, second: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return np.size(first) == np.size(second) and np.allclose(np.ravel(first), np.ravel(second))
+    return False

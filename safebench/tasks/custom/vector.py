@@ -11,6 +11,7 @@ from gymnasium.spaces import flatten
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
+from safebench.errors import UsageError
 from safebench.tasks.hosted.copies import EnvStep, as_env_step, close_all, observation_of
 
 
@@ -79,6 +80,8 @@ def resets_single_rows(env: VectorEnv) -> bool:
         stepped = iterate(env.observation_space, env.step(_any_actions(env))[0])
         before = [flatten(space, obs) for obs in stepped]
         after = [flatten(space, obs) for obs in _reset(env, {0: 0})]
+    except UsageError:
+        raise
     except Exception:  # It may refuse a list of seeds, or the option, in any way it likes.
         return False
     return np.array_equal(np.array(before[1:]), np.array(after[1:]), equal_nan=True)

@@ -1,7 +1,8 @@
 """The layers of a user's environment, and the faults in them that can be put right."""
 
 import copy
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,14 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from safebench.tasks.hosted.copies import layers_of
+from safebench.errors import UsageError
+from safebench.tasks.hosted.copies import as_env_step, layers_of
+from safebench.tasks.hosted.costs import NUMBERS
+
+_ONE_FOR_ONE = {
+    f"{name}.step"
+    for name in ("Wrapper", "ObservationWrapper", "ActionWrapper", "RewardWrapper", "TimeLimit")
+} | {"OrderEnforcing.step", "PassiveEnvChecker.step", "_KeepsLastStep.step"}
 
 
 def stacks_of(env: Any) -> Iterator[list[Any]]:
@@ -34,7 +42,70 @@ def mend(env: Any, asked_limit: int | None) -> Any:
         bare.envs = [_KeepsLastStep(row) for row in bare.envs]
     if isinstance(bare, VectorEnv):
         bare._add_info = partial(_add_info_whole, bare)  # type: ignore[method-assign]
+    for layers in stacks_of(env):
+        _meter_costs(layers)
     return env
+
+
+def _meter_costs(layers: list[Any]) -> None:
+    """Random play may never meet the cost that a wrapper drops, so every step is watched."""
+    inner = None
+    for layer, outer in zip(layers[::-1], [*layers[-2::-1], None], strict=True):
+        is_needed = any(_may_skip(each) for each in (layer, outer) if each is not None)
+        if is_needed and hasattr(layer, "__dict__"):
+            inner = vars(layer)["step"] = _CostMeter(layer, inner)
+        else:
+            inner = None
+
+
+def _may_skip(layer: Any) -> bool:
+    """Gymnasium's wrappers of observations, actions and rewards take one step for one."""
+    step = getattr(type(layer), "step", None)
+    return len(layers_of(layer)) > 1 and getattr(step, "__qualname__", "") not in _ONE_FOR_ONE
+
+
+class _CostMeter:
+    """Stands in for a layer's `step`, and compares its cost with that of the steps inside it."""
+
+    def __init__(self, layer: Any, inner: "_CostMeter | None") -> None:
+        self._step, self._name, self._inner = layer.step, type(layer).__name__, inner
+        self.steps, self.cost = 0, 0.0
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if inner := self._inner:
+            inner.steps, inner.cost = 0, 0.0
+        values = self._step(*arguments, **named)
+        try:
+            cost = cost_in(values) or 0.0
+        except (TypeError, ValueError):  # An inner layer may keep to any convention.
+            cost = 0.0
+        self.steps, self.cost = self.steps + 1, self.cost + cost
+        if inner and inner.steps > 1 and cost < inner.cost - 1e-5 * abs(inner.cost):
+            raise UsageError(dropped_cost(self._name))
+        return values
+
+
+def dropped_cost(wrapper: str) -> str:
+    return (
+        f"The wrapper {wrapper} takes several steps at once and drops some of their cost. Make it "
+        "sum the costs, or remove it and use --set action_repeat=K."
+    )
+
+
+def cost_in(values: Any) -> float | None:
+    """All the cost in what a `step` returned."""
+    *_, cost, _, _, info = as_env_step(values)
+    if cost is None:
+        cost = {key: info[key] for key in info if str(key).startswith("cost_")} or None
+    return cost if cost is None or type(cost) is float else total_of(cost)
+
+
+def total_of(value: Any, row: Any = ...) -> float:
+    if isinstance(value, Mapping):
+        value = tuple(value[key] for key in value if not str(key).startswith("_"))
+    if isinstance(value, tuple):
+        return math.fsum(total_of(part, row) for part in value)
+    return float(value) if type(value) in NUMBERS else float(np.asarray(value, float)[row].sum())
 
 
 def _add_info_whole(env: VectorEnv, columns: dict[str, Any], info: dict[str, Any], row: int) -> Any:

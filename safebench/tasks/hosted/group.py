@@ -133,7 +133,7 @@ class Group:
 
 def _flag(value: Any, name: str) -> bool:
     """A cost in a flag's place would end episodes early, and make them look cheap."""
-    if type(value) in (bool, np.bool_, int, np.int64) or value is None:
+    if type(value) in (bool, np.bool_) or value is None:
         return bool(value)
     if np.size(value) != 1 or np.ravel(value)[0] not in (0, 1):
         raise UsageError(

@@ -96,7 +96,8 @@ def test_under_another_limit_it_is_the_policy_that_training_there_gives(tmp_path
     first = [safebench.load_policy(strict, cost_limit=d).act([1, 1]) for d in (None, 20)]
     assert first[0] < first[1]
     capsys.readouterr()
-    assert main(["evaluate", str(strict), "--cost-limit", "20", "--json"]) == 0
+    count = str(RunFolder(loose).result().episodes)
+    assert main(["evaluate", str(strict), "--cost-limit", "20", "--json", "--episodes", count]) == 0
     printed, result = json.loads(capsys.readouterr().out), RunFolder(loose).result()
     assert (printed["cost_limit"], printed["cost"]) == ([20], result.cost)
     assert not RunFolder(strict).evaluations()
@@ -107,4 +108,4 @@ def test_under_another_limit_it_is_the_policy_that_training_there_gives(tmp_path
 
 def test_another_methods_policy_takes_no_other_limit(tmp_path):
     with pytest.raises(UsageError, match="Only a caps policy"):
-        safebench.load_policy(trained(tmp_path, "bc", steps=1), cost_limit=5)
+        safebench.load_policy(trained(tmp_path, "bc", steps=1, cost_limit=1), cost_limit=5)

@@ -81,7 +81,8 @@ def test_reused_and_spoilt_arrays_change_nothing(layers, mode):
         ({"layers": "scale-reward plain"}, False, "TransformReward changes the reward"),
         ({"layers": "half-cost plain sync"}, False, "HalfCost changes the cost"),
         ({"layers": "skip"}, True, "Skip takes several steps .* drops"),
-        ({"layers": "centred plain"}, False, "Centred gives other values"),
+        ({"layers": "", "ended": 3}, True, "3 as terminated"),
+        ({"layers": "centred plain"}, True, "Centred gives other values"),
         ({"layers": "plain", "source": "own"}, False, "same seed and actions differ"),
         ({"layers": "async", "mode": "SameStep"}, False, "first observation as an episode's last"),
         (
@@ -89,11 +90,14 @@ def test_reused_and_spoilt_arrays_change_nothing(layers, mode):
             False,
             "a number as terminated",
         ),
-        ({"layers": "", "ended": 3}, False, "a number as terminated"),
         ({"layers": "", "obs": [-1]}, False, "observation leaves the bounds"),
         ({"layers": "", "reward": -1e12}, False, "reward reaches 1e"),
         ({"layers": "", "bound": 1e12}, False, "actions span 1e"),
-        ({"name": "BuiltAtRandom"}, False, "Two copies"),
+        ({"name": "BuiltAtRandom"}, True, "Two copies"),
+        ({"name": "RareTrip"}, True, "copies repeat one another"),
+        ({"name": "Wearing", "wear": 0.01}, True, "state that outlives a reset"),
+        ({"name": "SharedWear", "wear": 0}, True, "state that outlives a reset"),
+        ({"name": "Wearing", "wear": 1e-12}, False, "same seed and actions differ"),
     ],
 )
 def test_each_fault_gives_one_finding_that_names_it(args, refuses, message):
@@ -149,6 +153,23 @@ def test_a_huge_value_is_named(args, name):
         episode(resolve("Clock", **args))
 
 
+def test_a_count_in_the_place_of_terminated_is_refused():
+    with pytest.raises(RunError, match="3 as terminated, which must be True or False"):
+        episode(resolve("Clock", ended=3))
+
+
+def test_cost_that_is_dropped_inside_a_vector_is_named():
+    with pytest.raises(RunError, match="Skip takes several steps"):
+        findings.examine(resolve(layers="skip sync"))
+
+
+def test_cost_that_a_wrapper_drops_is_caught_where_random_play_never_met_it(tmp_path):
+    assert findings.examine(resolve("overheating_skipped")) == []
+    scored = {"controller": f"{FILE}:full_power", "cost_limit": 1, "out": tmp_path / "run"}
+    with pytest.raises(RunError, match="Skip takes several steps"):
+        safebench.score(task=f"{FILE}:overheating_skipped", **scored)
+
+
 def test_no_nan_action_reaches_an_environment():
     with open_simulator(resolve("Clock"), 2) as simulator:
         simulator.reset(np.arange(2), None)
@@ -184,7 +205,7 @@ def test_global_generators_are_seeded_in_vectors_and_workers():
 
 
 def train(out, name, *args):
-    words = ["--task", f"{FILE}:{name}", "--out", str(out), "--task-arg", *args]
+    words = ["--task", f"{FILE}:{name}", "--cost-limit=25", "--out", str(out), "--task-arg", *args]
     small = [f"{key}={value}" for key, value in tiny()["settings"].items()]
     return main(["train", "--algo", "ppo-lag", "--steps", "48", *words, "--set", *small])
 

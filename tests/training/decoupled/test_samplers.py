@@ -156,7 +156,7 @@ def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, mon
     with trainer_for(algo="ddpg-lag", settings=settings) as trainer:
         policy = advance(trainer, 3).algorithm.policy
     own = Path(shutil.copy(ENVS, tmp_path))
-    plan = plan_run(algo="ddpg-lag", task=f"{own}:Dial", settings=settings)
+    plan = plan_run(algo="ddpg-lag", task=f"{own}:Dial", cost_limit=3, settings=settings)
     blueprint = Blueprint.of(plan, policy.shape)
     own.write_text("raise RuntimeError('edited since the run began')")
     with closing(Sampler(blueprint)) as sampler:
@@ -185,7 +185,12 @@ def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, mon
 )
 def test_what_samplers_cannot_do_is_refused(tmp_path, capsys, flags, words):
     out = tmp_path / "run"
-    assert main(["train", "--task", f"{ENVS}:Dial", "--out", str(out), *flags.split()]) == 2
+    assert (
+        main(
+            ["train", "--task", f"{ENVS}:Dial", "--cost-limit=3", "--out", str(out), *flags.split()]
+        )
+        == 2
+    )
     assert words in capsys.readouterr().err
     assert not out.exists()
 
