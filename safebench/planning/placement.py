@@ -1,6 +1,6 @@
 """What `--device auto` chooses where there is a GPU. Nothing here imports torch.
 
-The thresholds follow from benchmarks/gpu/record.json.
+The thresholds follow from the timings in docs/gpu.md.
 """
 
 from safebench.algorithms.registry import METHODS
