@@ -70,8 +70,19 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def require_plain_commas(text: str) -> None:
+    """In a list as it was typed, `64,64` is plain. `0,05` and `1,500, 2,500` are not."""
+    joined = re.findall(r"(?<![\w.])\d+,\d+(?![\w.])", text)
+    if joined and (re.search(r"\d,0\d", text) or re.search(r"\d\s*,\s+[-+.\d]", text)):
+        raise UsageError(
+            f"{joined[0]} is ambiguous, since a comma separates items. Write decimals with a "
+            "point, thousands with no mark, and a space after each comma of a list."
+        )
+
+
 def _as_items(value: Any) -> list[Any]:
     if isinstance(value, str):
+        require_plain_commas(value)
         return [item.strip() for item in value.split(",") if item.strip()]
     return as_list(value)
 
@@ -107,6 +118,7 @@ class Declared(BaseModel):
     @classmethod
     def _describe(cls, fault: Mapping[str, Any], kind: str) -> str:
         reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        reason = reason.removesuffix(".")
         if not fault["loc"]:
             return f"{reason}."
         key = fault["loc"][0]

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
+os.environ["ORT_DISABLE_TELEMETRY"], os.environ["WANDB_ERROR_REPORTING"] = "1", "false"
+
 # Where runs' own files are remembered. It goes when the tests end.
 _STATE = tempfile.TemporaryDirectory(prefix="safebench-")
 os.environ["XDG_STATE_HOME"] = _STATE.name

@@ -40,6 +40,8 @@ class PolicyShape(BaseModel):
     hidden: tuple[int, ...]
     activation: str
     normalize_obs: bool
+    origin: tuple[float, ...] = Field((), exclude_if=lambda origin: not origin)
+    """Subtracted from observations in double precision."""
     history: int = 1
     budgets: int = 0
     """How many constraints' remaining budgets it tracks."""
@@ -125,6 +127,7 @@ class Actor:
         if self._switches:
             self._critics = [_Network(shape, w, "critics") for w in weights_of_critics(weights)]
             self._pace = spending_pace(weights)
+        self._origin = np.array(shape.origin)
         self._statistics = (weights["normalizer.shift"], weights["normalizer.scale"])
         self._budget = np.maximum(weights["budget"], SMALLEST_BUDGET)
         self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
@@ -137,6 +140,7 @@ class Actor:
             self._is_unit_range = bool((self._low == -1).all() and (self._high == 1).all())
 
     def first_input(self, obs: np.ndarray) -> np.ndarray:
+        obs = obs - self._origin if self.shape.origin else obs
         parts = [obs] * self.shape.history + [np.ones((len(obs), self.shape.budgets))]
         if self._memory:
             hidden, act = (np.zeros((len(obs), size)) for size in (self.shape.memory, self._size))
@@ -148,6 +152,7 @@ class Actor:
     def next_input(
         self, inputs: np.ndarray, act: np.ndarray, obs: np.ndarray, cost: np.ndarray
     ) -> np.ndarray:
+        obs = obs - self._origin if self.shape.origin else obs
         if inputs.shape == obs.shape:
             return obs.astype(np.float32)
         observed = self.shape.observed_size

@@ -102,6 +102,8 @@ class SafeAlgorithm(Algorithm):
             cls.traceable = vars(cls).get("traceable", False)
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
+        if len(settings.observation_origin) not in (0, problem.observation_size):
+            raise UsageError(f"observation_origin needs {problem.observation_size} values.")
         budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
         shape = PolicyShape(
             observation_size=problem.observation_size,
@@ -109,6 +111,7 @@ class SafeAlgorithm(Algorithm):
             hidden=settings.hidden,
             activation=settings.activation,
             normalize_obs=settings.normalize_obs,
+            origin=settings.observation_origin,
             history=settings.history,
             action_repeat=settings.action_repeat,
             **budgets | self.policy_options(problem, settings),

@@ -40,4 +40,5 @@ class Normalizer(nn.Module):
         self.mean += share * gap
         self.variance += share * (variance - self.variance + (1 - share) * gap.square())
         self.shift.copy_(self.mean)
-        self.scale.copy_((self.variance + _VARIANCE_FLOOR).rsqrt())
+        # Nothing was learned of a column that has never varied, so a change in it is ignored.
+        self.scale.copy_((self.variance + _VARIANCE_FLOOR).rsqrt() * (self.variance > 0))

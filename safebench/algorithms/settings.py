@@ -66,6 +66,9 @@ class Settings(Declared):
     """The hidden layers' activation."""
     normalize_obs: bool = True
     """Standardise observations with running statistics, which are saved with the policy."""
+    observation_origin: Items[Float] = Field((), exclude_if=lambda origin: not origin)
+    """Subtracted from each flat observation before it is rounded to single precision. Unless given,
+    a short trial finds one for values that are far larger than their changes."""
     history: Int = Field(1, ge=1, le=64)
     """How many of the latest observations the networks see."""
     observe_budget: bool = Field(False, exclude_if=lambda observes: not observes)

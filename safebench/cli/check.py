@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -81,3 +82,16 @@ def _random_play(found: "Checked", play: "RandomPlay") -> Iterator[str]:
 
 def _spread(values: list[float] | list[int]) -> str:
     return f"{fmean(values):.4g} (from {min(values):.4g} to {max(values):.4g})"
+
+
+def add_trust_code(parser: argparse.ArgumentParser) -> None:
+    meaning = "run the code that came with someone else's run folder; your own runs need no flag"
+    parser.add_argument("--trust-code", action="store_true", help=meaning)
+
+
+def heed_trust_code(args: argparse.Namespace, *runs: Path) -> None:
+    if args.trust_code:
+        from safebench.planning.stored_code import trust
+
+        for run in runs:
+            trust(run)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from safebench.cli.check import add_trust_code, heed_trust_code
 from safebench.errors import UsageError
 from safebench.numbers import legible
 from safebench.parsing import Declared, Int, Seed
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--actions", choices=("greedy", "sampled"), default="sampled", help="(sampled)")
     add("--episodes", default=100, help="per policy (100)")
     add("--seed", default=0, help="decides the episodes (0)")
+    add_trust_code(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -44,6 +46,7 @@ def main(args: argparse.Namespace) -> int:
     from safebench.evaluation.make_dataset import collect_dataset
 
     runs = find_runs(args.paths)
+    heed_trust_code(args, *(run.path for run in runs))
     data = collect_dataset(runs, args.policy, args.actions, counts.episodes, counts.seed)
     try:
         write_dataset(args.out, data)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from safebench.cli.check import add_max_cost
+from safebench.cli.check import add_max_cost, add_trust_code, heed_trust_code
 from safebench.cli.headline import describe
 from safebench.errors import RunError, UsageError
 from safebench.parsing import Declared, Int
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_max_cost(parser)
     add("--cost-limit", metavar="LIMIT", help="another limit for a caps policy; it is not saved")
     add("--workers", default=0, help="threads or processes that step the environments")
+    add_trust_code(parser)
     add("--json", action="store_true", help="print one JSON object per run")
 
 
@@ -47,6 +48,7 @@ def main(args: argparse.Namespace) -> int:
                 raise UsageError(
                     f"{run.path} has not finished; name it alone to score it as it is."
                 )
+            heed_trust_code(args, run.path)
             headline, evaluation = evaluate_run(
                 run,
                 policy=args.policy,

@@ -41,6 +41,8 @@ COMMANDS = {
     "list": ("listing", "list algorithms, tasks or suites"),
     "doctor": ("doctor", "check versions, devices and engines"),
 }
+_ANSWERING_NO = ("certify", "reproduce")
+"""With exit status 1, which an error must not pass for."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -97,8 +99,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0 if {"list", "status", "report", "compare"}.intersection(words[:1]) else 141
     except (UsageError, RunError, OSError) as error:
         print(printable_lines(f"safebench: {error}"), file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
+        return 2 if isinstance(error, UsageError) or words[0] in _ANSWERING_NO else 1
     except KeyboardInterrupt:
-        advice = "The same command continues from the last checkpoint."
-        print(f"safebench: interrupted. {advice}", file=sys.stderr)
+        resumes = words[0] in ("train", "run", "tune") or {"reproduce", "--out"} <= set(words)
+        advice = " The same command continues from the last checkpoint." * resumes
+        print(f"safebench: interrupted.{advice}", file=sys.stderr)
         return 130

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from safebench.cli.check import add_trust_code, heed_trust_code
 from safebench.parsing import Declared, Int
 from safebench.runs.folder import RunFolder
 from safebench.text import say
@@ -27,11 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--policy", choices=("best", "last"), default="best", help="(best)")
     add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
     add("--episodes", help="up to 9 (4 in a still, 1 in a video)")
+    add_trust_code(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     episodes = _Count.from_user({"episodes": args.episodes}, "option").episodes
     args.run.record()
+    heed_trust_code(args, args.run.path)
 
     from safebench.render.picture import render
 

@@ -4,12 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from safebench.cli.check import add_trust_code, heed_trust_code
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", metavar="RUN", type=Path, help="a finished run; any code in its source/ is run")
+    add("run", metavar="RUN", type=Path, help="a finished run")
     add("--out", metavar="DIR", type=Path, help="keep the new run here, and resume it if stopped")
     add("--device", help="auto, cpu, cuda or cuda:N (the kind that the run used)")
+    add_trust_code(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -19,6 +22,7 @@ def main(args: argparse.Namespace) -> int:
     from safebench.text import printable
 
     original = RunFolder(args.run if args.run.exists() else baseline_folder(args.run))
+    heed_trust_code(args, original.path)
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         comparison = reproduce(original, args.out or Path(scratch), args.device)
     stack = "another stack" if comparison.stack else "the same stack"

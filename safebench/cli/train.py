@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from safebench.cli.assignments import add_assignments, parse_assignments
-from safebench.cli.check import add_cost_limit, add_max_cost
+from safebench.cli.check import add_cost_limit, add_max_cost, add_trust_code, heed_trust_code
 from safebench.cli.headline import describe
 from safebench.errors import UsageError
 from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
-from safebench.planning.stored_code import announce_code
+from safebench.planning.stored_code import require_trusted
 from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
 from safebench.text import say
@@ -70,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--samplers", metavar="N", help="processes that play while an off-policy method trains (0)")
     add("--save-transitions", action="store_true", help="keep its episodes in RUN/transitions.hdf5")
+    add_trust_code(parser)
     for name in _OPTIONS:
         field = RunOptions.model_fields[name]
         default = "" if field.default is None else f" ({field.default})"
@@ -101,7 +102,7 @@ def main(args: argparse.Namespace) -> int:
 
         if args.algo is None:  # The plan is a folder's.
             require_usable_options(plan, checked)
-            announce_code(plan, "algorithm", "task")
+            require_trusted(plan, "algorithm", "task")
         result = train_plan(plan, folder, checked)
     for score in result.scores:
         print(describe(score, plan.config.constraints, result.criterion))
@@ -142,8 +143,10 @@ def _plan(args: argparse.Namespace) -> Plan:
     if args.continue_from:
         if given != {"steps"}:
             raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
+        heed_trust_code(args, args.continue_from)
         return plan_continuation(args.continue_from, args.steps)
     if not given:
+        heed_trust_code(args, args.out)
         return stored_plan(RunFolder(args.out))
     if given == {"steps"} and RunFolder(args.out).record_file.exists():
         raise UsageError(

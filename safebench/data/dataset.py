@@ -13,13 +13,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import h5py
 import numpy as np
 
+from safebench.data.other_layouts import from_episode_groups, from_npz, stored_array
 from safebench.errors import UsageError
 from safebench.processes.resources import gigabytes, memory_of_a_process
 from safebench.runs.files import replace_file
+from safebench.tasks.simulator import LARGE_OBSERVATION
 
 FORMAT = 1
 MOST_VALUES = 2**31
@@ -44,6 +47,8 @@ class Dataset:
     task: str | None = None
     constraints: tuple[str, ...] | None = None
     task_args: dict[str, Any] | None = None
+    ends_in_midst: bool = False
+    """Whether it is only the end of the file that ends the last episode."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -65,10 +70,23 @@ class Dataset:
         """Of the values as they are learned from, however the file stores them."""
         digest = hashlib.sha256()
         for key in KEYS:
-            values = np.ascontiguousarray(getattr(self, key))
+            values = np.ascontiguousarray(getattr(self, key), bool if key in _FLAGS else np.float32)
             digest.update(f"{key}{values.shape}".encode())
             digest.update(values.data)
         return digest.hexdigest()[:16]
+
+    def without(self, episodes: Sequence[int]) -> "Dataset":
+        ends = self.terminals | self.timeouts
+        kept = ~np.isin(ends.cumsum() - ends, episodes)
+        arrays: Any = {key: getattr(self, key)[kept] for key in KEYS} if episodes else {}
+        return replace(self, **arrays)
+
+    def follows_on(self) -> np.ndarray:
+        """[N - 1]: whether each row's next observation is the observation of the row after it."""
+        later, told = self.observations[1:], self.next_observations[:-1]
+        follows = (later == told).all(axis=1)
+        follows[~follows] = np.isclose(later[~follows], told[~follows], 1e-3, 1e-6).all(axis=1)
+        return follows
 
     @staticmethod
     def join(parts: Sequence["Dataset"]) -> "Dataset":
@@ -109,8 +127,9 @@ def read_dataset(path: Path) -> Dataset:
         origin = _origin(file.attrs)
         _require_readable(file)
         arrays: Any = {key: _values(key, file[key]) for key in KEYS}
-    arrays["timeouts"][-1] |= ~arrays["terminals"][-1]  # The end of the file ends an episode.
-    return Dataset(**arrays, **origin)
+    ends_in_midst = not (arrays["terminals"][-1] or arrays["timeouts"][-1])
+    arrays["timeouts"][-1] |= ends_in_midst
+    return Dataset(**arrays, **origin, ends_in_midst=ends_in_midst)
 
 
 def read_outline(path: Path) -> Outline:
@@ -124,14 +143,33 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
         raise UsageError(f"there is no dataset at {path}. docs/offline.md shows how to make one.")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with _in_our_layout(path) as file:
             _origin(file.attrs)  # A newer format may have another layout.
             _require_layout(file)
             yield file
     except UsageError as error:
         raise UsageError(f"the dataset {path} {error}.") from None
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise UsageError(f"cannot read {path} as an HDF5 dataset: {error}") from None
+    except (OSError, EOFError, KeyError, RuntimeError, TypeError, ValueError, BadZipFile) as error:
+        kind = "an .npz" if path.suffix == ".npz" else "an HDF5"
+        raise UsageError(f"cannot read {path} as {kind} dataset: {error}") from None
+
+
+def _in_our_layout(path: Path) -> h5py.File:
+    if path.suffix == ".npz":
+        arrays = from_npz(path, _require_room)
+    elif "episode_0" in (file := h5py.File(path, "r", locking=False)):
+        with file:
+            arrays = from_episode_groups(file, _require_room)
+    else:
+        return file
+    file = h5py.File(io.BytesIO(), "w")
+    file.update(arrays)
+    return file
+
+
+def _require_room(values: int) -> None:
+    if values > MOST_VALUES:
+        raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
 
 
 def _origin(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,14 +188,7 @@ def _require_layout(file: h5py.File) -> None:
     """All that can be told without reading a value."""
     if missing := [key for key in KEYS if file.get(key, getlink=True) is None]:
         raise UsageError(f"lacks {', '.join(missing)}; it needs {', '.join(KEYS)}")
-    for key in KEYS:
-        elsewhere = isinstance(file.get(key, getlink=True), h5py.ExternalLink)
-        stored = None if elsewhere else file[key]
-        if not isinstance(stored, h5py.Dataset) or stored.is_virtual or stored.external:
-            raise UsageError(f"must hold {key} as an array in the file itself")
-        if stored.dtype.kind not in "biuf" or not stored.shape:
-            raise UsageError(f"must hold {key} as numbers, one row per step")
-    shapes = {key: file[key].shape for key in KEYS}
+    shapes = {key: stored_array(file, key).shape for key in KEYS}
     rows = shapes["observations"][0]
     for key, shape in shapes.items():
         if not math.prod(shape):
@@ -169,8 +200,7 @@ def _require_layout(file: h5py.File) -> None:
     now, later = shapes["observations"], shapes["next_observations"]
     if math.prod(now) != math.prod(later):
         raise UsageError(f"has observations of shape {now} but next_observations of {later}")
-    if (values := sum(map(math.prod, shapes.values()))) > MOST_VALUES:
-        raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
+    _require_room(sum(map(math.prod, shapes.values())))
 
 
 def _require_readable(file: h5py.File) -> None:
@@ -196,12 +226,15 @@ def _lacks_chunks(stored: h5py.Dataset) -> bool:
 
 def _values(key: str, stored: h5py.Dataset) -> np.ndarray:
     with np.errstate(over="ignore"):
-        values = np.asarray(stored[()], np.float32).reshape(len(stored), -1)
+        exact = stored[()].reshape(len(stored), -1)
+        values = np.asarray(exact, np.float32)
     allowed = (values == 0) | (values == 1) if key in _FLAGS else np.isfinite(values)
     if not allowed.all():
         row, column = np.unravel_index(allowed.argmin(), allowed.shape)
         expected = "0 or 1" if key in _FLAGS else "finite in single precision"
         raise UsageError(f"has {values[row, column]} in row {row} of {key}; it must be {expected}")
+    if key.endswith("observations") and max(values.max(), -values.min()) >= LARGE_OBSERVATION:
+        return exact.astype(np.result_type(exact, np.float32), copy=False)
     if key in _MATRICES:
         return values
     return values[:, 0] == 1 if key in _FLAGS else values[:, 0]

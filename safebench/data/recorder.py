@@ -4,12 +4,14 @@ Each record carries its step's number and its episode's seed, so the file is its
 that resumes cuts it back to the checkpoint's step.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from safebench.data.dataset import KEYS, Dataset
 from safebench.data.episodes import LiveEpisodes, Steps
+from safebench.private import redacted
 from safebench.runs.files import writing
 from safebench.tasks.catalog import Task
 from safebench.tasks.simulator import Simulator
@@ -18,14 +20,23 @@ from safebench.tasks.simulator import Simulator
 class Recorder:
     """Give `watch` to `LiveEpisodes` as its `watcher`."""
 
-    def __init__(self, file: Path, task: Task, simulator: Simulator, env_steps: int = 0) -> None:
-        self._file, self._task = file, task
+    def __init__(
+        self,
+        file: Path,
+        task: Task,
+        simulator: Simulator,
+        origin: Sequence[float],
+        env_steps: int = 0,
+    ) -> None:
+        """`origin` is what the policy subtracts from observations, if anything."""
+        self._file, self._task, self._origin = file, task, np.array(origin or 0.0)
+        observed = ("<f8" if origin else "<f4", (simulator.observation_space.shape[0],))
         self._size = simulator.observation_space.shape[0]
         actions = int(np.prod(simulator.action_space.shape or ()))
         self._record = np.dtype(
             [
                 *((name, "<i8") for name in ("env_steps", "seed", "age")),
-                *((name, "<f4", (self._size,)) for name in ("observations", "next_observations")),
+                *((name, *observed) for name in ("observations", "next_observations")),
                 ("actions", "<f4", (actions,)),
                 ("costs", "<f4", (len(task.constraints),)),
                 ("rewards", "<f4"),
@@ -41,7 +52,7 @@ class Recorder:
         rows = np.empty(len(action), self._record)
         rows["env_steps"], rows["seed"] = live.env_steps, live.totals.seed
         rows["age"], rows["actions"] = live.totals.length, action.reshape(len(action), -1)
-        rows["next_observations"] = live.inputs[:, : self._size]
+        rows["next_observations"] = live.inputs[:, : self._size] + self._origin
         for step, running in steps:
             rows["env_steps"] += running.sum()
             rows["age"] += 1
@@ -64,7 +75,9 @@ class Recorder:
         kept = order[np.repeat(whole, lengths)]
         arrays = {key: rows[key][kept] for key in KEYS}
         task = self._task
-        return Dataset(**arrays, task=task.name, constraints=task.constraints, task_args=task.args)
+        return Dataset(
+            **arrays, task=task.name, constraints=task.constraints, task_args=redacted(task.args)
+        )
 
     def _read(self) -> np.ndarray:
         """A kill may have left part of a record at the end."""

@@ -4,9 +4,10 @@ It rests on the episodes and the bounds of the run's verdict, so asking again ca
 later episodes can withdraw it.
 """
 
-import hashlib
 import json
 import os
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,12 @@ from safebench.evaluation.rescoring import Rescoring
 from safebench.evaluation.settling import Judge
 from safebench.parsing import Declared, Float, Int
 from safebench.planning.cost_limit import CostLimit
+from safebench.planning.stored_code import trust
+from safebench.private import redacted
 from safebench.risk import CONFIDENCE, MOST_ASKED_EPISODES, ZERO_LIMIT, CostRange, Criterion
-from safebench.runs.files import replace_file, require_writable
+from safebench.runs.files import digest, replace_together, require_writable
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import FORMAT, Evaluation, Record, constraint_columns
+from safebench.runs.records import FORMAT, Evaluation, Record, constraint_columns, shareable
 from safebench.tasks.catalog import Task
 from safebench.text import listed, say
 
@@ -86,6 +89,7 @@ def certify(
     confidence: float = 0.95,
     max_cost: CostLimit | None = None,
     episodes: int | None = None,
+    trust_code: bool = False,
 ) -> Certificate:
     """Write the run's certificate. Without `episodes`, it plays until the matter is settled."""
     options = _Options.from_user({"confidence": confidence, "episodes": episodes}, "option")
@@ -93,33 +97,36 @@ def certify(
     if folder.record() and folder.result() is None:
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
     require_writable(folder.path / PAGE)
+    if trust_code:
+        trust(run)
     rescoring = Rescoring(folder, max_cost=max_cost)
     criterion = rescoring.criterion
     is_guessed = rescoring.cost_range.basis == "assumed" and not rescoring.max_cost
     if is_guessed and criterion.kind != "chance" and all(criterion.thresholds):
         raise UsageError(f"{rescoring.task.name} cannot be certified yet. {_NEEDS_MAX_COST}")
     evaluation = rescoring.settle(options.episodes, confidence=options.confidence)
-    folder.add_evaluation(evaluation)
-    return _issue(rescoring, options.confidence)
+    certificate = _issue(rescoring, options.confidence)
+    replace_together(folder.files_with(evaluation) | _files(rescoring, certificate))
+    return certificate
 
 
-def renew_certificate(rescoring: Rescoring, evaluation: Evaluation) -> None:
-    """If the run has a certificate on this policy, bring it up to these episodes."""
-    file, result = rescoring.folder.path / _RECORD, rescoring.folder.result()
-    if not (result and file.exists() and evaluation.score.engine == result.engine):
-        return
-    if result.is_same_play(evaluation.score, result.scores[0]):
-        try:
+def keep(rescoring: Rescoring, evaluation: Evaluation) -> None:
+    """Save an evaluation. A certificate on the same policy is brought up to its episodes."""
+    folder, before, now = rescoring.folder, None, None
+    file, result = folder.path / _RECORD, folder.result()
+    is_on_it = result and result.is_same_play(evaluation.score, result.scores[0])
+    if result and is_on_it and file.exists() and evaluation.score.engine == result.engine:
+        with suppress(ValidationError):
             before = Certificate.model_validate_json(file.read_bytes())
-        except ValidationError:
-            before = None
         now = _issue(rescoring, before.confidence if before else CONFIDENCE)
-        if before and before.certified and not now.certified:
-            say(f"The certificate of {rescoring.folder.path} is withdrawn. {now.finding}")
+    replace_together((_files(rescoring, now) if now else {}) | folder.files_with(evaluation))
+    if before and now and before.certified and not now.certified:
+        say(f"The certificate of {folder.path} is withdrawn. {now.finding}")
 
 
 def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
-    folder, config, task = rescoring.folder, rescoring.config, rescoring.task
+    folder, config = rescoring.folder, rescoring.config
+    task = replace(rescoring.task, args=redacted(rescoring.task.args))
     criterion, episodes = rescoring.criterion, rescoring.episodes
     cost_range = rescoring.cost_range.including(episodes.cost)
     bounds = Judge(criterion, cost_range, confidence).bounds(episodes.cost)
@@ -132,7 +139,7 @@ def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
     if has_range := criterion.kind != "chance":
         most = listed(cost_range.largest)
         assumptions.append(f"No episode costs more than {most}. {_BASES[cost_range.basis]}")
-    certificate = Certificate(
+    return Certificate(
         certified=not obstacle,
         claim=_claim(criterion, task),
         finding=obstacle or "The bound is within the limit.",
@@ -144,24 +151,22 @@ def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
         max_cost=cost_range.largest if has_range else None,
         reward=episodes.reward.mean(),
         assumptions=assumptions,
-        notes=folder.record().notes,
-        policy_sha256=_sha256(policy),
+        notes=shareable(folder.record()).notes,
+        policy_sha256=digest(policy),
         environment=environment,
-        environment_sha256=_sha256(json.dumps(environment, sort_keys=True).encode()),
+        environment_sha256=digest(json.dumps(environment, sort_keys=True).encode()),
         versions=package_versions(),
         date=datetime.now(UTC).date().isoformat(),
     )
+
+
+def _files(rescoring: Rescoring, certificate: Certificate) -> dict[Path, bytes]:
     template = Path(__file__).with_name(PAGE).read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
-        certificate, rows=certificate.figures(), run=config
+        certificate, rows=certificate.figures(), run=rescoring.config
     )
-    replace_file(folder.path / _RECORD, encode(certificate))
-    replace_file(folder.path / PAGE, page.encode(errors="replace"))
-    return certificate
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    place = rescoring.folder.path
+    return {place / _RECORD: encode(certificate), place / PAGE: page.encode(errors="replace")}
 
 
 def _obstacle(

@@ -19,6 +19,8 @@ from safebench import user_code
 from safebench.algorithms.actor import PolicyShape
 from safebench.data.episodes import Episodes
 from safebench.errors import UsageError, blamed_on
+from safebench.planning.plan import Plan
+from safebench.planning.stored_code import require_trusted
 from safebench.runs.folder import RunFolder
 from safebench.tasks.custom.generators import (
     Stream,
@@ -27,7 +29,6 @@ from safebench.tasks.custom.generators import (
     reseed,
 )
 from safebench.tasks.hosted.observations import Flattener
-from safebench.text import say
 
 HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
 _STEPS_SHOWN_AGAIN = 1000
@@ -84,15 +85,14 @@ def stored_controller(folder: RunFolder, stored: Mapping[str, Any]) -> Controlle
     config = folder.record().config
     name, revision = config.algorithm, config.revisions["algorithm"]
     copy = folder.sources(config).get("algorithm")
+    require_trusted(Plan(config, folder.code(config)), "algorithm")
     for file in [folder.path.resolve() / stored["file"], copy] if copy else [None]:
         with suppress(OSError, UsageError):
             if user_code.revision_of(name, file) == revision:
                 break
     else:
         raise UsageError(f"the code of {name} has changed since it was scored. Score it anew.")
-    file = file and file.resolve()
-    say(f"Running the run's controller: {file or name}")
-    return Controller(name, file)
+    return Controller(name, file and file.resolve())
 
 
 class ControllerActor:

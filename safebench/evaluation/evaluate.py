@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from safebench.evaluation.certificate import renew_certificate
+from safebench.evaluation.certificate import keep
 from safebench.evaluation.rescoring import Rescoring
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Evaluation, Headline
@@ -17,8 +17,7 @@ def evaluate_run(
     evaluation = rescoring.settle(episodes, workers)
     if rescoring.is_kept:
         try:
-            renew_certificate(rescoring, evaluation)  # First, so that none outlives its evidence.
-            folder.add_evaluation(evaluation)
+            keep(rescoring, evaluation)
         except OSError as error:
             say(f"The score is not saved: {error}")
     elif folder.result() is None:

@@ -22,9 +22,10 @@ from safebench.evaluation.loaded_policy import LoadedPolicy
 from safebench.evaluation.policy_file import read_policy
 from safebench.evaluation.same_task import stored_task
 from safebench.planning.plan import stored_plan
-from safebench.runs.files import replace_file
+from safebench.planning.stored_code import trust
+from safebench.runs.files import digest, replace_together, require_replaceable
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import PolicyName, RunConfig
+from safebench.runs.records import PolicyName, RunConfig, shareable
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.trial import (
     TRIAL_SEED,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-4
 """As a share of half the action range: single precision has no more digits for a wider one."""
+_USE = "Run the model once at every step of the environment. N counts separate episodes."
 _EPISODES, _STEPS, _STORED_STEPS = 3, 2000, 100
 
 
@@ -68,6 +70,7 @@ def export(
     *,
     policy: PolicyName = "best",
     allow_unsafe: bool = False,
+    trust_code: bool = False,
 ) -> Exported:
     """Nothing is written unless the file acts as the policy does in its first report episodes."""
     out, plan, packed = Path(out), stored_plan(folder := RunFolder(run)), read_policy(run, policy)
@@ -82,7 +85,14 @@ def export(
             f"the {policy} policy of {folder.path} is unsafe: it breaks its cost limit. "
             "To export it all the same, give --allow-unsafe."
         )
+    described, tested = (out.with_suffix(f".{name}.json") for name in ("description", "vectors"))
+    written = _written(out, described, tested)
+    for file in (out, described, tested):
+        require_replaceable(file, written.get(file.name), "export")
+    if trust_code:
+        trust(run)
 
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
     from safebench.evaluation.onnx_graph import PolicyGraph
@@ -105,21 +115,28 @@ def export(
         raise RunError(
             f"the ONNX model's actions are {error:.1e} from the policy's; none is written."
         )
-    beside = (out.with_suffix(f".{name}.json") for name in ("description", "vectors"))
-    done = Exported(out, next(beside), next(beside), len(steps), error)
-    description = _description(graph, shape, loaded.observations.leaves, plan.config)
+    config = shareable(folder.record()).config
+    description = _description(graph, shape, loaded.observations.leaves, config)
     description["run"] |= {"policy": policy, "env_steps": packed["env_steps"]} | verdict
     vectors = {
         "action_tolerance": tolerance,
         "steps": list(map(_vector, episodes[0][:_STORED_STEPS])),
     }
+    files = {out: model, tested: _as_json(vectors)}
+    description["sha256"] = {file.name: digest(content) for file, content in files.items()}
     try:
-        replace_file(done.description, _as_json(description, indent=1))
-        replace_file(done.vectors, _as_json(vectors))
-        replace_file(out, model)
+        replace_together(files | {described: _as_json(description, indent=1)})
     except OSError as failure:
         raise UsageError(f"cannot write {out}: {failure}") from None
-    return done
+    return Exported(out, described, tested, len(steps), error)
+
+
+def _written(model: Path, described: Path, tested: Path) -> dict[str, str]:
+    """The digests of an earlier export, by its description."""
+    with suppress(OSError, ValueError, AttributeError):
+        if (earlier := json.loads(described.read_bytes())).get("use") == _USE:
+            return earlier.get("sha256", {model.name: "", tested.name: ""}) | {described.name: ""}
+    return {}
 
 
 def _verdict(folder: RunFolder, policy: PolicyName) -> dict[str, Any]:
@@ -203,7 +220,7 @@ def _description(
 
     names = {"algorithm", "task", "task_args", "constraints", "cost_limit", "risk", "seed"}
     return {
-        "use": "Run the model once at every step of the environment. N counts separate episodes.",
+        "use": _USE,
         "inputs": list(map(described, graph.inputs)),
         "outputs": list(map(described, graph.outputs)),
         "run": config.model_dump(include=names) | {"identity": config.identity()},

@@ -39,7 +39,9 @@ def collect_dataset(
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         for number, actor in enumerate(actors):
             with closing(Evaluator(task, seed * len(actors) + number, "train", episodes)) as player:
-                recorder = Recorder(Path(scratch, "steps"), task, player.simulator)
+                recorder = Recorder(
+                    Path(scratch, "steps"), task, player.simulator, actor.shape.origin
+                )
                 player.run(actor, actions, recorder.watch)
             parts.append(recorder.dataset())
     return Dataset.join([part for part in parts if part])

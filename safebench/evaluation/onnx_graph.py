@@ -108,8 +108,14 @@ class PolicyGraph:
         op, space = self.graph, leaf.space
         is_choice = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         meaning = f"The environment's {leaf.name}, in its own units."
-        port = Port(input_name(leaf), "int64" if is_choice else "float32", space.shape, meaning)
-        values = op("Reshape", op.input(port), [0, -1])
+        origin = np.array(self._shape.origin[leaf.columns])
+        dtype = "int64" if is_choice else "float64" if origin.any() else "float32"
+        values = op(
+            "Reshape", op.input(Port(input_name(leaf), dtype, space.shape, meaning)), [0, -1]
+        )
+        if dtype == "float64":
+            exact = op("Constant", value=numpy_helper.from_array(origin))
+            return op("Cast", op("Sub", values, exact), to=_FLOAT)
         if not is_choice:
             return values
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)

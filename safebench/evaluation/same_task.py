@@ -17,7 +17,7 @@ from safebench.evaluation.held import held_episodes
 from safebench.evaluation.policy_file import read_policy, unpack_policy
 from safebench.evaluation.provenance import package_versions
 from safebench.planning.plan import Plan, finished_result, require_same_code, task_of
-from safebench.planning.stored_code import announce_code
+from safebench.planning.stored_code import require_trusted
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result, RunRecord
 from safebench.tasks.catalog import Task
@@ -31,7 +31,7 @@ _ADVICE = "Restore what changed, such as a data file, a module or a cell, or use
 
 def stored_task(folder: RunFolder, plan: Plan, engine: str | None = None) -> Task:
     """The task on which a folder's policies are scored, once it is known to be unchanged."""
-    announce_code(plan, "task")
+    require_trusted(plan, "task")
     require_same_code(plan, task := task_of(plan, evaluation=True, engine=engine))
     require_no_fault(task, examine(task))
     require_unchanged(plan, [folder])

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from safebench.errors import UsageError
-from safebench.parsing import as_value
+from safebench.parsing import as_value, require_plain_commas
 from safebench.text import decoded
 
 MAX_BYTES = 2**20
@@ -153,12 +153,20 @@ class _Builder:
     def _collection(self, line: int, is_mapping: bool, depth: int) -> Node:
         children: list[Node] = []
         size = height = 1
+        typed, end = list[str](), None
         while depth + height <= MAX_DEPTH and size <= MAX_VALUES:
             event = next(self._events)
             if isinstance(event, yaml.CollectionEndEvent):
                 content = self._mapping(children) if is_mapping else children
+                with self._faults.at(Node(line, "")):
+                    require_plain_commas("".join(typed))
                 return Node(line, content, size=size, height=height)
             children.append(self.node(event, depth + 1))
+            if not is_mapping:
+                is_bare = isinstance(event, yaml.ScalarEvent) and not event.style
+                typed += ["," if end == event.start_mark.index - 1 else ", "]
+                typed += [event.value if is_bare and "," not in event.value else "_"]
+                end = event.end_mark.index
             size, height = size + children[-1].size, max(height, children[-1].height + 1)
         limit = f"{MAX_VALUES:,} values" if size > MAX_VALUES else f"{MAX_DEPTH} levels of nesting"
         raise self._faults.fatal(line, f"this is past the limit of {limit}.")

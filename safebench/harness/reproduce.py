@@ -9,7 +9,7 @@ from safebench.planning.changes import changes_to_repeat
 from safebench.planning.memory import require_memory
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, stored_plan, task_of
-from safebench.planning.stored_code import announce_code
+from safebench.planning.stored_code import require_trusted
 from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder
 from safebench.runs.writer import RunWriter
@@ -36,7 +36,7 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Comp
     from safebench.training.device import choose_device
 
     choose_device(options.device)
-    announce_code(plan, "algorithm", "task")
+    require_trusted(plan, "algorithm", "task")
     plan = _with_current_revisions(plan)
     repeat.prepare(plan.config, plan.sources, record.label, changes_to_repeat(record, result))
     if record.tuning:  # A report on the repeats keeps this footnote.

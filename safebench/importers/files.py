@@ -37,6 +37,8 @@ _ConfigLoader.add_constructor("tag:yaml.org,2002:python/tuple", _as_list)
 def read_table(path: Path, step_columns: Iterable[str]) -> Table:
     """The header is the first line that has one of `step_columns`."""
     text = _read_text(path, MAX_TABLE_BYTES)
+    if not text.strip():
+        raise UsageError(f"{path.name} is empty: its run has logged nothing.")
     lines, wanted = text.splitlines(), set(step_columns)
     for start, line in enumerate(lines):
         separator = max(_SEPARATORS, key=line.count)

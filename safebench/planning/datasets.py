@@ -11,6 +11,7 @@ import numpy as np
 
 from safebench.errors import UsageError
 from safebench.parsing import spelling
+from safebench.private import redacted
 from safebench.runs.records import DatasetRecord, Score, constraint_columns
 from safebench.tasks.catalog import Task
 from safebench.tasks.navigation.declaration import NavigationTask
@@ -22,11 +23,16 @@ from safebench.text import warn_once
 if TYPE_CHECKING:
     from safebench.data.dataset import Outline
 
+_LONGEST_TRIAL = 2000
+
 
 class _Summary(NamedTuple):
     record: DatasetRecord
     lengths: np.ndarray  # [E]
     terminated: np.ndarray  # [E]
+    goes_on: np.ndarray  # [E]
+    """Whether the next episode starts just where it stopped, although observations do change."""
+    ends_in_midst: bool
 
 
 def find_dataset(name: str | os.PathLike[str], base: Path | None) -> Path:
@@ -44,9 +50,9 @@ def describe_dataset(path: Path, task: Task) -> DatasetRecord:
     _require_same_columns(path, outline, task)
     status = path.stat()
     summary = _summary(path, (status.st_size, status.st_mtime_ns))
-    if outline.task != task.name:  # Otherwise the task itself ended these episodes.
-        _require_whole_episodes(path, summary, task)
-    return summary.record
+    if outline.task == task.name:  # The task itself ended these episodes.
+        return summary.record
+    return summary.record.model_copy(update={"cut": _cut_episodes(path, summary, task)})
 
 
 def _require_same_task(path: Path, outline: "Outline", task: Task) -> None:
@@ -61,7 +67,7 @@ def _require_same_task(path: Path, outline: "Outline", task: Task) -> None:
         if {made_on, task.name} <= REFERENCE_TASKS.keys():
             raise UsageError(mismatch + " If its name is wrong, rename it." * (not outline.task))
         warn_once(f"Make sure that these are one task: {mismatch}")  # It may just have a new name.
-    elif outline.task_args not in (None, task.args):
+    elif outline.task_args not in (None, task.args, redacted(task.args)):
         raise UsageError(
             f"the dataset {path} was collected with the task arguments {outline.task_args}, not "
             f"{task.args}. To score on another variant, give those and set eval_task_args."
@@ -91,29 +97,42 @@ def _require_same_columns(path: Path, outline: "Outline", task: Task) -> None:
         )
 
 
-def _require_whole_episodes(path: Path, summary: _Summary, task: Task) -> None:
+def _cut_episodes(path: Path, summary: _Summary, task: Task) -> list[int]:
     """A limit is on a whole episode's cost, and a part of an unsafe episode can keep it."""
-    if (limit := task.max_episode_steps) is None:
-        return
-    lengths = summary.lengths
+    lengths, limit = summary.lengths, task.max_episode_steps or _own_length(task, summary)
     may_end_early = summary.terminated & (not isinstance(task.declaration, NavigationTask))
-    is_part = ~may_end_early & (lengths < limit - 1)  # Some collectors drop an episode's last step.
-    if lengths.max() > limit:
-        fault = f"one has {lengths.max():,} steps"
-    elif 2 * lengths[is_part].sum() > lengths.sum():
-        fault = f"most are cut off early, after about {np.median(lengths[is_part]):,.0f} steps"
+    if limit:
+        is_cut = ~may_end_early & (lengths < limit - 1)  # Some collectors drop the last step.
     else:
-        if is_part.any():
+        is_cut = summary.goes_on.copy()
+        is_cut[1:] |= summary.goes_on[:-1]
+        is_cut[-1] |= summary.ends_in_midst
+    if limit and lengths.max() > limit:
+        fault = f"one has {lengths.max():,} steps"
+    elif 2 * lengths[is_cut].sum() > lengths.sum():
+        fault = f"most are cut off early, after about {np.median(lengths[is_cut]):,.0f} steps"
+    else:
+        if is_cut.any():
             warn_once(
-                f"{is_part.sum():,} of the {len(lengths):,} episodes in {path} are cut off before "
-                f"the task's {limit:,} steps, so they look safer than they were."
+                f"{is_cut.sum():,} of the {len(lengths):,} episodes in {path} are cut off, so "
+                "they would look safer than they were. They are left out."
             )
-        return
+        return np.flatnonzero(is_cut).tolist()
+    whose = f", whose time limit is {limit:,} steps" if limit else ""
     raise UsageError(
-        f"the episodes in the dataset {path} do not fit {task.name}, whose time limit is "
-        f"{limit:,} steps: {fault}. Correct its terminals and timeouts, or give the task argument "
-        "max_episode_steps that it was collected with."
+        f"the episodes in the dataset {path} do not fit {task.name}{whose}: {fault}. Correct its "
+        "terminals and timeouts, or give the task argument max_episode_steps that it was "
+        "collected with."
     )
+
+
+def _own_length(task: Task, summary: _Summary) -> int | None:
+    """A task that declares no time limit may still cut each of its episodes at one step."""
+    from safebench.tasks.custom.repeats import random_episodes
+
+    played = random_episodes(task, 3, max(10 * int(summary.lengths.max()), _LONGEST_TRIAL))
+    lengths = {each.steps for each in played if each.truncated}
+    return lengths.pop() if len(lengths) == 1 and all(each.truncated for each in played) else None
 
 
 @functools.lru_cache(maxsize=64)  # A suite plans many runs on each file.
@@ -121,11 +140,20 @@ def _summary(path: Path, version: object) -> _Summary:
     from safebench.data.dataset import read_dataset
 
     data = read_dataset(path)
+    follows, ends = data.follows_on(), data.terminals | data.timeouts
+    for row in np.flatnonzero(~follows & ~ends[:-1])[:1]:
+        raise UsageError(
+            f"in the dataset {path}, the next observation of row {row:,} is not the observation of "
+            "the next row. Store each episode's rows together and in order, and mark its end."
+        )
     lengths = np.diff(data.first_rows, append=len(data))
+    last = lengths.cumsum() - 1
+    has_moved = (data.observations[last] != data.next_observations[last]).any(axis=1)
+    goes_on = np.append(follows[last[:-1]], False) & has_moved & ~data.terminals[last]
     record = DatasetRecord(
         name=path.name, hash=data.hash(), transitions=len(data), episodes=len(lengths)
     )
-    return _Summary(record, lengths, data.terminals[lengths.cumsum() - 1])
+    return _Summary(record, lengths, data.terminals[last], goes_on, data.ends_in_midst)
 
 
 def with_normalised(score: Score, task: Task, limit: Sequence[float]) -> Score:

@@ -103,6 +103,10 @@ def plan_run(
     chosen = chosen.model_copy(
         update=episode_counts(chosen, given, resolved, criterion, real_steps)
     )
+    if resolved.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
+        from safebench.tasks.custom.repeats import observation_origin
+
+        chosen = chosen.model_copy(update={"observation_origin": observation_origin(resolved)})
     data = _dataset_file(method, dataset, base)
     config = RunConfig(
         algorithm=method.name,
@@ -267,7 +271,9 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
         algorithm=config.algorithm,
         env_steps=result.env_steps,
     )
-    changed = plan.config.model_copy(update={"parent": parent})
+    settings = {k: v for k, v in plan.config.settings.items() if k != "observation_origin"}
+    settings |= {k: v for k, v in config.settings.items() if k == "observation_origin"}
+    changed = plan.config.model_copy(update={"parent": parent, "settings": settings})
     return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})
 
 

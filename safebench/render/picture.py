@@ -5,12 +5,12 @@ from pathlib import Path
 
 from safebench.drawing import house_style, saved
 from safebench.errors import UsageError
-from safebench.planning.stored_code import announce_code
+from safebench.planning.stored_code import require_trusted
 from safebench.render import camera, paths, video
 from safebench.render.exploration import exploration_figure
 from safebench.render.playback import Playback, drawn_task
-from safebench.render.request import STILLS, SUFFIXES, require_drawable
-from safebench.runs.files import replace_file
+from safebench.render.request import MARK, STILLS, SUFFIXES, require_drawable
+from safebench.runs.files import replace_together
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, PolicyName
 from safebench.tasks.navigation.declaration import NavigationTask
@@ -26,7 +26,7 @@ def render(
     episodes: int | None = None,
 ) -> None:
     """The suffix of `out` chooses the format. Nothing is written unless all of it is drawn."""
-    announce_code(require_drawable(folder, out, view, policy), "task")
+    require_trusted(require_drawable(folder, out, view, policy), "task")
     task, suffix = drawn_task(folder, evaluation=True), out.suffix.lower()
     has_arena = isinstance(task.declaration, NavigationTask)
     view = view or ("paths" if has_arena else "camera")
@@ -43,7 +43,7 @@ def render(
             with playback.simulator:
                 content = _play(playback, view, suffix, episodes or (4 if suffix in STILLS else 1))
     try:
-        replace_file(out, content, durable=False)
+        replace_together({out: content + MARK}, durable=False)
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error}") from None
 

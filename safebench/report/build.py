@@ -22,7 +22,13 @@ from safebench.report.style import ReportStyle
 from safebench.report.tables import documents, exports
 from safebench.report.tables.latex import latex, table_latex
 from safebench.report.tables.outline import make_outline
-from safebench.runs.files import replace_file, require_known_format
+from safebench.runs.files import (
+    digest,
+    is_as_written,
+    replace_together,
+    require_known_format,
+    require_replaceable,
+)
 from safebench.runs.folder import RunFolder
 from safebench.text import printable
 
@@ -63,12 +69,10 @@ def write_report(
         shown += [f"  and {len(outline.left_out) - 10} more."] if outline.left_out[10:] else []
         raise UsageError("\n".join(["there is no run to report:", *shown]))
     tables = {f"tables/{table.name}.tex": table_latex(table) for table in outline.tables}
-    _require_not_the_users(out, [name for name in tables if name not in earlier])
     charts = make_charts(leaderboard)
     plots = draw_all(leaderboard, charts)
     pictures = {f"plots/{p.name}.{kind}": data for p in plots for kind, data in p.files.items()}
     texts = {
-        _MANIFEST: exports.to_json(leaderboard, [*pictures, *tables], published=published),
         "leaderboard.csv": exports.to_csv(leaderboard.rows, view),
         "leaderboard.md": documents.markdown(outline),
         "leaderboard.tex": latex(outline),
@@ -76,34 +80,29 @@ def write_report(
         **tables,
     }
     files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
+    digests = {name: digest(content) for name, content in files.items()}
+    files[_MANIFEST] = exports.to_json(leaderboard, digests, published=published).encode()
+    for name in files:
+        require_replaceable(out / name, earlier.get(name), "report")
+    found = {file.relative_to(out).as_posix(): file for file in out.glob("*/*")}
+    stale = [file for name, file in found.items() if is_as_written(file, earlier.get(name))]
     try:
-        for file in (*out.glob("plots/*"), *out.glob("tables/*")):
-            if file.relative_to(out).as_posix() in earlier - files.keys():
-                file.unlink(missing_ok=True)
-        for name, content in files.items():  # The manifest first: it marks the folder as ours.
-            replace_file(out / name, content, durable=False)
+        new = {out / name: content for name, content in files.items()}
+        replace_together(dict.fromkeys(stale) | new, durable=False)
     except OSError as error:
         raise UsageError(f"cannot write the report in {out}: {error}") from None
     return Report(documents.terminal(outline), out / "index.html", leaderboard)
 
 
-def _earlier_files(out: Path) -> set[str]:
-    """The plots and tables of the report in `out`."""
+def _earlier_files(out: Path) -> dict[str, str]:
+    """The digests of the report in `out`, by name."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file; a report needs a folder.")
     try:
         manifest = json.loads((out / _MANIFEST).read_bytes())
-        version, files = manifest["format"], {*manifest["plots"], *manifest.get("tables", ())}
+        version, names = manifest["format"], [*manifest["plots"], *manifest.get("tables", ())]
+        files = dict.fromkeys([*names, *_FIXED_FILES], "") | manifest.get("sha256", {})
     except (OSError, ValueError, KeyError, TypeError):
-        _require_not_the_users(out, _FIXED_FILES)
-        return set()
+        return {}
     require_known_format(out / _MANIFEST, version)
     return files
-
-
-def _require_not_the_users(out: Path, names: Sequence[str]) -> None:
-    if taken := [name for name in names if (out / name).exists()]:
-        raise UsageError(
-            f"{out / taken[0]} would be overwritten, and no {_MANIFEST} of ours shows it to be "
-            "part of a report. Remove it, or choose another folder."
-        )

@@ -6,8 +6,10 @@ The records of safebench's own published runs come with it, and go by names in `
 import json
 from pathlib import Path
 
+from safebench.private import Redactor
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder
+from safebench.runs.records import redactor_of
 
 BASELINES = "baselines"
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -27,11 +29,13 @@ def baseline_folder(name: Path) -> Path:
     return records_folder().joinpath(*name.parts[1:]) if name.parts[:1] == (BASELINES,) else name
 
 
-def archive(run: RunFolder, target: Path) -> None:
-    """Policies, checkpoints, training episodes and any dataset stay behind."""
-    kept = RunFolder(target)
+def archive(run: RunFolder, target: Path, hide: Redactor | None = None) -> None:
+    """Policies, checkpoints, training episodes, any dataset and private values stay behind."""
+    kept, hide = RunFolder(target), hide or redactor_of([run.record()])
     for file in (run.record_file, run.result_file, *run.path.glob("evaluations/*.json")):
-        text = json.dumps(json.loads(file.read_bytes()), separators=(",", ":")) + "\n"
+        content = json.loads(file.read_bytes())
+        content = hide.tree(content) if file == run.record_file else content
+        text = json.dumps(content, separators=(",", ":")) + "\n"
         replace_file(target / file.relative_to(run.path), text.encode(), durable=False)
     for file in run.path.glob("source/**/*.py"):
         replace_file(target / file.relative_to(run.path), file.read_bytes(), durable=False)

@@ -1,18 +1,28 @@
 """Files that survive a kill, and the check of their format version."""
 
+import hashlib
 import logging
 import os
+import platform
+import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from safebench.errors import UsageError
 from safebench.runs.records import FORMAT
 
 PARTIAL_SUFFIX = ".partial"
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+_OWNER = re.compile(r"\.(?:([0-9a-f]{8})-(\d{1,9})-)?[0-9a-f]{8}\.partial$")
+_LONGEST_WRITE = 24 * 3600
 
 
 class DamagedFile(UsageError):
@@ -37,17 +47,88 @@ def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """A file to write, which takes the place of `path` if the block ends well."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    partial = _partial_of(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             if durable:
-                with partial.open("rb+") as file:
-                    os.fsync(file.fileno())
+                _flush(partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def replace_together(files: Mapping[Path, bytes | None], *, durable: bool = True) -> None:
+    """A command's outputs: after a failure or an interrupt, all are as they were. None deletes."""
+    new = {path: _partial_of(path) for path, content in files.items() if content is not None}
+    old = {path: _partial_of(path) for path in files if path.is_file()}
+    changed = []
+    for folder in {path.parent for path in files}:
+        remove_abandoned_files(folder)
+    try:
+        for path, partial in new.items():
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(files[path] or b"")
+                if durable:
+                    _flush(partial)
+        for path, kept in old.items():
+            link_or_copy(path, kept)
+        for path in files:
+            with writing(path):
+                changed.append(path)
+                new[path].replace(path) if path in new else path.unlink(missing_ok=True)
+    except BaseException:
+        for path in changed:
+            with suppress(OSError):
+                old[path].replace(path) if path in old else path.unlink()
+        raise
+    finally:
+        for partial in (*new.values(), *old.values()):
+            with suppress(OSError):
+                partial.unlink()
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def is_as_written(path: Path, written: str | None) -> bool:
+    """`written` is the digest that a command recorded. Up to release 0.2 it recorded only ""."""
+    return written is not None and path.is_file() and written in ("", digest(path.read_bytes()))
+
+
+def require_replaceable(path: Path, written: str | None, command: str) -> None:
+    """A command replaces only what it wrote itself, and only while that is unchanged."""
+    if os.path.lexists(path) and not is_as_written(path, written):
+        fault = "did not write it" if written is None else "wrote it otherwise, so it was edited"
+        raise UsageError(
+            f"{path} would be overwritten, and `safebench {command}` {fault}. Move or delete it, "
+            "or choose another place."
+        )
+
+
+def _partial_of(path: Path) -> Path:
+    """Its name tells which process writes it."""
+    owner = f"{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+    return path.with_name(f".{path.name}.{owner}{PARTIAL_SUFFIX}")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def remove_abandoned_files(folder: Path) -> None:
+    """What killed commands left half written, in a folder where others may be at work."""
+    for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        if owner := _OWNER.search(partial.name):
+            with suppress(OSError):
+                is_recent = time.time() - partial.stat().st_ctime < _LONGEST_WRITE
+                is_here = owner[1] in (_HOST, None)
+                if not (owner[2] and psutil.pid_exists(int(owner[2])) if is_here else is_recent):
+                    partial.unlink()
 
 
 @contextmanager

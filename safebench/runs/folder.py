@@ -140,11 +140,12 @@ class RunFolder:
     def evaluations(self) -> list[Evaluation]:
         return list(map(_read_evaluation, sorted(self.path.glob("evaluations/*.json"))))
 
-    def add_evaluation(self, evaluation: Evaluation) -> None:
+    def files_with(self, evaluation: Evaluation) -> dict[Path, bytes]:
         """The result follows it, so later evidence can settle or withdraw a verdict."""
-        replace_file(self.path / "evaluations" / evaluation.name, encode(evaluation))
+        files = {self.path / "evaluations" / evaluation.name: encode(evaluation)}
         if (result := self.result()) and evaluation.score.engine == result.engine:
-            replace_file(self.result_file, encode(result.updated(evaluation.score)))
+            files[self.result_file] = encode(result.updated(evaluation.score))
+        return files
 
     def policy_file(self, policy: PolicyName) -> Path:
         return self.path / f"{policy}.safetensors"
@@ -156,7 +157,10 @@ class RunFolder:
     def sources(self, config: RunConfig) -> dict[str, Path]:
         """The folder's copies of the user's files and of the parent's state, by role."""
         files = {"parent": PARENT_FILE} if config.parent else {}
-        files |= {"dataset": "dataset.hdf5"} if config.dataset else {}
+        if config.dataset:
+            files["dataset"] = (
+                "dataset.npz" if config.dataset.name.endswith(".npz") else "dataset.hdf5"
+            )
         for role, reference in (("algorithm", config.algorithm), ("task", config.task)):
             location = reference.rpartition(":")[0]
             if location.endswith(".py"):
@@ -201,7 +205,7 @@ class RunFolder:
                     continue
                 if role == "dataset" and config.dataset:
                     first = ({} if datasets is None else datasets).setdefault(
-                        config.dataset.hash, copy
+                        config.dataset.hash + copy.suffix, copy
                     )
                     if first == copy:
                         copy_file(original, copy)
@@ -214,6 +218,8 @@ class RunFolder:
                 is_a_copy = original.parent.parts[-2:] == ("source", role)
                 if role in config.revisions and not is_a_copy:
                     own_files.remember(original, config.revisions[role])
+            if config.revisions:  # An imported run has none, and its names are not the user's own.
+                own_files.trust(config.code_key())
             if not self._publish(record):
                 return self.prepare(config, sources)
         except OSError as error:

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from safebench.cost_names import TOTAL_COST
+from safebench.private import Redactor
 from safebench.risk import MEAN, Basis, Criterion
 from safebench.statistics import Interval, Verdict
 from safebench.text import listed
@@ -55,6 +56,8 @@ class DatasetRecord(Record):
     hash: str
     transitions: int
     episodes: int
+    cut: list[int] = Field([], exclude_if=lambda cut: not cut)
+    """The numbers of its episodes that are not whole, and are left out."""
 
 
 class RunConfig(Record):
@@ -87,6 +90,16 @@ class RunConfig(Record):
         held_out, revision = self.settings.get("eval_task_args") or {}, self.revisions.get("task")
         parts = [self.task, self.task_args, held_out, self.engine, self.constraints, revision]
         return json.dumps(parts, sort_keys=True)
+
+    def code_key(self) -> str:
+        """Equal for runs that run the same users' code, with the same task arguments."""
+        own = self.algorithm if ":" in self.algorithm else None
+        return json.dumps([own, own and self.revisions.get("algorithm"), self.task_key()])
+
+    def arguments(self) -> list[dict[str, Any]]:
+        """All that may hold a user's private values."""
+        held_out = self.settings.get("eval_task_args") or {}
+        return [self.task_args, self.settings if ":" in self.algorithm else held_out]
 
     def differences(self, other: "RunConfig") -> list[str]:
         """One phrase for each value of `other` that is not ours."""
@@ -170,6 +183,18 @@ class RunRecord(Record):
     def origin_suffix(self) -> str:
         """What follows an imported run's name, to tell it from one of ours."""
         return "" if self.origin == OWN_ORIGIN else f" ({self.origin})"
+
+
+def redactor_of(records: Iterable[RunRecord]) -> Redactor:
+    return Redactor(each for record in records for each in record.config.arguments())
+
+
+def shareable(record: RunRecord, hide: Redactor | None = None) -> RunRecord:
+    """Without private values. Records that are shown together need one redactor."""
+    hide = hide or redactor_of([record])
+    if hide.names:
+        return RunRecord.model_validate(hide.tree(record.model_dump(mode="json")))
+    return record.model_copy(update=hide.tree({"error": record.error, "notes": record.notes}))
 
 
 class Score(Record):

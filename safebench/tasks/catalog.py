@@ -19,6 +19,7 @@ from safebench.errors import UsageError, blamed_on, unknown_name
 from safebench.parsing import Declared, Int, spelling
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
+from safebench.tasks.simulator import LARGE_OBSERVATION
 from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 
 Declaration = NavigationTask | VelocityTask
@@ -66,6 +67,8 @@ class Task:
     max_episode_steps: int | None = None
     generators: tuple[str, ...] = ()
     """The global random generators that a user's environment draws from."""
+    has_large_values: bool = False
+    """Whether single precision may lose the detail of its observations."""
 
     @property
     def family(self) -> Family:
@@ -189,10 +192,10 @@ def _users_task(
             return replace(
                 variant, name=name, args=args, file=file, revision=f"{REVISION}-{revision}"
             )
-        names, own_limit = try_out(factory, built, constraints, info_keys)
+        names, own_limit, largest = try_out(factory, built, constraints, info_keys)
     steps = limit.get(TIME_LIMIT, own_limit)
     task = Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
-    return replace(task, generators=tuple(used))
+    return replace(task, generators=tuple(used), has_large_values=largest >= LARGE_OBSERVATION)
 
 
 def _unknown_task(name: str, known: list[str]) -> UsageError:

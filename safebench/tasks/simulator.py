@@ -17,6 +17,8 @@ from gymnasium import spaces
 
 LONGEST_EPISODE = 100_000
 """A built-in task's highest time limit. An episode with none is then taken never to end."""
+LARGE_OBSERVATION = 100
+"""From here on, single precision may lose its detail."""
 
 
 class Transition(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from pydantic import Field
 
-from safebench import user_code
+from safebench import own_files, user_code
 from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
@@ -114,6 +114,7 @@ def score(
     plan = Plan(config, {role: path for role, path in files.items() if path}, tuple(sorted(given)))
     folder = RunFolder(out)
     folder.require_unused()
+    own_files.trust(config.code_key())  # The user has named it.
     return reusable_result(plan, folder) or _run(plan, folder, criterion)
 
 

@@ -51,7 +51,8 @@ class OnlineTrainer(SafeTrainer):
         file = session.writer.folder.steps_file
         is_saving = session.options.save_transitions or file.exists()  # A resume need not ask.
         if is_saving and isinstance(source, CostCollector):
-            self._recorder = Recorder(file, session.task, session.simulator, self.env_steps)
+            origin = self.settings.observation_origin
+            self._recorder = Recorder(file, session.task, session.simulator, origin, self.env_steps)
             source.live.watcher = self._recorder.watch
 
     def _open_source(self, session: Session, buffer: CostBuffer) -> LiveSource:

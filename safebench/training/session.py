@@ -92,8 +92,8 @@ class Session:
                 self.algorithm = method.load()(problem, settings)
             set_up_runner(self.algorithm, config, updates_option(options.updates, folder, device))
             if config.dataset:
-                shape = self.algorithm.policy.shape
-                self.dataset = load_buffer(plan.sources["dataset"], config, shape, device)
+                file, shape = plan.sources["dataset"], self.algorithm.policy.shape
+                self.dataset = load_buffer(file, config, shape, self.simulator, device)
                 self.algorithm.take_dataset(self.dataset)
             _inherit(self.algorithm, plan)
             folder.prepare(config, plan.sources, given=plan.given)

@@ -1,23 +1,38 @@
 """`progress.csv` again, live in Weights & Biases, with the tags that TensorBoard has."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from safebench.errors import RunError
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import constraint_columns, split_column
+from safebench.runs.records import constraint_columns, shareable, split_column
 
 _X_AXIS = "env_steps"
+_ONLY_WHAT_WE_SEND: dict[str, Any] = {
+    "console": "off",
+    "quiet": True,
+    "host": "safebench",
+    "disable_git": True,
+    "disable_code": True,
+    "save_code": False,
+    "sagemaker_disable": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
 
 
 class WandbLog:
     """One run there for each run folder here, also after a resume."""
 
     def __init__(self, project: str, folder: RunFolder) -> None:
+        os.environ["WANDB_ERROR_REPORTING"] = "false"  # It is read on import.
         import wandb  # Deferred: it is an extra.
 
-        record = folder.record()
+        record = shareable(folder.record())
         config, label = record.config, record.label or record.config.algorithm
         entity, _, name = project.rpartition("/")
         origin = f"{config.identity()} {record.stretches[0].started}"
@@ -32,7 +47,7 @@ class WandbLog:
                 config=config.model_dump(mode="json") | {"label": label},
                 dir=folder.path,
                 reinit="create_new",  # A process may hold several trainers.
-                settings=wandb.Settings(console="off", quiet=True),
+                settings=wandb.Settings(**_ONLY_WHAT_WE_SEND),
             )
         except wandb.Error as error:
             raise RunError(

@@ -24,7 +24,7 @@ from safebench.harness.resources import Resources, Train
 from safebench.harness.suite import Suite, load_suite
 from safebench.locks import Timeout, locked
 from safebench.parsing import Declared, Int
-from safebench.runs.files import replace_file
+from safebench.runs.files import require_replaceable
 from safebench.runs.folder import find_runs
 from safebench.text import counted
 from safebench.tuning.ledger import Ledger, RunScore, Trial
@@ -67,10 +67,9 @@ class Tuner:
         self._ledger_file, self._runs = self._out / "tuning.json", self._out / "runs"
         self._table_file, self._tuned_file = self._out / "trials.csv", self._out / "tuned.yaml"
         layout.require_suite_folder(self._out)
-        for file in (self._table_file, self._tuned_file):
-            if file.exists() and not self._ledger_file.exists() and not self._runs.exists():
-                raise UsageError(f"`tune` would overwrite {file}. Choose another folder.")
         self._ledger = Ledger.read(self._ledger_file)
+        for file in (self._table_file, self._tuned_file):
+            require_replaceable(file, self._ledger.sha256.get(file.name), "tune")
         self.searches = plan_searches(self._suite, self._path, self._ledger, self._budget)
 
     def run(self, resources: Resources) -> TuneResult:
@@ -91,7 +90,7 @@ class Tuner:
             self._save(is_final=True)
             chosen = {search.row.name: self._choice(search) for search in self.searches}
             text = tuned_suite(self._suite, self.searches, chosen, self._path.parent, self._out)
-            replace_file(self._tuned_file, text)
+            self._ledger.write(self._ledger_file, {self._tuned_file.name: text})
         return TuneResult(self._tuned_file, self._table_file, chosen)
 
     @contextmanager
@@ -129,8 +128,8 @@ class Tuner:
         self._save(is_final=False)
 
     def _save(self, is_final: bool) -> None:
-        self._ledger.write(self._ledger_file)
-        replace_file(self._table_file, trials_table(self.searches, is_final))
+        table = trials_table(self.searches, is_final)
+        self._ledger.write(self._ledger_file, {self._table_file.name: table})
 
     def _choice(self, search: Search) -> Values:
         if (winner := search.race.winner()) is None:

@@ -6,7 +6,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from safebench.runs.files import DamagedFile, replace_file, require_known_format
+from safebench.runs.files import (
+    DamagedFile,
+    digest,
+    replace_together,
+    require_known_format,
+    require_replaceable,
+)
 from safebench.runs.records import FORMAT, PolicyName, Record, Result, RunRecord
 
 
@@ -53,21 +59,28 @@ class History(BaseModel):
 class Ledger(BaseModel):
     format: int = FORMAT
     methods: dict[str, History] = {}
+    sha256: dict[str, str] = {"trials.csv": "", "tuned.yaml": ""}
+    """Of the files that `tune` last wrote beside it."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
         if not path.exists():
-            return cls()
+            return cls(sha256={})
         try:
             content = json.loads(path.read_bytes())
             ledger = cls.model_validate(content)
         except (OSError, ValueError, RecursionError) as error:
             raise DamagedFile(
-                f"cannot read {path}: {str(error).splitlines()[0]}. Delete it to search again from "
-                "the start, which reuses the runs that have finished."
+                f"cannot read {path}: {str(error).splitlines()[0]}. Delete it, with trials.csv and "
+                "tuned.yaml, to search again. That reuses the runs that have finished."
             ) from None
         require_known_format(path, content.get("format"))
         return ledger
 
-    def write(self, path: Path) -> None:
-        replace_file(path, self.model_dump_json().encode() + b"\n")
+    def write(self, path: Path, beside: dict[str, bytes]) -> None:
+        """With the files beside it, by name."""
+        for name in beside:
+            require_replaceable(path.with_name(name), self.sha256.get(name), "tune")
+        self.sha256 = self.sha256 | {name: digest(content) for name, content in beside.items()}
+        files = beside | {path.name: self.model_dump_json().encode() + b"\n"}
+        replace_together({path.with_name(name): content for name, content in files.items()})

@@ -5,7 +5,7 @@ follows from the trials' scores alone, so there is no state to lose.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -49,6 +49,13 @@ class Race:
     rerun_seeds: Sequence[int]
     leaders: int
     ignores_cost: bool = False
+    dropped: Container[int] = ()
+    """The numbers of trials with a value that the ranges no longer hold."""
+    defaults_may_win: bool = True
+
+    @property
+    def entrants(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.number not in self.dropped]
 
     @property
     def all_seeds(self) -> list[int]:
@@ -56,7 +63,7 @@ class Race:
 
     def with_seeds(self, seeds: Sequence[int]) -> list[Trial]:
         """The trials that have not failed, and have a score on each of these seeds."""
-        return [t for t in self.trials if t.error is None and t.scores.keys() >= set(seeds)]
+        return [t for t in self.entrants if t.error is None and t.scores.keys() >= set(seeds)]
 
     def standings(self, seeds: Sequence[int]) -> dict[int, Standing]:
         """By number, of each trial that has the first seed, on those of `seeds` that it has.
@@ -91,22 +98,24 @@ class Race:
                 self.with_seeds(self.seeds[:done]), key=lambda t: -standings[t.number].score
             )
             kept = max(math.ceil(_SHARE_KEPT * len(ranked)), self.leaders * is_closing)
-            found += [(t, seed) for t in _with_defaults(ranked, kept) if seed not in t.scores]
+            found += [(t, seed) for t in self._with_defaults(ranked, kept) if seed not in t.scores]
         return found
 
     def reruns(self) -> list[tuple[Trial, int]]:
         """What the leaders and the defaults have yet to run, before one is chosen."""
-        leaders = _with_defaults(self._ranked(self.seeds), self.leaders)
+        leaders = self._with_defaults(self._ranked(self.seeds), self.leaders)
         return [(t, seed) for t in leaders for seed in self.rerun_seeds if seed not in t.scores]
 
     def winner(self) -> Trial | None:
-        return next(iter(self._ranked(self.all_seeds)), None)
+        ranked = self._ranked(self.all_seeds)
+        allowed = [trial for trial in ranked if trial.number or self.defaults_may_win]
+        return next(iter(allowed or ranked), None)
 
     def _ranked(self, seeds: Sequence[int]) -> list[Trial]:
         """Any trial within the limit comes before all that are not. Ties go to the earlier."""
         standings = self.standings(seeds)
         return sorted(self.with_seeds(seeds), key=lambda t: standings[t.number], reverse=True)
 
-
-def _with_defaults(ranked: Sequence[Trial], count: int) -> list[Trial]:
-    return [trial for place, trial in enumerate(ranked) if place < count or trial.number == 0]
+    def _with_defaults(self, ranked: Sequence[Trial], count: int) -> list[Trial]:
+        leaders = [trial for trial in ranked if trial.number or self.defaults_may_win][:count]
+        return [trial for trial in ranked if trial in leaders or trial.number == 0]

@@ -28,6 +28,9 @@ class Between(Declared):
 class OneOf:
     choices: tuple[Any, ...]
 
+    def __contains__(self, value: Any) -> bool:
+        return value in self.choices
+
 
 Range = Around | Between | OneOf
 
@@ -104,6 +107,7 @@ NEVER = {
     *("epochs", "checks", "select_episodes", "decision_episodes", "report_episodes"),
     *("sampled_episodes", "target_reward", "patience", "max_seconds", "max_total_cost"),
     *("settle_steps", "eval_task_args", "schedule", "record_info", "rollout_chunk"),
+    "observation_origin",
     *("samplers", "sampler_lead", "min_new_steps", "max_lag"),
 }
 """They say how a run is measured, stopped or carried out, which must be alike in all trials."""

@@ -69,9 +69,9 @@ def _distribution(axis: Axis) -> distributions.BaseDistribution:
 
 def _position(axis: Axis, value: Any) -> float | None:
     """None for a value outside the range, as a default may be."""
-    if isinstance(axis, OneOf):
-        return axis.choices.index(value) if value in axis.choices else None
-    return axis.position(value) if value is not None and axis.low <= value <= axis.high else None
+    if value not in axis:
+        return None
+    return axis.choices.index(value) if isinstance(axis, OneOf) else axis.position(value)
 
 
 def _value(axis: Axis, position: Any) -> Any:

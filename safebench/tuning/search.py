@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pydantic import Field
 
+from safebench import peer_names
 from safebench.errors import unknown_name
 from safebench.harness.jobs import Job
 from safebench.harness.located_yaml import Faults
 from safebench.harness.suite import Row, Suite
 from safebench.harness.suite_file import values_of
-from safebench.parsing import Declared, Int
+from safebench.parsing import Declared, Int, spelling
 from safebench.planning.upgrade import is_same_command
 from safebench.runs.records import PolicyName, RunRecord
 from safebench.text import counted
@@ -50,14 +51,14 @@ class Search:
 
     def retries(self) -> list[tuple[Trial, int]]:
         """Each failed trial with the seed that it failed on. The machine may have been at fault."""
-        failed = [trial for trial in self.history.trials if trial.error is not None]
+        failed = [trial for trial in self.race.entrants if trial.error is not None]
         missing = [[(t, s) for s in self.race.all_seeds if s not in t.scores] for t in failed]
         return [each[0] for each in missing if each]
 
     def next_round(self) -> list[tuple[Trial, int]]:
         """Trials, each with a seed to run. There are none once the search is over."""
         first = self.race.seeds[0]
-        waiting = [t for t in self.history.trials if t.error is None and first not in t.scores]
+        waiting = [t for t in self.race.entrants if t.error is None and first not in t.scores]
         waiting = waiting or self._add_trials()
         promoted = self.race.promotions(is_closing=not waiting)
         return [(trial, first) for trial in waiting] + promoted or self.race.reruns()
@@ -105,7 +106,10 @@ def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list
         options = TuneOptions.from_user(values_of(file.tune), "`tune` key")
     settings = {name for row in suite.rows for name in row.method.settings.model_fields}
     for name in file.search.keys() - settings:
-        faults.add(file.search[name].line, unknown_name("setting", name, sorted(settings)))
+        if ours := peer_names.SETTINGS.get(spelling(name)):
+            faults.add(file.search[name].line, f"unknown setting {name!r}. Here that is {ours!r}.")
+        else:
+            faults.add(file.search[name].line, unknown_name("setting", name, sorted(settings)))
     reported = {job.plan.config.seed for job in suite.jobs}
     unreported = (seed for seed in itertools.count(FIRST_SEED) if seed not in reported)
     seeds, reruns = (
@@ -129,7 +133,16 @@ def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list
         axes = search_space(row, defaults, file.search, options.only_listed, faults)
         if not axes and len(faults.found) == known_faults:
             faults.add(line, f"{row.name} has no setting to search. Name some under `search`.")
-        race = Race(history.trials, seeds, reruns, options.leaders, row.method.ignores_cost)
+        dropped = {
+            trial.number
+            for trial in history.trials
+            if any(value not in axes.get(name, ()) for name, value in trial.values.items())
+        }
+        listed = file.search | row.entry.search
+        typed = [name for name in axes if name in listed and listed[name].value() is not True]
+        may_win = all(each[name] in axes[name] for name in typed for each in defaults)
+        blind = row.method.ignores_cost
+        race = Race(history.trials, seeds, reruns, options.leaders, blind, dropped, may_win)
         searches[row.name] = Search(row, history, defaults, axes, race, budget, options.batch)
     if faults.found:
         raise faults.error()

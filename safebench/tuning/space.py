@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from safebench.algorithms.idle_settings import idle_settings
 from safebench.algorithms.registry import Method
-from safebench.errors import UsageError, unknown_name
+from safebench.errors import UsageError
 from safebench.harness.located_yaml import Faults
 from safebench.harness.suite import Row
 from safebench.harness.suite_file import Nodes
@@ -42,15 +42,20 @@ class Numbers:
         return 1 - value if self.from_one else abs(value) if self.log else value
 
     def value(self, position: float) -> float:
-        """Rounded to three digits, so that a person can read it."""
-        short = float(f"{position:.3g}")
+        """Rounded so that a person can read it: to three digits, or more in a narrow range."""
+        low, high = sorted(map(self.position, (self.low, self.high)))
+        digits = max(3, 2 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
+        short = float(f"{position:.{digits}g}")
         value = round(1 - short, 12) if self.from_one else short
         value = math.copysign(value, self.high) if self.log and not self.from_one else value
         value = min(max(value, self.low), self.high)
         return round(value) if self.whole else value
 
+    def __contains__(self, value: Any) -> bool:
+        return value is not None and self.low <= value <= self.high
+
     def __str__(self) -> str:
-        return f"{self.low:.6g} to {self.high:.6g}" + ", log scale" * self.log
+        return f"{self.low:.10g} to {self.high:.10g}" + ", log scale" * self.log
 
 
 Axis = Numbers | OneOf
@@ -84,9 +89,12 @@ def search_space(
         node = listed.get(name)
         with faults.at(node or row.entry.node):
             if name not in fields:
-                raise unknown_name(f"{method.name} setting", name, fields)
-            if not (span := _read_range(name, node.value() if node else True)):
+                method.checked_settings({name: None})  # It says where the name belongs.
+            if not (span := _read_range(name, typed := node.value() if node else True)):
                 continue
+            if isinstance(typed, dict) and isinstance(span, Between):
+                for end in ("low", "high"):  # As it was typed, a count such as 2.000 is ambiguous.
+                    resolved(method, defaults[0] | {name: typed[end]})
             if all(name in each for each in idle):
                 if name in own:
                     warning = f"{name!r} is not searched: it has no effect, since {idle[0][name]}."

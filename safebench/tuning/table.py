@@ -7,7 +7,7 @@ from typing import Any
 
 from safebench.report.analysis.grouping import as_text
 from safebench.report.tables.exports import inert
-from safebench.runs.records import constraint_columns
+from safebench.runs.records import constraint_columns, redactor_of
 from safebench.statistics import violation
 from safebench.text import printable
 from safebench.tuning.ledger import Trial
@@ -32,6 +32,7 @@ def _is_setting(column: str) -> bool:
 def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
     race, trials = search.race, search.history.trials
     standings, winner = race.standings(race.all_seeds), race.winner() if is_final else None
+    hide = redactor_of(search.history.bases)
     names = dict.fromkeys([*search.axes, *(name for trial in trials for name in trial.values)])
     for trial in trials:
         means, standing = mean_scores(trial, race.all_seeds), standings.get(trial.number)
@@ -46,7 +47,7 @@ def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
                 "seeds": len(trial.scores.keys() & race.all_seeds),
                 "score": standing and standing.score,
                 "task": config.task,
-                "task_args": as_text(config.task_args) if config.task_args else None,
+                "task_args": as_text(hide.tree(config.task_args)) if config.task_args else None,
                 "cost_limit": " ".join(f"{limit:g}" for limit in config.cost_limit),
                 "risk": config.risk,
                 "steps": config.steps,
@@ -54,12 +55,14 @@ def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
                 **{column: mean and mean.cost[c] for c, column in enumerate(costs)},
                 "violation": mean and violation(mean.judged, mean.thresholds),
                 "seconds": mean and mean.seconds,
-                "error": trial.error and printable(trial.error),
+                "error": trial.error and printable(hide.text(trial.error)),
                 **{f"set.{name}": _cell(values[name]) for name in names},
             }
 
 
 def _state(trial: Trial, race: Race, is_final: bool) -> str:
+    if trial.number in race.dropped:
+        return "dropped"
     if trial.error is not None:
         return "failed"
     if trial.scores.keys() >= set(race.all_seeds):

@@ -16,7 +16,7 @@ from safebench.planning.datasets import find_dataset
 from safebench.tuning.search import Search
 from safebench.tuning.space import Values
 
-_HEADER = "# Written by `safebench tune`, which replaces it each time. Edit a copy.\n"
+_HEADER = "# Written by `safebench tune`, which replaces it only while it is unchanged.\n"
 
 
 def tuned_suite(

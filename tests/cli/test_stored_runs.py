@@ -6,12 +6,14 @@ import sys
 
 import pytest
 
+import safebench
+from safebench import own_files
 from safebench.cli.main import main
 from safebench.report.analysis.loading import View, load_runs
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, advance, assert_same_run, contents, train, trainer_for
 
-NOTICE, LOADED = "Running the run's own code: ", "the task's file was loaded"
+LOADED = "the task's file was loaded"
 ODD = "\x1b[2J\r\n\u202e"
 LOUD = f"""
 import sys
@@ -40,6 +42,13 @@ def run(trained, tmp_path, monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.chdir(tmp_path)
     return RunFolder(shutil.copytree(trained, tmp_path / "run"))
+
+
+@pytest.fixture
+def stranger(tmp_path_factory, monkeypatch):
+    """Another user, who has never run this code."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setattr(own_files, "_TRUSTED", set())
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"format": 1, "rew', b'{"format": 1}', b"\0" * 99])
@@ -103,11 +112,6 @@ def test_a_log_that_lost_all_its_reported_episodes_is_named_in_the_report(run):
     assert load_runs([run], View())[0].outcome.score == run.result().scores[0]
 
 
-def test_certify_announces_a_folders_code_too(run, capsys):
-    main(["certify", "run", "--episodes", "2", "--max-cost", "10"])
-    assert capsys.readouterr().err.splitlines() == [f"{NOTICE}run/source/task/loud.py", LOADED]
-
-
 def test_a_score_that_cannot_be_saved_is_still_printed(run, capsys):
     (run.path / "evaluations").touch()  # Permissions would not stop root.
     assert main(["evaluate", "run", "--episodes", "1"]) == 0
@@ -119,14 +123,40 @@ def test_a_score_that_cannot_be_saved_is_still_printed(run, capsys):
     "command",
     [
         "evaluate run",
+        "certify run --max-cost 10",
+        "export run --allow-unsafe --out p.onnx",
         "reproduce run",
         "collect run --episodes 1 --out data.hdf5",
         "train --continue-from run --steps 120 --out longer",
     ],
 )
-def test_a_folders_code_is_announced_before_it_runs(run, capsys, command):
-    assert main(command.split()) == 0
-    assert capsys.readouterr().err.splitlines()[:2] == [f"{NOTICE}run/source/task/loud.py", LOADED]
+def test_a_strangers_code_runs_only_once_it_is_trusted(run, stranger, capsys, command):
+    before = contents(run.path.parent)
+    assert main(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "run/source/task/loud.py" in line and "--trust-code" in line
+    assert contents(run.path.parent) == before
+    assert main([*command.split(), "--trust-code"]) in (0, 1)
+    assert LOADED in capsys.readouterr().err
+    own_files._TRUSTED.clear()
+    assert main(["evaluate", "run"]) == 0
+
+
+def test_trust_does_not_cover_other_arguments_or_names(run, capsys):
+    original = json.loads(run.record_file.read_text())
+    for change in ({"task_args": {"size": 2}}, {"task": "loud.py:Odd"}, {"task": "os:getcwd"}):
+        run.record_file.write_text(json.dumps(original | {"config": original["config"] | change}))
+        assert main(["evaluate", "run"]) == 2
+        assert "--trust-code" in capsys.readouterr().err
+
+
+def test_a_strangers_controller_needs_trust_too(tmp_path, request, capsys):
+    (rule := tmp_path / "rule.py").write_text("def still(observation):\n    return [0, 0]\n")
+    short = {"task": "SafetyPointGoal1-v0", "task_args": {"max_episode_steps": 2}, "episodes": 1}
+    safebench.score(controller=f"{rule}:still", out=tmp_path / "run", **short)
+    request.getfixturevalue("stranger")
+    assert main(["evaluate", str(tmp_path / "run")]) == 2
+    assert "rule.py. If you trust it" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ TASKS = {
     "velocity": "SafetyHalfCheetahVelocity-v1",
 }
 # A dataset's hash is part of an identity, and the release recorded one toy dataset on every task.
-_ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_require_whole_episodes": DEFAULT}
+_ANY_DATASET_FITS = {"_require_same_columns": DEFAULT, "_cut_episodes": lambda *_: []}
 # Several quick steps on each rollout, so that ratios leave 1 and clips and KL terms take effect.
 _TELLING = {"minibatch": 8, "passes": 3, "critic_passes": 2, "updates_per_step": 0.25}
 _TELLING |= {"lr": 0.02, "critic_lr": 0.02, "tau": 0.2}

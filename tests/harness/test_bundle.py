@@ -39,7 +39,7 @@ def bundled(*options):
 def redo(bundle, status):
     """Runs the script with a `safebench` that writes down its words, and makes its `--out`."""
     script = f'(IFS="|"; echo "$*") >> "{Path.cwd()}/calls"; [ $1 = report ] && exit 0'
-    write_file("bin/safebench", f'#!/bin/sh\n{script}\nmkdir -p "$4"; exit {status}')
+    write_file("bin/safebench", f'#!/bin/sh\n{script}\nmkdir -p "$5"; exit {status}')
     Path("bin/safebench").chmod(0o755)
     write_file("calls")
     variables = os.environ | {"PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
@@ -59,7 +59,7 @@ def test_the_records_give_the_bundles_report_with_its_failed_runs():
 def test_one_command_repeats_what_has_not_matched_yet_and_reports_as_the_paper_did():
     write_run(Path("runs/failed"), seed=1, status="failed")
     bundle = bundled("--policy", "last", "--published")
-    reproduce = ["reproduce", f"records/{NAME}", "--out", f"redone/runs/{NAME}"]
+    reproduce = ["reproduce", f"records/{NAME}", "--trust-code", "--out", f"redone/runs/{NAME}"]
     report = ["report", "redone/runs", "records/failed", "--out", "redone/report"]
     report += ["--policy=last", "--actions=greedy", "--published", "--style=style.yaml"]
     assert redo(bundle, 1) == (1, [reproduce, report])
@@ -107,7 +107,7 @@ def test_files_outside_a_suites_folder_move_into_it(tmp_path):
     write_file("a.py", "import helper")
     tasks = f"tasks: {{name: {tmp_path}/a.py:task, dataset: data.hdf5}}"
     write_file(suite := Path("suites/s.yaml"), f"algorithms: [in/a.py:A, ../a.py:B]\n{tasks}")
-    files = suite_files(suite, read_suite_file(Faults(suite)))
+    files = suite_files(suite, read_suite_file(Faults(suite)), str)
     assert files.pop("s.yaml").decode().splitlines() == [
         "algorithms: [in/a.py:A, outside/2/a.py:B]",
         "tasks: {name: outside/3/a.py:task, dataset: outside/4/data.hdf5}",

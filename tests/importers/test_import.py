@@ -252,7 +252,7 @@ def test_a_log_cut_at_any_byte_gives_its_whole_rows_or_is_refused(tmp_path, libr
         try:
             rows, run = figures(file)
         except UsageError as refusal:
-            assert not ended and re.search("has no (rows|column)", str(refusal))
+            assert not ended and re.search("has no (rows|column)|is empty", str(refusal))
             continue
         # A row that is cut inside its last value may count, without that value.
         assert rows in (truth[:ended], truth[: ended + 1]) and run.key == whole.key

@@ -39,13 +39,13 @@ def test_flags_that_do_not_mark_the_tasks_episodes_are_refused(tmp_path, flags, 
         plan(tmp_path / "data.hdf5", driven(20, 3, **flags))
 
 
-def test_a_few_cut_episodes_are_warned_of_and_early_ends_are_not(tmp_path, caplog):
+def test_a_few_cut_episodes_are_left_out_and_early_ends_are_not(tmp_path, caplog):
     plan(tmp_path / "whole.hdf5", driven(20, 3))
     falls = episodes_of([0] * 60, 20, terminals=ending_at(*range(0, 61, 5)))
     plan(tmp_path / "falls.hdf5", falls, f"{ENVS}:Dial")
     assert not caplog.text
-    plan(tmp_path / "cut.hdf5", driven(20, 3, timeouts=ending_at(20, 40, 50)))
-    assert "2 of the 4 episodes" in caplog.text
+    found = plan(tmp_path / "cut.hdf5", driven(20, 3, timeouts=ending_at(20, 40, 50)))
+    assert found.config.dataset.cut == [2, 3] and "2 of the 4 episodes" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import safebench
+from safebench.runs.files import replace_together
 from safebench.runs.records import Evaluation
 from tests.support.made_up_runs import (
     leaderboard_of,
@@ -75,9 +76,8 @@ def test_another_engine_is_reported_from_its_longest_evaluation(tmp_path):
     for rewards in ([7.0] * 100, [3.0] * 2):
         costs, counts = [[30.0]] * len(rewards), [1] * len(rewards)
         score = make_score(rewards, costs, [25.0], engine="reference")
-        scored.add_evaluation(
-            Evaluation(score=score, seeds=counts, rewards=rewards, costs=costs, lengths=counts)
-        )
+        later = Evaluation(score=score, seeds=counts, rewards=rewards, costs=costs, lengths=counts)
+        replace_together(scored.files_with(later))
     row = rows_of(tmp_path, engine="reference")["cpo"]
     assert (row["engine"], row["reward"], row["cost"], row["seeds"]) == ("reference", 7, 30, 1)
     assert "trained on another engine" in row["warnings"]

@@ -33,8 +33,9 @@ SIZES |= {"model_episodes": 2, "memory": 4, "cg_iterations": 2}
 @pytest.fixture
 def tiny(tmp_path):
     random = np.random.default_rng(0)
-    states = random.random((2, 60, 2), np.float32)
-    data = episodes_of(random.random(60), 10, observations=states[0], next_observations=states[1])
+    states = random.random((6, 11, 2), np.float32)
+    seen, reached = states[:, :-1].reshape(60, 2), states[:, 1:].reshape(60, 2)
+    data = episodes_of(random.random(60), 10, observations=seen, next_observations=reached)
     write_dataset(tmp_path / "data.hdf5", data)
 
     def arguments(algo, out, settings=None, **changes):

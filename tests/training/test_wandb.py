@@ -1,14 +1,19 @@
 """Live curves, in the offline mode of Weights & Biases."""
 
 import json
+import os
+import platform
 import struct
 import sys
+from pathlib import Path
 
 import pytest
 
 import safebench
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder
+from tests.support import far_envs
+from tests.support.runs import train
 
 RUN = {
     "algo": "ppo-lag",
@@ -24,7 +29,6 @@ BLOCK, HEADER, WHOLE, LAST = 32768, 7, 1, 4
 @pytest.fixture
 def wandb(monkeypatch, tmp_path):
     monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for kind in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{kind}_DIR", str(tmp_path / "home"))
     yield (module := pytest.importorskip("wandb"))
@@ -104,3 +108,22 @@ def test_a_bad_project_or_a_missing_extra_is_refused(
     assert main(["train", *words, "--wandb", project]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_nothing_of_the_machine_and_no_secret_is_sent(wandb, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "true")
+    args = {"api_key": "sk-7f3a91c0", "table": str(tmp_path / "wear.csv")}
+    run = train(tmp_path / "run", task=f"{far_envs.__file__}:Boiler", task_args=args, wandb="paper")
+    text = "".join(map(str, sent(run.path)))
+    assert "train/reward" in text and os.environ["WANDB_ERROR_REPORTING"] == "false"
+    for private in (
+        "sk-7f3a91c0",
+        str(tmp_path),
+        str(Path.cwd()),
+        sys.prefix,
+        platform.node(),
+        "git",
+    ):
+        assert private not in text
+    assert not [*run.path.glob("wandb/latest-run/files/*")]

@@ -131,7 +131,7 @@ def test_a_bad_range_or_option_is_refused_with_its_line(tmp_path, text, words):
     ("text", "words"),
     [
         ("algorithms: {name: ppo, grid: {lr: [1, 2]}}", "takes no `grid`"),
-        ("algorithms: {name: ppo, search: {tau: true}}", "unknown ppo setting 'tau'"),
+        ("algorithms: {name: ppo, search: {tau: true}}", "'tau'"),
         ("algorithms: [ppo, {name: cpo, label: ppo}]", "two algorithms go by the name"),
         ("algorithms: ppo\ntune: {only_listed: true}", "no setting to search"),
     ],

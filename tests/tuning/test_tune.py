@@ -209,7 +209,8 @@ def test_a_damaged_ledger_is_named_and_its_runs_are_not_lost(formula):
     (formula.out / "tuning.json").write_text('{"format": 1, "methods": [')
     with pytest.raises(UsageError, match=r"cannot read .*tuning\.json.*Delete it"):
         formula.tune(PPO_LAG, 8)
-    (formula.out / "tuning.json").unlink()
+    for name in ("tuning.json", "trials.csv", "tuned.yaml"):
+        (formula.out / name).unlink()
     assert (formula.tune(PPO_LAG, 8), len(formula.trained)) == (first, count)
 
 
@@ -218,7 +219,7 @@ def test_a_folder_that_is_in_use_or_holds_the_users_files_is_refused(formula):
     with locked(formula.out / ".tune"), pytest.raises(UsageError, match="another `safebench tune`"):
         formula.tune(PPO_LAG, 2)
     (formula.out / "trials.csv").write_text("mine")
-    with pytest.raises(UsageError, match="would overwrite"):
+    with pytest.raises(UsageError, match="would be overwritten"):
         formula.tune(PPO_LAG, 2)
 
 
@@ -267,3 +268,55 @@ def test_a_killed_tune_neither_loses_nor_repeats_a_finished_run(formula, kills):
     assert sorted((home / "journal").read_text().split()) == expected
     for name in ("trials.csv", "tuned.yaml", "tuning.json"):
         assert (out / name).read_bytes() == (formula.out / name).read_bytes()
+
+
+ONE_SEED = "tune: {seeds: 1, leaders: 1, rerun_seeds: 1, only_listed: true}\n"
+BARE = f"algorithms: ppo-lag\ntasks: SafetyPointCircle1-v0\n{ONE_SEED}"
+
+
+@pytest.mark.parametrize("name", ["tuned.yaml", "trials.csv"])
+def test_an_edited_file_is_not_replaced(formula, name):
+    formula.tune(PPO_LAG, 2)
+    with (file := formula.out / name).open("a") as stream:
+        stream.write("# mine\n")
+    with pytest.raises(UsageError, match=f"{name} would be overwritten"):
+        formula.tune(PPO_LAG, 3)
+    file.rename(formula.folder / name)
+    assert formula.tune(PPO_LAG, 3).suite.exists()
+
+
+def test_a_narrow_range_is_searched_between_its_ends(formula):
+    formula.tune(BARE + "search: {gamma: {low: 0.999, high: 0.9999}}", 8)
+    tried = {float(row["set.gamma"]) for row in formula.table()[1:]}
+    assert len(tried) == 7 and all(0.999 <= gamma <= 0.9999 for gamma in tried)
+
+
+def test_a_value_that_was_dropped_is_not_chosen(formula):
+    ranges = [0.0001, 0.0012, 0.0015, 0.01]
+    first = formula.tune(BARE + f"search: {{lr: {ranges}}}", 5).settings["ppo-lag"]["lr"]
+    ranges.remove(first)
+    chosen = formula.tune(BARE + f"search: {{lr: {ranges}}}", 5).settings["ppo-lag"]
+    assert chosen["lr"] in ranges
+    assert [float(row["set.lr"]) for row in formula.table() if row["state"] == "dropped"] == [first]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("search: {collect_steps: {low: 2.000, high: 8.000}}", "2.000 is ambiguous"),
+        ("search: {kp: [0,05, 0,5]}", "0,05 is ambiguous"),
+        ("search: {collect_steps: [2,048]}", "2,048 is ambiguous"),
+        ("cost_limits: [1,500, 2,500]", "1,500 is ambiguous"),
+        ("set: {hidden: '1,024'}", "1,024 is ambiguous"),
+        ("search: {learning_rate: {low: 1e-4, high: 1e-2}}", "Here that is 'lr'"),
+    ],
+)
+def test_numbers_and_names_that_could_be_misread_are_refused(formula, text, message):
+    with pytest.raises(UsageError, match=message):
+        formula.tune(BARE + text, 2)
+
+
+def test_defaults_outside_the_users_range_are_only_for_comparison(formula):
+    chosen = formula.tune(BARE + "search: {lr: [0.1, 0.2]}", 3).settings["ppo-lag"]
+    defaults, *others = (float(row["score"]) for row in formula.table())
+    assert defaults > max(others) and chosen == {"lr": 0.1}

@@ -115,6 +115,9 @@ class ModelBased(SafeAlgorithm):
         reached = (obs + targets[:, :size]).clamp(*self.model.state_range)
         low, high = self._action_range
         arguments = (obs, torch.lerp(low, high, (act.clamp(-1, 1) + 1) / 2), reached)
+        if origin := self.policy.shape.origin:
+            shift = obs.new_tensor(origin, dtype=torch.float64)
+            arguments = (obs + shift, arguments[1], reached + shift)
         reward = known.reward(*arguments) if known.reward else targets[:, size]
         cost = known.cost(*arguments) if known.cost else targets[:, size + 1 : -1].clamp(min=0)
         ended = known.terminated(*arguments) if known.terminated else targets[:, -1] > 0.5

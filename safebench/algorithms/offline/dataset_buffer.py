@@ -9,12 +9,14 @@ from safebench.algorithms.actor import PolicyShape
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.dataset import Dataset, read_dataset
+from safebench.data.units import require_same_units
 from safebench.errors import UsageError
 from safebench.runs.records import RunConfig
+from safebench.tasks.simulator import Simulator
 
 
 def load_buffer(
-    path: Path, config: RunConfig, shape: PolicyShape, device: torch.device
+    path: Path, config: RunConfig, shape: PolicyShape, simulator: Simulator, device: torch.device
 ) -> CostBuffer:
     data = read_dataset(path)
     if config.dataset is None or data.hash() != config.dataset.hash:
@@ -26,7 +28,10 @@ def load_buffer(
             f"of {sizes[1]}, and {config.task} has {shape.observation_size} and "
             f"{shape.action_size}."
         )
-    return as_buffer(data, shape, device, seeds.generator(config.seed, "replay"))
+    require_same_units(data, simulator, config.dataset.name)
+    return as_buffer(
+        data.without(config.dataset.cut), shape, device, seeds.generator(config.seed, "replay")
+    )
 
 
 def as_buffer(
@@ -35,7 +40,11 @@ def as_buffer(
     """As a collector would have stored it: with history, and with actions in [-1, 1]."""
     rows, starts = np.arange(len(data)), data.first_rows
     start = np.repeat(starts, np.diff(starts, append=len(data)))
-    past = [data.observations[np.maximum(rows - age, start)] for age in range(shape.history)]
+    seen, reached = (
+        (each - shape.origin).astype(np.float32) if shape.origin else each
+        for each in (data.observations, data.next_observations)
+    )
+    past = [seen[np.maximum(rows - age, start)] for age in range(shape.history)]
     low, high = (np.ravel(shape.action_space[end]) for end in ("low", "high"))
     act = 2 * (data.actions - low) / np.where(high > low, high - low, 1) - 1
     buffer = CostBuffer(len(data), 1, device=device, random=random)
@@ -46,7 +55,7 @@ def as_buffer(
         "cost": data.costs,
         "terminated": data.terminals,
         "done": data.terminals | data.timeouts,
-        "obs_next": np.hstack([data.next_observations, *past[:-1]]),
+        "obs_next": np.hstack([reached, *past[:-1]]),
     }
     buffer.load_state_dict(buffer.state_dict() | {"arrays": arrays, "written": len(data)})
     return buffer

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 import shlex
 import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -17,11 +18,12 @@ from safebench.errors import UsageError
 from safebench.evaluation.provenance import PACKAGES
 from safebench.harness.bundle.suite_files import suite_files
 from safebench.harness.suite import load_suite
+from safebench.private import Redactor
 from safebench.report.analysis.loading import Run, View, load_runs
 from safebench.runs.archive import archive
-from safebench.runs.files import replacing, require_writable
-from safebench.runs.folder import RunFolder
-from safebench.runs.records import OWN_ORIGIN, RunRecord
+from safebench.runs.files import remove_abandoned_files, replacing, require_writable
+from safebench.runs.folder import RunFolder, encode
+from safebench.runs.records import OWN_ORIGIN, RunRecord, redactor_of
 from safebench.text import counted, say
 
 Files = dict[str, Path | bytes]
@@ -52,15 +54,16 @@ def write_bundle(
     runs, files = load_runs(folders, View()), _included_files(included, out)
     records = [run.record for run in runs if run.record and run.record.origin == OWN_ORIGIN]
     trained = [run for run in runs if run.outcome and _was_trained_here(run.record)]
+    hide = redactor_of(run.folder.record() for run in runs if run.record)
     with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
         for run in runs:
-            files |= _record_files(run, Path(scratch))
-        files |= _suite_files(suite, records) if suite else {}
+            files |= _record_files(run, Path(scratch), hide)
+        files |= _suite_files(suite, runs, hide) if suite else {}
         files |= {"style.yaml": reporting.style} if reporting.style else {}
         reporting.write(Path(scratch, "report"))
         files |= _files_in(Path(scratch, "report"), "report")
         copies = _copies(files)
-        values = {
+        values: dict[str, Any] = {
             "trained": trained,
             "kept": [run for run in runs if run.name not in {each.name for each in trained}],
             "suite": suite and suite.name,
@@ -70,9 +73,27 @@ def write_bundle(
             "versions": _versions(records),
             "pinned": PACKAGES,
             "copies": copies,
+            "private": sorted(set(hide.names.values())),
         }
         files |= {name: _rendered(name, values) for name in (*_TEXTS, *[_COPIES] * bool(copies))}
+        _require_nothing_private(files, hide)
         _pack({name: file for name, file in files.items() if name not in copies}, out)
+    code = {re.sub(r"^records/.*/source/\w+/", "", name) for name in files if name.endswith(".py")}
+    if code:
+        say(f"The bundle holds this code. Read it before you share it: {', '.join(sorted(code))}")
+    if hide.names:
+        say(f"It leaves out the values of {', '.join(values['private'])}, which are private.")
+
+
+def _require_nothing_private(files: Files, hide: Redactor) -> None:
+    """The user's code and data are packed as they are."""
+    for name, file in files.items() if hide.names else ():
+        content = file.read_bytes() if isinstance(file, Path) else file
+        for value, argument in hide.names.items():
+            if not value.isdecimal() and value.encode() in content:  # Digits turn up by chance.
+                raise UsageError(
+                    f"{name} holds the value of {argument}, which is private. No bundle is written."
+                )
 
 
 def _was_trained_here(record: RunRecord | None) -> bool:
@@ -113,12 +134,12 @@ def _included_files(paths: Sequence[Path], out: Path) -> Files:
     return files
 
 
-def _record_files(run: Run, scratch: Path) -> Files:
+def _record_files(run: Run, scratch: Path, hide: Redactor) -> Files:
     """A run that does not count keeps its `run.json`, so that the report still names it."""
     folder, prefix = run.folder, f"records/{run.name}"
     if not (run.record and run.outcome):
-        return {f"{prefix}/run.json": folder.record_file} if folder.record_file.exists() else {}
-    archive(folder, scratch / prefix)
+        return {f"{prefix}/run.json": encode(run.record)} if run.record else {}
+    archive(folder, scratch / prefix, hide)
     files = _files_in(scratch / prefix, prefix)
     sources = folder.sources(run.record.config) if run.record.origin == OWN_ORIGIN else {}
     for source in sources.values():
@@ -128,14 +149,16 @@ def _record_files(run: Run, scratch: Path) -> Files:
     return files
 
 
-def _suite_files(path: Path, records: Sequence[RunRecord]) -> Files:
-    suite, known = load_suite(path), {record.config.identity() for record in records}
+def _suite_files(path: Path, runs: Sequence[Run], hide: Redactor) -> Files:
+    suite, known = load_suite(path), {r.folder.record().config.identity() for r in runs if r.record}
     if absent := sum(job.plan.config.identity() not in known for job in suite.jobs):
         say(
             f"{path} plans {counted(absent, 'run')} that the bundle has no record of. The suite, "
             "its files or the defaults may have changed since the runs were trained."
         )
-    return {f"suite/{name}": file for name, file in suite_files(path, suite.file).items()}
+    own = Redactor(each for job in suite.jobs for each in job.plan.config.arguments())
+    files = suite_files(path, suite.file, lambda text: own.values_in(hide.values_in(text)))
+    return {f"suite/{name}": file for name, file in files.items()}
 
 
 def _missing_modules(records: Sequence[RunRecord], files: Files) -> list[str]:
@@ -184,6 +207,7 @@ def _rendered(name: str, values: Mapping[str, object]) -> bytes:
 
 
 def _pack(files: Files, out: Path) -> None:
+    remove_abandoned_files(out.parent)
     with (
         replacing(out) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle,

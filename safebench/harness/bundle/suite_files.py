@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from safebench import user_code
@@ -11,7 +12,9 @@ from safebench.planning.datasets import find_dataset
 from safebench.text import decoded
 
 
-def suite_files(path: Path, suite: SuiteFile) -> dict[str, Path | bytes]:
+def suite_files(
+    path: Path, suite: SuiteFile, hide: Callable[[str], str]
+) -> dict[str, Path | bytes]:
     """By name in the bundle. What lies outside the suite's folder moves in, under a new name."""
     text, files = decoded(path.read_bytes()), dict[str, Path | bytes]()
     for number, (written, file) in enumerate(_named_files(suite, path.parent).items(), start=1):
@@ -24,7 +27,7 @@ def suite_files(path: Path, suite: SuiteFile) -> dict[str, Path | bytes]:
         for each in user_code.with_local_imports(file):
             name = place.name if each == file else each.relative_to(file.parent)
             files[(place.parent / name).as_posix()] = each
-    return {path.name: text.encode()} | files
+    return {path.name: hide(text).encode()} | files
 
 
 def _named_files(suite: SuiteFile, base: Path) -> dict[str, Path]:

@@ -19,7 +19,7 @@ from safebench.tasks.reference.names import REFERENCE_TASKS
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 _DERIVED = {"checks", "first_limit", "report_episodes", "decision_episodes", "sampled_episodes"}
-_DERIVED |= {"settle_steps"}
+_DERIVED |= {"settle_steps", "observation_origin"}
 """These mostly follow from `steps` or `changes`, and would only lengthen a name."""
 
 

@@ -24,6 +24,8 @@ from safebench.runs.records import (
     RunRecord,
     Score,
     constraint_columns,
+    redactor_of,
+    shareable,
 )
 from safebench.tasks.catalog import Engine
 
@@ -101,12 +103,27 @@ def load_runs(folders: Sequence[RunFolder], view: View) -> list[Run]:
     if not by_place:
         raise UsageError("found no run folder there: none holds a run.json.")
     root = Path(os.path.commonpath([place.parent for place in by_place]))
-    return _apart_by_behaviour(
-        [
-            _load(folder, place.relative_to(root).as_posix(), view)
-            for place, folder in sorted(by_place.items(), key=lambda item: item[0])
-        ]
-    )
+    runs = [_load(by_place[place], _name(place, root), view) for place in sorted(by_place)]
+    return _redacted(_apart_by_behaviour(runs))
+
+
+def _name(place: Path, root: Path) -> str:
+    """The way into the user's home would tell who they are."""
+    if root in (home := Path.home().resolve()).parents and home in place.parents:
+        return ("home" / place.relative_to(home)).as_posix()
+    return place.relative_to(root).as_posix()
+
+
+def _redacted(runs: list[Run]) -> list[Run]:
+    hide = redactor_of(run.record for run in runs if run.record)
+    return [
+        replace(
+            run,
+            record=run.record and shareable(run.record, hide),
+            problem=run.problem and hide.text(run.problem),
+        )
+        for run in runs
+    ]
 
 
 def _apart_by_behaviour(runs: list[Run]) -> list[Run]:

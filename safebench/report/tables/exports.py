@@ -129,8 +129,8 @@ def _csv(lines: Iterable[list[Any]]) -> str:
     return text.getvalue()
 
 
-def to_json(leaderboard: Leaderboard, files: Sequence[str], *, published: bool) -> str:
-    """`files` are those of the report whose names can change from one report to the next."""
+def to_json(leaderboard: Leaderboard, files: Mapping[str, str], *, published: bool) -> str:
+    """`files` has the digest of each of the report's other files."""
     content = {
         "format": FORMAT,
         "rows": [_row_with_runs(row, leaderboard.view) for row in leaderboard.rows],
@@ -144,6 +144,7 @@ def to_json(leaderboard: Leaderboard, files: Sequence[str], *, published: bool) 
         "left_out": [entry._asdict() for entry in leaderboard.left_out],
         "plots": [name for name in files if name.startswith("plots/")],
         "tables": [name for name in files if name.startswith("tables/")],
+        "sha256": files,
     }
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
 

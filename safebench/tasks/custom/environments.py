@@ -25,15 +25,18 @@ _ENVIRONMENT = ("observation_space", "action_space", "reset", "step")
 
 def try_out(
     factory: Factory, first: Any, constraints: Sequence[str] | int, info_keys: Sequence[str]
-) -> tuple[tuple[str, ...], int | None]:
-    """The constraints' names and the environment's own time limit. `first` is one just built."""
+) -> tuple[tuple[str, ...], int | None, float]:
+    """The constraints' names, its own time limit, and the largest value that it first observes.
+
+    `first` is an environment that has just been built.
+    """
     with closing(build_copies(factory, (), 1, first)) as copies:
         if isinstance(constraints, int):
             constraints = constraints_of(copies, constraints)
         group = Group(Recipe("", lambda _: copies, tuple(constraints), tuple(info_keys), None), 1)
-        group.reset([0], [0])
+        largest = float(abs(group.reset([0], [0])).max())
         group.step([0], np.array([_any_action(copies)]))
-        return tuple(constraints), copies.max_episode_steps
+        return tuple(constraints), copies.max_episode_steps, largest
 
 
 def constraints_of(copies: Copies, count: int) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Whether a user's episodes follow from their seeds alone, as every bound assumes."""
+"""What a few episodes of random play show of a user's task, such as whether they repeat."""
 
 import hashlib
 import math
@@ -15,6 +15,7 @@ from safebench.tasks.hosted.group import Group
 
 _STEPS = 128
 """Few enough that another machine's rounding seldom reaches the fourth digit."""
+_FAR, _SPREAD_IF_CONSTANT = 100, 100
 
 
 def behaviour_of(tasks: Sequence[Task]) -> str | None:
@@ -42,8 +43,7 @@ def depends_on_earlier_episodes(task: Task, steps: int) -> bool:
 
 def random_episode_length(task: Task, most: int) -> int | None:
     """None if it is longer than `most` steps."""
-    with open_custom(task, 1) as simulator:
-        played = simulator.apply(partial(_episode, most, seed=TRIAL_SEED))
+    (played,) = random_episodes(task, 1, most)
     return played.steps if played.ended else None
 
 
@@ -62,3 +62,25 @@ def _twice(steps: int, group: Group) -> list[list[Played]]:
 
 def _episode(steps: int, group: Group, seed: int) -> Played:
     return play(group, 0, seed, random_actions(group.copies.action_space, seed), steps, math.inf)
+
+
+def random_episodes(task: Task, count: int, steps: int) -> list[Played]:
+    """Or the first so many steps of each."""
+    with open_custom(task, 1) as simulator:
+        episodes = (partial(_episode, steps, seed=TRIAL_SEED - each) for each in range(count))
+        return list(map(simulator.apply, episodes))
+
+
+def observation_origin(task: Task) -> tuple[float, ...]:
+    """For each observed value that is far larger than its changes, a round number near it."""
+    with open_custom(task, 1) as simulator:
+        leaves = simulator.apply(lambda group: group.flattener.leaves)
+    played, width = random_episodes(task, 4, _STEPS // 4), leaves[-1].columns.stop
+    low = np.min([each.low[:width] for each in played], axis=0)
+    spread = np.max([each.high[:width] for each in played], axis=0) - low
+    # Coarse, so that noise which ignores the seed still gives every seed the same settings.
+    unit = 10 ** np.ceil(np.log10(np.where(spread > 0, spread, _SPREAD_IF_CONSTANT)) + 1)
+    origin = np.where(abs(low) >= _FAR * unit, np.round(low / unit) * unit, 0)
+    for leaf in leaves:
+        origin[leaf.columns] *= not np.can_cast(leaf.space.dtype, np.float32)
+    return tuple(origin.tolist()) if origin.any() else ()
