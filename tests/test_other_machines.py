@@ -57,7 +57,7 @@ def test_on_windows_single_runs_and_reports_work_and_the_rest_points_to_wsl(tmp_
     circle = f"--task SafetyPointCircle1-v0 {TINY}"
     works = [
         f"train --algo ppo-lag --out runs/a --workers 2 --save-transitions {circle}",
-        f"train --algo sac-lag --out runs/b --task {ENVS}:SavedDial {TINY}",
+        f"train --algo sac-lag --out runs/b --task {ENVS}:SavedDial --cost-limit 3 {TINY}",
         "evaluate runs",
         "status runs",
         "report runs --out report --published",
@@ -71,7 +71,7 @@ def test_on_windows_single_runs_and_reports_work_and_the_rest_points_to_wsl(tmp_
         "reference install",
         f"train --algo sac-lag --out no --samplers 1 {circle}",
         f"train --algo ppo --out no --engine reference {circle}",
-        f"train --algo ppo --out no --workers 1 --task {ENVS}:SavedDial",
+        f"train --algo ppo --out no --workers 1 --task {ENVS}:SavedDial --cost-limit 3",
     ]
     done = subprocess.run(
         [sys.executable, "-X", "warn_default_encoding", "-c", ON_WINDOWS, *works, *refused],

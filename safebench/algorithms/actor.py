@@ -25,6 +25,8 @@ FEATURE_CLIP = 10.0
 SMALLEST_BUDGET = 1e-6
 LATENT_CLIP = 0.5
 SMALLEST_ENCODING = 1e-8
+TIE = 1e-6
+"""Proposals that are so close in value count as equal, so that rounding cannot choose."""
 
 
 class PolicyShape(BaseModel):
@@ -86,7 +88,7 @@ def spending_pace(weights: Mapping[str, np.ndarray]) -> np.ndarray:
 
 def switch(reward: np.ndarray, cost: np.ndarray, allowance: np.ndarray) -> np.ndarray:
     """[B] from values [proposals, B]: the best that is within its allowance, or else the safest."""
-    allowed = cost < allowance
+    allowed, reward = cost < allowance, reward - TIE * np.arange(len(reward))[:, None]
     return np.where(allowed.any(0), np.where(allowed, reward, -np.inf).argmax(0), cost.argmin(0))
 
 

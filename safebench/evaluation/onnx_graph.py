@@ -16,6 +16,7 @@ from safebench.algorithms.actor import (
     FEATURE_CLIP,
     SMALLEST_BUDGET,
     SMALLEST_ENCODING,
+    TIE,
     PolicyShape,
     spending_pace,
     weights_of_critics,
@@ -222,7 +223,7 @@ class PolicyGraph:
             "Mul", op("Max", left, 0.0), np.maximum(self._weights["budget"], SMALLEST_BUDGET)
         )
         allowance = op("Mul", budget, op("Gather", pace, op("Min", step, len(pace) - 1)))
-        better = op("Where", op("Less", *rewards), heads[1], heads[0])
+        better = op("Where", op("Less", op("Add", rewards[0], TIE), rewards[1]), heads[1], heads[0])
         safer = op("Where", op("Greater", *costs), heads[1], heads[0])
         return op("Where", op("Less", op("Max", *costs), allowance), better, safer)
 

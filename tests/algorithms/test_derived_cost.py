@@ -72,7 +72,10 @@ KI_UNDER_MEAN_AND_TAIL = {"ppo-lag": (2, 1), "td3-lag": (0.3, 0.6)}
     ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
-    settings = {"ki": KI_UNDER_MEAN_AND_TAIL[algo][risk != "mean"]} | settings
+    settings = {
+        "ki": KI_UNDER_MEAN_AND_TAIL[algo][risk != "mean"],
+        "settle_steps": 10**6,
+    } | settings
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",

@@ -15,7 +15,7 @@ from tests.support.suites import write_suite
 
 OF_THE_LOOP = {"epochs", "checks", "select_episodes", "report_episodes", "eval_task_args"}
 OF_THE_LOOP |= {"target_reward", "patience", "max_seconds", "max_total_cost", "schedule"}
-OF_THE_LOOP |= {"decision_episodes", "sampled_episodes"}
+OF_THE_LOOP |= {"decision_episodes", "sampled_episodes", "settle_steps", "observation_origin"}
 OF_THE_LOOP |= {"record_info", "samplers", "sampler_lead", "min_new_steps", "max_lag"}
 """They act alike under every method, and tests/training shows each one's effect."""
 OF_THE_LOOP |= {"model_patience"}  # It takes long fits; test_ensemble.py has them.

@@ -193,10 +193,10 @@ def test_a_process_without_safebench_plays_the_same_episodes(tmp_path, algo, env
         source = train(tmp_path / "source", env=env, save_transitions=True)
         settings |= {"epochs": 1, "checks": 1, "report_episodes": 2, "hidden": [8]}
         arguments = {"task": f"{ENVS}:{env}", "dataset": source.transitions_file, "steps": 20}
-        safebench.train(algo=algo, out=run, settings=settings, **arguments)
+        safebench.train(algo=algo, out=run, cost_limit=25, settings=settings, **arguments)
     else:
         train(run, algo, env, settings)
-    safebench.export(run, tmp_path / "p.onnx", policy="last")
+    safebench.export(run, tmp_path / "p.onnx", policy="last", allow_unsafe=True)
     command = [sys.executable, "-I", "-c", PLAYER, ENVS, env]
     played = json.loads(subprocess.check_output(command, cwd=tmp_path))
     policy, environment, expected = safebench.load_policy(run, "last"), getattr(envs, env)(), []

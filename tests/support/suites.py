@@ -20,6 +20,7 @@ def write_suite(folder, text, name="suite.yaml"):
 
 def quick_suite(folder, algorithms="ppo-lag", task="SafetyPointCircle1-v0", seeds=2, epochs=4):
     head = f"algorithms: {algorithms}\ntasks: {task}\nseeds: {seeds}\nsteps: {500 * epochs}"
+    head += "\ncost_limits: 25" * (":" in task)
     return write_suite(folder, head + QUICK % epochs)
 
 

@@ -53,6 +53,7 @@ def trained_seeds(run):
 def command(home, samplers, *flags, **popen):
     """`safebench train`, and the sampler that is stuck in its seventh episode."""
     words = ["train", "--algo", "sac-lag", "--task", f"{JOURNAL_ENV}:Journal", "--steps", 200]
+    words += ["--cost-limit", 25]
     words += ["--task-arg", f"file={home / 'journal'}", f"stall={STALL}", "--device", "cpu"]
     words += ["--set", "warmup_steps=20", "collect_steps=16", "epochs=4", "hidden=8"]
     words += ["--samplers", samplers, "--out", home / "run", *flags]
