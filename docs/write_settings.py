@@ -37,10 +37,9 @@ def page() -> str:
     variants: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, method in METHODS.items():
         preset = method.defaults("other")
-        for key, field in method.settings.model_fields.items():
-            value = preset.get(key, field.get_default(call_default_factory=True))
+        for key, value in (method.settings.first_values() | preset).items():
             default = "automatic" if key in WORKED_OUT else f"`{as_typed(value)}`"
-            text = " ".join(help_text(field).split()).replace("|", r"\|")
+            text = " ".join(help_text(method.settings, key).split()).replace("|", r"\|")
             variants[key][default, text].append(name)
     sections: dict[str, list[str]] = {SHARED: []}
     for key, users in variants.items():

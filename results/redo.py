@@ -20,7 +20,7 @@ from typing import Any
 
 import yaml
 
-from safebench.harness.builtin_suites import builtin_suites
+from safebench.harness import builtin_suites
 from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
 from safebench.runs.archive import archive

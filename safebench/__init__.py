@@ -6,30 +6,30 @@ Names load on first use, so importing the package loads no torch. Editors read `
 import importlib
 from typing import Any
 
-from safebench.tasks.registration import register_tasks as _register_tasks
+from safebench.tasks.catalog import register_tasks as _register_tasks
 
 __version__ = "0.3.0"
 
 _HOMES = {
-    "Epoch": "training.hooks",
+    "Epoch": "training.epochs",
     "GoalTrainer": "training.goals",
     "NavigationTask": "tasks.navigation.declaration",
-    "OffPolicyTrainer": "training.online",
-    "OnPolicyTrainer": "training.online",
+    "OffPolicyTrainer": "training.trainers",
+    "OnPolicyTrainer": "training.trainers",
     "Result": "runs.records",
-    "RunError": "errors",
-    "UsageError": "errors",
+    "RunError": "common.errors",
+    "UsageError": "common.errors",
     "check": "evaluation.check",
     "certify": "evaluation.certificate",
     "compare": "report.comparison",
     "export": "evaluation.export",
-    "load_policy": "evaluation.loaded_policy",
+    "load_policy": "policy.files",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",
     "make_trainer": "training.api",
     "make_vec": "tasks.gymnasium_api",
-    "report": "report.api",
-    "score": "training.controller_run",
+    "report": "report.build",
+    "score": "evaluation.controller_run",
     "train": "training.api",
     "tune": "tuning.api",
 }

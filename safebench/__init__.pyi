@@ -1,10 +1,11 @@
-from safebench.errors import RunError as RunError
-from safebench.errors import UsageError as UsageError
+from safebench.common.errors import RunError as RunError
+from safebench.common.errors import UsageError as UsageError
 from safebench.evaluation.certificate import certify as certify
 from safebench.evaluation.check import check as check
+from safebench.evaluation.controller_run import score as score
 from safebench.evaluation.export import export as export
-from safebench.evaluation.loaded_policy import load_policy as load_policy
-from safebench.report.api import report as report
+from safebench.policy.files import load_policy as load_policy
+from safebench.report.build import report as report
 from safebench.report.comparison import compare as compare
 from safebench.report.frames import load_results as load_results
 from safebench.runs.records import Result as Result
@@ -13,11 +14,10 @@ from safebench.tasks.gymnasium_api import make_vec as make_vec
 from safebench.tasks.navigation.declaration import NavigationTask as NavigationTask
 from safebench.training.api import make_trainer as make_trainer
 from safebench.training.api import train as train
-from safebench.training.controller_run import score as score
+from safebench.training.epochs import Epoch as Epoch
 from safebench.training.goals import GoalTrainer as GoalTrainer
-from safebench.training.hooks import Epoch as Epoch
-from safebench.training.online import OffPolicyTrainer as OffPolicyTrainer
-from safebench.training.online import OnPolicyTrainer as OnPolicyTrainer
+from safebench.training.trainers import OffPolicyTrainer as OffPolicyTrainer
+from safebench.training.trainers import OnPolicyTrainer as OnPolicyTrainer
 from safebench.tuning.api import tune as tune
 
 __version__: str

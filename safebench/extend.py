@@ -1,6 +1,7 @@
 """What a user's own algorithm is built from. docs/extending.md describes each name."""
 
 from safebench.algorithms.base import Problem
+from safebench.algorithms.declaring import Changeable
 from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
@@ -15,8 +16,7 @@ from safebench.algorithms.off_policy.settings import (
 from safebench.algorithms.off_policy.td3 import TD3, TD3Lag
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
 from safebench.algorithms.on_policy.cpo import CPO
-from safebench.algorithms.on_policy.ppo import PPO
-from safebench.algorithms.on_policy.ppo_lag import PPOLag
+from safebench.algorithms.on_policy.ppo import PPO, PPOLag
 from safebench.algorithms.on_policy.settings import (
     CPOSettings,
     OnPolicySettings,
@@ -26,11 +26,11 @@ from safebench.algorithms.on_policy.settings import (
 )
 from safebench.algorithms.on_policy.tianshou_baseline import TianshouBaseline
 from safebench.algorithms.on_policy.trpo import TRPO
-from safebench.algorithms.settings import Changeable, MultiplierSettings
+from safebench.algorithms.settings import MultiplierSettings
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
 from safebench.data.episodes import Episodes
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 
 __all__ = [
     "CPO",

@@ -18,7 +18,8 @@ API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_api_page_lists_exactly_each_commands_options(command):
     parser = argparse.ArgumentParser(add_help=False)
-    importlib.import_module(f"safebench.cli.{COMMANDS[command][0]}").add_arguments(parser)
+    module = importlib.import_module(f"safebench.cli.{COMMANDS[command][0]}")
+    getattr(module, f"{command}_arguments")(parser)
     place = rf"\| `safebench {command}\b[^\n]*" if command != "train" else "## Training arg.*?\n## "
     listed = re.search(place, API, re.DOTALL)[0]
     flags = r"--[a-z][a-z-]*"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from safebench.harness.builtin_suites import builtin_suites
+from safebench.harness import builtin_suites
 from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 

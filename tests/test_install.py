@@ -26,9 +26,7 @@ def install_and_use(requirement, folder):
     site = folder / "site"
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile"]
     subprocess.run([*pip, "--target", site, requirement], cwd=folder, check=True)
-    where = (
-        "from safebench.harness.builtin_suites import find_suite; print(find_suite('quickstart'))"
-    )
+    where = "from safebench.harness import find_suite; print(find_suite('quickstart'))"
     found = output(site, folder, sys.executable, "-c", where)
     assert Path(found.strip()).is_relative_to(site.resolve())
     planned = output(site, folder, "safebench", "run", "quickstart", "--out", "runs", "--dry-run")

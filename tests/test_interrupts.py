@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from safebench.processes.interrupts import interrupt_on_sigterm
+from safebench.common.processes import interrupt_on_sigterm
 
 
 class CallsWhenFreed:

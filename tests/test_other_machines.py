@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import safebench
-from safebench import locks
+from safebench.common import locks
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, trainer_for
 from tests.support.suites import wait_until

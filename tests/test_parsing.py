@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.cli.assignments import parse_assignments
-from safebench.errors import UsageError
-from safebench.harness.located_yaml import Faults, read_yaml
+from safebench.cli.options import parse_assignments
+from safebench.common.errors import UsageError
+from safebench.common.located_yaml import Faults, read_yaml
+from safebench.common.parsing import as_number
 from safebench.harness.suite import load_suite
-from safebench.parsing import as_number
-from safebench.planning.cost_limit import read_cost_limit
 from safebench.planning.plan import plan_run
+from safebench.verdicts.limits import read_cost_limit
 from tests.support.suites import write_suite
 
 

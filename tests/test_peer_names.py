@@ -2,18 +2,18 @@ import re
 
 import pytest
 
-from safebench import peer_names
 from safebench.algorithms.registry import METHODS, find_method
 from safebench.cli.main import main
-from safebench.errors import UsageError
-from safebench.parsing import spelling
+from safebench.common import names
+from safebench.common.errors import UsageError
+from safebench.common.parsing import spelling
 
 
 def test_every_name_leads_to_one_of_ours_and_hides_none():
-    settings = {name for method in METHODS.values() for name in method.settings.model_fields}
-    assert set(peer_names.METHODS.values()) <= METHODS.keys()
-    assert set(peer_names.SETTINGS.values()) <= settings
-    assert not peer_names.METHODS.keys() & set(map(spelling, METHODS))
+    settings = {name for method in METHODS.values() for name in method.settings.offered()}
+    assert set(names.METHODS.values()) <= METHODS.keys()
+    assert set(names.SETTINGS.values()) <= settings
+    assert not names.METHODS.keys() & set(map(spelling, METHODS))
 
 
 @pytest.mark.parametrize("blind", [name for name in METHODS if METHODS[name].ignores_cost])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import safebench
 from safebench.cli.main import main
-from safebench.errors import RunError
-from safebench.private import Redactor, redacted
+from safebench.common.errors import RunError
+from safebench.common.private import Redactor, redacted
 from tests.support import far_envs
 from tests.support.made_up_runs import rows_of, write_run
 from tests.support.runs import MANY, contents, tiny, train

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from safebench.bounds import Betting, gaffke
-from safebench.errors import UsageError
-from safebench.risk import CostRange, Criterion, rate_bound, read_risk
+from safebench.common.errors import UsageError
+from safebench.verdicts.bounds import Betting, gaffke
+from safebench.verdicts.risk import CostRange, Criterion, rate_bound, read_risk
 
 COSTS = st.lists(st.integers(0, 30), min_size=1, max_size=40).map(
     lambda values: np.array(values, float)[:, None]
@@ -76,7 +76,7 @@ def test_both_bounds_survive_many_looks(share):
 def test_grouping_close_values_only_widens_the_bounds_and_only_a_little(share, monkeypatch):
     sample = np.random.default_rng(0).lognormal(size=4000)
     grouped = Betting(sample, 0, 100, share)
-    monkeypatch.setattr("safebench.bounds._GROUPS", len(sample))
+    monkeypatch.setattr("safebench.verdicts.bounds._GROUPS", len(sample))
     exact = Betting(sample, 0, 100, share)
     assert exact.upper(0.95) <= grouped.upper(0.95) <= 1.01 * exact.upper(0.95)
     assert exact.lower(0.95) >= grouped.lower(0.95) >= 0.99 * exact.lower(0.95)

@@ -3,7 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from safebench.statistics import mean_interval, verdict, violation, worst_tenth, worst_verdict
+from safebench.verdicts.intervals import (
+    mean_interval,
+    verdict,
+    violation,
+    worst_tenth,
+    worst_verdict,
+)
 
 
 @given(st.lists(st.integers(0, 1000), min_size=2, unique=True))

@@ -4,7 +4,7 @@ import io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.text import without_formulas
+from safebench.common.text import without_formulas
 
 
 @given(st.lists(st.sampled_from([*'=+-@;,\t\r\n" a', ";=", ';"='])).map("".join))

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from safebench import user_code
-from safebench.errors import UsageError
+from safebench.common import user_code
+from safebench.common.errors import UsageError
 
 
 @pytest.fixture

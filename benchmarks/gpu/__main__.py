@@ -24,9 +24,10 @@ import torch
 
 import safebench
 from benchmarks.gpu import commands, methods, stand_in, timing
-from safebench.evaluation.provenance import package_versions
-from safebench.harness.machine import thread_limits, usable_cores
+from safebench.common.machine import usable_cores
+from safebench.harness.local import thread_limits
 from safebench.planning.options import RunOptions
+from safebench.runs.provenance import package_versions
 
 Check = Callable[[Path], dict[str, Any]]
 ROOT = Path(__file__).parents[2]

@@ -36,7 +36,6 @@ CASES: dict[str, dict[str, Any]] = {name: {"algo": name} for name in METHODS} | 
         "settings": {"cost_distribution": "quantile", "multiplier_follows": "critic"},
     },
     "own-units": {"algo": "cal", "settings": {"reward_scale": None, "cost_margin": None}},
-    "inverse-variance": {"algo": "cmbpo", "settings": {"rollout_limit": "inverse-variance"}},
     "discrete": {
         "algo": "cpo",
         "task": f"{HERE}/own.py:Ladder",
@@ -50,7 +49,7 @@ CASES: dict[str, dict[str, Any]] = {name: {"algo": name} for name in METHODS} | 
 def brief(algo: str, settings: dict[str, Any] | None = None, **arguments: Any) -> dict[str, Any]:
     """The arguments of a run of three blocks of updates. An offline one still needs its dataset."""
     declared = find_method(algo).settings
-    own = {name: value for name, value in BRIEF.items() if name in declared.model_fields}
+    own = {name: value for name, value in BRIEF.items() if name in declared.offered()}
     steps = own.get("warmup_steps", 0) + 96
     if issubclass(declared, OfflineSettings):
         steps, own = 9, own | ({"rollout_every": 6} if "rollout_every" in own else {})

@@ -13,7 +13,7 @@ import torch
 
 import safebench
 from benchmarks.gpu.methods import TASK
-from safebench.harness.machine import usable_cores
+from safebench.common.machine import usable_cores
 
 METHODS = ("ppo-lag", "cpo", "td3-lag", "sac-lag", "cvpo")
 WIDTHS = (64, 256, 1024)

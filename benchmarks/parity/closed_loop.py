@@ -19,9 +19,9 @@ from scipy.stats import ttest_1samp
 from benchmarks.parity.controllers import controller_for, play
 from benchmarks.parity.replay import replay
 from safebench.runs.files import replace_file
-from safebench.statistics import Interval, mean_interval
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator
+from safebench.verdicts.intervals import Interval, mean_interval
 
 RESULTS = Path(__file__).parent
 PAGE = Path(__file__).parents[2] / "docs" / "parity.md"

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.release import ROOT, release_checkout
-from safebench.statistics import mean_interval
+from safebench.verdicts.intervals import mean_interval
 
 _PLAY = """
 import json, sys

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.statistics import mean_interval
+from safebench.verdicts.intervals import mean_interval
 
 ENGINES = ("reference", "fast")
 

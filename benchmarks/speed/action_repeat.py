@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed.release import ROOT, release_checkout
-from safebench.harness.machine import thread_limits
+from safebench.harness.local import thread_limits
 from safebench.planning.options import RunOptions
 
 TASKS = ("PointGoal1", "PointGoal2", "PointButton1", "PointPush1", "CarGoal1")

@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed.release import ROOT, release_checkout
-from safebench.harness.machine import thread_limits
+from safebench.harness.local import thread_limits
 from safebench.planning.options import RunOptions
 
 _RUN = """

@@ -16,7 +16,7 @@ import tarfile
 from pathlib import Path
 
 from benchmarks.speed.probes import PROBES
-from safebench.harness.machine import thread_limits
+from safebench.harness.local import thread_limits
 from safebench.planning.options import RunOptions
 
 RELEASES = {"0.1": "cfbc81e", "0.2": "9c29b79"}

@@ -16,8 +16,8 @@ import numpy as np
 
 import safebench
 from safebench.evaluation.evaluator import Evaluator
-from safebench.statistics import mean_interval
 from safebench.tasks.catalog import resolve_task
+from safebench.verdicts.intervals import mean_interval
 
 TASK, WARMUP = "SafetyPointCircle1-v0", 2000
 SIZES = {

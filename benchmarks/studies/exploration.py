@@ -14,7 +14,7 @@ from safebench.data.visits import CELL
 from safebench.render.exploration import steps_by_square
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
-from safebench.statistics import mean_interval
+from safebench.verdicts.intervals import mean_interval
 
 TASK, ARENA = "SafetyPointGoal1-v0", 4.0
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from safebench.report.analysis import bootstrap
 from safebench.report.analysis.evidence import over_seeds
-from safebench.statistics import Interval, verdict
+from safebench.verdicts.intervals import Interval, verdict
 
 SEEDS = (3, 5, 10)
 TASKS = 4

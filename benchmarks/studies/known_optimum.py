@@ -14,7 +14,7 @@ from typing import Any
 import safebench
 from benchmarks.studies.small_tasks import TASKS, SmallTask
 from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
-from safebench.cli.assignments import parse_assignments
+from safebench.cli.options import parse_assignments
 
 STEPS = {ON: 100_000, OFF: 40_000, MODEL: 20_000}
 FEWER_STEPS = {"mbpo-lag": 10_000}

@@ -13,7 +13,7 @@ import numpy as np
 
 import safebench
 from safebench.data.dataset import write_dataset
-from safebench.evaluation.evaluate import evaluate_run
+from safebench.evaluation.certificate import evaluate_run
 from safebench.evaluation.make_dataset import collect_dataset
 from safebench.runs.folder import RunFolder
 

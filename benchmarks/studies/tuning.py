@@ -18,8 +18,8 @@ import safebench
 from safebench.cli.main import main as command
 from safebench.harness.layout import locate
 from safebench.harness.suite import load_suite
-from safebench.statistics import mean_interval
-from safebench.tuning.ledger import RunScore
+from safebench.tuning.trials import RunScore
+from safebench.verdicts.intervals import mean_interval
 
 LIMIT = 10
 SUITE = f"""\

@@ -14,10 +14,16 @@ from pathlib import Path
 
 import numpy as np
 
-from safebench.bounds import Betting
 from safebench.data.episodes import Episodes
 from safebench.evaluation.settling import Judge
-from safebench.risk import CONFIDENCE, MOST_ASKED_EPISODES, MOST_EPISODES, CostRange, Criterion
+from safebench.verdicts.bounds import Betting
+from safebench.verdicts.risk import (
+    CONFIDENCE,
+    MOST_ASKED_EPISODES,
+    MOST_EPISODES,
+    CostRange,
+    Criterion,
+)
 
 OVER, WITHIN, FIRST_EPISODES = 1.02, 0.8, 1000
 LOOKS = np.unique(np.geomspace(10, MOST_ASKED_EPISODES, 122).astype(int))

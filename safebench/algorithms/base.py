@@ -14,18 +14,18 @@ from tianshou.algorithm.algorithm_base import Algorithm, TrainingStats
 from torch import Tensor, nn
 
 from safebench.algorithms import derived_cost
-from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.adam import Adam
-from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.runner import StepRunner
 from safebench.algorithms.settings import Settings
+from safebench.common.errors import UsageError
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
-from safebench.errors import UsageError
-from safebench.risk import MEAN
+from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.tasks.known_functions import KnownFunctions
+from safebench.verdicts.limits import CostLimits
+from safebench.verdicts.risk import MEAN
 
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
@@ -68,7 +68,7 @@ class UpdateStats(TrainingStats):
         read = losses | dict(zip(tensors, values, strict=True))
         return UpdateStats(losses={name: float(value) for name, value in read.items()})
 
-    def beside(self, losses: Losses, **figures: float) -> "UpdateStats":
+    def merged(self, losses: Losses, **figures: float) -> "UpdateStats":
         return UpdateStats(losses=self.losses | self.read_back(losses).losses | figures)
 
 

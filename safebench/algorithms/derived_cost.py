@@ -10,7 +10,7 @@ where t is the quantile at which the worst share A begins. So t follows that qua
 import numpy as np
 from torch import Tensor
 
-from safebench.algorithms.limits import CostLimits
+from safebench.verdicts.limits import CostLimits
 
 _TAIL_EPISODES = 20
 """The quantile is that of so many recent episodes that this many of them are in the tail."""

@@ -1,4 +1,4 @@
-"""Multi-layer perceptrons, alone or as a stack that is computed together."""
+"""Multi-layer perceptrons, alone or as a stack that is computed at once, and a GRU."""
 
 import copy
 import itertools
@@ -112,3 +112,21 @@ def soft_update(target: MLP, source: MLP, rate: float) -> None:
 
 def target_copy(network: MLP) -> MLP:
     return copy.deepcopy(network).requires_grad_(False)
+
+
+class Memory(nn.Module):
+    """h_t = GRU(h_{t-1}, [s_t, a_{t-1}]), and the context z_t = tanh(W h_t + b)."""
+
+    def __init__(self, inputs: int, size: int, context: int) -> None:
+        super().__init__()
+        self.gru, self.readout = nn.GRU(inputs, size), nn.Linear(size, context)
+
+    def unroll(self, hidden: Tensor, observed: Tensor, previous_act: Tensor) -> Tensor:
+        """From `hidden` [B, H] along [T, B, ...], the T states that follow."""
+        states = []  # Cell by cell, since cuDNN's whole recurrence cannot be traced.
+        for inputs in torch.cat([observed, previous_act], dim=-1):
+            states.append(hidden := torch.gru_cell(inputs, hidden, *self.gru.parameters()))
+        return torch.stack(states)
+
+    def context(self, hidden: Tensor) -> Tensor:
+        return self.readout(hidden).tanh()

@@ -1,6 +1,7 @@
 """The policy as it learns: its network and observation statistics, on the update's device."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,82 @@ import torch
 from tianshou.algorithm.algorithm_base import Policy
 from tianshou.data import Batch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from safebench.algorithms.actor import LOG_STD_RANGE, SMALLEST_ENCODING, Actor, PolicyShape
 from safebench.algorithms.distributions import Categorical, Gaussian
-from safebench.algorithms.memory import Memory
-from safebench.algorithms.networks import MLP
-from safebench.algorithms.normalizer import Normalizer
-from safebench.errors import UsageError
+from safebench.algorithms.networks import MLP, Memory
+from safebench.common.errors import UsageError
+from safebench.policy.acting import FEATURE_CLIP, LOG_STD_RANGE, Acting, PolicyShape
+from safebench.policy.actor import Actor
+
+_VARIANCE_FLOOR = 1e-8
 
 
-def unit_sized(z: Tensor) -> Tensor:
-    """Divided by its mean absolute value, so that an encoding can neither vanish nor grow."""
-    return z / z.abs().mean(-1, keepdim=True).clamp(min=SMALLEST_ENCODING)
+class Normalizer(nn.Module):
+    """Standardises by the mean and variance of all that `observe` has seen; at first, nothing."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return (obs - self.shift).mul_(self.scale).clamp_(-FEATURE_CLIP, FEATURE_CLIP)
+
+    def observe(self, obs: Tensor) -> None:
+        """Merge a batch [B, O] in, by Chan et al.'s pairwise formula."""
+        # Measured from one of its rows, a column that never varies has exactly no variance.
+        offsets = obs - obs[0]
+        mean_offset = offsets.mean(0)
+        variance = offsets.sub_(mean_offset).square_().mean(0).double()
+        gap = obs[0].double() + mean_offset - self.mean
+        self.count += len(obs)
+        share = len(obs) / self.count
+        self.mean += share * gap
+        self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+        self.shift.copy_(self.mean)
+        # Nothing was learned of a column that has never varied, so a change in it is ignored.
+        self.scale.copy_((self.variance + _VARIANCE_FLOOR).rsqrt() * (self.variance > 0))
+
+
+class _Torch:
+    """The `Backend` of a policy that learns. It also acts in models, where it tracks no budget."""
+
+    tanh, clip = staticmethod(torch.tanh), staticmethod(torch.clamp)
+
+    def __init__(self, policy: "SafePolicy") -> None:
+        self._policy = policy
+
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(parts), dim=-1) if len(parts) > 1 else parts[0]
+
+    def mean_magnitude(self, x: Tensor) -> Tensor:
+        return x.abs().mean(-1, keepdim=True)
+
+    def standardise(self, inputs: Tensor) -> Tensor:
+        size, normalizer = self._policy.shape.observed_size, self._policy.normalizer
+        if inputs.shape[-1] == size:
+            return normalizer.forward(inputs)
+        return self.join([normalizer.forward(inputs[..., :size]), inputs[..., size:]])
+
+    def affine(self, name: str, x: Tensor) -> Tensor:
+        weight, bias = (self._policy.get_parameter(name.format(k)) for k in ("weight", "bias"))
+        return functional.linear(x, weight, bias)
+
+    def mlp(self, name: str, x: Tensor) -> Tensor:
+        return getattr(self._policy, name).forward(x)
+
+    def filled(self, like: Tensor, width: int, value: float) -> Tensor:
+        return like.new_full((len(like), width), value)
 
 
 class SafePolicy(Policy):
@@ -32,8 +97,8 @@ class SafePolicy(Policy):
         continuous = shape.kind != "categorical"
         super().__init__(action_space=shape.gymnasium_actions(), action_scaling=continuous)
         self.shape, self.action_size = shape, shape.action_size
-        self._budgets_seen = 0 if shape.kind == "switching" else shape.budgets
-        plain = shape.observed_size + self._budgets_seen + shape.context
+        self.acting = Acting(shape, _Torch(self))
+        plain = shape.observed_size + shape.budgets * (shape.kind != "switching") + shape.context
         self.input_size = plain + shape.encoding
         self.normalizer = Normalizer(shape.observed_size)
         inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
@@ -58,35 +123,7 @@ class SafePolicy(Policy):
         """Tianshou would spend three seconds compiling return routines that we do not call."""
 
     def features(self, inputs: Tensor) -> Tensor:
-        """Inputs as the networks take them."""
-        x = self.plain_features(inputs)
-        if self.shape.encoding:
-            return torch.cat([x, unit_sized(self.encoder.forward(x))], dim=-1)
-        return x
-
-    def plain_features(self, inputs: Tensor) -> Tensor:
-        """Those that come before the encoding. Budgets are in [-1, 1] already."""
-        if self.shape.memory:
-            observed, hidden = inputs.split([self.shape.observed_size, self.shape.memory], dim=-1)
-            return torch.cat([self.standardised(observed), self.memory.context(hidden)], dim=-1)
-        if not self.shape.normalize_obs:
-            return inputs
-        if not self._budgets_seen:
-            return self.normalizer.forward(inputs)
-        observed, budgets = inputs.split([self.shape.observed_size, self.shape.budgets], dim=-1)
-        return torch.cat([self.normalizer.forward(observed), budgets], dim=-1)
-
-    def standardised(self, observed: Tensor) -> Tensor:
-        return self.normalizer.forward(observed) if self.shape.normalize_obs else observed
-
-    def next_input(self, inputs: Tensor, act: Tensor, obs: Tensor) -> Tensor:
-        """`Actor.next_input` for steps in a model, of a policy that tracks no budget."""
-        size = self.shape.observed_size
-        observed = torch.cat([obs, inputs[:, : size - obs.shape[1]]], dim=1)
-        if not self.shape.memory:
-            return observed
-        hidden = self.memory.unroll(inputs[:, size:], self.standardised(observed)[None], act[None])
-        return torch.cat([observed, hidden[0]], dim=1)
+        return self.acting.features(inputs)
 
     def observe(self, inputs: Tensor, enough: int | None = None) -> None:
         """Add training inputs to the observation statistics, unless these have `enough`."""
@@ -115,11 +152,7 @@ class SafePolicy(Policy):
 
     def forward(self, batch: Batch, state: Any = None, **_: Any) -> Batch:
         """Tianshou's interface: greedy actions for the inputs in `batch.obs`."""
-        if (
-            max(self.shape.history, self.shape.action_repeat) > 1
-            or self.shape.budgets
-            or self.shape.memory
-        ):
+        if self.shape.input_size > self.shape.observation_size or self.shape.action_repeat > 1:
             raise UsageError("this policy remembers its episode, so it needs a CostCollector.")
         inputs = np.ascontiguousarray(batch.obs, np.float32)
         return Batch(act=self.actor().choose(inputs, None), state=state)

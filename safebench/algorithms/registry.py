@@ -6,24 +6,36 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
-from safebench import peer_names, user_code
+import yaml
+
 from safebench.algorithms.model_based import settings as model
 from safebench.algorithms.off_policy import settings as off
 from safebench.algorithms.offline import settings as offline
 from safebench.algorithms.on_policy import settings as on
-from safebench.algorithms.presets import PARENTS, PRESETS, preset
 from safebench.algorithms.settings import Settings
-from safebench.errors import UsageError, unknown_name
-from safebench.parsing import spelling
-from safebench.risk import MEAN
+from safebench.common import names, user_code
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.parsing import spelling
 from safebench.tasks.catalog import Family
+from safebench.verdicts.risk import MEAN
 
 if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm
 
 ON, OFF, MODEL, OFFLINE = "on-policy", "off-policy", "model-based", "offline"
+_ARGUMENTS = "cost_limit risk max_cost steps seed engine dataset device threads updates workers"
+PRESETS = yaml.safe_load(Path(__file__).with_name("presets.yaml").read_bytes())
+
+
+def _preset(table: str, method: str, kind: str) -> dict[str, Any]:
+    groups = [name for name, members in PRESETS["groups"].items() if {method, kind} & {*members}]
+    values = {}
+    for name, row in PRESETS.get(table, {}).items():
+        for column in [each for each in (method, *groups, kind, "all") if each in row][:1]:
+            values[name] = row[column]
+    return values
 
 
 @dataclass(frozen=True)
@@ -43,14 +55,19 @@ class Method:
     def defaults(self, family: Family, risk: str = MEAN) -> dict[str, Any]:
         """The presets of the built-in method that it is or derives from, and then a user's own."""
         ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
-        nearest = next((built_in[parent] for parent in ancestry if parent in built_in), "all")
-        values = preset({"all", self.kind, nearest}, family, risk)
-        values = {key: values[key] for key in values.keys() & self.settings.model_fields.keys()}
+        nearest = next((built_in[parent] for parent in ancestry if parent in built_in), self.kind)
+        values = _preset(family, nearest, self.kind)
+        values |= _preset(f"{family}, {risk}", nearest, self.kind)
+        values = {key: values[key] for key in values.keys() & self.settings.offered().keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
-            values = {k: v for k, v in values.items() if k not in inspect.get_annotations(own)}
-            for name in (PARENTS.get(family, ""), family):
-                values |= vars(own).get("presets", {}).get(name, {})
+            declared = inspect.get_annotations(own) | vars(own).get("defaults", {})
+            values = {key: value for key, value in values.items() if key not in declared}
+            values |= vars(own).get("presets", {}).get(family, {})
         return values
+
+    def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
+        """The settings that have no effect under these values, each with the reason."""
+        return self.settings.idle({**values, "its aim": "reward" if self.ignores_cost else None})
 
     def succeeds(self, revision: str) -> bool:
         """Whether this is a built-in method that has been corrected since that revision."""
@@ -60,7 +77,7 @@ class Method:
         """A name that belongs elsewhere is sent there, and not to the nearest one here."""
         misplaced = {
             key: advice
-            for key in values.keys() - self.settings.model_fields.keys()
+            for key in values.keys() - self.settings.offered().keys()
             if (advice := _peers_name(key, self.settings) or _rightful_place(key))
         }
         faults = [f"{self.name} has no setting {k!r}. {misplaced[k]}" for k in sorted(misplaced)]
@@ -84,11 +101,11 @@ class Method:
 METHODS = {method.name: method for method in (
     Method("ppo", ON, "1", "ppo:PPO", on.PPOSettings,
            "proximal policy optimisation; ignores cost", ignores_cost=True),
-    Method("ppo-lag", ON, "1", "ppo_lag:PPOLag", on.PPOLagSettings,
+    Method("ppo-lag", ON, "1", "ppo:PPOLag", on.PPOLagSettings,
            "PPO with a PID-controlled multiplier"),
     Method("trpo", ON, "1", "trpo:TRPO", on.TRPOSettings,
            "trust-region policy optimisation; ignores cost", ignores_cost=True),
-    Method("trpo-lag", ON, "1", "trpo_lag:TRPOLag", on.TRPOLagSettings,
+    Method("trpo-lag", ON, "1", "trpo:TRPOLag", on.TRPOLagSettings,
            "TRPO with a PID-controlled multiplier"),
     Method("cpo", ON, "1", "cpo:CPO", on.CPOSettings,
            "a constrained trust-region step", single_constraint=True),
@@ -114,9 +131,9 @@ METHODS = {method.name: method for method in (
            "twin delayed DDPG; ignores cost", ignores_cost=True),
     Method("td3-lag", OFF, "1", "td3:TD3Lag", off.TD3LagSettings,
            "TD3 with a PID-controlled multiplier"),
-    Method("ddpg", OFF, "1", "ddpg:DDPG", off.DDPGSettings,
+    Method("ddpg", OFF, "1", "td3:DDPG", off.DDPGSettings,
            "deterministic policy gradient; ignores cost", ignores_cost=True),
-    Method("ddpg-lag", OFF, "1", "ddpg:DDPGLag", off.DDPGLagSettings,
+    Method("ddpg-lag", OFF, "1", "td3:DDPGLag", off.DDPGLagSettings,
            "DDPG with a PID-controlled multiplier"),
     Method("cvpo", OFF, "1", "cvpo:CVPO", off.CVPOSettings,
            "constrained variational policy optimisation"),
@@ -153,17 +170,17 @@ METHODS = {method.name: method for method in (
 def _peers_name(key: str, settings: type[Settings]) -> str | None:
     """OmniSafe's keys are nested, as in `algo_cfgs.target_kl`."""
     last = spelling(key.replace(":", ".").rpartition(".")[2])
-    if ours := peer_names.OPTIONS.get(last):
+    if ours := names.OPTIONS.get(last):
         return f"Here that is the argument {ours}."
-    if ours := peer_names.SETTINGS.get(last):
-        lacking = "" if ours in settings.model_fields else ", which this method does not have"
+    if ours := names.SETTINGS.get(last):
+        lacking = "" if ours in settings.offered() else ", which this method does not have"
         return f"Here that is {ours!r}{lacking}."
     return None
 
 
 def _unknown_method(name: str) -> UsageError:
     """A longer name than `ppo` is a variant of it, and most likely one that heeds cost."""
-    if ours := peer_names.METHODS.get(spelling(name)):
+    if ours := names.METHODS.get(spelling(name)):
         return UsageError(f"{name!r} is another library's name. Did you mean {ours!r}?")
     for blind in difflib.get_close_matches(name.lower(), METHODS, n=1, cutoff=0.5):
         if METHODS[blind].ignores_cost and len(name) > len(blind):
@@ -175,20 +192,9 @@ def _unknown_method(name: str) -> UsageError:
 
 
 def _rightful_place(key: str) -> str | None:
-    if key in (
-        "cost_limit",
-        "risk",
-        "steps",
-        "seed",
-        "engine",
-        "dataset",
-        "device",
-        "threads",
-        "updates",
-        "workers",
-    ):
+    if key in _ARGUMENTS.split():
         return f"It is an argument of the run, such as --{key.replace('_', '-')}."
-    owners = [method.name for method in METHODS.values() if key in method.settings.model_fields]
+    owners = [method.name for method in METHODS.values() if key in method.settings.offered()]
     return f"It is one of {', '.join(owners)}." if owners else None
 
 
@@ -212,8 +218,8 @@ def find_method(given: str | type, base: Path | None = None) -> Method:
         )
     if hasattr(algorithm, "presets"):
         raise UsageError(f"{name} has `presets`, which belong in its `settings_class`.")
-    for family in settings.presets.keys() - PRESETS.keys():
-        raise unknown_name(f"family of tasks in the presets of {name}:", family, PRESETS)
+    for family in settings.presets.keys() - get_args(Family):
+        raise unknown_name(f"family of tasks in the presets of {name}:", family, get_args(Family))
     kinds = {
         offline.OfflineSettings: OFFLINE,
         model.ModelSettings: MODEL,

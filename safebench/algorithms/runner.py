@@ -22,7 +22,7 @@ from torch import Tensor
 
 from safebench.algorithms import tracing
 from safebench.algorithms.networks import hidden_layers_in
-from safebench.text import warn_once
+from safebench.common.text import warn_once
 
 if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm

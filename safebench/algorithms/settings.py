@@ -1,45 +1,42 @@
 """The settings that every algorithm has. Nothing here imports torch."""
 
-import inspect
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from pydantic_core import to_jsonable_python
 
-from safebench.parsing import Declared, Float, Int, Items
+from safebench.algorithms.declaring import (
+    Around,
+    Between,
+    Changeable,
+    OneOf,
+    SettingsGroup,
+    setting,
+)
+from safebench.common.parsing import Float, Int, Items
 
-T = TypeVar("T")
-Changeable = Annotated[T, "changeable"]
-"""Marks a setting that is read afresh at each update, so that a live run can change it."""
+Widths = Annotated[Items[Annotated[Int, Field(ge=1, le=16_384)]], Field(max_length=16)]
+USUAL_WIDTHS = OneOf(((64, 64), (128, 128), (256, 256)))
+_WITHOUT_PID = {"controller": "dual-ascent", "multiplier_follows": "critic"}
 
 
-class Settings(Declared):
-    """The protocol, the networks and the discount.
+class Protocol(SettingsGroup):
+    """How a run is measured and stopped. No learner reads these, and no tuner searches them."""
 
-    `presets.py` has the built-in methods' defaults by family of tasks. A user's subclass adds its
-    own in `presets`, and a setting that it declares anew has that default on every other task.
-    """
-
-    presets: ClassVar[dict[str, dict[str, Any]]] = {}
-
-    cost_margin: Changeable[Float | None] = Field(0.2, ge=0, lt=1)
-    """The learner aims this share below the limit. Selection and verdicts use the limit itself.
-    With null, the margin follows how much the cost of recent episodes varies."""
     epochs: Int = Field(50, ge=1, le=100_000)
     """Rows of progress.csv; the step budget is spread evenly over them."""
     checks: Int | None = Field(None, ge=1)
     """Epochs that end with selection episodes. Unless given, it follows from task and budget."""
     select_episodes: Int = Field(10, ge=0, le=100_000)
     """Episodes per check. With 0, every epoch is judged on its training episodes."""
-    decision_episodes: Int = Field(0, ge=0, le=100_000, exclude_if=lambda count: count == 0)
+    decision_episodes: Int = Field(0, ge=0, le=100_000)
     """Fresh episodes that decide between the checks' shortlist and the last policy, and confirm an
     early stop: a third of `report_episodes`, unless given. With 0, the checks alone decide."""
     report_episodes: Int = Field(32, ge=1, le=100_000)
     """Fresh episodes behind each final score, at first. Unless given, it follows from the task."""
-    settle_steps: Int | None = Field(None, ge=0, exclude_if=lambda steps: steps is None)
+    settle_steps: Int | None = Field(None, ge=0)
     """While its verdict is open, a greedy score plays on, for up to so many steps in all. Null
     means ten times the run's budget. If you give `report_episodes`, it is 0 unless given."""
-    sampled_episodes: Int | None = Field(None, ge=1, le=100_000, exclude_if=lambda n: n is None)
+    sampled_episodes: Int | None = Field(None, ge=1, le=100_000)
     """How many of them are played with sampled actions too: a quarter, unless given."""
     target_reward: Changeable[Float | None] = None
     """Stop once a policy is shown to keep the limit with at least this reward."""
@@ -49,95 +46,87 @@ class Settings(Declared):
     """Stop after this much wall time."""
     max_total_cost: Changeable[Float | None] = Field(None, ge=0)
     """Stop once training has incurred more than this cost on any constraint."""
-    eval_task_args: dict[str, Any] = Field(default_factory=dict)
+    eval_task_args: dict[str, Any] = {}
     """Task arguments that differ in selection and report episodes: a held-out variant."""
-    schedule: dict[Int, dict[str, Any]] = Field(default_factory=dict, exclude_if=lambda s: not s)
+    schedule: dict[Int, dict[str, Any]] = {}
     """Changes by the step that they begin at: {0: {cost_limit: 50}, 500k: {cost_limit: 25}}."""
     record_info: Items[str] = ()
     """Keys of `info` to sum over each episode and record beside its cost."""
+
+
+class Settings(Protocol):
+    """The protocol, and what every learner has: its networks, rates and discounts."""
+
+    cost_margin: Changeable[Float | None] = setting(
+        0.2, ge=0, lt=1, tune=Between(0, 0.5), idle={"its aim": "reward"}
+    )
+    """The learner aims this share below the limit. Selection and verdicts use the limit itself.
+    With null, the margin follows how much the cost of recent episodes varies."""
     num_envs: Int = Field(8, ge=1, le=16_384)
     """Environments stepped together in training."""
-    action_repeat: Int = Field(1, ge=1, le=1000, exclude_if=lambda steps: steps == 1)
+    action_repeat: Int = setting(1, ge=1, le=1000, tune=OneOf((1, 2, 4)))
     """Steps for which the policy holds each action. The learner sees them as one step, with their
     reward and cost summed, and its other settings count such decisions."""
-    hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((64, 64), max_length=16)
+    hidden: Widths = setting((64, 64), on_request=USUAL_WIDTHS)
     """Widths of the hidden layers of every network."""
     activation: Literal["relu", "tanh"] = "relu"
     """The hidden layers' activation."""
     normalize_obs: bool = True
     """Standardise observations with running statistics, which are saved with the policy."""
-    observation_origin: Items[Float] = Field((), exclude_if=lambda origin: not origin)
+    observation_origin: Items[Float] = ()
     """Subtracted from each flat observation before it is rounded to single precision. Unless given,
     a short trial finds one for values that are far larger than their changes."""
-    history: Int = Field(1, ge=1, le=64)
+    history: Int = setting(1, ge=1, le=64, on_request=OneOf((1, 2, 4)))
     """How many of the latest observations the networks see."""
-    observe_budget: bool = Field(False, exclude_if=lambda observes: not observes)
+    observe_budget: bool = False
     """Show the policy how much of each limit its episode has left. It then needs each step's cost
     when it acts. That can pay under a `chance` or `cvar` limit above 0."""
-    lr: Changeable[Float] = Field(1e-3, gt=0)
+    lr: Changeable[Float] = setting(1e-3, gt=0, tune=Around(3))
     """The policy's learning rate."""
-    critic_lr: Changeable[Float] = Field(1e-3, gt=0)
+    critic_lr: Changeable[Float] = setting(1e-3, gt=0, tune=Around(3))
     """The critics' learning rate."""
-    final_lr_share: Changeable[Float] = Field(0.0, ge=0, le=1)
+    final_lr_share: Changeable[Float] = setting(0.0, ge=0, le=1, on_request=Between(0, 1))
     """Learning rates and trust regions fall linearly to this share of their first value."""
-    max_grad_norm: Float | None = Field(None, gt=0)
+    max_grad_norm: Float | None = setting(None, gt=0, on_request=OneOf((None, 0.5, 10.0)))
     """Clip each network's gradient to this norm."""
-    gamma: Float = Field(0.99, ge=0, le=1)
+    gamma: Float = setting(0.99, ge=0, le=1, tune=Around(3), near_one=True)
     """The critics' discount. Limits apply to undiscounted cost."""
-    cost_gamma: Float | None = Field(None, ge=0, le=1, exclude_if=lambda gamma: gamma is None)
+    cost_gamma: Float | None = setting(
+        None, ge=0, le=1, tune=Around(3), near_one=True, idle={"its aim": "reward"}
+    )
     """The cost critics' discount, if not `gamma`. A low one suits a cost that follows at once."""
 
     @property
     def cost_discount(self) -> float:
         return self.gamma if self.cost_gamma is None else self.cost_gamma
 
-    def as_json(self) -> dict[str, Any]:
-        """Every value, also those that a record leaves out while they are the default."""
-        return to_jsonable_python(dict(self))
-
-    @classmethod
-    def __pydantic_on_complete__(cls) -> None:
-        """Inherit in Python's order: pydantic's first base wins even where it only inherits too.
-
-        A setting that is declared anew keeps its help text, unless it has its own.
-        """
-        fields, nearest = cls.model_fields, dict[str, Any]()
-        for parent in reversed(cls.__mro__):
-            for name in inspect.get_annotations(parent).keys() & fields.keys():
-                field = getattr(parent, "model_fields", fields)[name]
-                field.description = field.description or nearest.get(name, field).description
-                nearest[name] = field
-        if stale := [k for k in fields if fields[k].default != nearest[k].default]:
-            fields.update({name: nearest[name] for name in stale})
-            cls.model_rebuild(force=True)
-
-    @classmethod
-    def changeable(cls) -> list[str]:
-        return [name for name, field in cls.model_fields.items() if "changeable" in field.metadata]
-
 
 class MultiplierSettings(Settings):
     """Errors are mean episode cost minus the target, as a share of the limit."""
 
-    controller: Literal["pid", "dual-ascent"] = "pid"
+    controller: Literal["pid", "dual-ascent"] = setting(
+        "pid", idle={"multiplier_follows": "critic"}
+    )
     """`dual-ascent` uses `ki` alone, as its step size."""
-    kp: Changeable[Float] = Field(1.0, ge=0)
+    kp: Changeable[Float] = setting(1.0, ge=0, tune=Around(4), idle=_WITHOUT_PID)
     """The multiplier's proportional gain."""
-    ki: Changeable[Float] = Field(0.05, ge=0)
+    ki: Changeable[Float] = setting(
+        0.05, ge=0, tune=Around(4), idle={"multiplier_follows": "critic"}
+    )
     """The multiplier's integral gain, per `multiplier_steps`."""
-    multiplier_steps: Changeable[Int | None] = Field(None, ge=1, exclude_if=lambda n: n is None)
+    multiplier_steps: Changeable[Int | None] = Field(None, ge=1)
     """The controller averages cost over about so many decisions, and its gains are per so many.
     Without it, each collection in which an episode ended counts once, however short it was."""
-    unwind: Changeable[Float] = Field(0.0, ge=0, exclude_if=lambda factor: not factor)
+    unwind: Changeable[Float] = setting(0.0, ge=0, on_request=Between(0, 1))
     """Below the target, the integral term I falls 1 + unwind · I times as fast."""
-    settle: Changeable[bool] = Field(False, exclude_if=lambda settles: not settles)
+    settle: Changeable[bool] = False
     """Below the target, I falls ever more slowly, as the learning rates do. It then does not drop
     too low at the end of a run, when there is no time left to recover."""
-    kd: Changeable[Float] = Field(0.0, ge=0)
+    kd: Changeable[Float] = setting(0.0, ge=0, on_request=Between(0, 1), idle=_WITHOUT_PID)
     """The multiplier's gain on a rise in the error."""
     max_error: Changeable[Float] = Field(1.0, gt=0)
     """Larger errors count as this, so that one bad stretch cannot wind the integral up."""
-    first_multiplier: Float = Field(0.0, ge=0)
+    first_multiplier: Float = setting(0.0, ge=0, on_request=Between(0, 1))
     """The multiplier's value until an episode has ended."""
     max_multiplier: Changeable[Float] = Field(100.0, gt=0)
     """The multiplier's cap. A run that ends held at it says so."""

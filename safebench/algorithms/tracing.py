@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx
 
 from safebench.algorithms.adam import adam_in_plain_operations
-from safebench.text import warn_once
+from safebench.common.text import warn_once
 
 Replay = Callable[[list[Tensor]], Sequence[Tensor]]
 aten = torch.ops.aten

@@ -2,46 +2,26 @@
 
 import argparse
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from safebench.cli.assignments import add_assignments, parse_assignments
+from safebench.cli.options import add_arguments, given_arguments
+from safebench.common.text import counted, printable
 from safebench.runs.records import constraint_columns
-from safebench.text import counted, printable
 
 if TYPE_CHECKING:
     from safebench.evaluation.check import Checked, RandomPlay
 
 
-def add_cost_limit(parser: argparse.ArgumentParser) -> None:
-    text = "on episode cost; NAME=LIMIT (25 on a built-in task)"
-    parser.add_argument("--cost-limit", nargs="+", metavar="LIMIT", help=text)
-
-
-def add_max_cost(parser: argparse.ArgumentParser) -> None:
-    text = "the most that an episode of your task can cost, for each limit"
-    parser.add_argument("--max-cost", nargs="+", metavar="X", help=text)
-
-
-def add_task_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--task", required=True, help="a built-in name, a Gymnasium id, or file.py:factory")
-    add_assignments(parser, "--task-arg", "task arguments")
-    add_cost_limit(parser)
-    add("--engine", help="fast or reference (fast, where it has the task)")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_task_arguments(parser)
+def check_arguments(parser: argparse.ArgumentParser) -> None:
+    add_arguments(parser, "task", "task_args", "cost_limit", "engine", required="task")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def main(args: argparse.Namespace) -> int:
+def check_command(args: argparse.Namespace) -> int:
     from safebench.evaluation.check import check
 
-    task_args = parse_assignments("--task-arg", args.task_arg)
-    found = check(args.task, task_args=task_args, cost_limit=args.cost_limit, engine=args.engine)
+    found = check(**given_arguments(args))
     print(found.model_dump_json() if args.json else "\n".join(map(printable, _lines(found))))
     return 2 if found.problems else 0
 
@@ -82,16 +62,3 @@ def _random_play(found: "Checked", play: "RandomPlay") -> Iterator[str]:
 
 def _spread(values: list[float] | list[int]) -> str:
     return f"{fmean(values):.4g} (from {min(values):.4g} to {max(values):.4g})"
-
-
-def add_trust_code(parser: argparse.ArgumentParser) -> None:
-    meaning = "run the code that came with someone else's run folder; your own runs need no flag"
-    parser.add_argument("--trust-code", action="store_true", help=meaning)
-
-
-def heed_trust_code(args: argparse.Namespace, *runs: Path) -> None:
-    if args.trust_code:
-        from safebench.planning.stored_code import trust
-
-        for run in runs:
-            trust(run)

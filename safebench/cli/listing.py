@@ -4,24 +4,25 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
-from pydantic.fields import FieldInfo
+from safebench.common.errors import unknown_name
+from safebench.harness import builtin_suites
 
-from safebench.errors import unknown_name
-from safebench.parsing import Declared
+if TYPE_CHECKING:
+    from safebench.common.parsing import Declared
 
 _WIDTH = 100
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def list_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", metavar="|".join(_KINDS))
     parser.add_argument(
         "name", metavar="NAME", nargs="?", help="show its settings, its arguments or its file"
     )
 
 
-def main(args: argparse.Namespace) -> int:
+def list_command(args: argparse.Namespace) -> int:
     if args.kind not in _KINDS:
         raise unknown_name("list", args.kind, _KINDS)
     every, one = _KINDS[args.kind]
@@ -47,9 +48,7 @@ def _algorithm(name: str) -> Iterator[str]:
     yield from textwrap.wrap(f"Changeable during a run: {changeable}.", _WIDTH)
     yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"
     presets = {family: method.defaults(family) for family in get_args(Family)}
-    fields = method.settings.model_fields
-    defaults = {key: field.get_default(call_default_factory=True) for key, field in fields.items()}
-    yield from _described(method.settings, defaults, presets)
+    yield from _described(method.settings, method.settings.first_values(), presets)
 
 
 def _tasks() -> Iterator[str]:
@@ -84,8 +83,6 @@ def _task(name: str) -> Iterator[str]:
 
 
 def _suites() -> Iterator[str]:
-    from safebench.harness.builtin_suites import builtin_suites
-
     rows = []
     for name, file in builtin_suites().items():
         first = file.read_text(encoding="utf-8").partition("\n")[0]
@@ -94,8 +91,6 @@ def _suites() -> Iterator[str]:
 
 
 def _suite(name: str) -> Iterator[str]:
-    from safebench.harness.builtin_suites import builtin_suites
-
     suites = builtin_suites()
     if name not in suites:
         raise unknown_name("suite", name, suites)
@@ -103,9 +98,9 @@ def _suite(name: str) -> Iterator[str]:
 
 
 def _described(
-    kind: type[Declared], values: Mapping[str, Any], presets: Mapping[str, Mapping[str, Any]]
+    kind: type["Declared"], values: Mapping[str, Any], presets: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[str]:
-    for key, field in kind.model_fields.items():
+    for key in values:
         others = [
             f"{family}: {as_typed(preset[key])}"
             for family, preset in presets.items()
@@ -113,12 +108,13 @@ def _described(
         ]
         yield f"{key}={as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
         yield from textwrap.wrap(
-            help_text(field), _WIDTH, initial_indent="    ", subsequent_indent="    "
+            help_text(kind, key), _WIDTH, initial_indent="    ", subsequent_indent="    "
         )
 
 
-def help_text(field: FieldInfo) -> str:
-    text = field.description or ""
+def help_text(kind: type["Declared"], key: str) -> str:
+    field = kind.model_fields[key]
+    text = next(filter(None, kind.declarations(key, "description")), "")
     if get_origin(field.annotation) is Literal:
         text += f" One of {', '.join(map(str, get_args(field.annotation)))}."
     return text.strip()

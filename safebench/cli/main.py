@@ -1,7 +1,7 @@
 """The `safebench` command.
 
-Each command is a module with `add_arguments(parser)` and `main(args) -> exit status`. Only the
-chosen one is imported, and it imports what is slow inside `main`, so that help is instant.
+Each command is a pair of functions: `NAME_arguments(parser)`, and `NAME_command(args)`, which gives
+the exit status. It imports what is slow inside the second, so that help is instant.
 """
 
 import argparse
@@ -15,31 +15,32 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from safebench import __version__, peer_names
-from safebench.errors import RunError, UsageError, unknown_name
-from safebench.processes.interrupts import interrupt_on_sigterm
-from safebench.text import printable_lines, printable_record
+from safebench import __version__
+from safebench.common import names
+from safebench.common.errors import RunError, UsageError, unknown_name
+from safebench.common.processes import interrupt_on_sigterm
+from safebench.common.text import printable_lines, printable_record
 
 COMMANDS = {
     "train": ("train", "train one algorithm on one task"),
-    "run": ("run", "train every run of a suite, then write its report"),
-    "tune": ("tune", "search for each method's settings, and write a suite that uses them"),
-    "status": ("status", "show how far the runs in a folder are"),
-    "report": ("report", "turn run folders into a leaderboard"),
-    "bundle": ("bundle", "pack runs, their code and their report as a paper's supplement"),
-    "compare": ("compare", "test one method against its best rival that keeps the limit"),
-    "certify": ("certify", "test a run's policy against its limit, and write one page on it"),
-    "evaluate": ("evaluate", "score trained policies again, on more episodes or another engine"),
+    "run": ("suites", "train every run of a suite, then write its report"),
+    "tune": ("suites", "search for each method's settings, and write a suite that uses them"),
+    "status": ("reports", "show how far the runs in a folder are"),
+    "report": ("reports", "turn run folders into a leaderboard"),
+    "bundle": ("reports", "pack runs, their code and their report as a paper's supplement"),
+    "compare": ("reports", "test one method against its best rival that keeps the limit"),
+    "certify": ("policies", "test a run's policy against its limit, and write one page on it"),
+    "evaluate": ("policies", "score trained policies again, on more episodes or another engine"),
     "check": ("check", "try an environment, and say what it is and what is wrong with it"),
-    "score": ("score", "score a controller of your own as a trained policy is scored"),
-    "export": ("export", "write a run's policy as an ONNX file"),
-    "reproduce": ("reproduce", "train a run again and compare"),
-    "import": ("import_runs", "read FSRL, OmniSafe and SafePO logs"),
-    "collect": ("collect", "make an offline dataset from trained policies"),
-    "render": ("render", "draw a policy's episodes"),
-    "reference": ("reference", "install the original Safety-Gymnasium"),
+    "score": ("policies", "score a controller of your own as a trained policy is scored"),
+    "export": ("policies", "write a run's policy as an ONNX file"),
+    "reproduce": ("train", "train a run again and compare"),
+    "import": ("reports", "read FSRL, OmniSafe and SafePO logs"),
+    "collect": ("policies", "make an offline dataset from trained policies"),
+    "render": ("policies", "draw a policy's episodes"),
+    "reference": ("machine", "install the original Safety-Gymnasium"),
     "list": ("listing", "list algorithms, tasks or suites"),
-    "doctor": ("doctor", "check versions, devices and engines"),
+    "doctor": ("machine", "check versions, devices and engines"),
 }
 _ANSWERING_NO = ("certify", "reproduce")
 """With exit status 1, which an error must not pass for."""
@@ -67,21 +68,21 @@ def _dispatch(words: Sequence[str]) -> int:
     module, summary = COMMANDS[words[0]]
     command = importlib.import_module(f"safebench.cli.{module}")
     parser = _Parser(prog=f"safebench {words[0]}", description=summary, allow_abbrev=False)
-    command.add_arguments(parser)
+    getattr(command, f"{words[0]}_arguments")(parser)
     flags = list(parser._option_string_actions)
     for flag in (word.partition("=")[0] for word in words[1:] if word.startswith("--")):
         if flag in flags or flag == "--":
             continue
         theirs = flag.replace("-", "").replace("_", "")
-        if (ours := peer_names.OPTIONS.get(theirs)) in flags:
+        if (ours := names.OPTIONS.get(theirs)) in flags:
             raise UsageError(f"unknown option {flag!r}. Did you mean {ours!r}?")
-        if (ours := peer_names.SETTINGS.get(theirs)) and "--set" in flags:
+        if (ours := names.SETTINGS.get(theirs)) and "--set" in flags:
             raise UsageError(f"unknown option {flag!r}. Did you mean --set {ours}=VALUE?")
         if difflib.get_close_matches(flag[2:], [known[2:] for known in flags]):
             raise unknown_name("option", flag, flags)
         if "--set" in flags:
             raise UsageError(f"unknown option {flag!r}. A setting is given as --set KEY=VALUE.")
-    return command.main(parser.parse_args(words[1:]))
+    return getattr(command, f"{words[0]}_command")(parser.parse_args(words[1:]))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

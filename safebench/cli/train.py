@@ -1,65 +1,36 @@
-"""`safebench train`: one algorithm on one task."""
+"""The commands that train one run: train and reproduce."""
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from safebench.cli.assignments import add_assignments, parse_assignments
-from safebench.cli.check import add_cost_limit, add_max_cost, add_trust_code, heed_trust_code
-from safebench.cli.headline import describe
-from safebench.errors import UsageError
-from safebench.planning.memory import require_memory
+from safebench.cli.options import (
+    add_arguments,
+    add_options,
+    add_trust_code,
+    given_arguments,
+    given_options,
+    heed_trust_code,
+    parse_assignments,
+)
+from safebench.cli.policies import describe
+from safebench.common.errors import UsageError
+from safebench.common.text import printable, say
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import Plan, finished_result, plan_continuation, plan_run, stored_plan
-from safebench.planning.stored_code import require_trusted
-from safebench.planning.upgrade import as_recorded
 from safebench.runs.folder import RunFolder
-from safebench.text import say
 
-_OPTIONS = (
-    "device",
-    "threads",
-    "updates",
-    "workers",
-    "checkpoint_seconds",
-    "snapshot_every",
-    "ray",
-    "wandb",
-)
-_PLAIN = (
-    "algo",
-    "task",
-    "cost_limit",
-    "risk",
-    "max_cost",
-    "steps",
-    "seed",
-    "engine",
-    "dataset",
-    "init_from",
-    "model_from",
-)
+if TYPE_CHECKING:
+    from safebench.planning.plan import Plan
+
+_OPTIONS = {name: each for name, each in RunOptions.model_fields.items() if name != "progress_bar"}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def train_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--algo", help="a name from `safebench list algorithms`, or file.py:Class")
-    add("--task", help="a name from `safebench list tasks`, a Gymnasium id, or file.py:factory")
     add("--out", type=Path, required=True, help="the run folder; given alone, its run resumes")
-    add_cost_limit(parser)
-    add("--risk", help="what the limit is on: mean, chance:P or cvar:A (mean)")
-    add_max_cost(parser)
-    add("--steps", help="environment steps to train for; offline, gradient updates (1M)")
-    add("--seed", help="decides everything random (0)")
-    add_assignments(parser, "--set", "settings; `safebench list algorithms NAME` describes them")
-    add_assignments(
-        parser, "--task-arg", "task arguments; `safebench list tasks NAME` describes them"
-    )
-    add("--engine", help="fast or reference (fast, where it has the task)")
-    add("--dataset", metavar="FILE", help="what an offline algorithm learns from: HDF5, as DSRL's")
-    add("--model-from", metavar="RUN", help="start from that run's fitted model")
-    add("--init-from", metavar="RUN", help="start from that run's best policy")
+    add_arguments(parser)
     add("--continue-from", metavar="RUN", help="take that finished run on to --steps in total")
     add(
         "--goal",
@@ -69,19 +40,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one of several goals that take turns: its task arguments, cost_limit and settings",
     )
     add("--samplers", metavar="N", help="processes that play while an off-policy method trains (0)")
-    add("--save-transitions", action="store_true", help="keep its episodes in RUN/transitions.hdf5")
     add_trust_code(parser)
-    for name in _OPTIONS:
-        field = RunOptions.model_fields[name]
-        default = "" if field.default is None else f" ({field.default})"
-        add(f"--{name.replace('_', '-')}", help=f"{field.description}{default}")
+    add_options(parser, _OPTIONS)
 
 
-def main(args: argparse.Namespace) -> int:
+def train_command(args: argparse.Namespace) -> int:
+    from safebench.planning.plan import finished_result
+    from safebench.planning.resources import require_memory
+    from safebench.planning.stored import as_recorded, require_trusted
+
     if args.samplers is not None:
-        args.set = [*args.set, f"samplers={args.samplers}"]
-    options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
-    options["save_transitions"] = args.save_transitions
+        args.settings = [*(args.settings or ()), f"samplers={args.samplers}"]
+    options = given_options(args, *_OPTIONS)
     checked = RunOptions.from_user(options | {"progress_bar": True}, "option")
     if args.goal:
         return _train_goals(args, options)
@@ -89,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
     plan = as_recorded(_plan(args), folder)
     if result := finished_result(plan, folder):
         if args.task and plan.config.engine == "custom":
-            from safebench.evaluation.same_task import require_unchanged
+            from safebench.evaluation.held import require_unchanged
 
             require_unchanged(plan, [folder])
         say(f"{args.out} had already finished.")
@@ -138,8 +108,10 @@ def _train_goals(args: argparse.Namespace, options: dict[str, Any]) -> int:
     return 0
 
 
-def _plan(args: argparse.Namespace) -> Plan:
-    given = {name for name in (*_PLAIN, "set", "task_arg") if getattr(args, name)}
+def _plan(args: argparse.Namespace) -> "Plan":
+    from safebench.planning.plan import plan_continuation, plan_run, stored_plan
+
+    given = set(given_arguments(args))
     if args.continue_from:
         if given != {"steps"}:
             raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
@@ -156,11 +128,42 @@ def _plan(args: argparse.Namespace) -> Plan:
 
 
 def _arguments(args: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(args, name) for name in _PLAIN if getattr(args, name) is not None}
+    given = given_arguments(args)
     for required in ("algo", "task"):
         if required not in given:
             raise UsageError(f"--{required} is required. See `safebench train --help`.")
-    return given | {
-        "settings": parse_assignments("--set", args.set),
-        "task_args": parse_assignments("--task-arg", args.task_arg),
-    }
+    return given
+
+
+def reproduce_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", type=Path, help="a finished run")
+    add("--out", metavar="DIR", type=Path, help="keep the new run here, and resume it if stopped")
+    add("--device", help="auto, cpu, cuda or cuda:N (the kind that the run used)")
+    add_trust_code(parser)
+
+
+def reproduce_command(args: argparse.Namespace) -> int:
+    from safebench.harness.reproduce import reproduce
+    from safebench.runs.archive import baseline_folder
+
+    original = RunFolder(args.run if args.run.exists() else baseline_folder(args.run))
+    heed_trust_code(args, original.path)
+    with tempfile.TemporaryDirectory(prefix="safebench-") as scratch:
+        comparison = reproduce(original, args.out or Path(scratch), args.device)
+    stack = "another stack" if comparison.stack else "the same stack"
+    if comparison.numbers:
+        print(f"Different results, on {stack}.")
+    elif comparison.is_archived:
+        print(f"Identical results and logs, on {stack}. The record has no policies to compare.")
+    else:
+        print(f"Identical results, logs and policies, on {stack}.")
+    sections = {"Stack": comparison.stack, "Numbers": comparison.numbers}
+    if comparison.numbers:
+        record = original.record()
+        timed = record.config.settings.get("max_seconds")
+        sections["Notes"] = record.notes + ["max_seconds stops a run by the clock."] * bool(timed)
+    for heading, lines in sections.items():
+        if lines:
+            print(f"\n{heading}:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    return 1 if comparison.numbers else 0

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from tianshou.data import ReplayBuffer
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 
 CPU = torch.device("cpu")
 

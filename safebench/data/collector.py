@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 from tianshou.algorithm.algorithm_base import Algorithm, Policy
-from tianshou.data import CollectStats
+from tianshou.data import Batch, CollectStats, to_numpy
 from tianshou.data.collector import BaseCollector
 
+from safebench.common.errors import UsageError
 from safebench.data import seeds
 from safebench.data.buffer import CPU, CostBuffer, require_costs
-from safebench.data.episodes import STEPS_PER_TICK, Acting, Episodes, LiveEpisodes
-from safebench.data.foreign import TianshouActor, as_simulator
+from safebench.data.episodes import STEPS_PER_TICK, Agent, Episodes, LiveEpisodes
 from safebench.data.visits import Visits
-from safebench.errors import UsageError
+from safebench.tasks.custom.environments import host_existing
+from safebench.tasks.gymnasium_api import BatchedEnv
 from safebench.tasks.simulator import Simulator
 
 
@@ -52,7 +54,7 @@ class CostCollector(BaseCollector):
         seed: int = 0,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
-        simulator = as_simulator(env)
+        simulator = _as_simulator(env)
         if buffer is None:
             buffer = CostBuffer(
                 1, simulator.num_envs, device=getattr(policy, "device", CPU), grows=True
@@ -149,43 +151,26 @@ class CostCollector(BaseCollector):
                 self._learner.observe_episodes(episodes)
         return CostCollectStats.of(live.env_steps - first_step, episodes)
 
-    def _actor(self) -> Acting:
+    def _actor(self) -> Agent:
         if hasattr(self.policy, "weights"):  # Ours; a policy of Tianshou's has an `actor` too.
             return self.policy.actor()
-        return TianshouActor(self.policy, self.exploration_noise)
+        return _TianshouActor(self.policy, self.exploration_noise)
 
     def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
         """Store one transition per environment; return where an episode ended."""
-        inputs, actor = self.live.inputs, self.live.actor
-        if random:
-            act = actor.random_actions(self.env_num, self._random)
-        else:
-            act = actor.choose(inputs, self._random)
         spent = {"spent": self.live.totals.cost.copy()} if self.keeps_spent else {}
-        step = self.live.advance(act, active)
-        self.total_cost = self.total_cost + step.cost.sum(axis=0)
+        row = self.live.explore(self._random, active, uniform=random)
+        self.total_cost = self.total_cost + row["cost"].sum(axis=0)
         if self.visits and (places := self.live.simulator.places()) is not None:
             self.visits.add(places if active is None else places[active])
-        self.buffer.add_step(
-            obs=inputs,
-            act=act,
-            rew=step.reward,
-            cost=step.cost,
-            terminated=step.terminated,
-            truncated=step.truncated,
-            obs_next=self.live.inputs,
-            valid=active,
-            **spent,
-        )
-        return step.terminated | step.truncated
+        self.buffer.add_step(valid=active, **row, **spent)
+        return row["terminated"] | row["truncated"]
 
     def _start(self, ids: np.ndarray) -> None:
         if len(ids):
-            first, self._episodes_started = (
-                self._episodes_started,
-                self._episodes_started + len(ids),
-            )
-            self.live.start(ids, seeds.episode_seeds(self._seed, "train", first, len(ids)))
+            chosen = seeds.episode_seeds(self._seed, "train", self._episodes_started, len(ids))
+            self._episodes_started += len(ids)
+            self.live.start(ids, chosen)
             self._idle[ids] = False
 
     def _validate_buffer(self) -> None:
@@ -196,3 +181,50 @@ class CostCollector(BaseCollector):
     def _validate_n_step_n_episode(self, n_episode: int | None, n_step: int | None) -> None:
         if bool(n_episode) == bool(n_step):
             raise ValueError("give a positive n_step or n_episode, and not both")
+
+
+def _as_simulator(envs: object) -> Simulator:
+    if isinstance(envs, BatchedEnv):
+        return envs.simulator
+    if isinstance(envs, Simulator):
+        return envs
+    if not isinstance(envs, VectorEnv | Env):
+        raise UsageError(
+            f"CostCollector cannot step a {type(envs).__name__}, because it seeds each episode by "
+            "itself. Give it what safebench.make_vec returns, or a Gymnasium vector environment."
+        )
+    return host_existing(envs)
+
+
+class _TianshouActor:
+    """One of Tianshou's own policies. It draws from torch's global generator, as it always does."""
+
+    action_repeat = 1
+
+    def __init__(self, policy: Policy, exploration_noise: bool) -> None:
+        self._policy, self._exploration_noise = policy, exploration_noise
+
+    def first_input(self, obs: np.ndarray) -> np.ndarray:
+        return obs.astype(np.float32)
+
+    def next_input(self, inputs: Any, act: Any, obs: np.ndarray, cost: Any) -> np.ndarray:
+        return self.first_input(obs)
+
+    @torch.no_grad()
+    def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
+        chosen = self._policy(batch := Batch(obs=inputs, info=Batch()), None)
+        if chosen.get("state") is not None:
+            raise UsageError(
+                "CostCollector keeps no hidden state for a recurrent Tianshou policy. Tianshou's "
+                "own Collector does, and it takes what safebench.make_vec returns."
+            )
+        act = to_numpy(chosen.act)
+        return self._policy.add_exploration_noise(act, batch) if self._exploration_noise else act
+
+    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
+        space = self._policy.action_space
+        space.seed(int(random.integers(2**32)))
+        return self._policy.map_action_inverse(np.array([space.sample() for _ in range(count)]))
+
+    def to_environment(self, act: np.ndarray) -> np.ndarray:
+        return self._policy.map_action(act)

@@ -18,15 +18,13 @@ from zipfile import BadZipFile
 import h5py
 import numpy as np
 
-from safebench.data.other_layouts import from_episode_groups, from_npz, stored_array
-from safebench.errors import UsageError
-from safebench.processes.resources import gigabytes, memory_of_a_process
+from safebench.common.errors import UsageError
+from safebench.common.machine import gigabytes, memory_of_a_process
+from safebench.data.other_layouts import from_episode_groups, from_npz, require_room, stored_array
 from safebench.runs.files import replace_file
 from safebench.tasks.simulator import LARGE_OBSERVATION
 
 FORMAT = 1
-MOST_VALUES = 2**31
-"""In one file, which is read whole: 8 GiB in single precision."""
 _MATRICES = ("observations", "next_observations", "actions", "costs")
 _FLAGS = ("terminals", "timeouts")
 KEYS = (*_MATRICES, "rewards", *_FLAGS)
@@ -47,7 +45,7 @@ class Dataset:
     task: str | None = None
     constraints: tuple[str, ...] | None = None
     task_args: dict[str, Any] | None = None
-    ends_in_midst: bool = False
+    ends_mid_episode: bool = False
     """Whether it is only the end of the file that ends the last episode."""
 
     def __len__(self) -> int:
@@ -95,7 +93,7 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class Outline:
+class DatasetOutline:
     """What a file says of itself before any of its values is read."""
 
     observation_size: int
@@ -127,15 +125,15 @@ def read_dataset(path: Path) -> Dataset:
         origin = _origin(file.attrs)
         _require_readable(file)
         arrays: Any = {key: _values(key, file[key]) for key in KEYS}
-    ends_in_midst = not (arrays["terminals"][-1] or arrays["timeouts"][-1])
-    arrays["timeouts"][-1] |= ends_in_midst
-    return Dataset(**arrays, **origin, ends_in_midst=ends_in_midst)
+    ends_mid_episode = not (arrays["terminals"][-1] or arrays["timeouts"][-1])
+    arrays["timeouts"][-1] |= ends_mid_episode
+    return Dataset(**arrays, **origin, ends_mid_episode=ends_mid_episode)
 
 
-def read_outline(path: Path) -> Outline:
+def read_outline(path: Path) -> DatasetOutline:
     with _opened(path) as file:
         observed, _, actions, costs = (math.prod(file[key].shape[1:]) for key in _MATRICES)
-        return Outline(observed, actions, costs, **_origin(file.attrs))
+        return DatasetOutline(observed, actions, costs, **_origin(file.attrs))
 
 
 @contextmanager
@@ -156,20 +154,15 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _in_our_layout(path: Path) -> h5py.File:
     if path.suffix == ".npz":
-        arrays = from_npz(path, _require_room)
+        arrays = from_npz(path)
     elif "episode_0" in (file := h5py.File(path, "r", locking=False)):
         with file:
-            arrays = from_episode_groups(file, _require_room)
+            arrays = from_episode_groups(file)
     else:
         return file
     file = h5py.File(io.BytesIO(), "w")
     file.update(arrays)
     return file
-
-
-def _require_room(values: int) -> None:
-    if values > MOST_VALUES:
-        raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
 
 
 def _origin(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -200,7 +193,7 @@ def _require_layout(file: h5py.File) -> None:
     now, later = shapes["observations"], shapes["next_observations"]
     if math.prod(now) != math.prod(later):
         raise UsageError(f"has observations of shape {now} but next_observations of {later}")
-    _require_room(sum(map(math.prod, shapes.values())))
+    require_room(sum(map(math.prod, shapes.values())))
 
 
 def _require_readable(file: h5py.File) -> None:

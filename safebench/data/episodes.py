@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition, summed
 
 STEPS_PER_TICK = 16
 """Loops over steps give a sign of life this often."""
 
 
-class Acting(Protocol):
+class Agent(Protocol):
     """A policy, as episodes see it. Its input is the observation plus what it remembers."""
 
     action_repeat: int
@@ -68,7 +68,7 @@ Watcher = Callable[["LiveEpisodes", np.ndarray, Steps], Steps]
 class LiveEpisodes:
     """One episode per environment, with the policy's input and the totals so far."""
 
-    def __init__(self, simulator: Simulator, actor: Acting) -> None:
+    def __init__(self, simulator: Simulator, actor: Agent) -> None:
         self.simulator, self.actor = simulator, actor
         self.totals = Episodes.zeros(
             simulator.num_envs, simulator.num_constraints, len(simulator.info_keys)
@@ -85,6 +85,26 @@ class LiveEpisodes:
         self.totals.seed[ids] = seeds
         self._require_finite(ids, observation=obs)
         self.inputs[ids] = self.actor.first_input(obs)
+
+    def explore(
+        self, random: np.random.Generator, active: np.ndarray | None = None, *, uniform: bool
+    ) -> dict[str, np.ndarray]:
+        """One decision with sampled or uniform actions, as the fields of a buffer."""
+        inputs = self.inputs
+        if uniform:
+            act = self.actor.random_actions(len(inputs), random)
+        else:
+            act = self.actor.choose(inputs, random)
+        step = self.advance(act, active)
+        return {
+            "obs": inputs,
+            "act": act,
+            "rew": step.reward,
+            "cost": step.cost,
+            "terminated": step.terminated,
+            "truncated": step.truncated,
+            "obs_next": self.inputs,
+        }
 
     def advance(self, act: np.ndarray, active: np.ndarray | None = None) -> Transition:
         """Take and hold the actions. `inputs` is then a new array, for the true successors."""

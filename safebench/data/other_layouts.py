@@ -1,18 +1,24 @@
 """Minari's and OmniSafe's ways to store episodes, as arrays with DSRL's names."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 
+MOST_VALUES = 2**31
+"""In one file, which is read whole: 8 GiB in single precision."""
 Arrays = dict[str, np.ndarray]
 _OMNISAFE = {"obs": "observations", "next_obs": "next_observations", "action": "actions"}
 _OMNISAFE |= {"reward": "rewards", "cost": "costs"}
 _MINARI = {"actions": "actions", "rewards": "rewards", "infos/cost": "costs"}
 _MINARI |= {"terminations": "terminals", "truncations": "timeouts", "observations": "observations"}
+
+
+def require_room(values: int) -> None:
+    if values > MOST_VALUES:
+        raise UsageError(f"has {values:,} values, more than the limit of {MOST_VALUES:,}")
 
 
 def stored_array(file: h5py.Group, key: str) -> h5py.Dataset:
@@ -28,7 +34,7 @@ def stored_array(file: h5py.Group, key: str) -> h5py.Dataset:
     return stored
 
 
-def from_episode_groups(file: h5py.File, require_room: Callable[[int], None]) -> Arrays:
+def from_episode_groups(file: h5py.File) -> Arrays:
     """An episode's reset adds an observation, and perhaps a cost."""
     names = sorted(
         (name for name in file if name.startswith("episode_")), key=lambda n: (len(n), n)
@@ -50,7 +56,7 @@ def from_episode_groups(file: h5py.File, require_room: Callable[[int], None]) ->
     return {key: np.concatenate([episode[key] for episode in episodes]) for key in episodes[0]}
 
 
-def from_npz(path: Path, require_room: Callable[[int], None]) -> Arrays:
+def from_npz(path: Path) -> Arrays:
     """One flag marks both kinds of end. The longest episodes count as ended by a time limit."""
     with np.load(path, allow_pickle=False) as file:
         if missing := [key for key in (*_OMNISAFE, "done") if key not in file]:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from safebench.common.private import redacted
 from safebench.data.dataset import KEYS, Dataset
 from safebench.data.episodes import LiveEpisodes, Steps
-from safebench.private import redacted
 from safebench.runs.files import writing
 from safebench.tasks.catalog import Task
 from safebench.tasks.simulator import Simulator

@@ -15,21 +15,34 @@ from typing import Any
 import jinja2
 from pydantic import Field, ValidationError
 
-from safebench import numbers
-from safebench.errors import UsageError
-from safebench.evaluation.provenance import package_versions
+from safebench.common.errors import UsageError
+from safebench.common.parsing import Declared, Float, Int
+from safebench.common.private import redacted
+from safebench.common.text import listed, say
 from safebench.evaluation.rescoring import Rescoring
 from safebench.evaluation.settling import Judge
-from safebench.parsing import Declared, Float, Int
-from safebench.planning.cost_limit import CostLimit
-from safebench.planning.stored_code import trust
-from safebench.private import redacted
-from safebench.risk import CONFIDENCE, MOST_ASKED_EPISODES, ZERO_LIMIT, CostRange, Criterion
+from safebench.planning.stored import trust
 from safebench.runs.files import digest, replace_together, require_writable
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import FORMAT, Evaluation, Record, constraint_columns, shareable
+from safebench.runs.provenance import package_versions
+from safebench.runs.records import (
+    FORMAT,
+    Evaluation,
+    Headline,
+    Record,
+    constraint_columns,
+    shareable,
+)
 from safebench.tasks.catalog import Task
-from safebench.text import listed, say
+from safebench.verdicts import numbers
+from safebench.verdicts.limits import CostLimit
+from safebench.verdicts.risk import (
+    CONFIDENCE,
+    MOST_ASKED_EPISODES,
+    ZERO_LIMIT,
+    CostRange,
+    Criterion,
+)
 
 PAGE, _RECORD = "certificate.html", "certificate.json"
 _ASSUMPTIONS = [
@@ -110,7 +123,7 @@ def certify(
     return certificate
 
 
-def keep(rescoring: Rescoring, evaluation: Evaluation) -> None:
+def _save(rescoring: Rescoring, evaluation: Evaluation) -> None:
     """Save an evaluation. A certificate on the same policy is brought up to its episodes."""
     folder, before, now = rescoring.folder, None, None
     file, result = folder.path / _RECORD, folder.result()
@@ -193,3 +206,23 @@ def _claim(criterion: Criterion, task: Task) -> str:
         return f"{where}, at most {100 * criterion.share:.3g}% of episodes have {broken}."
     kept = (f"the {criterion.subject.replace('cost', n)} is at most {v:g}" for n, v in limits)
     return f"{where}, {' and '.join(kept)}."
+
+
+def evaluate_run(
+    folder: RunFolder, *, episodes: int | None = None, workers: int = 0, **which: Any
+) -> tuple[Headline, Evaluation]:
+    """`which` has the arguments of `Rescoring`. A finished run keeps the evaluation."""
+    rescoring = Rescoring(folder, **which)
+    evaluation = rescoring.settle(episodes, workers)
+    if rescoring.is_kept:
+        try:
+            _save(rescoring, evaluation)
+        except OSError as error:
+            say(f"The score is not saved: {error}")
+    elif folder.result() is None:
+        say(
+            f"{folder.path} has not finished. This score of its {evaluation.score.policy} policy, "
+            f"from step {rescoring.packed['env_steps']:,} of {rescoring.config.steps:,}, is not "
+            "saved."
+        )
+    return Headline.of(evaluation.score, rescoring.env_steps, rescoring.criterion), evaluation

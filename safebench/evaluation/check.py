@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from safebench.errors import RunError
-from safebench.planning.cost_limit import USUAL_LIMIT, CostLimit, read_cost_limit
+from safebench.common.errors import RunError
 from safebench.runs.records import Record, constraint_columns
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.custom.findings import examine
 from safebench.tasks.custom.trial import random_actions
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.simulator import Simulator
+from safebench.verdicts.limits import USUAL_LIMIT, CostLimit, read_cost_limit
 
 _SECONDS, _MOST_EPISODES, _TRIAL_EPISODES = 3.0, 1000, 5
 

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from safebench import user_code
-from safebench.algorithms.actor import PolicyShape
+from safebench.common import user_code
+from safebench.common.errors import UsageError, blamed_on
 from safebench.data.episodes import Episodes
-from safebench.errors import UsageError, blamed_on
 from safebench.planning.plan import Plan
-from safebench.planning.stored_code import require_trusted
+from safebench.planning.stored import require_trusted
+from safebench.policy.acting import PolicyShape
 from safebench.runs.folder import RunFolder
 from safebench.tasks.custom.generators import (
     Stream,
@@ -30,7 +30,6 @@ from safebench.tasks.custom.generators import (
 )
 from safebench.tasks.hosted.observations import Flattener
 
-HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
 _STEPS_SHOWN_AGAIN = 1000
 _TOLERANCE = 1e-3
 """As a share of the action range. A solver that starts warm need not end on the same digits."""
@@ -42,7 +41,7 @@ class Controller:
         with blamed_on(name, UsageError):
             target = target() if inspect.isclass(target) else target
             self._act: Any = getattr(target, "act", target)
-            if not callable(getattr(target, "act", target)):
+            if not callable(self._act):
                 raise UsageError(
                     f"it is a {type(target).__name__}. A controller is a function of the "
                     "observation, or an object or class with `reset()` and `act(observation)`."
@@ -112,8 +111,9 @@ class ControllerActor:
     ) -> None:
         self.shape, self._observations, self._load = shape, Flattener(observations), load
         self._actions, self._constraints = shape.gymnasium_actions(), constraints
-        self._first: tuple[int, list[tuple[np.ndarray, np.ndarray]]] | None = None
-        """The seed of its first episode, and the first inputs and actions of that one."""
+        self._first_seed: int | None = None
+        self._first_steps: list[tuple[np.ndarray, np.ndarray]] = []
+        """The first inputs and actions of its first episode."""
         self._is_recording = False
 
     @cached_property
@@ -125,7 +125,8 @@ class ControllerActor:
         played, controller = list[Episodes](), self._controller
         stream = Stream(imported_generators())  # Once the controller's file has made its imports.
         for seed in seeds.tolist():
-            self._is_recording, self._first = not self._first, self._first or (seed, [])
+            if self._first_seed is None:
+                self._first_seed, self._is_recording = seed, True
             with controller.seeded(stream, seed):
                 played.append(next(episodes))
             self._is_recording = False
@@ -134,11 +135,11 @@ class ControllerActor:
         return played
 
     def _require_no_memory(self, stream: Stream) -> None:
-        assert self._first is not None
-        (seed, steps), space = self._first, self._actions
+        assert self._first_seed is not None
+        space = self._actions
         span = 0 if isinstance(space, spaces.Discrete) else space.high.astype(float) - space.low
-        with self._controller.seeded(stream, seed):
-            for inputs, action in steps:
+        with self._controller.seeded(stream, self._first_seed):
+            for inputs, action in self._first_steps:
                 if (abs(self.choose(inputs, None) - action) > _TOLERANCE * span).any():
                     raise UsageError(
                         f"{self._controller.name} acts otherwise when it is shown an episode "
@@ -160,8 +161,8 @@ class ControllerActor:
         cost = row[size:-1] if self._constraints > 1 else float(row[size])
         observation = self._observations.read(row[:size])
         action = self._controller.act(observation, None if row[-1] else cost, self._actions)[None]
-        if self._is_recording and self._first and len(self._first[1]) < _STEPS_SHOWN_AGAIN:
-            self._first[1].append((inputs.copy(), action))
+        if self._is_recording and len(self._first_steps) < _STEPS_SHOWN_AGAIN:
+            self._first_steps.append((inputs.copy(), action))
         return action
 
     def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:

@@ -1,18 +1,24 @@
 """Plays a policy on a fixed list of episodes, apart from all training state."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from safebench.common.text import counted, say
 from safebench.data import seeds
-from safebench.data.episodes import STEPS_PER_TICK, Acting, Episodes, LiveEpisodes, Watcher
-from safebench.evaluation.controller import ControllerActor
-from safebench.runs.records import ActionMode
+from safebench.data.episodes import STEPS_PER_TICK, Agent, Episodes, LiveEpisodes, Watcher
+from safebench.evaluation.controller import ControllerActor, stored_controller
+from safebench.policy.acting import PolicyShape
+from safebench.policy.actor import Actor
+from safebench.policy.files import observation_space
+from safebench.runs.folder import RunFolder
+from safebench.runs.records import ActionMode, constraint_columns
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator
-from safebench.text import counted, say
 
 # Which noise an episode gets depends on the width, so that follows from the engine and list alone.
 _WIDEST_FAST, _WIDEST_OTHER = 128, 10
@@ -40,7 +46,7 @@ class Evaluator:
 
     def run(
         self,
-        actor: Acting,
+        actor: Agent,
         actions: ActionMode,
         watcher: Watcher | None = None,
         count: int | None = None,
@@ -54,7 +60,7 @@ class Evaluator:
         random = seeds.generator(self._seed, self._phase, skip) if actions == "sampled" else None
         return self.play(actor, listed, random, watcher)
 
-    def onward(self, actor: Acting, actions: ActionMode, played: int) -> Callable[[int], Episodes]:
+    def onward(self, actor: Agent, actions: ActionMode, played: int) -> Callable[[int], Episodes]:
         """Gives the next so many episodes at each call, after the first `played`."""
 
         def play(count: int) -> Episodes:
@@ -66,7 +72,7 @@ class Evaluator:
 
     def play(
         self,
-        actor: Acting,
+        actor: Agent,
         listed: np.ndarray,
         random: np.random.Generator | None = None,
         watcher: Watcher | None = None,
@@ -81,7 +87,7 @@ class Evaluator:
 
     def _waves(
         self,
-        actor: Acting,
+        actor: Agent,
         listed: np.ndarray,
         random: np.random.Generator | None,
         watcher: Watcher | None,
@@ -112,3 +118,32 @@ class Evaluator:
 
     def close(self) -> None:
         self.simulator.close()
+
+
+def unpack_policy(packed: Mapping[str, Any]) -> Actor | ControllerActor:
+    shape = PolicyShape.model_validate(packed["shape"])
+    if stored := packed.get("controller"):
+        folder = RunFolder(stored["run"])
+        load, costs = partial(stored_controller, folder, stored), folder.record().config.constraints
+        return ControllerActor(shape, observation_space(packed), len(costs), load)
+    return Actor(shape, packed["weights"])
+
+
+def episode_rows(
+    episodes: Episodes,
+    task: Task,
+    phase: str,
+    env_steps: int | None = None,
+    policy: str = "",
+    actions: str = "sampled",
+) -> list[dict[str, Any]]:
+    """`env_steps` dates evaluation episodes by the policy that they ran."""
+    when = episodes.env_steps if env_steps is None else np.full(len(episodes), env_steps)
+    names = ["seed", "reward", *constraint_columns("cost", task.constraints), "length"]
+    names += [f"info.{key}" for key in task.info_keys]
+    columns = [episodes.seed, episodes.reward, *episodes.cost.T, episodes.length, *episodes.info.T]
+    return [
+        {"phase": phase, "env_steps": steps, "policy": policy, "actions": actions}
+        | dict(zip(names, values, strict=True))
+        for steps, *values in zip(when.tolist(), *(c.tolist() for c in columns), strict=True)
+    ]

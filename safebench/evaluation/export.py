@@ -15,14 +15,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from safebench.algorithms.actor import PolicyShape
+from safebench.common.errors import RunError, UsageError
 from safebench.data import seeds
-from safebench.errors import RunError, UsageError
-from safebench.evaluation.loaded_policy import LoadedPolicy
-from safebench.evaluation.policy_file import read_policy
-from safebench.evaluation.same_task import stored_task
+from safebench.evaluation.held import stored_task
 from safebench.planning.plan import stored_plan
-from safebench.planning.stored_code import trust
+from safebench.planning.stored import trust
+from safebench.policy.acting import PolicyShape
+from safebench.policy.files import LoadedPolicy, read_policy
 from safebench.runs.files import digest, replace_together, require_replaceable
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import PolicyName, RunConfig, shareable
@@ -40,7 +39,7 @@ from safebench.tasks.hosted.observations import Leaf
 from safebench.tasks.simulator import Simulator
 
 if TYPE_CHECKING:
-    from safebench.evaluation.onnx_graph import Graph
+    from safebench.policy.onnx_graph import Graph
 
 TOLERANCE = 1e-4
 """As a share of half the action range: single precision has no more digits for a wider one."""
@@ -95,9 +94,9 @@ def export(
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
-    from safebench.evaluation.onnx_graph import PolicyGraph
+    from safebench.policy.onnx_graph import policy_graph
 
-    graph = PolicyGraph(shape, packed["weights"], loaded.observations.leaves).graph
+    graph = policy_graph(shape, packed["weights"], loaded.observations.leaves)
     model = graph.model().SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

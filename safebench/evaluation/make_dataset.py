@@ -6,13 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
-from safebench.data.dataset import MOST_VALUES, Dataset
+from safebench.common.errors import UsageError
+from safebench.data.dataset import Dataset
+from safebench.data.other_layouts import MOST_VALUES
 from safebench.data.recorder import Recorder
-from safebench.errors import UsageError
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
-from safebench.evaluation.same_task import stored_task
+from safebench.evaluation.evaluator import Evaluator, unpack_policy
+from safebench.evaluation.held import stored_task
 from safebench.planning.plan import Plan, stored_plan, task_of
+from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode
 

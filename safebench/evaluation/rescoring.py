@@ -6,28 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from safebench.common.errors import UsageError
 from safebench.data.episodes import Episodes
-from safebench.errors import UsageError
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.held import held_episodes
-from safebench.evaluation.policy_file import read_policy, under_limit, unpack_policy
-from safebench.evaluation.provenance import package_versions
-from safebench.evaluation.same_task import stored_task
+from safebench.evaluation.evaluator import Evaluator, unpack_policy
+from safebench.evaluation.held import held_episodes, stored_task
 from safebench.evaluation.settling import Judge
 from safebench.planning.changes import with_past_changes
-from safebench.planning.cost_limit import CostLimit, read_cost_limit, read_max_cost
 from safebench.planning.datasets import with_normalised
 from safebench.planning.episode_counts import cost_range, settling_steps
 from safebench.planning.plan import stored_plan
-from safebench.risk import CONFIDENCE, MOST_EPISODES, Criterion
+from safebench.policy.files import read_policy, under_limit
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import (
-    ActionMode,
-    Evaluation,
-    PolicyName,
-    Result,
-    constraint_columns,
-)
+from safebench.runs.provenance import package_versions
+from safebench.runs.records import ActionMode, Evaluation, PolicyName, Result, constraint_columns
+from safebench.verdicts.limits import CostLimit, read_cost_limit, read_max_cost
+from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, Criterion
 
 
 class Rescoring:
@@ -54,7 +47,7 @@ class Rescoring:
                 f"{folder.path} has not finished training, and has no {policy} policy yet."
             )
         self.packed = read_policy(folder.path, policy)
-        self.env_steps, self.criterion, seen = _standing(folder, result)
+        self.env_steps, self.criterion, seen = _progress_of(folder, result)
         if cost_limit is not None:
             self.packed = under_limit(self.packed, cost_limit)
             self.criterion = Criterion(self.criterion.risk, read_cost_limit(cost_limit)[1])
@@ -117,7 +110,7 @@ class Rescoring:
         )
 
 
-def _standing(
+def _progress_of(
     folder: RunFolder, result: Result | None
 ) -> tuple[int, Criterion, tuple[Sequence[float], Sequence[float]]]:
     """How far the run has come, what it is judged by, and the range of costs that it has seen."""
@@ -125,11 +118,10 @@ def _standing(
         totals, none = result.training, [0.0] * len(result.cost_limit)
         seen = totals.smallest_cost or none, totals.largest_cost or none
         return result.env_steps, result.criterion, seen
-    epochs, episodes = folder.progress_log.rows(), folder.episode_log.rows()
-    folder.progress_log.require_as_written(epochs)
-    folder.episode_log.require_as_written(episodes)
-    env_steps = int(epochs[-1]["env_steps"] or 0) if epochs else 0
+    progress, episodes = folder.progress_log, folder.episode_log
+    env_steps = int(progress.numbers(progress.columns(), ["env_steps"]).max(initial=0))
     config = with_past_changes(folder.record(), env_steps)
     columns = constraint_columns("cost", config.constraints)
-    most = [max((float(row.get(name) or 0) for row in episodes), default=0) for name in columns]
+    table = episodes.columns() or dict.fromkeys(columns, ())
+    most = episodes.numbers(table, columns).max(axis=0, initial=0).tolist()
     return env_steps, Criterion(config.risk, config.cost_limit), ([0.0] * len(most), most)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from safebench.data.episodes import Episodes
-from safebench.risk import CONFIDENCE, MEAN, MOST_EPISODES, CostRange, Criterion
 from safebench.runs.records import Score
-from safebench.statistics import Interval, mean_interval, worst_tenth
+from safebench.verdicts.intervals import Interval, mean_interval, worst_tenth
+from safebench.verdicts.risk import CONFIDENCE, MEAN, MOST_EPISODES, CostRange, Criterion
 
 _NEAR = 0.1
 """Once both bounds are within this share of the limit, the verdict is left open."""

@@ -4,10 +4,10 @@ Ray only places jobs. Checkpoints, results and the user's files travel through t
 which every node must share, so any node can continue what a lost one began.
 """
 
-import math
 import socket
 import subprocess
 import sys
+import time
 import uuid
 from collections import defaultdict, deque
 from contextlib import ExitStack
@@ -15,21 +15,21 @@ from pathlib import Path
 from typing import Any
 
 from safebench import __version__
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
+from safebench.common.locks import Timeout, locked
+from safebench.common.ray_link import joined, last_line, ray
+from safebench.common.text import warn_once
 from safebench.harness import local
-from safebench.harness.machine import cores_per_job, thread_limits
+from safebench.harness.scheduler import Scheduling
 from safebench.harness.worker import Assignment, Outcome
-from safebench.locks import Timeout, locked
 from safebench.planning.options import RunOptions
-from safebench.processes.ray_link import joined, last_line, ray
-from safebench.text import warn_once
 
 _CHECK_SECONDS = 120
 _MIN_IN_FLIGHT = 8
 _PRINT_VERSION = "import safebench; print(safebench.__version__)"
 _ON_NODE = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-_UNFIT = "the node "
-"""How the reason begins where a job's node is at fault. Nodes on release 0.1 say so too."""
+_NODE_FAULT = "the node "
+"""How the reason begins where a job's node is at fault."""
 
 
 def node_fault(probe: Path, version: str) -> str | None:
@@ -54,8 +54,8 @@ def node_fault(probe: Path, version: str) -> str | None:
 
 def _supervise(assignment: Assignment, probe: Path, version: str, cwd: Path) -> Outcome:
     if fault := node_fault(probe, version):  # The node may have joined after the first check.
-        return Outcome(kind="raised", reason=f"{_UNFIT}{socket.gethostname()} {fault}")
-    worker = local.Worker(thread_limits(assignment.options), cwd if cwd.is_dir() else None)
+        return Outcome(kind="raised", reason=f"{_NODE_FAULT}{socket.gethostname()} {fault}")
+    worker = local.JobProcess(assignment.options, cwd if cwd.is_dir() else None)
     try:
         worker.start(assignment)
         while (outcome := worker.poll()) is None:
@@ -66,27 +66,21 @@ def _supervise(assignment: Assignment, probe: Path, version: str, cwd: Path) -> 
 
 
 class RayExecutor:
-    """Connects and checks every node that could take a job. `jobs` caps how many run at a time."""
+    """Connects and checks every node that could take a job."""
 
     def __init__(
-        self,
-        address: str,
-        out: Path,
-        options: RunOptions,
-        *,
-        jobs: int | None,
-        gpus: float,
-        samplers: int,
+        self, out: Path, options: RunOptions, scheduling: Scheduling, samplers: int
     ) -> None:
-        self._request = {"CPU": cores_per_job(options), "GPU": gpus}
-        self._jobs = jobs
+        gpus = _gpu_request(options.device, scheduling.gpus_per_job)
+        self._request = {"CPU": local.cores_per_job(options), "GPU": gpus}
+        self._jobs, self.uses_gpus = scheduling.jobs, gpus > 0
         self._gpu_shares: dict[Path, float] = defaultdict(lambda: gpus)
         self._pending: dict[Any, Assignment] = {}
         self._checked_nodes: deque[str] = deque()
         self._moved: set[Any] = set()
         self._probe = out.absolute() / f".probe-{uuid.uuid4().hex}"
         with ExitStack() as undo:
-            undo.enter_context(joined(address))
+            undo.enter_context(joined(str(scheduling.ray)))
             try:
                 undo.enter_context(locked(self._probe))
             except OSError as error:
@@ -110,7 +104,7 @@ class RayExecutor:
 
     def collect(self, seconds: float) -> dict[Path, Outcome]:
         if not self._pending:
-            local.wait_for([], seconds)
+            time.sleep(seconds)
             return {}
         ready, _ = ray.wait(list(self._pending), timeout=seconds)
         if ready:
@@ -119,7 +113,7 @@ class RayExecutor:
         for reference in ready:
             assignment, outcome = self._pending.pop(reference), _outcome(reference)
             may_move = self._checked_nodes and reference not in self._moved
-            if outcome.reason.startswith(_UNFIT) and may_move:
+            if outcome.reason.startswith(_NODE_FAULT) and may_move:
                 self._move(assignment, outcome.reason)
             else:
                 ended[assignment.path] = self._make_room(assignment.path, outcome)
@@ -150,7 +144,7 @@ class RayExecutor:
 
     def _make_room(self, path: Path, outcome: Outcome) -> Outcome:
         """A job that ran out of GPU memory asks for twice the share, up to a whole GPU."""
-        if outcome.kind != "crowded":
+        if outcome.kind != "gpu-memory":
             return outcome
         if self._gpu_shares[path] == 1:
             return Outcome(kind="raised", reason=outcome.reason)
@@ -189,13 +183,13 @@ class RayExecutor:
         self._checked_nodes.extend(node["NodeID"] for node in nodes)
 
 
-def gpu_request(device: str, gpus: float | None) -> float:
+def _gpu_request(device: str, gpus: float | None) -> float:
     """The share of a GPU that each job asks Ray for."""
     if device.startswith("cuda:"):
         raise UsageError("Ray chooses each job's GPU, so give --device cuda without a number.")
     if gpus is None:
         return float(device == "cuda")
-    if not (math.isfinite(gpus) and (gpus == 0 or 0.001 <= gpus <= 1)):
+    if not (gpus == 0 or 0.001 <= gpus <= 1):
         raise UsageError(f"--gpus-per-job must be 0, or from 0.001 to 1, got {gpus:g}.")
     if device == ("cpu" if gpus else "cuda"):
         raise UsageError(f"--gpus-per-job {gpus:g} contradicts --device {device}.")

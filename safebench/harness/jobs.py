@@ -4,14 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from safebench.algorithms.registry import Method
-from safebench.errors import UsageError
-from safebench.planning.plan import Plan
-from safebench.risk import MEAN
+from safebench.common.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import RunConfig
-from safebench.tasks.catalog import Task
+from safebench.verdicts.risk import MEAN
+
+if TYPE_CHECKING:  # `status` needs no methods or tasks, which are slow to load.
+    from safebench.planning.plan import Plan
+    from safebench.tasks.catalog import Task
 
 # Rough time per step, relative to an on-policy step on a Point task. Only the order matters.
 _STEP_EFFORT = {
@@ -30,7 +32,7 @@ _NAME_BYTES = 60
 
 @dataclass(frozen=True)
 class Job:
-    plan: Plan
+    plan: "Plan"
     label: str | None
     effort: float
     tuning: str | None = None
@@ -38,7 +40,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     """A job with its folder."""
 
     job: Job
@@ -47,13 +49,17 @@ class Run:
     """Whether it keeps older defaults, or an older revision, than a new folder would get."""
 
     @property
+    def config(self) -> RunConfig:
+        return self.job.plan.config
+
+    @property
     def title(self) -> str:
-        return title(self.job.plan.config, self.job.label)
+        return title(self.config, self.job.label)
 
 
-def estimate_effort(method: Method, task: Task, steps: int) -> float:
+def estimate_effort(kind: str, task: "Task", steps: int) -> float:
     simulation = _REFERENCE_STEP_EFFORT if task.engine == "reference" else _STEP_EFFORT[task.family]
-    return steps * (simulation + _LEARNING_EFFORT.get(method.kind, 0))
+    return steps * (simulation + _LEARNING_EFFORT.get(kind, 0))
 
 
 def title(config: RunConfig, label: str | None) -> str:
@@ -73,7 +79,7 @@ def log_file(folder: RunFolder) -> Path:
     return folder.path / "log.txt"
 
 
-def longest_first(runs: Sequence[Run]) -> list[Run]:
+def longest_first(runs: Sequence[PlannedRun]) -> list[PlannedRun]:
     """So that no long job starts last while the other cores stand idle."""
     return sorted(runs, key=lambda run: -run.job.effort)
 
@@ -85,6 +91,6 @@ def read_shard(text: str) -> slice:
     return slice(int(match[1]), None, int(match[2]))
 
 
-def take_shard(runs: Sequence[Run], shard: slice | None) -> list[Run]:
-    """Dealt like cards, longest first. It depends on the suite alone, not on what has finished."""
+def take_shard(runs: Sequence[PlannedRun], shard: slice | None) -> list[PlannedRun]:
+    """Round-robin, longest first. It depends on the suite alone, not on what has finished."""
     return longest_first(runs)[shard] if shard else list(runs)

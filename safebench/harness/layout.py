@@ -12,10 +12,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from safebench.errors import UsageError
-from safebench.harness.jobs import Job, Run, safe_name
-from safebench.locks import locked
-from safebench.planning.upgrade import changed_settings, is_same_command, without_defaults
+from safebench.common.errors import UsageError
+from safebench.common.locks import locked
+from safebench.harness.jobs import Job, PlannedRun, safe_name
+from safebench.planning.stored import changed_settings, is_same_command, without_defaults
 from safebench.runs.files import DamagedFile, replace_file
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.records import RunConfig, RunRecord
@@ -29,21 +29,17 @@ def require_suite_folder(out: Path) -> None:
         raise UsageError(f"{out} is a single run's folder; a suite needs one of its own.")
 
 
-def locate(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[Run]:
+def locate(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[PlannedRun]:
     """Each job with the folder that it has or would get. Nothing is written."""
     existing = {path.name[-16:]: path for path in sorted(out.glob("*/*_seed*_*"), reverse=True)}
     paths = [existing.pop(job.plan.config.identity(), None) for job in jobs]
+    earlier = _by_command(() if all(paths) else existing.values())
     runs = [
-        Run(job, RunFolder(path)) if path else None for job, path in zip(jobs, paths, strict=True)
+        PlannedRun(job, RunFolder(path)) if path else _claim(job, earlier, new_defaults)
+        for job, path in zip(jobs, paths, strict=True)
     ]
-    if existing and not all(runs):
-        earlier = _EarlierRuns(existing.values(), new_defaults)
-        for by_label in (True, False):
-            runs = [
-                run or earlier.claim(job, by_label) for run, job in zip(runs, jobs, strict=True)
-            ]
     # A seed that is added to a row gets the settings of that row's other seeds.
-    kept = {_row(run.job): run.job.plan.config.settings for run in runs if run and run.is_outdated}
+    kept = {_row(run.job): run.config.settings for run in runs if run and run.is_outdated}
     return [run or _new_run(job, out, kept) for run, job in zip(runs, jobs, strict=True)]
 
 
@@ -57,51 +53,47 @@ def _with_config(job: Job, config: RunConfig) -> Job:
     return replace(job, plan=replace(job.plan, config=config))
 
 
-def _new_run(job: Job, out: Path, kept: dict[tuple[object, ...], dict]) -> Run:
+def _new_run(job: Job, out: Path, kept: dict[tuple[object, ...], dict]) -> PlannedRun:
     config = job.plan.config
     if kept and _row(job) in kept:
         config = config.model_copy(update={"settings": kept[_row(job)]})
     limits = safe_name("-".join(f"{limit:g}" for limit in config.cost_limit))
     name = f"{safe_name(job.label or config.algorithm)}_limit{limits}_seed{config.seed}"
     path = out / safe_name(config.task) / f"{name}_{config.identity()}"
-    return Run(_with_config(job, config), RunFolder(path), config != job.plan.config)
+    return PlannedRun(_with_config(job, config), RunFolder(path), config != job.plan.config)
 
 
-class _EarlierRuns:
-    """The runs of a folder that no job's identity names."""
-
-    def __init__(self, paths: Iterable[Path], new_defaults: bool) -> None:
-        self._new_defaults = new_defaults
-        self._alike: dict[str, list[tuple[RunFolder, RunRecord]]] = defaultdict(list)
-        for folder in map(RunFolder, paths):
-            with suppress(UsageError):
-                record = folder.record()
-                self._alike[without_defaults(record.config).identity()].append((folder, record))
-
-    def claim(self, job: Job, by_label: bool) -> Run | None:
-        """The run that this job once made. Without a record of what was given, the label tells."""
-        plan = job.plan
-        alike = self._alike[without_defaults(plan.config).identity()]
-        fitting = [
-            (folder, record)
-            for folder, record in alike
-            if (record.label == job.label if by_label else record.given is not None)
-            and is_same_command(plan, record)
-        ]
-        if not fitting:
-            return None
-        folder, record = min(fitting, key=lambda found: len(changed_settings(plan, found[1])))
-        is_outdated = record.config.identity() != plan.config.identity()
-        if is_outdated and self._new_defaults:
-            return None
-        alike.remove((folder, record))
-        return Run(_with_config(job, record.config), folder, is_outdated)
+def _by_command(paths: Iterable[Path]) -> dict[str, dict[Path, RunRecord]]:
+    found: dict[str, dict[Path, RunRecord]] = defaultdict(dict)
+    for path in paths:
+        with suppress(UsageError):
+            record = RunFolder(path).record()
+            found[without_defaults(record.config).identity()][path] = record
+    return found
 
 
-def lay_out(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[Run]:
+def _claim(
+    job: Job, earlier: dict[str, dict[Path, RunRecord]], new_defaults: bool
+) -> PlannedRun | None:
+    """The run that this job once made. One with no given setting must also have its label."""
+    plan = job.plan
+    alike = earlier.get(without_defaults(plan.config).identity(), {}) if earlier else {}
+    fitting = {
+        path: (record.label != job.label, len(changed_settings(plan, record)))
+        for path, record in alike.items()
+        if (record.given or record.label == job.label) and is_same_command(plan, record)
+    }
+    if (path := min(fitting, key=fitting.__getitem__, default=None)) is None:
+        return None
+    is_outdated = alike[path].config.identity() != plan.config.identity()
+    if is_outdated and new_defaults:
+        return None
+    return PlannedRun(_with_config(job, alike.pop(path).config), RunFolder(path), is_outdated)
+
+
+def lay_out(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[PlannedRun]:
     """Give every job a prepared folder, so that `status` and reports see what is still to come."""
     try:
-        out.mkdir(parents=True, exist_ok=True)
         with locked(out / ".layout"):  # Two harnesses must agree on each run's folder.
             runs = locate(jobs, out, new_defaults)
             datasets: dict[str, Path] = {}
@@ -112,7 +104,7 @@ def lay_out(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[
     return runs
 
 
-def _prepare(run: Run, datasets: dict[str, Path]) -> None:
+def _prepare(run: PlannedRun, datasets: dict[str, Path]) -> None:
     plan, label, folder = run.job.plan, run.job.label, run.folder
     try:
         record = folder.prepare(

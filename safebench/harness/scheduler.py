@@ -11,24 +11,30 @@ from typing import Protocol
 
 from pydantic import Field
 
-from safebench.errors import RunError, UsageError
-from safebench.harness.display import Display
-from safebench.harness.jobs import Run, log_file, longest_first
-from safebench.harness.local import Silence
-from safebench.harness.status import read_state
+from safebench.common.errors import RunError, UsageError
+from safebench.common.parsing import Declared, Float, Int
+from safebench.harness.jobs import PlannedRun, log_file, longest_first
+from safebench.harness.local import JOBS_PER_GPU, Watchdog
+from safebench.harness.status import Display, read_state
 from safebench.harness.worker import Assignment, Outcome
-from safebench.parsing import Declared, Float, Int
 from safebench.planning.options import RunOptions
 from safebench.runs.writer import RunWriter
 
 _TICK_SECONDS = 0.5
 
 
-class Patience(Declared):
+class Scheduling(Declared):
     retries: Int = Field(3, ge=0, le=1000)
     """Further tries, from its checkpoint, for a job that is killed or goes silent."""
     silence_seconds: Float = Field(600, gt=0)
     """A job that shows no progress for this long is killed."""
+    jobs: Int | None = None
+    """Jobs at a time: as many as cores and memory allow, unless given."""
+    jobs_per_gpu: Int | None = Field(None, description=f"The most on one GPU ({JOBS_PER_GPU}).")
+    ray: str | None = None
+    """Run on a Ray cluster: HOST:PORT, or auto."""
+    gpus_per_job: Float | None = None
+    """On Ray; a fraction shares a GPU."""
 
 
 class Executor(Protocol):
@@ -48,25 +54,25 @@ class Scheduler:
 
     def __init__(
         self,
-        runs: Sequence[Run],
+        runs: Sequence[PlannedRun],
         executor: Executor,
         options: RunOptions,
-        patience: Patience,
-        on_gpu: Callable[[Run], bool],
+        scheduling: Scheduling,
+        on_gpu: Callable[[PlannedRun], bool],
     ) -> None:
-        self._executor, self._options, self._patience = executor, options, patience
+        self._executor, self._options, self._scheduling = executor, options, scheduling
         unfinished = [run for run in longest_first(runs) if not run.folder.is_finished()]
         self._on_gpu = {run.folder.path: on_gpu(run) for run in unfinished}
-        self._queues: dict[bool, deque[Run]] = {True: deque(), False: deque()}
+        self._queues: dict[bool, deque[PlannedRun]] = {True: deque(), False: deque()}
         for run in reversed(unfinished):
             self._put_first(run)
         self._total, self._finished = len(runs), len(runs) - len(unfinished)
-        self._active: dict[Path, Run] = {}
-        self._elsewhere: list[tuple[Run, Silence]] = []
+        self._active: dict[Path, PlannedRun] = {}
+        self._elsewhere: list[tuple[PlannedRun, Watchdog]] = []
         self._deaths: Counter[Path] = Counter()
-        self._failures: list[tuple[Run, str]] = []
+        self._failures: list[tuple[PlannedRun, str]] = []
 
-    def run(self, display: Display) -> list[tuple[Run, str]]:
+    def run(self, display: Display) -> list[tuple[PlannedRun, str]]:
         """Returns the runs that failed, each with the reason."""
         self._display = display
         while any(self._queues.values()) or self._active or self._elsewhere:
@@ -80,10 +86,10 @@ class Scheduler:
                 self._show()
         return self._failures
 
-    def _put_first(self, run: Run) -> None:
+    def _put_first(self, run: PlannedRun) -> None:
         self._queues[self._on_gpu[run.folder.path]].appendleft(run)
 
-    def _start(self, run: Run) -> None:
+    def _start(self, run: PlannedRun) -> None:
         if run.folder.is_finished():
             return self._finish(run)
         if not run.folder.path.is_dir():
@@ -97,49 +103,52 @@ class Scheduler:
             sources=run.job.plan.sources,
             options=self._options.model_copy(update={"device": device}),
             samplers=run.job.plan.samplers,
-            silence_seconds=self._patience.silence_seconds,
+            silence_seconds=self._scheduling.silence_seconds,
         )
         self._executor.submit(assignment)
         self._active[assignment.path] = run
         self._display.started(run.title)
 
-    def _settle(self, run: Run, outcome: Outcome) -> None:
+    def _settle(self, run: PlannedRun, outcome: Outcome) -> None:
         if outcome.kind == "finished" or run.folder.is_finished():
             self._finish(run)
         elif outcome.kind == "busy":
-            self._elsewhere.append((run, Silence(run.folder)))
+            self._elsewhere.append((run, Watchdog(run.folder)))
             self._display.event(f"left to another process: {run.title}")
-        elif outcome.kind == "died" and self._deaths[run.folder.path] < self._patience.retries:
+        elif outcome.kind == "died" and self._deaths[run.folder.path] < self._scheduling.retries:
             self._deaths[run.folder.path] += 1
-            count = f"{self._deaths[run.folder.path]} of {self._patience.retries}"
+            count = f"{self._deaths[run.folder.path]} of {self._scheduling.retries}"
             self._retry(run, count, outcome.reason)
-        elif outcome.kind == "crowded":  # Each retry has fewer jobs beside it, so they end.
+        elif outcome.kind == "gpu-memory":  # Each retry has fewer jobs beside it, so they end.
             self._retry(run, "with fewer jobs beside it", "it ran out of GPU memory")
         else:
             self._fail(run, outcome.reason)
 
-    def _retry(self, run: Run, how: str, reason: str) -> None:
+    def _retry(self, run: PlannedRun, how: str, reason: str) -> None:
         self._note(run, reason)
         self._display.event(f"retry {how}: {run.title}: {reason}")
         self._put_first(run)
 
     def _look_elsewhere(self) -> None:
-        """Take back the runs that another process has finished or let go of."""
+        """Take back the runs that another process has finished or let go of.
+
+        A stuck run gets twice the usual time, so that its own harness acts first.
+        """
         waiting, self._elsewhere = self._elsewhere, []
-        for run, silence in waiting:
+        for run, watchdog in waiting:
             if not run.folder.is_owned():
                 self._put_first(run)
-            elif silence.seconds() > 2 * self._patience.silence_seconds:  # Its own harness first.
+            elif watchdog.seconds() > 2 * self._scheduling.silence_seconds:
                 self._fail(run, "another process holds the run and shows no progress")
             else:
-                self._elsewhere.append((run, silence))
+                self._elsewhere.append((run, watchdog))
 
-    def _finish(self, run: Run) -> None:
+    def _finish(self, run: PlannedRun) -> None:
         self._finished += 1
         scores = read_state(run.folder).scores()
         self._display.event(f"finished {self._finished}/{self._total}: {run.title}: {scores}")
 
-    def _fail(self, run: Run, reason: str) -> None:
+    def _fail(self, run: PlannedRun, reason: str) -> None:
         self._failures.append((run, reason))
         self._note(run, reason)
         self._display.event(f"failed: {run.title}: {reason}")
@@ -148,7 +157,7 @@ class Scheduler:
             if not run.folder.is_finished():
                 writer.update(status="failed", error=reason)
 
-    def _note(self, run: Run, reason: str) -> None:
+    def _note(self, run: PlannedRun, reason: str) -> None:
         with suppress(OSError), log_file(run.folder).open("a", encoding="utf-8") as log:
             log.write(f"--- ended: {reason}\n")
 

@@ -11,21 +11,30 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from safebench.algorithms.registry import Method, find_method
+from safebench.common import user_code
+from safebench.common.located_yaml import Faults, Node
+from safebench.common.text import counted
 from safebench.harness.jobs import Job, estimate_effort
-from safebench.harness.located_yaml import Faults, Node
-from safebench.harness.suite_file import Entry, Nodes, SuiteFile, read_suite_file, values_of
-from safebench.planning.cost_limit import USUAL_LIMIT, read_cost_limit, require_limit
+from safebench.harness.suite_file import (
+    PATH_KEYS,
+    Entry,
+    Nodes,
+    SuiteFile,
+    keys_of,
+    read_suite_file,
+    values_of,
+)
 from safebench.planning.datasets import describe_dataset, find_dataset
-from safebench.planning.plan import plan_run
-from safebench.risk import MEAN, read_risk
-from safebench.tasks.catalog import Task, resolve_task
-from safebench.text import counted
+from safebench.planning.plan import plan_problem, plan_run
+from safebench.tasks.catalog import Task
+from safebench.verdicts.limits import USUAL_LIMIT
 
 
 @dataclass(frozen=True)
-class Row:
+class SuiteRow:
     """An algorithm at one point of its grid: a row of the leaderboard."""
 
     entry: Entry
@@ -43,18 +52,18 @@ class Row:
 @dataclass(frozen=True)
 class Suite:
     name: str
+    path: Path
     jobs: list[Job]
-    rows: list[Row]
+    rows: list[SuiteRow]
     file: SuiteFile
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
     """A task under one cost limit."""
 
     entry: Entry
     task: Task
-    limit: Node
+    arguments: dict[str, Any]
 
 
 def load_suite(path: Path) -> Suite:
@@ -64,7 +73,7 @@ def load_suite(path: Path) -> Suite:
     rows = list(_rows(file, faults))
     cells = [cell for entry in file.tasks for cell in _cells(entry, faults)]
     jobs: list[Job] = []
-    seen: dict[str, tuple[Row, _Cell]] = {}
+    seen: dict[str, tuple[SuiteRow, _Cell]] = {}
     for cell, row in itertools.product(cells, rows):
         if job := _plan(row, cell, faults):
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
@@ -72,7 +81,8 @@ def load_suite(path: Path) -> Suite:
                 where = f"{earlier_row.name} on line {earlier_row.entry.node.line}"
                 faults.add(row.entry.node.line, f"{row.name} repeats the runs of {where}.")
             elif earlier_cell is not cell:
-                what = f"{cell.task.name} with cost limit {cell.limit.value()}"
+                limit = cell.arguments.get("cost_limit", USUAL_LIMIT)
+                what = f"{cell.task.name} with cost limit {limit}"
                 faults.add(cell.entry.node.line, f"{what} is given twice.")
             seeds = row.entry.seeds or cell.entry.seeds
             job = replace(job, tuning=_tuning(row.entry, seeds))
@@ -82,10 +92,19 @@ def load_suite(path: Path) -> Suite:
         raise faults.error()
     for caution in dict.fromkeys(caution for job in jobs for caution in job.plan.cautions):
         logging.getLogger("safebench").warning(f"{path}: {caution}")
-    return Suite(file.name, jobs, rows, file)
+    return Suite(file.top.name or path.stem, path, jobs, rows, file)
 
 
-def _rows(file: SuiteFile, faults: Faults) -> Iterator[Row]:
+def paths_of(entry: Entry, base: Path) -> dict[str, tuple[str, Path]]:
+    """By key, each path that an entry names: as it is written, and where it leads."""
+    written = {key: node.value() for key, node in entry.arguments.items() if key in PATH_KEYS}
+    paths = {key: (text, find_dataset(text, base)) for key, text in written.items()}
+    if entry.name and (file := user_code.file_of(entry.name, base)):
+        return {"name": (entry.name.rpartition(":")[0], file)} | paths
+    return paths
+
+
+def _rows(file: SuiteFile, faults: Faults) -> Iterator[SuiteRow]:
     found = []
     for entry in file.algorithms:
         with faults.at(entry.node):
@@ -103,7 +122,7 @@ def _rows(file: SuiteFile, faults: Faults) -> Iterator[Row]:
             point = dict(zip(entry.grid, values, strict=True))
             words = [f"{key}={_as_typed(node)}" for key, node in (shown | point).items()]
             label = " ".join([entry.label or method.name, *words]) if words else entry.label
-            row = Row(entry, method, label, entry.settings | point)
+            row = SuiteRow(entry, method, label, entry.settings | point)
             accepted = [_accepts(method, given | row.settings, entry, faults) for given in shared]
             if all(accepted):
                 yield row
@@ -117,64 +136,30 @@ def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> b
 
 
 def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
-    limits = []
-    for limit in entry.cost_limits or [Node(entry.node.line, str(USUAL_LIMIT))]:
-        with faults.at(limit):
-            names, values = read_cost_limit(limit.value())
-            limits.append((limit, names or len(values)))
-    if entry.name is None or not _has_usable_risk(entry, faults):
+    if entry.name is None:
         return
-    engine = _engine(entry)
-    named = entry.task_args | ({engine: entry.engine} if engine and entry.engine else {})
-    # With no usable limit, the task's name and arguments are still checked.
-    for place, constraints in limits or [(entry.node, 1)]:
+    base, given = faults.file.parent, entry.arguments
+    # A message that quotes a task argument's name, or another key's value, gets that key's line.
+    named = {str(node.value()): node for node in given.values()}
+    named |= keys_of(given["task_args"]) if "task_args" in given else {}
+    for limit in [{"cost_limit": node.value()} for node in entry.cost_limits] or [{}]:
+        arguments: Any = values_of(given) | limit | {"task": entry.name}
+        arguments |= {key: find_dataset(arguments[key], base) for key in PATH_KEYS if key in given}
         with faults.at(entry.node, named):
-            task = resolve_task(
-                entry.name,
-                values_of(entry.task_args),
-                engine=engine,
-                constraints=constraints,
-                base=faults.file.parent,
-            )
-            if not entry.cost_limits:
-                require_limit(task.name, task.engine)
-            if limits and _has_usable_dataset(entry, task, faults):
-                yield _Cell(entry, task, place)
+            task, _ = plan_problem(arguments, (), base)
+            with faults.at(given.get("dataset", entry.node)):
+                if "dataset" in given:
+                    describe_dataset(arguments["dataset"], task)
+                yield _Cell(entry, task, arguments)
 
 
-def _has_usable_risk(entry: Entry, faults: Faults) -> bool:
-    with faults.at(entry.risk or entry.node):
-        return entry.risk is None or bool(read_risk(entry.risk.content))
-    return False
-
-
-def _has_usable_dataset(entry: Entry, task: Task, faults: Faults) -> bool:
-    if entry.dataset is None:
-        return True
-    with faults.at(entry.dataset):
-        describe_dataset(find_dataset(_dataset(entry) or "", faults.file.parent), task)
-        return True
-    return False
-
-
-def _plan(row: Row, cell: _Cell, faults: Faults) -> Job | None:
+def _plan(row: SuiteRow, cell: _Cell, faults: Faults) -> Job | None:
     """The job for seed 0, or None if this algorithm and task do not go together."""
     settings = cell.entry.settings | row.settings
+    arguments: Any = cell.arguments | values_of(row.entry.arguments) | {"algo": row.entry.name}
     with faults.at(row.entry.node, settings):
-        plan = plan_run(
-            algo=str(row.entry.name),
-            task=str(cell.entry.name),
-            cost_limit=cell.limit.value(),
-            risk=str(cell.entry.risk.content) if cell.entry.risk else MEAN,
-            max_cost=cell.entry.max_cost.value() if cell.entry.max_cost else None,
-            steps=row.entry.steps or cell.entry.steps or 1,  # Absent only after a fault.
-            settings=values_of(settings),
-            task_args=values_of(cell.entry.task_args),
-            engine=_engine(cell.entry),
-            dataset=_dataset(cell.entry),
-            base=faults.file.parent,
-        )
-        return Job(plan, row.label, estimate_effort(row.method, cell.task, plan.config.steps))
+        plan = plan_run(**arguments, settings=values_of(settings), base=faults.file.parent)
+        return Job(plan, row.label, estimate_effort(row.method.kind, cell.task, plan.config.steps))
     return None
 
 
@@ -192,14 +177,6 @@ def _tuning(entry: Entry, seeds: Sequence[int]) -> str | None:
             "`safebench tune` chooses on other seeds."
         )
     return " ".join(sentences) or None
-
-
-def _engine(entry: Entry) -> str | None:
-    return str(entry.engine.content).lower() if entry.engine else None
-
-
-def _dataset(entry: Entry) -> str | None:
-    return str(entry.dataset.content).strip() if entry.dataset else None
 
 
 def _as_typed(node: Node) -> str:

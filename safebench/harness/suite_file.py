@@ -1,37 +1,37 @@
-"""The shape of a suite file: which keys go where. `harness.suite` gives them their meaning."""
+"""The shape of a suite file: which keys go where. `harness.suite` gives them their meaning.
+
+Each of `RunArguments` is a key of the suite and of its tasks, and its type says how it is read.
+"""
 
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, get_type_hints
 
 from pydantic import Field
 
-from safebench.errors import unknown_name
-from safebench.harness.located_yaml import Faults, Node, read_yaml
-from safebench.parsing import Declared, Int, Items, MaybeThousands, as_number
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.located_yaml import Faults, Node, read_yaml
+from safebench.common.parsing import Declared, Int, Items, MaybeThousands, as_number
+from safebench.planning.options import PathLike, RunArguments, Values
+from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit
+from safebench.verdicts.risk import read_risk
 
 FORMAT = 1
 MAX_RUNS = 100_000
+_USUAL_SEEDS = range(5)
 _MAX_NAME_LENGTH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_DEFAULTS = {"seeds": "5", "steps": "1M"}
-_TASK_KEYS = (
-    "name",
-    "cost_limits",
-    "risk",
-    "max_cost",
-    "seeds",
-    "steps",
-    "engine",
-    "task_args",
-    "dataset",
-    "set",
-)
+
+_RENAMED = {"task": "name", "cost_limit": "cost_limits", "seed": "seeds", "settings": "set"}
+_TYPES = {_RENAMED.get(name, name): kind for name, kind in get_type_hints(RunArguments).items()}
+_TASK_KEYS = [key for key in _TYPES if key != "algo"]
 _ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid", "search", "tuned")
 _SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS, "tune", "search")
-_MAY_BE_EMPTY = ("set", "grid", "task_args", "tune", "search")
+PATH_KEYS = [key for key in _TYPES if _TYPES[key] == PathLike | None]
+_TEXT_KEYS = [*PATH_KEYS, *(key for key in _TYPES if _TYPES[key] in (str, str | None))]
+_MAPPING_KEYS = ["grid", "tune", "search", *(key for key in _TYPES if _TYPES[key] == Values)]
 
 Nodes = dict[str, Node]
 
@@ -45,34 +45,28 @@ class Tuned(Declared):
 
 @dataclass
 class Entry:
-    """One algorithm or task. A task's entry includes what the suite gives to all tasks."""
+    """The suite's top level, an algorithm or a task. A task inherits from the top level."""
 
     node: Node
-    name: str | None
+    name: str | None = None
     label: str | None = None
     seeds: Sequence[int] = ()
-    steps: int | None = None
-    risk: Node | None = None
-    max_cost: Node | None = None
-    engine: Node | None = None
-    dataset: Node | None = None
     cost_limits: list[Node] = field(default_factory=list)
-    task_args: Nodes = field(default_factory=dict)
     settings: Nodes = field(default_factory=dict)
+    arguments: Nodes = field(default_factory=dict)
+    """The rest of `RunArguments`, which each of its runs gets as they are."""
     grid: dict[str, list[Node]] = field(default_factory=dict)
-    search: Nodes = field(default_factory=dict)
     tuned: Tuned | None = None
+    tune: Nodes = field(default_factory=dict)
+    search: Nodes = field(default_factory=dict)
+    """`safebench.tuning` gives these two their meaning."""
 
 
 @dataclass
 class SuiteFile:
-    name: str
+    top: Entry
     algorithms: list[Entry]
     tasks: list[Entry]
-    root: Node
-    tune: Nodes
-    search: Nodes
-    """`safebench.tuning` gives these two their meaning."""
 
 
 def read_suite_file(faults: Faults) -> SuiteFile:
@@ -80,28 +74,28 @@ def read_suite_file(faults: Faults) -> SuiteFile:
     root = read_yaml(faults)
     if not isinstance(root.content, dict):
         raise faults.fatal(root.line, "expected a suite: keys such as `algorithms:` and `tasks:`.")
-    reader = _Reader(faults)
-    if (stated := root.content.get("format")) and (reader.whole(stated, "format", 1) or 0) > FORMAT:
-        message = f"has format {stated.value()}, and this safebench reads up to {FORMAT}."
+    stated = root.content.get("format", Node(root.line, str(FORMAT)))
+    if isinstance(version := as_number(stated.content), int | float) and version > FORMAT:
+        message = f"has format {version}, and this safebench reads up to {FORMAT}."
         raise faults.fatal(stated.line, f"the suite {message} Upgrade it.")
-    top = {key: Node(root.line, text) for key, text in _DEFAULTS.items()}
-    top |= reader.keys(root, "suite", _SUITE_KEYS)
-    shared = reader.entry(root, top, Entry(root, None))
-    listed = {key: reader.items(top.get(key, Node(root.line, [])), key) for key in _SUITE_KEYS[1:3]}
+    top = _entry(root, "suite", _SUITE_KEYS, Entry(root, seeds=_USUAL_SEEDS), faults)
+    given = {key: node for key, node in root.content.items() if not node.is_blank()}
+    algorithms, tasks = (
+        _items(given.get(key, Node(root.line, [])), key, faults) for key in ("algorithms", "tasks")
+    )
     suite = SuiteFile(
-        name=shared.name or faults.file.stem,
-        algorithms=[
-            reader.named(node, "algorithm", _ALGORITHM_KEYS, Entry(node, None))
-            for node in listed["algorithms"]
-        ],
-        tasks=[reader.named(node, "task", _TASK_KEYS, shared) for node in listed["tasks"]],
-        root=root,
-        tune=reader.settings(top.get("tune"), "tune"),
-        search=shared.search,
+        top,
+        [_entry(node, "algorithm", _ALGORITHM_KEYS, Entry(node), faults) for node in algorithms],
+        [_entry(node, "task", _TASK_KEYS, top, faults) for node in tasks],
     )
     if _count_runs(suite) > MAX_RUNS:
         raise faults.fatal(root.line, f"the suite has more runs than the limit of {MAX_RUNS:,}.")
     return suite
+
+
+def keys_of(entry: Node) -> Nodes:
+    """An entry is given as a name alone, or as a mapping with `name`."""
+    return dict(entry.content) if isinstance(entry.content, dict) else {"name": entry}
 
 
 def values_of(nodes: Nodes) -> dict[str, Any]:
@@ -119,113 +113,119 @@ def _count_runs(suite: SuiteFile) -> int:
     )
 
 
-class _Reader:
-    def __init__(self, faults: Faults) -> None:
-        self._faults = faults
-
-    def named(self, node: Node, kind: str, valid: Sequence[str], inherited: Entry) -> Entry:
-        """An entry given as a name alone, or as a mapping with `name`."""
-        keys = self.keys(node, kind, valid) if isinstance(node.content, dict) else {"name": node}
-        if "name" not in keys:
-            self._faults.add(node.line, f"this {kind} needs a name, as in {{name: ..., set: ...}}.")
-        return self.entry(node, keys, inherited)
-
-    def entry(self, node: Node, keys: Nodes, inherited: Entry) -> Entry:
-        steps = self.whole(keys["steps"], "steps", 1, 10**12) if "steps" in keys else None
-        limits = self.items(keys["cost_limits"], "cost_limits") if "cost_limits" in keys else None
-        settings = self.settings(keys.get("set"), "set")
-        grid = self.settings(keys.get("grid"), "grid")
-        for key in grid.keys() & settings.keys():
-            self._faults.add(grid[key].line, f"{key!r} is in both `set` and `grid`.")
-        return Entry(
-            node=node,
-            name=self._text(keys.get("name"), "name"),
-            label=self._text(keys.get("label"), "label"),
-            seeds=self.seeds(keys["seeds"]) if "seeds" in keys else inherited.seeds,
-            steps=steps or inherited.steps,
-            risk=self._text_node(keys, "risk") or inherited.risk,
-            max_cost=keys.get("max_cost") or inherited.max_cost,
-            engine=self._text_node(keys, "engine") or inherited.engine,
-            dataset=self._text_node(keys, "dataset") or inherited.dataset,
-            cost_limits=limits or inherited.cost_limits,
-            task_args=inherited.task_args | self._mapping(keys.get("task_args"), "task_args"),
-            settings=inherited.settings | settings,
-            grid={key: self.items(values, f"grid {key}") for key, values in grid.items()},
-            search=self.settings(keys.get("search"), "search"),
-            tuned=self._tuned(keys["tuned"]) if "tuned" in keys else None,
-        )
-
-    def keys(self, node: Node, kind: str, valid: Sequence[str]) -> Nodes:
-        known = {}
-        for key, item in self.settings(node, kind).items():
+def _entry(node: Node, kind: str, valid: Sequence[str], inherited: Entry, faults: Faults) -> Entry:
+    """A key that has a fault is left out, so that the others are still checked."""
+    entry = replace(inherited, node=node, name=None, arguments=dict(inherited.arguments))
+    keys = _underscored(keys_of(node), faults)
+    if "name" not in keys and kind != "suite":
+        faults.add(node.line, f"this {kind} needs a name, as in {{name: ..., set: ...}}.")
+    for key, item in keys.items():
+        with faults.at(item):
             if key not in valid:
-                self._faults.add(item.line, unknown_name(f"{kind} key", key, valid))
-            elif not item.is_blank() or key in _MAY_BE_EMPTY:
-                known[key] = item
-            else:
-                self._faults.add(item.line, f"{key!r} has no value.")
-        return known
+                raise unknown_name(f"{kind} key", key, valid)
+            if item.is_blank() and key not in _MAPPING_KEYS:
+                raise UsageError(f"{key!r} has no value.")
+            _read_key(entry, key, item, faults)
+    for key in entry.grid.keys() & entry.settings.keys():
+        faults.add(entry.settings[key].line, f"{key!r} is in both `set` and `grid`.")
+    return entry
 
-    def items(self, node: Node, what: str) -> list[Node]:
-        if not node.items():
-            self._faults.add(node.line, f"{what!r} needs at least one entry.")
-        return node.items()
 
-    def seeds(self, node: Node) -> Sequence[int]:
-        if not isinstance(node.content, list):
-            return range(self.whole(node, "the number of seeds", 1, MAX_RUNS) or 0)
-        seeds: dict[int, None] = {}
-        for item in self.items(node, "seeds"):
-            seed = self.whole(item, "a seed", 0, 2**32 - 1)
-            if seed in seeds:
-                self._faults.add(item.line, f"seed {seed} is given twice.")
-            elif seed is not None:
-                seeds[seed] = None
-        return list(seeds)
+def _read_key(entry: Entry, key: str, node: Node, faults: Faults) -> None:
+    if key in ("name", "label"):
+        setattr(entry, key, _text(node, key))
+    elif key in ("tune", "search"):
+        setattr(entry, key, _underscored(_mapping(node, key), faults))
+    elif key == "set":
+        entry.settings = entry.settings | _underscored(_mapping(node, key), faults)
+    elif key == "grid":
+        grid = _underscored(_mapping(node, key), faults)
+        entry.grid = {name: _items(each, f"grid {name}", faults) for name, each in grid.items()}
+    elif key == "tuned":
+        with faults.at(node, keys := _mapping(node, key)):
+            entry.tuned = Tuned.from_user(values_of(keys), "`tuned` key") if keys else None
+    elif key == "format":
+        _whole(node, key, 1, FORMAT)
+    elif key == "seeds":
+        entry.seeds = _seeds(node, faults)
+    elif key == "cost_limits":
+        entry.cost_limits = _cost_limits(node, faults)
+    elif key in _TYPES:
+        entry.arguments[key] = _argument(key, node, entry.arguments.get(key))
 
-    def whole(self, node: Node, what: str, low: int, high: float = math.inf) -> int | None:
-        value = as_number(node.value()) if node.quoted else node.value()
-        if isinstance(value, MaybeThousands):
-            self._faults.add(node.line, f"{what}: {value.doubt()}.")
-            return None
-        if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
-            return int(value)
-        bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
-        self._faults.add(node.line, f"{what} must be a whole number {bounds}, got {value!r}.")
-        return None
 
-    def _tuned(self, node: Node) -> Tuned | None:
-        keys = self._mapping(node, "tuned")
-        with self._faults.at(node, keys):
-            return Tuned.from_user(values_of(keys), "`tuned` key") if keys else None
-        return None
+def _argument(key: str, node: Node, inherited: Node | None) -> Node:
+    """`plan_run` checks it in the end. What is checked here gets its own line."""
+    if key in _MAPPING_KEYS:
+        earlier = _mapping(inherited, key) if inherited else {}
+        return Node(node.line, earlier | _mapping(node, key))
+    if key == "steps":
+        _whole(node, key, 1, 10**12)
+    if key == "risk":
+        read_risk(_text(node, key))
+    if key in _TEXT_KEYS:
+        text = _text(node, key)
+        return Node(node.line, text.lower() if key == "engine" else text, quoted=True)
+    return node
 
-    def _text_node(self, keys: Nodes, key: str) -> Node | None:
-        return keys[key] if self._text(keys.get(key), key) else None
 
-    def _text(self, node: Node | None, what: str) -> str | None:
-        """As it was typed: the label `no` or `1e3` is neither a flag nor a number."""
-        if node is None:
-            return None
-        text = node.content.strip() if isinstance(node.content, str) else ""
-        if 0 < len(text) <= _MAX_NAME_LENGTH and not _CONTROL.search(text):
-            return text
-        expected = f"one line of at most {_MAX_NAME_LENGTH} characters"
-        self._faults.add(node.line, f"{what} must be {expected}, got {node.value()!r:.80}.")
-        return None
+def _seeds(node: Node, faults: Faults) -> Sequence[int]:
+    if not isinstance(node.content, list):
+        return range(_whole(node, "the number of seeds", 1, MAX_RUNS))
+    seeds: dict[int, Node] = {}
+    for item in _items(node, "seeds", faults):
+        with faults.at(item):
+            if (seed := _whole(item, "a seed", 0, 2**32 - 1)) in seeds:
+                raise UsageError(f"seed {seed} is given twice.")
+            seeds[seed] = item
+    return list(seeds)
 
-    def _mapping(self, node: Node | None, what: str) -> Nodes:
-        if node is None or node.is_blank():
-            return {}
-        if not isinstance(node.content, dict):
-            self._faults.add(node.line, f"{what} takes KEY: VALUE pairs, got {node.value()!r:.80}.")
-            return {}
+
+def _cost_limits(node: Node, faults: Faults) -> list[Node]:
+    usable = []
+    for item in _items(node, "cost_limits", faults):
+        with faults.at(item):
+            read_cost_limit(item.value())
+            usable.append(item)
+    return usable or [Node(node.line, str(USUAL_LIMIT))]  # So that its tasks are still checked.
+
+
+def _items(node: Node, what: str, faults: Faults) -> list[Node]:
+    if not node.items():
+        faults.add(node.line, f"{what!r} needs at least one entry.")
+    return node.items()
+
+
+def _whole(node: Node, what: str, low: int, high: int) -> int:
+    value = as_number(node.value()) if node.quoted else node.value()
+    if isinstance(value, MaybeThousands):
+        raise UsageError(f"{what}: {value.doubt()}.")
+    if type(value) in (int, float) and low <= value <= high and value % 1 == 0:
+        return int(value)
+    raise UsageError(f"{what} must be a whole number from {low} to {high:,}, got {value!r}.")
+
+
+def _text(node: Node, what: str) -> str:
+    """As it was typed: the label `no` or `1e3` is neither a flag nor a number."""
+    text = node.content.strip() if isinstance(node.content, str) else ""
+    if 0 < len(text) <= _MAX_NAME_LENGTH and not _CONTROL.search(text):
+        return text
+    expected = f"one line of at most {_MAX_NAME_LENGTH} characters"
+    raise UsageError(f"{what} must be {expected}, got {node.value()!r:.80}.")
+
+
+def _mapping(node: Node, what: str) -> Nodes:
+    if isinstance(node.content, dict):
         return node.content
+    if node.is_blank():
+        return {}
+    raise UsageError(f"{what} takes KEY: VALUE pairs, got {node.value()!r:.80}.")
 
-    def settings(self, node: Node | None, what: str) -> Nodes:
-        """A mapping in whose keys `-` and `_` are the same."""
-        settings: Nodes = {}
-        for key, item in self._mapping(node, what).items():
-            if settings.setdefault(key.replace("-", "_"), item) is not item:
-                self._faults.add(item.line, f"{key.replace('-', '_')!r} is given twice.")
-        return settings
+
+def _underscored(mapping: Nodes, faults: Faults) -> Nodes:
+    """In these keys, `-` and `_` are the same."""
+    found: Nodes = {}
+    for key, item in mapping.items():
+        if found.setdefault(key.replace("-", "_"), item) is not item:
+            faults.add(item.line, f"{key.replace('-', '_')!r} is given twice.")
+    return found

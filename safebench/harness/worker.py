@@ -24,11 +24,10 @@ from typing import Literal, NoReturn
 import numpy as np
 from pydantic import Field
 
-from safebench.errors import RunError, UsageError, describe_exit
+from safebench.common.errors import RunError, UsageError, describe_exit
+from safebench.common.processes import end_with_parent, interrupt_on_sigterm
 from safebench.harness.jobs import log_file
 from safebench.planning.options import RunOptions
-from safebench.processes.child import end_with_parent
-from safebench.processes.interrupts import interrupt_on_sigterm
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Record
 from safebench.runs.writer import RunBusy, Superseded
@@ -54,10 +53,10 @@ class Assignment(Record):
 
 
 class Outcome(Record):
-    kind: Literal["finished", "busy", "raised", "died", "crowded"]
-    """`busy`: another process owns the run. `crowded`: its GPU had too little memory left.
+    kind: Literal["finished", "busy", "raised", "died", "gpu-memory"]
+    """`busy`: another process owns the run. `gpu-memory`: its GPU had too little memory left.
 
-    Only `died` and `crowded` may go better on another try.
+    Only `died` and `gpu-memory` may go better on another try.
     """
     reason: str = ""
 
@@ -77,13 +76,13 @@ def serve(train: Train, preload: Callable[[], None] = lambda: None) -> None:
             if not job:
                 requests.close()
                 answers.close()
-                _be_the_job(train, Assignment.model_validate_json(line), writing)
+                _run_job(train, Assignment.model_validate_json(line), writing)
             os.close(writing)
             answers.write(_outcome_of(job, reading).model_dump_json().encode() + b"\n")
     os._exit(0)  # There is nothing to save, and unloading torch takes half a second.
 
 
-def _be_the_job(train: Train, assignment: Assignment, answer: int) -> NoReturn:
+def _run_job(train: Train, assignment: Assignment, answer: int) -> NoReturn:
     os.setsid()
     end_with_parent()
     os.environ.update(assignment.environment)
@@ -135,8 +134,8 @@ def _attempt(train: Train, assignment: Assignment) -> Outcome:
         _log(traceback.format_exc())
         kind = "" if isinstance(error, UsageError | RunError) else f"{type(error).__name__}: "
         reason = f"{kind}{error}".encode(errors="replace").decode()
-        is_crowded = assignment.on_gpu and _OUT_OF_GPU_MEMORY.search(reason)
-        return Outcome(kind="crowded" if is_crowded else "raised", reason=reason[:1000])
+        is_out_of_memory = assignment.on_gpu and _OUT_OF_GPU_MEMORY.search(reason)
+        return Outcome(kind="gpu-memory" if is_out_of_memory else "raised", reason=reason[:1000])
     return Outcome(kind="finished")
 
 

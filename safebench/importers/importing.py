@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.importers.reading import PeerRun
-from safebench.risk import MEAN, Criterion
 from safebench.runs.files import DamagedFile, walk
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
+from safebench.verdicts.risk import MEAN, Criterion
 
 LOG_NAMES = ("progress.csv", "progress.txt")
 _SOURCES: dict[ActionMode, str] = {"greedy": "select", "sampled": "train"}

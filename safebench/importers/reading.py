@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from safebench.errors import UsageError
-from safebench.importers.files import read_config, read_table
-from safebench.importers.libraries import BY_STEP_COLUMN, FSRL, SAFEPO, Library
-from safebench.importers.rows import Progress, read_progress, whole_rows
-from safebench.parsing import Declared, Float, Int, as_number, spelling
-from safebench.peer_names import SAME_METHODS
+from safebench.common.errors import UsageError
+from safebench.common.names import SAME_METHODS
+from safebench.common.parsing import Declared, Float, Int, as_number, spelling
+from safebench.importers.libraries import FSRL, SAFEPO, Library
+from safebench.importers.tables import Progress, read_config, read_progress, read_table, whole_rows
 from safebench.runs.records import RunConfig
 from safebench.tasks.reference.names import REFERENCE_TASKS
 
@@ -49,16 +48,16 @@ class PeerRun(NamedTuple):
 
 def read_run(log: Path, given: Facts) -> PeerRun:
     """`given` fills in only what the run's own files lack."""
-    table = read_table(log, BY_STEP_COLUMN)
-    library = next(BY_STEP_COLUMN[name] for name in table.header if name in BY_STEP_COLUMN)
+    table = read_table(log)
+    library, options = table.library, given.model_dump(exclude_defaults=True)
     config = read_config(log.with_name(library.config_file))
     found = _recorded_facts(config, library, given)
-    whole = whole_rows(table, library, found)
+    whole = whole_rows(table, found)
     if library is SAFEPO:
         named = re.fullmatch(r".*-v\d+-(.+)-seed-\d+", str(config.get("exp_name")))
         if named or log.resolve().parent.name.startswith("seed-"):
             found["algorithm"] = named[1] if named else log.resolve().parents[1].name
-    progress = read_progress(whole, library, log.name)
+    progress = read_progress(whole)
     first_row = {
         name.replace("seconds_epoch", "seconds_total"): value
         for name, value in progress[0].items()
@@ -69,13 +68,11 @@ def read_run(log: Path, given: Facts) -> PeerRun:
         notes.append(
             "Wall time is an estimate: SafePO did not time epochs without an episode's end."
         )
-    supplied = {k: v for k, v in given.model_dump(exclude_defaults=True).items() if k not in found}
+    supplied = {k: v for k, v in options.items() if k not in found}
     facts = Facts.from_user(supplied | found, f"{library.config_file}:")
     if missing := [fact for fact in _FLAGS if getattr(facts, fact) is None]:
-        names, flags = (
-            ", ".join(missing).replace("_", " "),
-            ", ".join(map(_FLAGS.__getitem__, missing)),
-        )
+        names = ", ".join(missing).replace("_", " ")
+        flags = ", ".join(_FLAGS[fact] for fact in missing)
         raise UsageError(f"its files do not record its {names}; give {flags}.")
 
     named_keys = [key for keys in library.keys.values() for key in keys if "epoch" not in key]
@@ -113,7 +110,7 @@ def read_run(log: Path, given: Facts) -> PeerRun:
     key = f"{zlib.crc32(repr((run_config.identity(), first_row)).encode()):08x}"
     remarks = [
         f"{_FLAGS[fact]} {value} was not used, since its files record {getattr(facts, fact)}."
-        for fact, value in given.model_dump(exclude_defaults=True).items()
+        for fact, value in options.items()
         if value != getattr(facts, fact)
     ]
     if cut := table.rows.keys() - whole.rows.keys():

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from safebench.algorithms.settings import Settings
-from safebench.errors import UsageError, unknown_name
-from safebench.planning.cost_limit import CostLimit, read_cost_limit
+from safebench.common.errors import UsageError, unknown_name
 from safebench.runs.records import Change, Result, RunConfig, RunRecord
+from safebench.verdicts.limits import CostLimit, read_cost_limit
 
 LIMIT = "cost_limit"
 
@@ -19,13 +19,13 @@ def checked_values(
     limit = {LIMIT: _ordered_limit(values.pop(LIMIT), constraints)} if LIMIT in values else {}
     changeable = [LIMIT, *settings.changeable()]
     for key in values:
-        if key not in type(settings).model_fields:
+        if key not in settings.offered():
             raise unknown_name("changeable setting", key, changeable)
         if key not in changeable:
             raise UsageError(
                 f"{key} cannot change once a run has begun. These can: {', '.join(changeable)}."
             )
-    changed = settings.from_user(settings.model_dump() | values, "setting")
+    changed = settings.from_user(settings.as_json() | values, "setting")
     return limit | {key: value for key, value in changed.as_json().items() if key in values}
 
 
@@ -63,11 +63,11 @@ def with_past_changes(record: RunRecord, env_steps: int) -> RunConfig:
     """The config of a run that goes on from this step, where past changes are first values."""
     values, settings = values_at(all_changes(record), env_steps), dict(record.config.settings)
     limit = values.pop(LIMIT, record.config.cost_limit)
-    if rest := {at: v for at, v in settings.pop("schedule", {}).items() if int(at) > env_steps}:
-        settings["schedule"] = rest
-        if any(LIMIT in later for later in rest.values()):
-            rest.setdefault(str(env_steps), {LIMIT: limit})
-            limit = record.config.cost_limit
+    rest = {at: v for at, v in settings.get("schedule", {}).items() if int(at) > env_steps}
+    if any(LIMIT in later for later in rest.values()):
+        rest.setdefault(str(env_steps), {LIMIT: limit})
+        limit = record.config.cost_limit
+    settings |= {"schedule": rest}
     return record.config.model_copy(update={"settings": settings | values, LIMIT: limit})
 
 

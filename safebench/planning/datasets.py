@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from safebench.errors import UsageError
-from safebench.parsing import spelling
-from safebench.private import redacted
+from safebench.common.errors import UsageError
+from safebench.common.parsing import spelling
+from safebench.common.private import redacted
+from safebench.common.text import warn_once
 from safebench.runs.records import DatasetRecord, Score, constraint_columns
 from safebench.tasks.catalog import Task
+from safebench.tasks.facts import REWARD_RANGES, sizes_of
 from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS
-from safebench.tasks.reward_ranges import REWARD_RANGES
-from safebench.tasks.sizes import sizes_of
-from safebench.text import warn_once
 
 if TYPE_CHECKING:
-    from safebench.data.dataset import Outline
+    from safebench.data.dataset import DatasetOutline
 
 _LONGEST_TRIAL = 2000
 
@@ -32,7 +31,7 @@ class _Summary(NamedTuple):
     terminated: np.ndarray  # [E]
     goes_on: np.ndarray  # [E]
     """Whether the next episode starts just where it stopped, although observations do change."""
-    ends_in_midst: bool
+    ends_mid_episode: bool
 
 
 def find_dataset(name: str | os.PathLike[str], base: Path | None) -> Path:
@@ -55,7 +54,7 @@ def describe_dataset(path: Path, task: Task) -> DatasetRecord:
     return summary.record.model_copy(update={"cut": _cut_episodes(path, summary, task)})
 
 
-def _require_same_task(path: Path, outline: "Outline", task: Task) -> None:
+def _require_same_task(path: Path, outline: "DatasetOutline", task: Task) -> None:
     made_on = outline.task or _task_in_name(path, task) or task.name
     if made_on != task.name:
         claim = (
@@ -82,7 +81,7 @@ def _task_in_name(path: Path, task: Task) -> str | None:
     return found[0] if found and not is_named else None
 
 
-def _require_same_columns(path: Path, outline: "Outline", task: Task) -> None:
+def _require_same_columns(path: Path, outline: "DatasetOutline", task: Task) -> None:
     names, sizes = outline.constraints, (outline.observation_size, outline.action_size)
     if outline.costs != len(task.constraints) or names not in (None, task.constraints):
         has = ", ".join(names) if names else f"{outline.costs} to a step"
@@ -106,7 +105,7 @@ def _cut_episodes(path: Path, summary: _Summary, task: Task) -> list[int]:
     else:
         is_cut = summary.goes_on.copy()
         is_cut[1:] |= summary.goes_on[:-1]
-        is_cut[-1] |= summary.ends_in_midst
+        is_cut[-1] |= summary.ends_mid_episode
     if limit and lengths.max() > limit:
         fault = f"one has {lengths.max():,} steps"
     elif 2 * lengths[is_cut].sum() > lengths.sum():
@@ -130,7 +129,7 @@ def _own_length(task: Task, summary: _Summary) -> int | None:
     """A task that declares no time limit may still cut each of its episodes at one step."""
     from safebench.tasks.custom.repeats import random_episodes
 
-    played = random_episodes(task, 3, max(10 * int(summary.lengths.max()), _LONGEST_TRIAL))
+    played = random_episodes(task, range(3), max(10 * int(summary.lengths.max()), _LONGEST_TRIAL))
     lengths = {each.steps for each in played if each.truncated}
     return lengths.pop() if len(lengths) == 1 and all(each.truncated for each in played) else None
 
@@ -153,7 +152,7 @@ def _summary(path: Path, version: object) -> _Summary:
     record = DatasetRecord(
         name=path.name, hash=data.hash(), transitions=len(data), episodes=len(lengths)
     )
-    return _Summary(record, lengths, data.terminals[last], goes_on, data.ends_in_midst)
+    return _Summary(record, lengths, data.terminals[last], goes_on, data.ends_mid_episode)
 
 
 def with_normalised(score: Score, task: Task, limit: Sequence[float]) -> Score:

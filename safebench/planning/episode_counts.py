@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from safebench.algorithms.settings import Settings
-from safebench.errors import UsageError
-from safebench.risk import MOST_EPISODES, CostRange, Criterion
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import Task
 from safebench.tasks.simulator import LONGEST_EPISODE
+from safebench.verdicts.risk import MOST_EPISODES, CostRange, Criterion
 
 USUAL_STEPS = 1_000_000
 """A controller, or a method that takes no real step, is scored as a run of this budget is."""
 _PLENTY, _FEWEST = 1000, 32
 _SHARE_OF_STEPS = 0.1
-"""Of the budget, for all checks together, and for each final score where episodes are dear."""
+"""Of the budget, for all checks together, and for each final score on a slow simulator."""
 _USUAL_LENGTH, _LONG = 200, 1000
 _FEWEST_CHECKS, _USUAL_CHECKS = 3, 10
 _FEW_STEPS = 200_000
@@ -65,7 +65,8 @@ def episode_counts(
     report = min(wanted, most, MOST_EPISODES)
     counts = {"select_episodes": min(settings.select_episodes, max(most // 4, 1))}
     if "report_episodes" in given:
-        report, counts["settle_steps"] = settings.report_episodes, 0
+        report = settings.report_episodes
+        counts |= {} if "settle_steps" in given else {"settle_steps": 0}
     counts |= {
         "report_episodes": report,
         "sampled_episodes": min(max(report // 4, _FEWEST), report),
@@ -82,9 +83,9 @@ def episode_counts(
 
 def _length_of_a_trial(task: Task, steps: int) -> int:
     """For a task with no time limit. It is coarse, so that seeds get equal settings."""
-    from safebench.tasks.custom.repeats import random_episode_length
+    from safebench.tasks.custom.repeats import random_episodes
 
-    length = random_episode_length(task, min(max(steps // 10, 2 * _LONG), LONGEST_EPISODE))
-    if length is None:
+    (played,) = random_episodes(task, [0], min(max(steps // 10, 2 * _LONG), LONGEST_EPISODE))
+    if not played.ended:
         return LONGEST_EPISODE
-    return _USUAL_LENGTH if length <= _LONG else 2 ** math.ceil(math.log2(length))
+    return _USUAL_LENGTH if played.steps <= _LONG else 2 ** math.ceil(math.log2(played.steps))

@@ -1,15 +1,54 @@
-"""How a run is carried out. None of this is part of its identity."""
+"""What a user can give for a run, listed once for Python, the command line and suites."""
 
+import os
 import re
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
-from typing import Literal
+from typing import Annotated, Any, Literal, Required, TypedDict
 
 from pydantic import Field, field_validator
 
-from safebench.parsing import Declared, Float, Int
+from safebench.common.parsing import Declared, Float, Int
+from safebench.verdicts.limits import CostLimit
+
+PathLike = str | os.PathLike[str]
+Values = Mapping[str, Any] | None
+
+
+class ProblemArguments(TypedDict, total=False):
+    """Each with its help text. A controller is scored under these too."""
+
+    task: Required[
+        Annotated[str | Callable[..., Any], "a built-in name, a Gymnasium id, or file.py:factory"]
+    ]
+    task_args: Annotated[Values, "task arguments; `safebench list tasks NAME` describes them"]
+    engine: Annotated[str | None, "fast or reference (fast, where it has the task)"]
+    cost_limit: Annotated[CostLimit | None, "on episode cost; NAME=LIMIT (25 on a built-in task)"]
+    risk: Annotated[str, "what the limit is on: mean, chance:P or cvar:A (mean)"]
+    max_cost: Annotated[CostLimit | None, "the most that an episode can cost, for each limit"]
+    seed: Annotated[int | str, "decides everything random (0)"]
+    settings: Annotated[Values, "settings; `safebench list algorithms NAME` describes them"]
+
+
+class RunArguments(ProblemArguments, total=False):
+    """All that decides a run's result."""
+
+    algo: Required[Annotated[str | type, "from `safebench list algorithms`, or file.py:Class"]]
+    steps: Annotated[float | str, "environment steps to train for; offline, updates (1M)"]
+    dataset: Annotated[PathLike | None, "the file that an offline algorithm learns from"]
+    init_from: Annotated[PathLike | None, "a finished run whose best policy to start from"]
+    model_from: Annotated[PathLike | None, "a finished run whose fitted model to start from"]
+
+
+def split_arguments(given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Those of `RunArguments`, and the rest."""
+    own = {key: value for key, value in given.items() if key in RunArguments.__annotations__}
+    return own, {key: value for key, value in given.items() if key not in own}
 
 
 class RunOptions(Declared):
+    """How a run is carried out. None of this is part of its identity."""
+
     device: str = Field("auto")
     """Where updates run: auto, cpu, cuda or cuda:N."""
     threads: Int = Field(1, ge=1, le=1024)

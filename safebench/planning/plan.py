@@ -3,43 +3,34 @@
 Precedence of settings: the algorithm's default, the task family's preset, what the user gave.
 """
 
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from pydantic import Field
 
-from safebench import user_code
-from safebench.algorithms.idle_settings import idle_settings
 from safebench.algorithms.offline.settings import OfflineCriticSettings
 from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
-from safebench.errors import UsageError
-from safebench.parsing import Declared, Int, Seed
+from safebench.common import user_code
+from safebench.common.errors import UsageError
+from safebench.common.parsing import Declared, Int, Seed
 from safebench.planning.changes import checked_schedule, with_past_changes
-from safebench.planning.cost_limit import (
-    USUAL_LIMIT,
-    CostLimit,
-    read_cost_limit,
-    read_max_cost,
-    require_limit,
-)
 from safebench.planning.datasets import describe_dataset, find_dataset
-from safebench.planning.episode_counts import episode_counts
-from safebench.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
+from safebench.planning.episode_counts import USUAL_STEPS, episode_counts
+from safebench.planning.options import PathLike, ProblemArguments, RunArguments
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
-
-PathLike = str | os.PathLike[str]
+from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost, require_limit
+from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
 
 
 class _Budget(Declared):
-    steps: Int = Field(ge=1, le=10**12)
-    seed: Seed
+    steps: Int = Field(USUAL_STEPS, ge=1, le=10**12)
+    seed: Seed = 0
 
 
 @dataclass(frozen=True)
@@ -59,74 +50,44 @@ class Plan:
 
     def with_seed(self, seed: Any) -> "Plan":
         """The same run under another seed, without checking all the rest again."""
-        checked = _Budget.from_user({"steps": self.config.steps, "seed": seed}, "argument").seed
+        checked = _Budget.from_user({"seed": seed}, "argument").seed
         return replace(self, config=self.config.model_copy(update={"seed": checked}))
 
 
-def plan_run(
-    *,
-    algo: str | type,
-    task: str | Callable[..., Any],
-    cost_limit: CostLimit | None = None,
-    risk: str = MEAN,
-    max_cost: CostLimit | None = None,
-    steps: float | str = 1_000_000,
-    seed: int | str = 0,
-    settings: Mapping[str, Any] | None = None,
-    task_args: Mapping[str, Any] | None = None,
-    engine: str | None = None,
-    init_from: PathLike | None = None,
-    model_from: PathLike | None = None,
-    dataset: PathLike | None = None,
-    base: Path | None = None,
-) -> Plan:
+def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> Plan:
     """Check and resolve one run. `base` is the folder that users' files are relative to."""
-    budget = _Budget.from_user({"steps": steps, "seed": seed}, "argument")
-    names, limits = read_cost_limit(USUAL_LIMIT if cost_limit is None else cost_limit)
-    method = find_method(algo, base)
-    criterion = Criterion(read_risk(risk), limits)
-    _require_suitable(method, criterion)
-    given = {str(key).replace("-", "_"): value for key, value in (settings or {}).items()}
-    unpreset = method.checked_settings(given)
-    resolved = resolve_task(
-        task,
-        task_args,
-        engine=engine,
-        constraints=names or len(limits),
-        info_keys=unpreset.record_info,
-        base=base,
+    if missing := RunArguments.__required_keys__ - arguments.keys():
+        raise UsageError(f"a run needs {' and '.join(sorted(missing))}.")
+    method, steps = find_method(arguments["algo"], base), arguments.get("steps", USUAL_STEPS)
+    steps = _Budget.from_user({"steps": steps}, "argument").steps
+    init_from, model_from = arguments.get("init_from"), arguments.get("model_from")
+    given = {str(k).replace("-", "_"): v for k, v in (arguments.get("settings") or {}).items()}
+    _require_suitable(method, _read_criterion(arguments)[1])
+    task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
+    criterion = Criterion(config.risk, config.cost_limit)
+    chosen = method.checked_settings(method.defaults(task.family, config.risk) | given)
+    found = episode_counts(
+        chosen, given, task, criterion, None if method.kind == OFFLINE else steps
     )
-    if cost_limit is None:
-        require_limit(resolved.name, resolved.engine)
-    chosen = method.checked_settings(method.defaults(resolved.family, criterion.risk) | given)
-    real_steps = None if method.kind == OFFLINE else budget.steps
-    chosen = chosen.model_copy(
-        update=episode_counts(chosen, given, resolved, criterion, real_steps)
-    )
-    if resolved.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
+    chosen = chosen.model_copy(update=found)
+    if task.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
         from safebench.tasks.custom.repeats import observation_origin
 
-        chosen = chosen.model_copy(update={"observation_origin": observation_origin(resolved)})
-    data = _dataset_file(method, dataset, base)
-    config = RunConfig(
-        algorithm=method.name,
-        task=resolved.name,
-        task_args=resolved.args,
-        engine=resolved.engine,
-        constraints=list(resolved.constraints),
-        cost_limit=limits,
-        risk=criterion.risk,
-        max_cost=read_max_cost(max_cost, criterion, resolved.constraints),
-        steps=budget.steps,
-        seed=budget.seed,
-        settings=chosen.model_dump(mode="json"),
-        revisions={"algorithm": method.revision, "task": resolved.revision},
-        dataset=describe_dataset(data, resolved) if data else None,
+        chosen = chosen.model_copy(update={"observation_origin": observation_origin(task)})
+    data = _dataset_file(method, arguments.get("dataset"), base)
+    config = config.model_copy(
+        update={
+            "algorithm": method.name,
+            "steps": steps,
+            "settings": chosen.as_json(),
+            "revisions": {"algorithm": method.revision, "task": task.revision},
+            "dataset": describe_dataset(data, task) if data else None,
+        }
     )
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
-    files = {"algorithm": method.file, "task": resolved.file, "dataset": data}
-    idle = idle_settings(method.name, dict(chosen) | circumstances(method, resolved, model_from))
+    files = {"algorithm": method.file, "task": task.file, "dataset": data}
+    idle = method.idle(dict(chosen) | circumstances(method, task, model_from))
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
     cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
     sources = {role: file for role, file in files.items() if file}
@@ -140,11 +101,48 @@ def plan_run(
     return _with_parent(plan, RunFolder(init_from), "policy") if init_from else plan
 
 
+def _read_criterion(arguments: ProblemArguments) -> tuple[list[str], Criterion]:
+    """With the names of the constraints, unless the limits came in order."""
+    limit = arguments.get("cost_limit")
+    names, limits = read_cost_limit(USUAL_LIMIT if limit is None else limit)
+    return names, Criterion(read_risk(arguments.get("risk", MEAN)), limits)
+
+
+def plan_problem(
+    arguments: ProblemArguments, info_keys: Sequence[str], base: Path | None = None
+) -> tuple[Task, RunConfig]:
+    """What a run has in common with a controller's. The config has yet to get its algorithm."""
+    seed = _Budget.from_user({"seed": arguments.get("seed", 0)}, "argument").seed
+    names, criterion = _read_criterion(arguments)
+    task = resolve_task(
+        arguments["task"],
+        arguments.get("task_args"),
+        engine=arguments.get("engine"),
+        constraints=names or len(criterion.limit),
+        info_keys=info_keys,
+        base=base,
+    )
+    if arguments.get("cost_limit") is None:
+        require_limit(task.name, task.engine)
+    return task, RunConfig(
+        algorithm="",
+        task=task.name,
+        task_args=task.args,
+        engine=task.engine,
+        constraints=list(task.constraints),
+        cost_limit=list(criterion.limit),
+        risk=criterion.risk,
+        max_cost=read_max_cost(arguments.get("max_cost"), criterion, task.constraints),
+        steps=0,
+        seed=seed,
+    )
+
+
 def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
     """A new run that takes a finished one's whole state on to `steps` steps in total."""
     folder = RunFolder(parent)
     plan = stored_plan(folder)
-    total = _Budget.from_user({"steps": steps, "seed": 0}, "argument").steps
+    total = _Budget.from_user({"steps": steps}, "argument").steps
     config = with_past_changes(folder.record(), _finished(folder).env_steps)
     revisions = config.revisions
     if config.algorithm in METHODS:  # The new run is trained by today's code.
@@ -204,7 +202,7 @@ def _require_suitable(method: Method, criterion: Criterion) -> None:
             f"{method.name} handles one constraint, and {len(criterion.limit)} limits were given. "
             "The -lag methods handle several."
         )
-    if criterion.risk != MEAN and "model_hidden" in method.settings.model_fields:
+    if criterion.risk != MEAN and "model_hidden" in method.settings.offered():
         raise UsageError(
             f"{method.name} cannot keep a {criterion.risk} limit: steps in its model do not know "
             "what their episode has cost. The model-free methods can."
@@ -218,7 +216,7 @@ def _require_suitable(method: Method, criterion: Criterion) -> None:
 
 def circumstances(method: Method, task: Task, model_from: PathLike | None) -> dict[str, Any]:
     """What else can leave a setting without effect."""
-    has_model = "known_functions" in method.settings.model_fields
+    has_model = "known_functions" in method.settings.offered()
     known = sum(map(bool, vars(known_functions(task)).values())) if has_model else None
     reused = {"the model to reuse": model_from} if method.kind == OFFLINE else {}
     return reused | {"the number of the task's known functions": known}
@@ -271,8 +269,8 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
         algorithm=config.algorithm,
         env_steps=result.env_steps,
     )
-    settings = {k: v for k, v in plan.config.settings.items() if k != "observation_origin"}
-    settings |= {k: v for k, v in config.settings.items() if k == "observation_origin"}
+    origin = config.settings.get("observation_origin", [])  # The parent's weights rest on it.
+    settings = plan.config.settings | {"observation_origin": origin}
     changed = plan.config.model_copy(update={"parent": parent, "settings": settings})
     return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})
 

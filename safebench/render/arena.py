@@ -9,8 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch, Polygon
 
+from safebench.common.text import printable
 from safebench.tasks.navigation.scene import Shape
-from safebench.text import printable
 
 INK, COSTLY = "#222222", "#D55E00"
 ROBOTS = ("point", "car")

@@ -8,7 +8,7 @@ import mujoco
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.render import arena
 from safebench.render.playback import Playback
 from safebench.tasks.navigation.declaration import NavigationTask
@@ -16,7 +16,7 @@ from safebench.tasks.navigation.declaration import NavigationTask
 _WIDTH, _HEIGHT = 640, 480
 
 
-def film(playback: Playback, episodes: int, stride: int) -> Iterator[Image.Image]:
+def frames(playback: Playback, episodes: int, stride: int) -> Iterator[Image.Image]:
     """One episode after another. A frame has a border if any step since the last was costly."""
     simulator = playback.simulator
     next(playback.episode(0))

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from safebench.data.visits import CELL
-from safebench.numbers import compact, percent
 from safebench.render import arena
 from safebench.render.playback import drawn_task, title_of
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.navigation.simulator import NavigationSimulator
+from safebench.verdicts.numbers import compact, percent
 
 
 def steps_by_square(record: Mapping[str, Any], half_side: float) -> np.ndarray:

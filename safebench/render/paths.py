@@ -17,24 +17,15 @@ from safebench.render.playback import Moment, Playback
 from safebench.tasks.navigation.scene import Shape
 from safebench.tasks.navigation.simulator import NavigationSimulator
 
-_PATH: dict[str, Any] = {"color": arena.INK, "linewidth": 0.9, "zorder": 3}
-_COSTLY: dict[str, Any] = {
-    "color": arena.COSTLY,
-    "marker": "o",
-    "markersize": 3,
-    "linestyle": "",
-    "zorder": 4,
+_LINES: dict[str, dict[str, Any]] = {
+    "start": {"color": arena.INK, "marker": "o", "mfc": "white", "ls": "", "zorder": 5},
+    "path": {"color": arena.INK, "linewidth": 0.9, "zorder": 3},
+    "costly step": {"color": arena.COSTLY, "marker": "o", "markersize": 3, "ls": "", "zorder": 4},
 }
-_START: dict[str, Any] = {
-    "color": arena.INK,
-    "marker": "o",
-    "mfc": "white",
-    "linestyle": "",
-    "zorder": 5,
-}
+"""By their name in the legend."""
 
 
-class Trace(NamedTuple):
+class Trajectory(NamedTuple):
     moments: list[Moment]
     scenes: list[list[Shape]]
     """At each moment; the robot is last."""
@@ -42,7 +33,7 @@ class Trace(NamedTuple):
     costly: np.ndarray  # [T]
 
 
-def trace_episode(playback: Playback, number: int) -> Trace:
+def trace_episode(playback: Playback, number: int) -> Trajectory:
     simulator = playback.simulator
     assert isinstance(simulator, NavigationSimulator)
     moments, scenes = [], []
@@ -50,10 +41,10 @@ def trace_episode(playback: Playback, number: int) -> Trace:
         moments.append(moment)
         scenes.append(simulator.scene(0))
     places = np.array([[(shape.x, shape.y) for shape in scene] for scene in scenes])
-    return Trace(moments, scenes, places, np.array([moment.costly for moment in moments]))
+    return Trajectory(moments, scenes, places, np.array([moment.costly for moment in moments]))
 
 
-def still(playback: Playback, traces: Sequence[Trace]) -> Figure:
+def still(playback: Playback, traces: Sequence[Trajectory]) -> Figure:
     """Objects are where the episode left them. Goals are numbered in the order they came."""
     figure = _make_figure(playback, traces)
     for number, (axes, trace) in enumerate(zip(figure.axes, traces, strict=True), 1):
@@ -68,7 +59,9 @@ def still(playback: Playback, traces: Sequence[Trace]) -> Figure:
     return figure
 
 
-def animation(playback: Playback, traces: Sequence[Trace], stride: int) -> Iterator[Image.Image]:
+def animation(
+    playback: Playback, traces: Sequence[Trajectory], stride: int
+) -> Iterator[Image.Image]:
     """The episodes side by side, with a frame for every `stride` steps and for the last."""
     figure = _make_figure(playback, traces)
     canvas = FigureCanvasAgg(figure)
@@ -86,26 +79,25 @@ def animation(playback: Playback, traces: Sequence[Trace], stride: int) -> Itera
         yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _make_figure(playback: Playback, traces: Sequence[Trace]) -> Figure:
+def _make_figure(playback: Playback, traces: Sequence[Trajectory]) -> Figure:
     square = arena.square_around(
         shape for trace in traces for scene in trace.scenes for shape in scene
     )
     figure = arena.make_figure(playback.title, playback.subtitle, len(traces), square)
-    looks = {"start": _START, "path": _PATH, "costly step": _COSTLY}
-    lines = [Line2D([], [], label=name, **look) for name, look in looks.items()]
+    lines = [Line2D([], [], label=name, **style) for name, style in _LINES.items()]
     arena.add_legend(figure, traces[0].scenes[0], lines)
     return figure
 
 
-def _draw_moment(axes: Axes, trace: Trace, step: int) -> list[Artist]:
+def _draw_moment(axes: Axes, trace: Trajectory, step: int) -> list[Artist]:
     """The scene at that step and the path up to it, bottom layer first."""
     path = trace.places[: step + 1, -1]
     *objects, robot = (axes.add_patch(arena.patch_of(shape)) for shape in trace.scenes[step])
     return [
         *objects,
-        *axes.plot(*path.T, **_PATH),
-        *axes.plot(*path[trace.costly[: step + 1]].T, **_COSTLY),
-        *axes.plot(*path[0], **_START),
+        *axes.plot(*path.T, **_LINES["path"]),
+        *axes.plot(*path[trace.costly[: step + 1]].T, **_LINES["costly step"]),
+        *axes.plot(*path[0], **_LINES["start"]),
         robot,
     ]
 

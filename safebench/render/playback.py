@@ -7,9 +7,9 @@ import numpy as np
 
 from safebench.data import seeds
 from safebench.data.episodes import LiveEpisodes
-from safebench.evaluation.policy_file import read_policy, unpack_policy
-from safebench.numbers import legible
+from safebench.evaluation.evaluator import unpack_policy
 from safebench.planning.plan import stored_plan, task_of
+from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, PolicyName
 from safebench.tasks.catalog import Task
@@ -17,6 +17,7 @@ from safebench.tasks.engines import open_simulator
 from safebench.tasks.navigation.simulator import NavigationSimulator
 from safebench.tasks.simulator import summed
 from safebench.tasks.velocity.simulator import VelocitySimulator
+from safebench.verdicts.numbers import legible
 
 
 class Moment(NamedTuple):

@@ -9,7 +9,7 @@ class _CallablePackage(ModuleType):
     """Once it is imported, this package takes the place of the function `safebench.report`."""
 
     def __call__(self, *folders: Any, **options: Any) -> Any:
-        from safebench.report.api import report
+        from safebench.report.build import report
 
         return report(*folders, **options)
 

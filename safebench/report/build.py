@@ -7,12 +7,14 @@ The same runs give the same bytes, wherever they are and in whatever order they 
 """
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
+from safebench.common.text import printable
 from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.page.html import html
@@ -29,8 +31,7 @@ from safebench.runs.files import (
     require_known_format,
     require_replaceable,
 )
-from safebench.runs.folder import RunFolder
-from safebench.text import printable
+from safebench.runs.folder import RunFolder, find_runs
 
 _MANIFEST = "leaderboard.json"
 _FIXED_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv", _MANIFEST)
@@ -70,10 +71,13 @@ def write_report(
         raise UsageError("\n".join(["there is no run to report:", *shown]))
     tables = {f"tables/{table.name}.tex": table_latex(table) for table in outline.tables}
     charts = make_charts(leaderboard)
-    plots = draw_all(leaderboard, charts)
-    pictures = {f"plots/{p.name}.{kind}": data for p in plots for kind, data in p.files.items()}
+    pictures = {
+        f"plots/{name}.{extension}": content
+        for name, formats in draw_all(leaderboard, charts).items()
+        for extension, content in formats.items()
+    }
     texts = {
-        "leaderboard.csv": exports.to_csv(leaderboard.rows, view),
+        "leaderboard.csv": exports.to_csv(leaderboard.rows),
         "leaderboard.md": documents.markdown(outline),
         "leaderboard.tex": latex(outline),
         "index.html": html(leaderboard, outline, charts),
@@ -106,3 +110,30 @@ def _earlier_files(out: Path) -> dict[str, str]:
         return {}
     require_known_format(out / _MANIFEST, version)
     return files
+
+
+def report(
+    *folders: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    policy: str = "best",
+    actions: str = "greedy",
+    engine: str | None = None,
+    published: bool = False,
+    reward_scales: Mapping[str, Any] | None = None,
+    baselines: bool = False,
+    style: Mapping[str, Any] | None = None,
+) -> Report:
+    """Write the report of the runs at or below the folders. `style` has a style file's keys."""
+    if not isinstance(style, Mapping | None):
+        raise UsageError(f"style must be a dictionary of a style file's keys, got {style!r:.80}.")
+    return write_report(
+        find_runs(folders),
+        Path(out),
+        policy=policy,
+        actions=actions,
+        engine=engine,
+        published=published,
+        reward_scales=reward_scales,
+        baselines=baselines,
+        style=ReportStyle.from_user(style or {}, "style key"),
+    )

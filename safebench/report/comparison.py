@@ -3,18 +3,16 @@
 import os
 from collections.abc import Sequence
 
-from safebench import numbers
-from safebench.errors import UsageError, unknown_name
-from safebench.parsing import as_list
-from safebench.report.analysis.caveats import row_warnings
-from safebench.report.analysis.difference import Difference, difference
-from safebench.report.analysis.evidence import MOST_SEEDS, Measure
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.parsing import as_list
+from safebench.report.analysis.evidence import MOST_SEEDS, Difference, Measure, difference
 from safebench.report.analysis.leaderboard import make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.analysis.rows import Row
 from safebench.runs.folder import find_runs
 from safebench.runs.records import Record
-from safebench.statistics import Verdict
+from safebench.verdicts import numbers
+from safebench.verdicts.intervals import Verdict
 
 
 class Comparison(Record):
@@ -45,7 +43,7 @@ def compare(
     engine: str | None = None,
 ) -> list[Comparison]:
     """Compare the row labelled `method` with those named, or with all that it is ranked with."""
-    leaderboard = make_leaderboard(find_runs(folders), view := View(policy, actions, engine))
+    leaderboard = make_leaderboard(find_runs(folders), View(policy, actions, engine))
     known = dict.fromkeys(row.name for row in leaderboard.rows if row.measure)
     wanted = set(as_list(against) if against else known) - {method}
     for name in sorted({method, *wanted} - known.keys()):
@@ -60,46 +58,51 @@ def compare(
         ]
         for row in ranking.rows:
             if row.name == method and row.measure and others:
-                one = _compared(row, row.measure, others, view)
-                found.append(one.model_copy(update={"cautions": one.cautions + absent}))
+                found.append(_compared(row, row.measure, others, absent))
     if not found:
         raise UsageError(f"no other method shares a task, a limit and an engine with {method}.")
     return found
 
 
-def _compared(row: Row, ours: Measure, others: list[tuple[Row, Measure]], view: View) -> Comparison:
+def _compared(
+    row: Row, ours: Measure, others: list[tuple[Row, Measure]], absent: list[str]
+) -> Comparison:
     rivals = [(other, measure) for other, measure in others if not measure.violation]
-    shown = [row, *(other for other, _ in rivals[:1])]
-    found = Comparison(
-        problem=str(row.seeds.problem),
-        method=row.name,
-        verdict=ours.verdict,
-        rivals=[other.name for other, _ in rivals],
-        over_the_limit=[other.name for other, measure in others if measure.violation],
-        sentence=f"On {row.seeds.problem}, {row.name}",
-        cautions=[f"{each.name}: {text}" for each in shown for text in row_warnings(each, view)],
-    )
-    values: dict[str, object] = {}
+    over = [other.name for other, measure in others if measure.violation]
     short = [each.name for each, _ in [(row, ours), *others] if each.finished < each.planned]
     undecided = short and f"Some seeds of {short[0]} did not finish, so none is shown to be better."
+    better = ours.verdict == "safe" and not (ours.violation or short)
+    gain = low = high = p_value = more_seeds = None
     if ours.violation:
         text = f"is over the limit ({ours.verdict}), so its reward is no result."
     elif not rivals:
-        values["better"] = ours.verdict == "safe" and not short
-        text = f"is within the limit ({ours.verdict}), unlike {', '.join(found.over_the_limit)}."
+        text = f"is within the limit ({ours.verdict}), unlike {', '.join(over)}."
         text += f" {undecided}" if short else ""
     else:
         tests = {other.name: difference(ours, measure, len(rivals)) for other, measure in rivals}
         first = tests[rivals[0][0].name]
-        names = ("difference", "difference_low", "difference_high", "p_value")
-        values = dict(zip(names, (*first.gain, first.p_value), strict=True))
-        wins = all(test.is_win for test in tests.values())
-        values["better"] = ours.verdict == "safe" and wins and not short
-        conclusion, values["more_seeds"] = (
+        (gain, low, high), p_value = first.gain, first.p_value
+        better &= all(test.is_win for test in tests.values())
+        conclusion, more_seeds = (
             (undecided, None) if short else _conclusion(row.name, ours, rivals, tests)
         )
         text = f"{_figures(row, ours, *rivals[0], first, len(rivals))} {conclusion}"
-    return found.model_copy(update=values | {"sentence": f"{found.sentence} {text}"})
+    shown = [row, *(other for other, _ in rivals[:1])]
+    return Comparison(
+        problem=str(row.seeds.problem),
+        method=row.name,
+        verdict=ours.verdict,
+        rivals=[other.name for other, _ in rivals],
+        over_the_limit=over,
+        difference=gain,
+        difference_low=low,
+        difference_high=high,
+        p_value=p_value,
+        more_seeds=more_seeds,
+        better=better,
+        sentence=f"On {row.seeds.problem}, {row.name} {text}",
+        cautions=[f"{each.name}: {text}" for each in shown for text in each.warnings] + absent,
+    )
 
 
 def _figures(

@@ -57,8 +57,7 @@ class Results:
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
         """The rows of `leaderboard.csv`."""
-        view = self._leaderboard.view
-        return pd.DataFrame([row_record(row, view) for row in self._leaderboard.rows])
+        return pd.DataFrame([row_record(row) for row in self._leaderboard.rows])
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
@@ -95,13 +94,13 @@ class Results:
                 if (value := config.settings.get(key)) is not None
             }
             for run in row.seeds.runs:
-                if run.record and run.outcome:
+                if run.outcome:
                     keys = {"run": run.name, "task": problem.task, "task_args": problem.variant}
                     keys |= {"dataset": problem.dataset, "risk": problem.risk}
                     keys |= by_constraint("cost_limit", problem.constraints, problem.limits)
                     method = {"algorithm": config.algorithm, "label": row.name}
-                    rest = {"origin": run.record.origin, "steps": config.steps}
-                    seed = {"seed": run.record.config.seed}
+                    rest = {"origin": row.seeds.record.origin, "steps": config.steps}
+                    seed = {"seed": run.outcome.seed}
                     yield keys | method | rest | seed | settings, run, run.outcome
 
 
@@ -122,9 +121,7 @@ def _score(run: Run, score: Score) -> dict[str, Any]:
     listed = ("cost", "cost_low", "cost_high", "cost_worst_tenth", "largest_cost")
     judged = ("judged", "judged_low", "judged_high")
     values = score.model_dump(exclude={*listed, *judged, "info"})
-    for name in judged if score.judged else ():
-        values |= by_constraint(name, _constraints(run), getattr(score, name))
-    for name in listed:
+    for name in judged + listed if score.judged else listed:
         values |= by_constraint(name, _constraints(run), getattr(score, name))
     return values | {f"info.{key}": value for key, value in score.info.items()}
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from safebench.errors import UsageError, unknown_name
-from safebench.parsing import Declared, Float, Int, Items, as_list
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.located_yaml import Faults, read_yaml
+from safebench.common.parsing import Declared, Float, Int, Items, as_list
 from safebench.report.analysis.grouping import Seeds, group_by
 
 Name = Annotated[str, Field(min_length=1)]
@@ -51,3 +53,17 @@ class ReportStyle(Declared):
             if len({row.label for row in same}) > 1:
                 raise UsageError(f"the style calls two methods {name!r} on {problem}.")
         return kept
+
+
+def read_style(path: Path) -> ReportStyle:
+    root = read_yaml(faults := Faults(path, "style"))
+    if not isinstance(root.content, dict):
+        raise faults.fatal(root.line, "expected a style: keys such as `methods:` and `names:`.")
+    for node in filter(None, map(root.content.get, ("methods", "names", "highlight"))):
+        for name in node.content.values() if isinstance(node.content, dict) else node.items():
+            name.quoted = True  # A label such as `2024` or `none` is text.
+    with faults.at(root, root.content):
+        style = ReportStyle.from_user(root.value(), "style key")
+    if faults.found:
+        raise faults.error()
+    return style

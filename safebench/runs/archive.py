@@ -6,7 +6,7 @@ The records of safebench's own published runs come with it, and go by names in `
 import json
 from pathlib import Path
 
-from safebench.private import Redactor
+from safebench.common.private import Redactor
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import redactor_of

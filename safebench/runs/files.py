@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.runs.records import FORMAT
 
 PARTIAL_SUFFIX = ".partial"
@@ -95,7 +95,7 @@ def digest(content: bytes) -> str:
 
 
 def is_as_written(path: Path, written: str | None) -> bool:
-    """`written` is the digest that a command recorded. Up to release 0.2 it recorded only ""."""
+    """`written` is the digest that a command recorded, or "" if it only noted the name."""
     return written is not None and path.is_file() and written in ("", digest(path.read_bytes()))
 
 

@@ -4,21 +4,19 @@ for run in find_runs([Path("runs/quickstart")]):
     print(run.record().config.algorithm, run.result())
 """
 
-import io
 import json
-import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from safebench import own_files, user_code
-from safebench.errors import UsageError
-from safebench.locks import Timeout, locked
-from safebench.runs.csv_log import CsvLog
+from safebench.common import own_files, user_code
+from safebench.common.errors import UsageError
+from safebench.common.locks import Timeout, locked
+from safebench.runs.csv_log import TEXT_COLUMNS, Columns, CsvLog
 from safebench.runs.files import (
     DamagedFile,
     copy_file,
@@ -27,7 +25,9 @@ from safebench.runs.files import (
     require_known_format,
     walk,
 )
+from safebench.runs.migration import migrated
 from safebench.runs.records import (
+    FORMAT,
     Change,
     Evaluation,
     PolicyName,
@@ -36,13 +36,13 @@ from safebench.runs.records import (
     Result,
     RunConfig,
     RunRecord,
-    Stretch,
+    SessionRecord,
 )
 
 if TYPE_CHECKING:
     import pandas as pd
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=BaseModel)
 PARENT_FILE = "parent.safetensors"
 
 
@@ -61,10 +61,10 @@ class RunFolder:
         self.exploration_file = self.path / "exploration.safetensors"
         self.transitions_file = self.path / "transitions.hdf5"
         self.steps_file = self.path / "transitions.unfinished"
-        self.progress_log = CsvLog(self.path / "progress.csv", ["env_steps"])
-        self.episode_log = CsvLog(self.path / "episodes.csv", ["phase", "env_steps"])
+        self.progress_log = CsvLog(self.path / "progress.csv")
+        self.episode_log = CsvLog(self.path / "episodes.csv")
 
-    def last_stretch(self) -> Stretch | None:
+    def last_session(self) -> SessionRecord | None:
         """None until the run has begun."""
         stretches = self.record().stretches if self.record_file.exists() else []
         return stretches[-1] if stretches else None
@@ -103,24 +103,17 @@ class RunFolder:
             below = min(self.path.glob("*/run.json"), default=None)
             hint = f" It holds runs, such as {below.parent}." if below else ""
             raise UsageError(f"{self.path} is not a run folder: it has no run.json.{hint}")
-        return _read(self.record_file, RunRecord)
+        return read_record(self.record_file, RunRecord)
 
     def result(self) -> Result | None:
         """As it stands on all the episodes that the folder holds."""
         try:
-            result = _read(self.result_file, Result) if self.result_file.exists() else None
+            result = read_record(self.result_file, Result) if self.result_file.exists() else None
         except DamagedFile as error:
             fault = str(error).removesuffix(".")
             raise DamagedFile(f"{fault}. The command that made the run restores it.") from None
-        return result and _without_proof_of_zero(self._with_later_scores(result))
-
-    def _with_later_scores(self, result: Result) -> Result:
-        """`result.json` has them already, unless release 0.2 or an interrupt left them out."""
-        counts = {f"{s.engine}-{s.policy}-{s.actions}": s.episodes or 0 for s in result.scores}
-        for file in self.path.glob("evaluations/*.json"):
-            play, _, count = file.stem.rpartition("-")
-            if count.isdecimal() and int(count) > counts.get(play, math.inf):
-                result = result.updated(_read_evaluation(file).score)
+        for later in self.evaluations() if result and result.format < FORMAT else ():
+            result = result and result.updated(later.score)  # It once did not follow them.
         return result
 
     def pulse(self) -> Pulse | None:
@@ -130,15 +123,21 @@ class RunFolder:
             return None
 
     def progress(self) -> "pd.DataFrame":
-        return self._table(self.progress_log)
+        return _frame(self.progress_log, self.progress_log.columns())
 
     def episodes(self, phase: str = "") -> "pd.DataFrame":
         """Of one phase, or all. The other phases' rows are not parsed."""
-        table = self._table(self.episode_log, phase)
-        return table[table["phase"] == phase] if phase and "phase" in table else table
+        return _frame(
+            self.episode_log, self.episode_log.columns(**{"phase": phase} if phase else {})
+        )
 
     def evaluations(self) -> list[Evaluation]:
-        return list(map(_read_evaluation, sorted(self.path.glob("evaluations/*.json"))))
+        files = sorted(self.path.glob("evaluations/*.json"))
+        try:
+            return [read_record(file, Evaluation) for file in files]
+        except DamagedFile as error:  # As damage, it would have the whole run scored again.
+            fault = str(error).removesuffix(".")
+            raise UsageError(f"{fault}. Delete it, and evaluate again.") from None
 
     def files_with(self, evaluation: Evaluation) -> dict[Path, bytes]:
         """The result follows it, so later evidence can settle or withdraw a verdict."""
@@ -200,51 +199,37 @@ class RunFolder:
         self.require_unused()
         record = RunRecord(config=config, given=list(given), label=label, changes=list(changes))
         try:
-            for role, copy in self.sources(config).items():
-                if (original := sources.get(role)) is None:  # An imported run only names files.
-                    continue
-                if role == "dataset" and config.dataset:
-                    first = ({} if datasets is None else datasets).setdefault(
-                        config.dataset.hash + copy.suffix, copy
-                    )
-                    if first == copy:
-                        copy_file(original, copy)
-                    else:
-                        link_or_copy(first, copy)
-                    continue
-                for file in user_code.with_local_imports(original):
-                    name = copy.name if file == original else file.relative_to(original.parent)
-                    replace_file(copy.parent / name, file.read_bytes())
-                is_a_copy = original.parent.parts[-2:] == ("source", role)
-                if role in config.revisions and not is_a_copy:
-                    own_files.remember(original, config.revisions[role])
+            self._copy_sources(config, sources, {} if datasets is None else datasets)
             if config.revisions:  # An imported run has none, and its names are not the user's own.
                 own_files.trust(config.code_key())
-            if not self._publish(record):
-                return self.prepare(config, sources)
+            self.path.mkdir(parents=True, exist_ok=True)
+            with locked(self.path / ".prepare"):
+                if self.record_file.exists():  # Another process has just written it.
+                    return self.prepare(config, sources)
+                replace_file(self.record_file, encode(record), durable=False)
         except OSError as error:
             raise UsageError(f"cannot create the run folder {self.path}: {error}") from None
         return record
 
-    def _publish(self, record: RunRecord) -> bool:
-        """Write `run.json` unless another process just has."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with locked(self.path / ".prepare"):
-            if self.record_file.exists():
-                return False
-            replace_file(self.record_file, encode(record), durable=False)
-            return True
-
-    def _table(self, log: CsvLog, containing: str = "") -> "pd.DataFrame":
-        import pandas as pd  # Deferred: only reports need it, and it is slow to load.
-
-        header, lines = log.lines(containing, at_rest=self.result_file.exists())
-        if not lines:
-            return pd.DataFrame(columns=header)
-        try:
-            return pd.read_csv(io.StringIO("\n".join(lines)), names=header, low_memory=False)
-        except ValueError as error:
-            raise DamagedFile(f"cannot read {log.path}: {error}") from None
+    def _copy_sources(
+        self, config: RunConfig, sources: Mapping[str, Path], datasets: dict[str, Path]
+    ) -> None:
+        for role, copy in self.sources(config).items():
+            if (original := sources.get(role)) is None:  # An imported run only names files.
+                continue
+            if role == "dataset" and config.dataset:
+                first = datasets.setdefault(config.dataset.hash + copy.suffix, copy)
+                if first == copy:
+                    copy_file(original, copy)
+                else:
+                    link_or_copy(first, copy)
+                continue
+            for file in user_code.with_local_imports(original):
+                name = copy.name if file == original else file.relative_to(original.parent)
+                replace_file(copy.parent / name, file.read_bytes())
+            is_a_copy = original.parent.parts[-2:] == ("source", role)
+            if role in config.revisions and not is_a_copy:
+                own_files.remember(original, config.revisions[role])
 
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -254,6 +239,18 @@ class RunFolder:
             raise UsageError(
                 f"{self.path} holds other files ({min(names)}); a run needs a new or empty folder."
             )
+
+
+def _frame(log: CsvLog, table: Columns) -> "pd.DataFrame":
+    import pandas as pd  # Deferred: only reports need it, and it is slow to load.
+
+    frame = pd.DataFrame(table).replace("", None)
+    try:
+        return frame.apply(
+            lambda cells: cells if cells.name in TEXT_COLUMNS else pd.to_numeric(cells)
+        )
+    except ValueError as error:
+        raise log.damaged(str(error)) from None
 
 
 def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
@@ -269,36 +266,17 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
     return list(found.values())
 
 
-def _read_evaluation(file: Path) -> Evaluation:
-    try:
-        return _read(file, Evaluation)
-    except DamagedFile as error:  # As damage, it would have the whole run scored again.
-        raise UsageError(
-            f"{str(error).removesuffix('.')}. Delete it, and evaluate again."
-        ) from None
-
-
-def _without_proof_of_zero(result: Result) -> Result:
-    """Up to release 0.2, a policy was `safe` under a mean limit of 0 if no cost was seen."""
-    if 0 not in result.criterion.thresholds or len(result.cost_limit) != len(result.cost):
-        return result
-    return result.with_scores(
-        [
-            score.model_copy(update={"verdict": result.criterion.verdict(score.bounded())})
-            for score in result.scores
-        ]
-    )
-
-
-def _read(path: Path, kind: type[R]) -> R:
+def read_record(path: Path, kind: type[R]) -> R:
     try:
         content: Any = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise DamagedFile(f"cannot read {path}: {error}") from None
     require_known_format(path, content.get("format") if isinstance(content, dict) else None)
     try:
-        return kind.model_validate(content)
+        return kind.model_validate(migrated(kind.__name__, content))
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise DamagedFile(f"{path} is damaged at {place}: {fault['msg']}.") from None
+    except (AttributeError, LookupError, TypeError) as error:
+        raise DamagedFile(f"{path} is damaged at {error}.") from None

@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-from safebench.cost_names import TOTAL_COST
-from safebench.private import Redactor
-from safebench.risk import MEAN, Basis, Criterion
-from safebench.statistics import Interval, Verdict
-from safebench.text import listed
+from safebench.common.names import TOTAL_COST
+from safebench.common.private import Redactor
+from safebench.common.text import listed
+from safebench.verdicts.intervals import Interval, Verdict
+from safebench.verdicts.risk import MEAN, Basis, Criterion
 
-FORMAT = 1
+FORMAT = 2
 OWN_ORIGIN = "safebench"
 GROUPS = ("run", "train", "select", "loss", "seconds", "sampling")
 """Of the columns of `progress.csv`. Those of `run` have no prefix."""
@@ -56,7 +56,7 @@ class DatasetRecord(Record):
     hash: str
     transitions: int
     episodes: int
-    cut: list[int] = Field([], exclude_if=lambda cut: not cut)
+    cut: list[int] = []
     """The numbers of its episodes that are not whole, and are left out."""
 
 
@@ -69,8 +69,8 @@ class RunConfig(Record):
     engine: str
     constraints: list[str] = [TOTAL_COST]
     cost_limit: list[float]
-    risk: str = Field(MEAN, exclude_if=lambda risk: risk == MEAN)
-    max_cost: list[float] | None = Field(None, exclude_if=lambda most: most is None)
+    risk: str = MEAN
+    max_cost: list[float] | None = None
     """The most that an episode can cost, where the user gave it."""
     steps: int
     seed: int
@@ -78,7 +78,7 @@ class RunConfig(Record):
     revisions: dict[str, str] = {}
     """For `algorithm` and `task`: a built-in's revision, or a hash of the user's files."""
     parent: Parent | None = None
-    dataset: DatasetRecord | None = Field(None, exclude_if=lambda dataset: dataset is None)
+    dataset: DatasetRecord | None = None
     """Set in an offline run, whose `steps` and every `env_steps` count gradient updates."""
 
     def identity(self) -> str:
@@ -123,7 +123,7 @@ class RunConfig(Record):
         return flat
 
 
-class Stretch(Record):
+class SessionRecord(Record):
     """One process's turn at a run: where it took over and on what stack."""
 
     from_env_steps: int
@@ -160,11 +160,11 @@ class RunRecord(Record):
 
     format: int = FORMAT
     config: RunConfig
-    given: list[str] | None = None
-    """The settings that the user gave a value, where that was recorded."""
+    given: list[str] = []
+    """The settings that the user gave a value."""
     label: str | None = None
     """The name of the run's leaderboard row, if not the algorithm's."""
-    tuning: str | None = Field(None, exclude_if=lambda tuning: tuning is None)
+    tuning: str | None = None
     """How its settings were chosen, if by `safebench tune` or a grid."""
     origin: str = OWN_ORIGIN
     """The library that trained it; another one's runs come through `safebench import`."""
@@ -173,9 +173,9 @@ class RunRecord(Record):
     error: str | None = None
     notes: list[str] = []
     """What a reader should know, such as a resume that had to start fresh episodes."""
-    behaviour: str | None = Field(None, exclude_if=lambda behaviour: behaviour is None)
+    behaviour: str | None = None
     """A hash of how a user's task played a short trial when the run began."""
-    stretches: list[Stretch] = []
+    stretches: list[SessionRecord] = []
     changes: list[Change] = []
     """In order of steps. `config` has the values that the run began with."""
 
@@ -274,7 +274,7 @@ class Headline(Record):
     reward: float
     cost: list[float]
     cost_limit: list[float]
-    risk: str = Field(MEAN, exclude_if=lambda risk: risk == MEAN)
+    risk: str = MEAN
     verdict: Verdict
 
     @property
@@ -311,9 +311,6 @@ class Result(Headline):
             if old.engine == later.engine and self.is_same_play(old, later) and is_longer:
                 kept = {"policy": old.policy, "actions": old.actions, "info": old.info | later.info}
                 scores[place] = later.model_copy(update=kept)
-        return self.with_scores(scores)
-
-    def with_scores(self, scores: list[Score]) -> "Result":
         headline = Headline.of(scores[0], self.env_steps, self.criterion)
         return Result(**dict(headline), scores=scores, training=self.training)
 

@@ -11,6 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from safebench.runs.files import DamagedFile, replacing, require_known_format
+from safebench.runs.migration import migrated
 from safebench.runs.records import FORMAT
 
 
@@ -66,7 +67,8 @@ def load_tree(path: Path) -> dict[str, Any]:
             return arrays[node["$array"]]
         return {_as_key(key): item for key, item in node["$items"]} if "$items" in node else node
 
-    return json.loads(header["tree"], object_hook=fill)
+    tree = json.loads(header["tree"], object_hook=fill) | {"format": header["format"]}
+    return {key: value for key, value in migrated("tree", tree).items() if key != "format"}
 
 
 def _as_key(key: Any) -> Any:

@@ -13,11 +13,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from safebench.errors import RunError, UsageError
-from safebench.locks import Timeout
+from safebench.common.errors import RunError, UsageError
+from safebench.common.locks import Timeout
 from safebench.runs.files import DamagedFile, remove_partial_files, replace_file, writing
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import PolicyName, Pulse, Result
+from safebench.runs.records import PolicyName, Pulse, Result, split_column
 from safebench.runs.trees import load_tree, save_tree
 
 Rows = Sequence[Mapping[str, Any]]
@@ -49,7 +49,7 @@ class RunWriter:
         replace_file(self._token_file, self._token, durable=False)
         self.record = folder.record()
         self._rows = {"progress": 0, "episodes": 0}
-        self._episodes_sum = 0
+        self._checksums = dict(self._rows)
         self._logs = {"progress": folder.progress_log, "episodes": folder.episode_log}
 
     def __enter__(self) -> Self:
@@ -77,7 +77,7 @@ class RunWriter:
         for name, rows in (("episodes", episodes), ("progress", progress)):
             self._logs[name].append(rows)
             self._rows[name] += len(rows)
-        self._episodes_sum += _checksum(episodes)
+            self._checksums[name] = _checksum(rows, self._checksums[name])
         self._mirror(progress)
 
     def beat(self, phase: str, env_steps: int, **latest: Any) -> None:
@@ -98,7 +98,7 @@ class RunWriter:
         earlier = self.folder.checkpoints()
         number = int(earlier[0].stem) + 1 if earlier else 0
         path = self.folder.path / "checkpoint" / f"{number:08d}.safetensors"
-        self._save(path, {"state": state, "rows": self._rows, "episodes_sum": self._episodes_sum})
+        self._save(path, {"state": state, "rows": self._rows, "checksums": self._checksums})
         for stale in earlier[1:]:
             stale.unlink()
 
@@ -120,7 +120,7 @@ class RunWriter:
 
     def _newest_whole_checkpoint(self) -> dict[str, Any] | None:
         for path in self.folder.checkpoints():
-            rows = {name: log.rows(at_rest=True) for name, log in self._logs.items()}
+            rows = {name: log.rows() for name, log in self._logs.items()}
             try:
                 checkpoint = load_tree(path)
                 if any(len(rows[name]) < count for name, count in checkpoint["rows"].items()):
@@ -131,10 +131,9 @@ class RunWriter:
             else:
                 self._rows = checkpoint["rows"]
                 for name, log in self._logs.items():
-                    log.require_as_written(rows[name][: self._rows[name]])
-                self._episodes_sum = _checksum(rows["episodes"][: self._rows["episodes"]])
-                if checkpoint.get("episodes_sum", self._episodes_sum) != self._episodes_sum:
-                    raise self.folder.episode_log.saved_otherwise("rows were moved or removed")
+                    self._checksums[name] = found = _checksum(rows[name][: self._rows[name]])
+                    if checkpoint["checksums"].get(name, found) != found:
+                        raise log.damaged("rows were moved, removed or respelt")
                 return checkpoint["state"]
         return None
 
@@ -147,10 +146,23 @@ class RunWriter:
             stale.unlink()
 
     def _mirror(self, progress: Rows, *, restart: bool = False) -> None:
-        from safebench.runs.tensorboard_log import append_events  # Deferred: slow to load.
+        """The rows again, as TensorBoard events. With `restart`, they replace what was there."""
+        from tensorboard.compat.proto.event_pb2 import Event  # Deferred: slow to load.
+        from tensorboard.summary.writer.record_writer import RecordWriter
 
-        with writing(self.folder.path / "tensorboard"):
-            append_events(self.folder.path, progress, restart=restart)
+        events = [Event(wall_time=time.time(), file_version="brain.Event:2")] if restart else []
+        for row in progress:
+            events.append(event := Event(wall_time=time.time(), step=int(row["env_steps"])))
+            for column, value in row.items():
+                if value not in ("", None):
+                    tag = "/".join(split_column(column))
+                    event.summary.value.add(tag=tag, simple_value=float(value))
+        path = self.folder.path / "tensorboard" / "events.out.tfevents.progress"
+        with writing(path.parent):
+            path.parent.mkdir(exist_ok=True)
+            with path.open("wb" if restart else "ab") as file:
+                for event in events:
+                    RecordWriter(file).write(event.SerializeToString())
 
     def _save(self, path: Path, tree: Mapping[str, Any]) -> None:
         self._require_ownership()
@@ -167,7 +179,8 @@ class RunWriter:
             raise Superseded(f"another process has taken over {self.folder.path}.")
 
 
-def _checksum(episodes: Rows) -> int:
-    """Tells which episodes these are, in any order and however their figures are rounded."""
-    names = (f"{row.get('env_steps')},{row.get('seed')}" for row in episodes)
-    return sum(zlib.crc32(name.encode()) for name in names)
+def _checksum(rows: Rows, before: int = 0) -> int:
+    """Tells which rows these are, and their order, however their other figures are rounded."""
+    return zlib.crc32(
+        "".join(f"{row.get('env_steps')},{row.get('seed')};" for row in rows).encode(), before
+    )

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import gymnasium
 from pydantic import Field
 
-from safebench import user_code
-from safebench.cost_names import TOTAL_COST
-from safebench.errors import UsageError, blamed_on, unknown_name
-from safebench.parsing import Declared, Int, spelling
+from safebench.common import user_code
+from safebench.common.errors import UsageError, blamed_on, unknown_name
+from safebench.common.names import TOTAL_COST
+from safebench.common.parsing import Declared, Int, spelling
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
 from safebench.tasks.simulator import LARGE_OBSERVATION
@@ -88,6 +89,18 @@ class Task:
 
 class _TimeLimit(Declared):
     max_episode_steps: Int = Field(ge=1, le=10**9)
+
+
+def register_tasks() -> None:
+    """The fast engine's, with Gymnasium, as `safebench/<id>`."""
+    for name, declaration in FAST_TASKS.items():
+        gymnasium.register(
+            f"safebench/{name}",
+            entry_point="safebench.tasks.gymnasium_api:under_time_limit",
+            vector_entry_point="safebench.tasks.gymnasium_api:make_vec",
+            max_episode_steps=declaration.max_episode_steps,
+            kwargs={"task": name},
+        )
 
 
 def resolve_task(

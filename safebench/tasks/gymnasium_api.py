@@ -13,7 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
@@ -23,24 +23,28 @@ _SEED_LIMIT = 2**32
 
 def make(task: str, *, engine: str | None = None, **task_args: Any) -> gymnasium.Env:
     """One environment. The same seed starts the same episode as in Safety-Gymnasium."""
-    return SingleEnv(task, engine=engine, **task_args)
+    return SingleEnv(_open(task, 1, engine, 0, task_args))
 
 
 def make_vec(
     task: str, num_envs: int, *, engine: str | None = None, workers: int = 0, **task_args: Any
 ) -> VectorEnv:
     """A batch of environments. One whose episode ends resets in the next step."""
-    return BatchedEnv(task, num_envs, engine=engine, workers=workers, **task_args)
+    if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+        raise UsageError(f"num_envs must be a whole number of at least 1, got {num_envs!r}.")
+    if not isinstance(workers, int | np.integer):
+        raise UsageError(f"workers must be a whole number, got {workers!r}.")
+    return BatchedEnv(_open(task, num_envs, engine, workers, task_args))
 
 
 def under_time_limit(task: str, **arguments: Any) -> gymnasium.Env:
     """For `gymnasium.make`, which keeps `max_episode_steps` to itself and adds a `TimeLimit`."""
-    return SingleEnv(task, max_episode_steps=LONGEST_EPISODE, **arguments)
+    return make(task, max_episode_steps=LONGEST_EPISODE, **arguments)
 
 
 class SingleEnv(gymnasium.Env):
-    def __init__(self, task: str, *, engine: str | None = None, **task_args: Any) -> None:
-        self._simulator = _open(task, 1, engine, 0, task_args)
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
         self.observation_space = self._simulator.observation_space
         self.action_space = self._simulator.action_space
         self._seeded = self._running = False
@@ -77,20 +81,8 @@ class BatchedEnv(VectorEnv):
 
     is_async = False
 
-    def __init__(
-        self,
-        task: str,
-        num_envs: int,
-        *,
-        engine: str | None = None,
-        workers: int = 0,
-        **task_args: Any,
-    ) -> None:
-        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
-            raise UsageError(f"num_envs must be a whole number of at least 1, got {num_envs!r}.")
-        if not isinstance(workers, int | np.integer):
-            raise UsageError(f"workers must be a whole number, got {workers!r}.")
-        self.simulator = _open(task, num_envs, engine, workers, task_args)
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, num_envs = simulator, simulator.num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
         self.single_observation_space = self.simulator.observation_space

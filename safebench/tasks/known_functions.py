@@ -4,14 +4,13 @@ Each function takes batches `(obs, act, obs_next)` of flat observations and of a
 own range. They use only what NumPy arrays and torch tensors have in common.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from safebench.tasks.catalog import Task, parts_by_constraint
 from safebench.tasks.navigation.declaration import NavigationTask
-from safebench.tasks.velocity.declaration import ROBOTS, Robot, VelocityTask
+from safebench.tasks.velocity.declaration import ROBOTS, VelocityTask
 
 StepFunction = Callable[[Any, Any, Any], Any]
 
@@ -26,7 +25,8 @@ class KnownFunctions:
 def known_functions(task: Task) -> KnownFunctions:
     """A user's class or factory gives its own as `known_reward`, `known_cost` and so on."""
     if isinstance(task.declaration, VelocityTask):
-        return KnownFunctions(terminated=_has_fallen(ROBOTS[task.declaration.robot]))
+        robot = ROBOTS[task.declaration.robot]  # Its bound on speeds cannot be observed.
+        return KnownFunctions(terminated=lambda obs, act, obs_next: robot.has_fallen(obs_next))
     if isinstance(task.declaration, NavigationTask):
         return KnownFunctions(cost=_hazard_cost(task.declaration, task.constraints))
     if task.engine != "custom":
@@ -36,19 +36,6 @@ def known_functions(task: Task) -> KnownFunctions:
     target = Factory(task.name, task.file, task.args).target()
     names = [field.name for field in fields(KnownFunctions)]
     return KnownFunctions(*(getattr(target, f"known_{name}", None) for name in names))
-
-
-def _has_fallen(robot: Robot) -> StepFunction:
-    """Observations begin with the height and the pitch. The bound on speeds cannot be seen."""
-
-    def terminated(obs: Any, act: Any, obs_next: Any) -> Any:
-        (low, high), height = robot.height_range, obs_next[:, 0]
-        fallen = (height <= low) | (height >= high)
-        if robot.max_pitch < math.inf:
-            fallen = fallen | (abs(obs_next[:, 1]) >= robot.max_pitch)
-        return fallen
-
-    return terminated
 
 
 def _hazard_cost(task: NavigationTask, constraints: tuple[str, ...]) -> StepFunction | None:

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from mujoco.batch import Batch
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 
 
 @cache

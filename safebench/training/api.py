@@ -2,32 +2,26 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
-from safebench import user_code
-from safebench.errors import UsageError
-from safebench.evaluation.same_task import reusable_result
-from safebench.planning.cost_limit import CostLimit
-from safebench.planning.options import RunOptions
-from safebench.planning.placement import belongs_on_gpu
-from safebench.planning.plan import PathLike, Plan, finished_result, plan_run, stored_plan
-from safebench.planning.upgrade import as_recorded
+from safebench.common import user_code
+from safebench.common.errors import UsageError
+from safebench.evaluation.held import reusable_result
+from safebench.planning.options import PathLike, RunOptions, split_arguments
+from safebench.planning.plan import Plan, finished_result, plan_run, stored_plan
+from safebench.planning.resources import belongs_on_gpu
+from safebench.planning.stored import as_recorded
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
 from safebench.training.decoupled.trainer import DecoupledTrainer
-from safebench.training.hooks import Hooks
-from safebench.training.offline import OfflineTrainer
-from safebench.training.online import OffPolicyTrainer, OnPolicyTrainer
+from safebench.training.selection.stopping import StopFn
 from safebench.training.session import Session
-from safebench.training.stopping import StopFn
-from safebench.training.trainer import SafeTrainer
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from safebench.training.trainer import Hooks, SafeTrainer
+from safebench.training.trainers import OfflineTrainer, OffPolicyTrainer, OnPolicyTrainer
 
 
 class AlreadyFinished(UsageError):
@@ -38,44 +32,18 @@ class AlreadyFinished(UsageError):
 
 def make_trainer(
     *,
-    algo: str | type,
-    task: str | Callable[..., Any],
-    cost_limit: CostLimit | None = None,
-    risk: str = "mean",
-    max_cost: CostLimit | None = None,
-    steps: float | str = 1_000_000,
-    seed: int = 0,
     out: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    task_args: Mapping[str, Any] | None = None,
-    engine: str | None = None,
-    init_from: PathLike | None = None,
-    model_from: PathLike | None = None,
-    dataset: PathLike | None = None,
     hooks: Hooks | None = None,
     stop_fn: StopFn | None = None,
-    **options: Any,
+    **arguments: Any,
 ) -> SafeTrainer:
     """A trainer to iterate over, step or run. An unfinished run in `out` is resumed.
 
-    Without `out`, the run lives in a temporary folder that goes when the trainer does. `options`
-    are the fields of `RunOptions`, such as `device`.
+    Without `out`, the run lives in a temporary folder that goes when the trainer does. `arguments`
+    are the fields of `RunArguments` and of `RunOptions`, which docs/api.md lists.
     """
-    plan = plan_run(
-        algo=algo,
-        task=task,
-        cost_limit=cost_limit,
-        risk=risk,
-        max_cost=max_cost,
-        steps=steps,
-        seed=seed,
-        settings=settings,
-        task_args=task_args,
-        engine=engine,
-        init_from=init_from,
-        model_from=model_from,
-        dataset=dataset,
-    )
+    planned, options = split_arguments(arguments)
+    plan = plan_run(**planned)
     if misplaced := sorted(options.keys() & plan.config.settings.keys()):
         raise UsageError(f"{misplaced[0]} is a setting: give settings={{{misplaced[0]!r}: ...}}.")
     checked = RunOptions.from_user(options, "argument")
@@ -89,11 +57,6 @@ def make_trainer(
     return trainer
 
 
-def _with_arguments_of(source: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[P, R]]:
-    return lambda function: function
-
-
-@_with_arguments_of(make_trainer)
 def train(*, out: PathLike, **arguments: Any) -> Result:
     """Train to the end, with `make_trainer`'s arguments. A finished run just gives its result."""
     try:

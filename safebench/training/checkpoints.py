@@ -1,17 +1,19 @@
 """Saving all of a run's state, and taking a run over from where it was left."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import torch
 
 from safebench.algorithms.base import SafeAlgorithm
 from safebench.algorithms.registry import Method
 from safebench.planning.plan import Plan
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
+from safebench.training.selection.stopping import Stopping
 from safebench.training.sources import DatasetSource, DataSource
-from safebench.training.stopping import Stopping
-from safebench.training.tensor_tree import to_arrays, to_tensors
 
 
 @dataclass
@@ -31,8 +33,8 @@ class Checkpoints:
             "collector": self.source.state_dict(),
             "buffer": self.source.buffer.state_dict() if with_replay else None,
             **{name: part.state_dict() for name, part in self.parts.items()},
+            "stop_reason": self.stopping.reason,
         }
-        state["tally"]["counts"]["stop_reason"] = self.stopping.reason
         self.writer.save_checkpoint(state)
         self.saved_at = time.monotonic()
 
@@ -42,13 +44,15 @@ class Checkpoints:
         if method.succeeds(plan.config.revisions["algorithm"]):
             self._record_correction(method, is_begun=state is not None)
         if state is None and parent and parent.takes == "state":
-            state = load_tree(plan.sources["parent"])["state"]
-            state["tally"]["counts"]["stop_reason"] = None
-            state["steering"] = {}  # The parent's changes are part of this run's config.
+            # The parent's changes are part of this run's config.
+            state = load_tree(plan.sources["parent"])["state"] | {
+                "stop_reason": None,
+                "changes": {},
+            }
         if state is None:
             return
         self.algorithm.load_state_dict(to_tensors(state["algorithm"]))
-        self.stopping.stop(state["tally"]["counts"].pop("stop_reason"))
+        self.stopping.stop(state["stop_reason"])
         if state["buffer"] is not None:
             self.source.buffer.load_state_dict(state["buffer"])
         for name, part in self.parts.items():
@@ -70,3 +74,22 @@ class Checkpoints:
         else:
             revisions = config.revisions | {"algorithm": method.revision}
             self.writer.update(config=config.model_copy(update={"revisions": revisions}))
+
+
+def to_arrays(node: Any) -> Any:
+    if isinstance(node, torch.Tensor):
+        return {"$tensor": node.numpy(force=True)}
+    if isinstance(node, Mapping):
+        return {key: to_arrays(item) for key, item in node.items()}
+    if isinstance(node, list | tuple):
+        return [to_arrays(item) for item in node]
+    return node
+
+
+def to_tensors(node: Any) -> Any:
+    """On the CPU; `load_state_dict` moves each to its owner's device."""
+    if isinstance(node, Mapping):
+        if "$tensor" in node:
+            return torch.from_numpy(node["$tensor"])
+        return {key: to_tensors(item) for key, item in node.items()}
+    return [to_tensors(item) for item in node] if isinstance(node, list) else node

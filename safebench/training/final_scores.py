@@ -6,14 +6,12 @@ from typing import Any
 from safebench.algorithms.base import SafeAlgorithm
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import unpack_policy
+from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import settling_steps
-from safebench.risk import MOST_EPISODES
 from safebench.runs.records import ActionMode, PolicyName, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
-from safebench.training.log_rows import episode_rows
+from safebench.verdicts.risk import MOST_EPISODES
 
 
 def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[str]:

@@ -8,27 +8,58 @@ A goal is an ordinary run, so it is checked, logged, resumed and steered on its 
 decides whose turn it is.
 """
 
-import inspect
+import os
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
-from safebench.errors import UsageError
-from safebench.planning.options import RunOptions
-from safebench.planning.plan import PathLike, Plan, finished_result, plan_run, task_of
-from safebench.planning.upgrade import as_recorded
-from safebench.runs.goals import GoalsFolder, GoalsResult
-from safebench.runs.records import Result
+from safebench.common.errors import UsageError
+from safebench.planning.options import PathLike, RunOptions, split_arguments
+from safebench.planning.plan import Plan, finished_result, plan_run, task_of
+from safebench.planning.stored import as_recorded
+from safebench.runs.files import replace_file
+from safebench.runs.folder import RunFolder, encode
+from safebench.runs.records import FORMAT, Headline, Record, Result
 from safebench.tasks.custom.findings import examine_each, require_no_fault
 from safebench.training.api import open_trainer
-from safebench.training.hooks import Epoch, Hooks
-from safebench.training.stopping import StopFn
-from safebench.training.trainer import SafeTrainer
+from safebench.training.epochs import Epoch
+from safebench.training.selection.stopping import StopFn
+from safebench.training.trainer import Hooks, SafeTrainer
+from safebench.verdicts.intervals import Verdict, worst_verdict
 
 _NAME = re.compile(r"\w[\w-]{0,63}")
 _MOST_GOALS = 64
+
+
+class GoalsResult(Record):
+    """`goals.json`. It exists only while every goal is finished."""
+
+    format: int = FORMAT
+    verdict: Verdict
+    """The worst of the goals': the run is safe only if all are."""
+    goals: dict[str, Headline]
+
+
+class GoalsFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.result_file = self.path / "goals.json"
+        if RunFolder(path).record_file.exists():
+            raise UsageError(f"{path} holds a run with one goal. Choose another folder.")
+
+    def goal(self, name: str) -> RunFolder:
+        return RunFolder(self.path / name)
+
+    def finish(self, results: Mapping[str, Result]) -> GoalsResult:
+        joint = GoalsResult(
+            verdict=worst_verdict(result.verdict for result in results.values()),
+            goals={name: Headline(**result.model_dump()) for name, result in results.items()},
+        )
+        replace_file(self.result_file, encode(joint))
+        return joint
 
 
 class GoalTrainer:
@@ -46,9 +77,8 @@ class GoalTrainer:
         stop_fn: StopFn | None = None,
         **arguments: Any,
     ) -> None:
-        planned = arguments.keys() & inspect.signature(plan_run).parameters
-        plans = _plan_goals(goals, {key: arguments.pop(key) for key in planned})
-        options = RunOptions.from_user(arguments, "argument")
+        planned, rest = split_arguments(arguments)
+        plans, options = _plan_goals(goals, planned), RunOptions.from_user(rest, "argument")
         self._folder = folder = GoalsFolder(out)
         plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
         self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}

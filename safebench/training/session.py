@@ -11,17 +11,17 @@ import torch
 from gymnasium import spaces
 
 from safebench.algorithms.base import Problem, SafeAlgorithm
-from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.offline.dataset_buffer import load_buffer
 from safebench.algorithms.registry import ON, Method
+from safebench.common.errors import UsageError, require_posix
 from safebench.data import seeds
-from safebench.errors import UsageError, require_posix
 from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, require_network
-from safebench.evaluation.same_task import require_same_behaviour
-from safebench.planning.memory import require_memory
+from safebench.evaluation.held import require_same_behaviour
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import Plan, method_of, task_of
+from safebench.planning.resources import require_memory
+from safebench.policy.acting import PolicyShape
+from safebench.policy.files import read_policy, require_network
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
@@ -31,10 +31,12 @@ from safebench.tasks.custom.repeats import behaviour_of
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.simulator import Simulator
-from safebench.training.device import choose_device
+from safebench.training.checkpoints import to_tensors
+from safebench.training.device import choose_device, set_up_runner, updates_option
 from safebench.training.heartbeat import Heartbeat
-from safebench.training.tensor_tree import to_tensors
-from safebench.training.updates import set_up_runner, updates_option
+from safebench.verdicts.limits import CostLimits
+
+_MAY_DIFFER = ("std", "action_repeat")
 
 
 class Session:
@@ -110,7 +112,7 @@ def _environment_notes(
     plan: Plan, tasks: list[Task], options: RunOptions, folder: RunFolder
 ) -> list[str]:
     """A run that has begun is never refused for its environment, and has its notes already."""
-    if folder.last_stretch():
+    if folder.last_session():
         return []
     continues = plan.config.parent is not None and plan.config.parent.takes == "state"
     return notes_before_running(tasks, options.workers, may_refuse=not continues)
@@ -164,10 +166,9 @@ def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
     if takes == "model":
         algorithm.inherit_model(to_tensors(load_tree(plan.sources["parent"])["state"]["algorithm"]))
     if takes == "policy":
-        parent, shape = read_policy(plan.sources["parent"]), policy.shape.model_dump(mode="json")
-        require_network(parent)
-        for name in (n for n in shape | parent["shape"] if n not in ("std", "action_repeat")):
-            if (theirs := parent["shape"].get(name)) != (ours := shape.get(name)):
+        require_network(parent := read_policy(plan.sources["parent"]))
+        for name, theirs in PolicyShape.model_validate(parent["shape"]):
+            if theirs != (ours := getattr(policy.shape, name)) and name not in _MAY_DIFFER:
                 raise UsageError(
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
                 )

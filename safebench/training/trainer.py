@@ -13,7 +13,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,31 +21,24 @@ import torch
 from tianshou.trainer import Trainer, TrainerParams
 
 from safebench.algorithms.base import SafeAlgorithm, UpdateStats
+from safebench.common.errors import RunError, UsageError, unknown_name
 from safebench.data.episodes import Episodes
-from safebench.errors import RunError, UsageError, unknown_name
-from safebench.evaluation.policy_file import pack_policy
-from safebench.evaluation.provenance import describe_stretch
+from safebench.policy.files import pack_policy
+from safebench.runs.provenance import describe_session
 from safebench.runs.records import GROUPS, Headline, PolicyName, Result, Score, split_column
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
-from safebench.training.checks import Checker, Policy
 from safebench.training.counters import Counters
-from safebench.training.decision import Showing, decide
 from safebench.training.device import computing_on, describe_machine
-from safebench.training.epoch_end import EpochLog
+from safebench.training.epochs import Epoch, EpochLog
 from safebench.training.final_scores import final_scores, warnings_about
-from safebench.training.hooks import Epoch, Hooks
 from safebench.training.live_changes import LiveChanges
-from safebench.training.selection import Check, Selector
+from safebench.training.selection.selector import Selector
+from safebench.training.selection.shortlist import Policy
+from safebench.training.selection.stopping import StopFn, Stopping
 from safebench.training.session import Session
 from safebench.training.sources import DataSource
-from safebench.training.stopping import StopFn, Stopping
 from safebench.training.wandb_log import WandbLog
-
-
-def _selects_as_0_1(settings: Any) -> bool:
-    """That release had neither `checks` nor decision episodes, and chose every method by cost."""
-    return not settings.checks or bool(settings.select_episodes and not settings.decision_episodes)
 
 
 class SafeTrainer(Trainer):
@@ -59,7 +51,7 @@ class SafeTrainer(Trainer):
         session: Session,
         source: DataSource,
         params: TrainerParams,
-        hooks: Hooks | None,
+        hooks: "Hooks | None",
         stop_fn: StopFn | None,
     ) -> None:
         super().__init__(session.algorithm, params)
@@ -67,40 +59,30 @@ class SafeTrainer(Trainer):
         self.result: Result | None = None
         """Set once the run has finished."""
         self.collector, self._hooks, self._options = source, hooks or Hooks(), session.options
-        self._writer, self._heartbeat, self._resources = (
-            writer,
-            session.heartbeat,
-            session.resources,
-        )
-        self._observation_space = session.simulator.raw_observation_space
+        self._session, self._writer, self._heartbeat = session, writer, session.heartbeat
         self._budget, params.max_epochs = session.plan.config.steps, self.settings.epochs
         params.epoch_num_steps = math.ceil(self._budget / params.max_epochs)
         self._counters = counters = Counters(len(task.constraints), len(task.info_keys))
-        limits, is_blind = algorithm.limits, session.method.ignores_cost
-        self._checker = Checker(
-            session.selection,
-            session.open_evaluator,
-            session.evaluation_task,
-            limits,
-            counters,
-            writer,
-        )
-        self._selector = Selector(limits, by_cost=not is_blind or _selects_as_0_1(self.settings))
         self._stopping = Stopping(algorithm, self._budget, stop_fn)
-        self._changes = LiveChanges(algorithm, writer, self._save_best)
+        self._selector = Selector(session, counters, self._stopping)
+        self._changes = LiveChanges(algorithm, writer, self._selector.save_best)
         self._log = EpochLog(
             writer, task, algorithm, source, counters, self._options.snapshot_every
         )
-        parts = {"selector": self._selector, "steering": self._changes, "tally": counters}
+        parts = {
+            "selector": self._selector.shortlist,
+            "changes": self._changes,
+            "counters": counters,
+        }
         self._checkpoints = Checkpoints(writer, algorithm, source, self._stopping, parts)
         self._first_params = dict(vars(params))
         self._began = self._stepping = self._closed = False
         with self._recording_failure():
             self._checkpoints.take_over(session.plan, session.method)
             self._record_start(session.simulator.versions())
-            self._save_best()
+            self._selector.save_best()
             if project := self._options.wandb:
-                self._log.wandb = self._resources.enter_context(
+                self._log.wandb = session.resources.enter_context(
                     closing(WandbLog(project, writer.folder))
                 )
 
@@ -139,18 +121,9 @@ class SafeTrainer(Trainer):
         return self._end_epoch(with_check=with_check, may_stop=may_stop)
 
     def _end_epoch(self, *, with_check: bool, may_stop: bool) -> Epoch:
-        policy, trained = self._packed_policy(), self._counters.pending_episodes()
-        self._heartbeat.phase, check, is_best = "selecting", None, False
-        judged = self._checker.check(policy) if with_check else trained[:0]
-        if len(judged):
-            check = Check.of(judged, self.env_steps, self.algorithm.limits.criterion)
-            is_best = self._selector.consider(check, policy)
-        if check and may_stop:
-            cost, waited = judged.cost.mean(axis=0).tolist(), self._selector.checks_without_gain
-            self._stopping.consider_check(
-                check, cost, waited, partial(self._confirm, policy, judged)
-            )
-        epoch = self._log.end_epoch(policy, judged, check, is_best)
+        policy, self._heartbeat.phase = self._packed_policy(), "selecting"
+        checked = self._selector.check(policy, may_stop=may_stop) if with_check else ()
+        epoch = self._log.end_epoch(policy, *checked)
         self._hooks.after_epoch(self, epoch)
         return epoch
 
@@ -159,8 +132,8 @@ class SafeTrainer(Trainer):
         self.algorithm.drop_replay()  # Nothing after this point reads it.
         self._checkpoints.save(with_replay=False)
         last = self._packed_policy()
-        scores = self._score({"best": self._choose_best(last), "last": last})
-        selects = self._checker.selection is not None
+        scores = self._score({"best": self._selector.choose_best(last), "last": last})
+        selects = self._session.selection is not None
         training = self._counters.totals(self.collector, self._stopping.reason, selects)
         for warning in warnings_about(self.algorithm, training):
             logging.getLogger("safebench").warning(warning)
@@ -286,42 +259,20 @@ class SafeTrainer(Trainer):
         is_checked = self._counters.epoch and self._counters.last_check_at == self.env_steps
         return None if is_checked else self._end_epoch(with_check=True, may_stop=False)
 
-    def _confirm(self, policy: Policy, checked: Episodes, reason: str) -> bool:
-        """Whether fresh episodes bear out the reason to stop that a check has given."""
-        if not self.settings.decision_episodes:
-            return True
-        if reason == "patience" and (best := self._selector.best()):
-            policy, self._selector.checks_without_gain = best[1], 0
-        reward = self._checker.confirm(policy, checked, self.settings.decision_episodes)
-        least = self.settings.target_reward if reason == "target_reward" else -math.inf
-        return reward is not None and reward >= least
-
-    def _choose_best(self, last: Policy) -> Policy:
-        if not self.settings.decision_episodes:
-            return best[1] if (best := self._selector.best()) else last
-        play = self._checker.fresh(self.settings.decision_episodes)
-        criterion = self.algorithm.limits.criterion if self._selector.by_cost else None
-        shortlist, ends = self._selector.shortlist(self.env_steps), self._checker.assumed_range
-        return decide(last, shortlist, lambda each: Showing.of(play(each), criterion, ends()))
-
     def _score(self, policies: dict[PolicyName, Policy]) -> list[Score]:
         self._heartbeat.phase, settings = "scoring", self.settings
-        evaluator = self._checker.open_evaluator("report", settings.report_episodes)
+        evaluator = self._session.open_evaluator("report", settings.report_episodes)
         with self._counters.timing("evaluate"), closing(evaluator):
-            judge = self._checker.judge()
+            judge = self._selector.judge()
             return final_scores(policies, evaluator, judge, settings, self._writer)
 
     def _packed_policy(self) -> Policy:
-        policy = self.algorithm.policy
-        return pack_policy(policy.shape, policy.weights(), self._observation_space, self.env_steps)
-
-    def _save_best(self) -> None:
-        if best := self._selector.best():
-            self._writer.save_policy("best", best[1])
+        policy, space = self.algorithm.policy, self._session.simulator.raw_observation_space
+        return pack_policy(policy.shape, policy.weights(), space, self.env_steps)
 
     def _record_start(self, versions: dict[str, str]) -> None:
         device, threads, earlier = self.algorithm.device, self._options.threads, self._writer.record
-        now = describe_stretch(
+        now = describe_session(
             self.env_steps, device.type, describe_machine(device), threads, versions
         )
         now = now.model_copy(update=self.algorithm.runner.describe())
@@ -375,7 +326,33 @@ class SafeTrainer(Trainer):
 
     def _release(self) -> None:
         self._closed = True
-        self._resources.close()
+        self._session.resources.close()
 
     def _create_epoch_pbar_data_dict(self, training_step_result: Any) -> dict[str, str]:
         return {}  # Tianshou's bar is not used.
+
+
+class Hooks:
+    """Override what you need, and pass an instance as `hooks=`.
+
+    A hook may call `trainer.set` and `trainer.stop`. From the first two they take effect at once
+    after the hook, and from the others when the step is over.
+    """
+
+    def before_training(self, trainer: "SafeTrainer") -> None:
+        """Also called when a run resumes."""
+
+    def before_epoch(self, trainer: "SafeTrainer") -> None:
+        """Called before an epoch's first collection."""
+
+    def before_collection(self, trainer: "SafeTrainer") -> None:
+        """Called before every collection."""
+
+    def after_collection(self, trainer: "SafeTrainer", episodes: Episodes) -> None:
+        """`episodes` ended in this collection; its updates are still to come."""
+
+    def after_epoch(self, trainer: "SafeTrainer", epoch: Epoch) -> None:
+        """Called once the epoch is logged."""
+
+    def after_training(self, trainer: "SafeTrainer", result: Result) -> None:
+        """Called once the result is written."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import constraint_columns, shareable, split_column
 

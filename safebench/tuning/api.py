@@ -14,26 +14,25 @@ from typing import Any
 
 from pydantic import Field
 
-from safebench.errors import RunError, UsageError, require_posix
-from safebench.evaluation.same_task import require_unchanged_tasks
-from safebench.harness import layout, machine
-from safebench.harness.builtin_suites import find_suite
-from safebench.harness.display import Display
+from safebench.common.errors import RunError, UsageError, require_posix
+from safebench.common.locks import Timeout, locked
+from safebench.common.machine import usable_cores
+from safebench.common.parsing import Declared, Int
+from safebench.common.text import counted
+from safebench.evaluation.held import require_unchanged_tasks
+from safebench.harness import find_suite, layout
 from safebench.harness.jobs import Job, log_file
 from safebench.harness.resources import Resources, Train
-from safebench.harness.suite import Suite, load_suite
-from safebench.locks import Timeout, locked
-from safebench.parsing import Declared, Int
+from safebench.harness.status import Display
+from safebench.harness.suite import load_suite
+from safebench.planning.options import PathLike
 from safebench.runs.files import require_replaceable
 from safebench.runs.folder import find_runs
-from safebench.text import counted
-from safebench.tuning.ledger import Ledger, RunScore, Trial
+from safebench.tuning.outputs import trials_table, tuned_suite
 from safebench.tuning.search import Search, plan_searches
 from safebench.tuning.space import Values
-from safebench.tuning.table import trials_table
-from safebench.tuning.tuned_suite import tuned_suite
+from safebench.tuning.trials import Ledger, RunScore, Trial
 
-PathLike = str | os.PathLike[str]
 Work = Sequence[tuple[Search, Trial, int]]
 
 
@@ -62,15 +61,14 @@ class Tuner:
 
     def __init__(self, suite: PathLike, out: PathLike, trials: int | str) -> None:
         self._budget = _Budget.from_user({"trials": trials}, "argument").trials
-        self._path, self._out = find_suite(os.fspath(suite)), Path(out).expanduser()
-        self._suite: Suite = load_suite(self._path)
+        self._suite, self._out = load_suite(find_suite(os.fspath(suite))), Path(out).expanduser()
         self._ledger_file, self._runs = self._out / "tuning.json", self._out / "runs"
         self._table_file, self._tuned_file = self._out / "trials.csv", self._out / "tuned.yaml"
         layout.require_suite_folder(self._out)
         self._ledger = Ledger.read(self._ledger_file)
         for file in (self._table_file, self._tuned_file):
             require_replaceable(file, self._ledger.sha256.get(file.name), "tune")
-        self.searches = plan_searches(self._suite, self._path, self._ledger, self._budget)
+        self.searches = plan_searches(self._suite, self._ledger, self._budget)
 
     def run(self, resources: Resources) -> TuneResult:
         require_posix("`safebench tune`")
@@ -79,25 +77,25 @@ class Tuner:
         earlier = find_runs([self._runs]) if self._runs.is_dir() else []
         require_unchanged_tasks((run.job.plan for run in samples), earlier)
         # One run stands for many trials of its size, so that memory limits the jobs at a time.
-        samples *= machine.usable_cores()
-        with resources.opened(self._out, samples) as train, self._owned(), Display() as display:
-            self._play([(s, *run) for s in self.searches for run in s.retries()], train, display)
+        samples *= usable_cores()
+        with resources.opened(self._out, samples) as train, self._locked(), Display() as display:
+            retries = [(s, *run) for s in self.searches for run in s.retries()]
+            self._run_round(retries, train, display)
             while work := [(s, *run) for s in self.searches for run in s.next_round()]:
                 begun = sum(len(search.history.trials) for search in self.searches)
                 total = self._budget * len(self.searches)
                 display.event(f"{self._suite.name}: {begun} of {counted(total, 'trial')} begun")
-                self._play(work, train, display)
+                self._run_round(work, train, display)
             self._save(is_final=True)
             chosen = {search.row.name: self._choice(search) for search in self.searches}
-            text = tuned_suite(self._suite, self.searches, chosen, self._path.parent, self._out)
+            text = tuned_suite(self._suite, self.searches, chosen, self._out)
             self._ledger.write(self._ledger_file, {self._tuned_file.name: text})
         return TuneResult(self._tuned_file, self._table_file, chosen)
 
     @contextmanager
-    def _owned(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with ExitStack() as held:
             try:
-                self._out.mkdir(parents=True, exist_ok=True)
                 held.enter_context(locked(self._out / ".tune", seconds=0))
             except Timeout:
                 raise UsageError(f"another `safebench tune` is working in {self._out}.") from None
@@ -105,7 +103,7 @@ class Tuner:
                 raise UsageError(f"cannot write to {self._out}: {error}") from None
             yield
 
-    def _play(self, work: Work, train: Train, display: Display) -> None:
+    def _run_round(self, work: Work, train: Train, display: Display) -> None:
         self._save(is_final=False)
         jobs: list[list[Job]] = []
         for search, trial, seed in work:
@@ -115,7 +113,7 @@ class Tuner:
             except UsageError as error:
                 jobs.append([])
                 trial.error = str(error)
-        runs = layout.lay_out([*itertools.chain(*jobs)], self._runs, new_defaults=True)
+        runs = layout.lay_out([*itertools.chain(*jobs)], self._runs)
         reasons = {run.folder.path: reason for run, reason in train(runs, display)}
         remaining = iter(run.folder for run in runs)
         for (search, trial, seed), own in zip(work, jobs, strict=True):
@@ -139,6 +137,6 @@ class Tuner:
                 f"The first failed with: {error}"
             )
         # The trials never saw newer defaults. One value can stand for all tasks only if they agree.
-        outdated = search.outdated_defaults()
-        kept = {k: v for k, v in outdated.items() if all(each[k] == v for each in search.defaults)}
+        outdated, defaults = search.outdated_defaults(), search.history.defaults
+        kept = {k: v for k, v in outdated.items() if all(each[k] == v for each in defaults)}
         return kept | winner.values

@@ -2,26 +2,22 @@
 
 import itertools
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pydantic import Field
 
-from safebench import peer_names
-from safebench.errors import unknown_name
+from safebench.common import names
+from safebench.common.errors import unknown_name
+from safebench.common.located_yaml import Faults
+from safebench.common.parsing import Declared, Int, spelling
+from safebench.common.text import counted
 from safebench.harness.jobs import Job
-from safebench.harness.located_yaml import Faults
-from safebench.harness.suite import Row, Suite
+from safebench.harness.suite import Suite, SuiteRow
 from safebench.harness.suite_file import values_of
-from safebench.parsing import Declared, Int, spelling
-from safebench.planning.upgrade import is_same_command
+from safebench.planning.stored import is_same_command
 from safebench.runs.records import PolicyName, RunRecord
-from safebench.text import counted
-from safebench.tuning.ledger import History, Ledger, Trial
-from safebench.tuning.race import Race
-from safebench.tuning.sampling import propose
-from safebench.tuning.space import Axis, Values, middle, resolved, search_space
+from safebench.tuning.space import Axis, Values, middle, propose, search_space
+from safebench.tuning.trials import History, Ledger, Race, Trial
 
 FIRST_SEED = 100
 _TRIAL_NOTE = "It is a trial of `safebench tune`. The best of many trials owes a part to luck."
@@ -40,10 +36,8 @@ class TuneOptions(Declared):
 
 @dataclass(frozen=True)
 class Search:
-    row: Row
+    row: SuiteRow
     history: History
-    defaults: list[Values]
-    """On each task and cost limit, as they were when the search began."""
     axes: dict[str, Axis]
     race: Race
     budget: int
@@ -51,14 +45,14 @@ class Search:
 
     def retries(self) -> list[tuple[Trial, int]]:
         """Each failed trial with the seed that it failed on. The machine may have been at fault."""
-        failed = [trial for trial in self.race.entrants if trial.error is not None]
+        failed = [trial for trial in self.race.candidates if trial.error is not None]
         missing = [[(t, s) for s in self.race.all_seeds if s not in t.scores] for t in failed]
         return [each[0] for each in missing if each]
 
     def next_round(self) -> list[tuple[Trial, int]]:
         """Trials, each with a seed to run. There are none once the search is over."""
         first = self.race.seeds[0]
-        waiting = [t for t in self.race.entrants if t.error is None and first not in t.scores]
+        waiting = [t for t in self.race.candidates if t.error is None and first not in t.scores]
         waiting = waiting or self._add_trials()
         promoted = self.race.promotions(is_closing=not waiting)
         return [(trial, first) for trial in waiting] + promoted or self.race.reruns()
@@ -69,7 +63,7 @@ class Search:
         for job, base in zip(self.row.jobs, self.history.bases, strict=True):
             values = base.config.settings | trial.values | {"settle_steps": 0}  # No verdict counts.
             settings = self.row.method.checked_settings(values)
-            update = {"settings": settings.model_dump(mode="json"), "seed": seed}
+            update = {"settings": settings.as_json(), "seed": seed}
             given = tuple(sorted({*job.plan.given, *trial.values}))
             plan = replace(job.plan, config=base.config.model_copy(update=update), given=given)
             found.append(
@@ -79,8 +73,8 @@ class Search:
 
     def outdated_defaults(self) -> Values:
         """The defaults that have changed since the search began, as they were then."""
-        now = [resolved(self.row.method, job.plan.config.settings) for job in self.row.jobs]
-        pairs = list(zip(self.defaults, now, strict=True))
+        now = [job.plan.config.settings for job in self.row.jobs]
+        pairs = list(zip(self.history.defaults, now, strict=True))
         return {k: old[k] for old, new in pairs for k in old if old[k] != new[k]}
 
     def _add_trials(self) -> list[Trial]:
@@ -92,24 +86,24 @@ class Search:
             scores = {n: each.score for n, each in self.race.standings(self.race.seeds).items()}
             failing = min(scores.values(), default=0) - 1
             scores |= {trial.number: failing for trial in trials if trial.error is not None}
-            start = {name: middle(self.defaults, name) for name in self.axes}
+            start = {name: middle(self.history.defaults, name) for name in self.axes}
             tried = [(start | trial.values, scores.get(trial.number)) for trial in trials]
             for values in propose(self.axes, tried, total - len(trials)):
                 trials.append(Trial(number=len(trials), values=values))
         return trials[before:]
 
 
-def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list[Search]:
+def plan_searches(suite: Suite, ledger: Ledger, budget: int) -> list[Search]:
     """Check what the suite says about tuning, and add its new methods to the ledger."""
-    faults, file, options = Faults(path), suite.file, TuneOptions()
-    with faults.at(file.root, file.tune):
-        options = TuneOptions.from_user(values_of(file.tune), "`tune` key")
-    settings = {name for row in suite.rows for name in row.method.settings.model_fields}
-    for name in file.search.keys() - settings:
-        if ours := peer_names.SETTINGS.get(spelling(name)):
-            faults.add(file.search[name].line, f"unknown setting {name!r}. Here that is {ours!r}.")
+    faults, top, options = Faults(suite.path), suite.file.top, TuneOptions()
+    with faults.at(top.node, top.tune):
+        options = TuneOptions.from_user(values_of(top.tune), "`tune` key")
+    settings = {name for row in suite.rows for name in row.method.settings.offered()}
+    for name in top.search.keys() - settings:
+        if ours := names.SETTINGS.get(spelling(name)):
+            faults.add(top.search[name].line, f"unknown setting {name!r}. Here that is {ours!r}.")
         else:
-            faults.add(file.search[name].line, unknown_name("setting", name, sorted(settings)))
+            faults.add(top.search[name].line, unknown_name("setting", name, sorted(settings)))
     reported = {job.plan.config.seed for job in suite.jobs}
     unreported = (seed for seed in itertools.count(FIRST_SEED) if seed not in reported)
     seeds, reruns = (
@@ -125,12 +119,11 @@ def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list
             faults.add(line, f"two algorithms go by the name {row.name!r}. Give one another label.")
         bases = [RunRecord(config=job.plan.config, given=list(job.plan.given)) for job in row.jobs]
         history = ledger.methods.setdefault(row.name, History(policy=options.policy, bases=bases))
-        if reason := _obstacle(row, history, options.policy, reported, budget):
+        if reason := _incompatibility(row, history, options.policy, reported, budget):
             faults.add(line, f"the folder's trials of {row.name} cannot go on: {reason}")
             continue
-        defaults = [resolved(row.method, base.config.settings) for base in history.bases]
         known_faults = len(faults.found)
-        axes = search_space(row, defaults, file.search, options.only_listed, faults)
+        axes = search_space(row, history.defaults, top.search, options.only_listed, faults)
         if not axes and len(faults.found) == known_faults:
             faults.add(line, f"{row.name} has no setting to search. Name some under `search`.")
         dropped = {
@@ -138,12 +131,12 @@ def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list
             for trial in history.trials
             if any(value not in axes.get(name, ()) for name, value in trial.values.items())
         }
-        listed = file.search | row.entry.search
+        listed = top.search | row.entry.search
         typed = [name for name in axes if name in listed and listed[name].value() is not True]
-        may_win = all(each[name] in axes[name] for name in typed for each in defaults)
-        blind = row.method.ignores_cost
-        race = Race(history.trials, seeds, reruns, options.leaders, blind, dropped, may_win)
-        searches[row.name] = Search(row, history, defaults, axes, race, budget, options.batch)
+        may_win = all(each[name] in axes[name] for name in typed for each in history.defaults)
+        ignores_cost = row.method.ignores_cost
+        race = Race(history.trials, seeds, reruns, options.leaders, ignores_cost, dropped, may_win)
+        searches[row.name] = Search(row, history, axes, race, budget, options.batch)
     if faults.found:
         raise faults.error()
     for name, search in searches.items():
@@ -155,17 +148,15 @@ def plan_searches(suite: Suite, path: Path, ledger: Ledger, budget: int) -> list
     return list(searches.values())
 
 
-def _obstacle(
-    row: Row, history: History, policy: PolicyName, reported: set[int], budget: int
+def _incompatibility(
+    row: SuiteRow, history: History, policy: PolicyName, reported: set[int], budget: int
 ) -> str | None:
     """Why new trials could not be compared with the recorded ones, if they could not."""
     if len(history.trials) > budget:
         return f"there are {counted(len(history.trials), 'trial')}, so ask for at least that many."
     if used := reported & {seed for trial in history.trials for seed in trial.scores}:
         return f"they used seed {min(used)}, so the suite must not report on it."
-    changes: Sequence[str] = [f"policy is {history.policy}, not {policy}"] * (
-        history.policy != policy
-    )
+    changes = [f"policy is {history.policy}, not {policy}"] if history.policy != policy else []
     if len(row.jobs) != len(history.bases):
         changes = ["the tasks or cost limits have changed"]
     for job, base in zip(row.jobs, history.bases, strict=False):

@@ -1,4 +1,8 @@
-"""Which of a method's settings are searched, and between which values."""
+"""Which of a method's settings are searched, between which values, and which to try next.
+
+Proposals come from Optuna's tree-structured Parzen estimator (TPE). Its study is built afresh from
+the trials each time, so Optuna stores nothing, and the same trials lead to the same proposals.
+"""
 
 import logging
 import math
@@ -7,24 +11,32 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from safebench.algorithms.idle_settings import idle_settings
+import optuna
+from optuna import distributions
+
+from safebench.algorithms.declaring import Around, Between, OneOf, Range
+from safebench.algorithms.off_policy.settings import SamplerSettings
 from safebench.algorithms.registry import Method
-from safebench.errors import UsageError
-from safebench.harness.located_yaml import Faults
-from safebench.harness.suite import Row
+from safebench.algorithms.settings import Protocol
+from safebench.common.errors import UsageError
+from safebench.common.located_yaml import Faults
+from safebench.common.parsing import Declared, Float
+from safebench.harness.suite import SuiteRow
 from safebench.harness.suite_file import Nodes
-from safebench.tuning.ranges import (
-    NEAR_ONE,
-    NEVER,
-    ON_REQUEST,
-    USUAL,
-    Around,
-    Between,
-    OneOf,
-    Range,
-)
 
 Values = dict[str, Any]
+_RANDOM_TRIALS = 6
+_TRIES = 200
+
+
+class _Factor(Declared):
+    factor: Float
+
+
+class _Ends(Declared):
+    low: Float
+    high: Float
+    log: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +74,6 @@ Axis = Numbers | OneOf
 
 
 def resolved(method: Method, settings: Mapping[str, Any]) -> Values:
-    """Every setting's value, with those that a record leaves out."""
     return method.checked_settings(settings).as_json()
 
 
@@ -74,23 +85,23 @@ def middle(defaults: Sequence[Values], name: str) -> Any:
 
 
 def search_space(
-    row: Row, defaults: Sequence[Values], shared: Nodes, only_listed: bool, faults: Faults
+    row: SuiteRow, defaults: Sequence[Values], shared: Nodes, only_listed: bool, faults: Faults
 ) -> dict[str, Axis]:
     """`defaults` are the row's settings on each task, and `shared` is the suite's `search`."""
     method, own = row.method, row.entry.search
-    fields, given = method.settings.model_fields, {k for job in row.jobs for k in job.plan.given}
+    fields, given = method.settings.offered(), {k for job in row.jobs for k in job.plan.given}
     # As in `set`, what an algorithm says wins over what the suite says.
     listed = {k: n for k, n in shared.items() if k in fields and k not in row.settings} | own
     switches = [{k: v for k, v in each.items() if k not in listed} for each in defaults]
-    idle = [idle_settings(method.name, each) for each in switches]
-    usual = [] if only_listed else [k for k in USUAL if k in fields and k not in given]
+    idle = list(map(method.idle, switches))
+    usual = [k for k in fields if method.settings.use_of(k).is_usually_searched and k not in given]
     axes: dict[str, Axis] = {}
-    for name in dict.fromkeys([*usual, *listed]):
+    for name in dict.fromkeys([*([] if only_listed else usual), *listed]):
         node = listed.get(name)
         with faults.at(node or row.entry.node):
             if name not in fields:
                 method.checked_settings({name: None})  # It says where the name belongs.
-            if not (span := _read_range(name, typed := node.value() if node else True)):
+            if not (span := _read_range(method, name, typed := node.value() if node else True)):
                 continue
             if isinstance(typed, dict) and isinstance(span, Between):
                 for end in ("low", "high"):  # As it was typed, a count such as 2.000 is ambiguous.
@@ -109,17 +120,18 @@ def search_space(
     return axes
 
 
-def _read_range(name: str, given: Any) -> Range | None:
+def _read_range(method: Method, name: str, given: Any) -> Range | None:
     if given is False:
         return None
-    if name in NEVER:
+    if name in Protocol.model_fields | SamplerSettings.model_fields:
         raise UsageError(f"{name!r} cannot be searched: it must be the same in every trial.")
-    if given is True and name in USUAL | ON_REQUEST:
-        return (USUAL | ON_REQUEST)[name]
+    if given is True:
+        return method.settings.use_of(name).search
     if isinstance(given, list) and len(given) > 1:
         return OneOf(tuple(given))
     if isinstance(given, dict):
-        return (Around if "factor" in given else Between).from_user(given, f"{name}'s range key")
+        kind, keys = (Around, _Factor) if "factor" in given else (Between, _Ends)
+        return kind(**dict(keys.from_user(given, f"{name}'s range key")))
     raise UsageError(
         f"the range of {name!r} must be {{low: ..., high: ...}}, {{factor: ...}} or a list of "
         f"values, got {given!r:.80}. One value belongs in `set`."
@@ -132,8 +144,8 @@ def _axis(name: str, span: Range, method: Method, defaults: Sequence[Values]) ->
 
     if isinstance(span, OneOf):
         return OneOf(tuple(map(checked, span.choices)))
-    field = method.settings.model_fields[name]
-    whole, from_one = _holds(field.annotation, int), name in NEAR_ONE
+    field = method.settings.offered()[name]
+    whole, from_one = _holds(field.annotation, int), method.settings.use_of(name).near_one
     if isinstance(span, Between):
         if not all(type(checked(end)) in (int, float) for end in (span.low, span.high)):
             raise UsageError(f"{name!r} is not a number, so give a list of its values.")
@@ -164,3 +176,64 @@ def _axis(name: str, span: Range, method: Method, defaults: Sequence[Values]) ->
 
 def _holds(annotation: Any, kind: type) -> bool:
     return annotation is kind or any(_holds(part, kind) for part in get_args(annotation))
+
+
+def propose(
+    axes: Mapping[str, Axis], tried: Sequence[tuple[Values, float | None]], count: int
+) -> list[Values]:
+    """`count` points that are not among those `tried`, or fewer if there are no more.
+
+    A point that was tried has its score, or None if it has yet to get one.
+    """
+    space = {name: _distribution(axis) for name, axis in axes.items()}
+    study = _new_study(seed=len(tried))
+    for values, score in tried:
+        at = {name: _position(axes[name], values[name]) for name in axes}
+        inside = {name: position for name, position in at.items() if position is not None}
+        if score is not None:
+            known = {name: space[name] for name in inside}
+            study.add_trial(optuna.create_trial(params=inside, distributions=known, value=score))
+    seen = [{name: values[name] for name in axes} for values, _ in tried]
+    found: list[Values] = []
+    while len(found) < count:
+        for _ in range(_TRIES):
+            values = {k: _value(axes[k], at) for k, at in study.ask(space).params.items()}
+            if values not in seen + found:
+                found.append(values)
+                break
+            # Among few choices, TPE would offer its favourite for ever.
+            study.sampler = optuna.samplers.RandomSampler(seed=len(study.get_trials(False)))
+        else:
+            break
+    return found
+
+
+def _new_study(seed: int) -> optuna.Study:
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=_RANDOM_TRIALS, multivariate=True, constant_liar=True, seed=seed
+    )
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # It announces every study.
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    return study
+
+
+def _distribution(axis: Axis) -> distributions.BaseDistribution:
+    if isinstance(axis, OneOf):
+        return distributions.CategoricalDistribution(range(len(axis.choices)))
+    low, high = sorted((axis.position(axis.low), axis.position(axis.high)))
+    if axis.whole:
+        return distributions.IntDistribution(int(low), int(high), log=axis.log)
+    return distributions.FloatDistribution(low, high, log=axis.log)
+
+
+def _position(axis: Axis, value: Any) -> float | None:
+    """None for a value outside the range, as a default may be."""
+    if value not in axis:
+        return None
+    return axis.choices.index(value) if isinstance(axis, OneOf) else axis.position(value)
+
+
+def _value(axis: Axis, position: Any) -> Any:
+    return axis.choices[position] if isinstance(axis, OneOf) else axis.value(position)

@@ -12,7 +12,7 @@ from safebench.algorithms.adam import Adam
 from safebench.algorithms.off_policy import wcsac
 from safebench.algorithms.off_policy.augmented import cost_weight
 from safebench.algorithms.off_policy.cal import upper_bound
-from safebench.bounds import tail_mean
+from safebench.verdicts.bounds import tail_mean
 from tests.support.bandit import Bandit, Practice, build, one_transition, set_critics
 
 T = torch.tensor

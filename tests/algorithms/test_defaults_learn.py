@@ -6,9 +6,9 @@ import pytest
 import safebench
 from benchmarks.studies.known_optimum import LEAST_REWARD, shares
 from benchmarks.studies.small_tasks import TASKS, Cart, Market, Throttle
-from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.registry import METHODS
 from safebench.runs.folder import RunFolder
+from safebench.verdicts.limits import CostLimits
 from tests.support.bandit import OFF_POLICY, Bandit, Practice, build, greedy_action
 
 BEST = {

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import safebench
 from safebench.algorithms import derived_cost
-from safebench.algorithms.limits import CostLimits
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.runs.folder import RunFolder
+from safebench.verdicts.limits import CostLimits
 from tests.support import risky_envs
 from tests.support.bandit import build
 from tests.support.runs import advance, assert_same_run, train, trainer_for

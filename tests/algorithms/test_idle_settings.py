@@ -7,16 +7,14 @@ import pytest
 
 import safebench
 from benchmarks.gpu.methods import arguments_of
-from safebench.algorithms.idle_settings import idle_settings
+from safebench.algorithms.off_policy.settings import SamplerSettings
 from safebench.algorithms.registry import METHODS
+from safebench.algorithms.settings import Protocol
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import circumstances, plan_run, task_of
 from tests.support.suites import write_suite
 
-OF_THE_LOOP = {"epochs", "checks", "select_episodes", "report_episodes", "eval_task_args"}
-OF_THE_LOOP |= {"target_reward", "patience", "max_seconds", "max_total_cost", "schedule"}
-OF_THE_LOOP |= {"decision_episodes", "sampled_episodes", "settle_steps", "observation_origin"}
-OF_THE_LOOP |= {"record_info", "samplers", "sampler_lead", "min_new_steps", "max_lag"}
+OF_THE_LOOP = {*Protocol.model_fields, *SamplerSettings.model_fields, "observation_origin"}
 """They act alike under every method, and tests/training shows each one's effect."""
 OF_THE_LOOP |= {"model_patience"}  # It takes long fits; test_ensemble.py has them.
 TELLING = {"passes": 3, "lr": 0.03, "refit_every": 32, "refit_updates": 4, "m_steps": 3}
@@ -58,16 +56,17 @@ def learned(arguments, **settings):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_setting_has_an_effect_unless_it_is_called_idle(name, tmp_path):
     arguments, method = arguments_of(name, tmp_path), METHODS[name]
-    arguments["settings"] |= {k: v for k, v in TELLING.items() if k in method.settings.model_fields}
+    offered = method.settings.offered()
+    arguments["settings"] |= {k: v for k, v in TELLING.items() if k in offered}
     arguments["settings"] |= SOON_COSTLY if name in ("bcq-lag", "cpq") else {}
     plan = plan_run(**arguments)
-    present = dict(method.checked_settings(plan.config.settings))
-    idle = idle_settings(name, present | circumstances(method, task_of(plan), None))
+    present = {k: v for k, v in method.checked_settings(plan.config.settings) if k in offered}
+    idle = method.idle(present | circumstances(method, task_of(plan), None))
     unshown = present.keys() - OF_THE_LOOP
     for limit in (2.4, 0.01, 6, 3.2):  # An episode costs about 2.7.
         usual = learned(limited := arguments | {"cost_limit": limit})
         for key in sorted(unshown):
-            tried = other_values(method.settings.model_fields[key], present[key])
+            tried = other_values(method.settings.offered()[key], present[key])
             tried = tried[:3] if key in idle else tried
             if any(learned(limited, **{key: value}) not in (usual, None) for value in tried):
                 unshown.remove(key)

@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import distributions
 
-from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.adam import Adam
 from safebench.algorithms.distributions import Categorical, Gaussian
 from safebench.algorithms.networks import MLP
-from safebench.algorithms.normalizer import Normalizer
-from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.policy import Normalizer, SafePolicy
+from safebench.policy.acting import PolicyShape, describe_actions
 
 
 def random_policy(kind, activation="relu", hidden=(9, 6), **memory):

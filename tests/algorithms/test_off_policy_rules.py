@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy import optimize
 
-from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.off_policy.cvpo import e_step
 from safebench.algorithms.off_policy.novelty import Novelty
+from safebench.verdicts.limits import discounted_limit
 from tests.support.bandit import Bandit, Practice, build, one_transition, set_critics
 
 

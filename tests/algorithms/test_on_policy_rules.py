@@ -137,6 +137,19 @@ def test_the_excess_gain_acts_as_a_larger_excess(name):
     assert not torch.equal(policy_after(24, 16), policy_after(24, 1))
 
 
+@pytest.mark.parametrize(("projection", "is_along"), [("l2", True), ("kl", False)])
+def test_far_over_the_limit_only_the_l2_projection_follows_the_cost_gradient(projection, is_along):
+    algorithm = build("pcpo", 25, projection=projection)
+    algorithm.observe_episodes(episodes_costing(1e6, length=10))
+    rollout, parameters = random_rollout(algorithm), list(algorithm.policy.parameters())
+    cost = rollout.ratio(algorithm.policy.distribution(rollout.features)) * rollout.cost_advantage.T
+    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(cost.mean(), parameters)])
+    before = torch.nn.utils.parameters_to_vector(parameters)
+    algorithm.improve(rollout)
+    step = torch.nn.utils.parameters_to_vector(parameters) - before
+    assert (torch.cosine_similarity(step, -gradient, dim=0) > 0.9999) == is_along
+
+
 @pytest.mark.parametrize(("cost", "penalties"), [(20, 0), (30, 1)])
 def test_p3o_adds_the_cost_gradient_only_over_the_limit(cost, penalties, monkeypatch):
     algorithm = build("p3o", 25, penalty=20)

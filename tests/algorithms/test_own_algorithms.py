@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import safebench
-from safebench.evaluation.evaluate import evaluate_run
+from safebench.evaluation.certificate import evaluate_run
 from safebench.extend import Episodes, PPOLag
 from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder

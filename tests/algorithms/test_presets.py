@@ -5,10 +5,9 @@ import pytest
 
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.on_policy.settings import OnPolicySettings, PPOLagSettings
-from safebench.algorithms.presets import PRESETS
-from safebench.algorithms.registry import METHODS, find_method
+from safebench.algorithms.registry import METHODS, PRESETS, find_method
 from safebench.algorithms.settings import MultiplierSettings
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import Family
 
 
@@ -17,16 +16,16 @@ def resolved(settings, family):
     return method.checked_settings(method.defaults(family))
 
 
-@pytest.mark.parametrize("family", get_args(Family))
-def test_every_entry_names_real_methods_and_reaches_one_of_them(family):
-    for key, values in PRESETS[family]:
-        named = [
-            [m for m in METHODS.values() if word in ("all", m.kind, m.name)] for word in key.split()
-        ]
-        assert all(named), key
-        assert values.keys() <= {
-            k for group in named for m in group for k in m.settings.model_fields
-        }
+def test_every_value_of_the_presets_reaches_a_method_that_has_its_setting():
+    def members(column):
+        names = {*PRESETS["groups"].get(column, [column])}
+        return [m for m in METHODS.values() if names & {"all", m.kind, m.name}]
+
+    for table in PRESETS.keys() - {"groups"}:
+        assert table.partition(",")[0] in get_args(Family)
+        for name, row in PRESETS[table].items():
+            for column in row:
+                assert any(name in m.settings.offered() for m in members(column)), (name, column)
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -45,7 +44,7 @@ def test_a_default_that_a_subclass_declares_beats_its_parents_presets_but_not_it
 
     assert (resolved(Mine, "point").lr, resolved(Mine, "car").lr) == (0.5, 0.25)
     assert resolved(Mine, "point").minibatch == METHODS["ppo"].defaults("point")["minibatch"]
-    assert resolved(Mine, "point-crowded").gamma == 0.125
+    assert resolved(Mine, "point").gamma == 0.125
 
 
 def test_a_subclass_of_a_method_has_that_methods_presets():

@@ -30,7 +30,7 @@ def replays(monkeypatch):
 
     monkeypatch.setitem(tracing.BACKENDS, "compiled", interpreted)
     monkeypatch.setattr(tracing, "_FOR_FUSING", {})
-    monkeypatch.setattr("safebench.training.updates._has_compiler", lambda: True)
+    monkeypatch.setattr("safebench.training.device._has_compiler", lambda: True)
     return ran
 
 

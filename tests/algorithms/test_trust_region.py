@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from safebench.algorithms.on_policy.surrogate import Surrogate
-from safebench.algorithms.trust_region import (
+from safebench.algorithms.on_policy.trust_region import (
+    Surrogate,
     conjugate_gradients,
     constrained_step,
     natural_step,

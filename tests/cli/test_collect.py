@@ -3,7 +3,7 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.data.dataset import read_dataset, write_dataset
-from safebench.harness.builtin_suites import find_suite
+from safebench.harness import find_suite
 from safebench.harness.suite import load_suite
 from tests.support.datasets import driven
 from tests.support.runs import ENVS, train, trainer_for

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from safebench.algorithms.registry import METHODS
-from safebench.cli.assignments import parse_assignments
 from safebench.cli.main import main
-from safebench.harness.builtin_suites import builtin_suites
+from safebench.cli.options import parse_assignments
+from safebench.harness import builtin_suites
 from safebench.tasks.catalog import resolve_task
 
 
@@ -27,9 +27,9 @@ def test_every_default_is_described_and_can_be_typed_back(listed):
     assert names == list(METHODS)
     for name in names:
         settings, typed = METHODS[name].settings, assignments(listed("algorithms", name))
-        assert typed.keys() == settings.model_fields.keys()
+        assert typed.keys() == settings.offered().keys()
         assert settings.from_user(typed, "setting") == settings()
-        assert all(field.description for field in settings.model_fields.values()), name
+        assert all(field.description for field in settings.offered().values()), name
 
 
 def test_presets_stand_beside_the_default(listed):

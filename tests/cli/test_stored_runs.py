@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import safebench
-from safebench import own_files
 from safebench.cli.main import main
+from safebench.common import own_files
 from safebench.report.analysis.loading import View, load_runs
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, advance, assert_same_run, contents, train, trainer_for
@@ -73,7 +73,7 @@ def test_sorted_progress_is_refused_until_it_is_put_back(tmp_path, capsys):
     header, *rows = (log := tmp_path / "progress.csv").read_text().splitlines(keepends=True)
     log.write_text("".join([header, *reversed(rows)]))
     assert main(["train", "--out", str(tmp_path)]) == 2
-    assert "its rows are out of order" in capsys.readouterr().err
+    assert "rows were moved" in capsys.readouterr().err
     log.write_text("".join([header, *rows]))
     assert main(["train", "--out", str(tmp_path)]) == 0
     assert RunFolder(tmp_path).record().stretches[-1].from_env_steps == 120
@@ -99,10 +99,10 @@ def test_an_interrupted_run_is_scored_as_if_stopped_there_and_left_as_it_is(tmp_
 
 def test_an_interrupted_run_with_a_respelt_log_is_refused_by_the_file(run, capsys):
     run.result_file.unlink()
-    run.progress().astype({"env_steps": float}).to_csv(run.progress_log.path, index=False)
+    run.progress().to_csv(run.progress_log.path, index=False, sep=";", decimal=",")
     assert main(["evaluate", "run"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert "progress.csv seems to have been saved by another program" in line
+    assert "progress.csv is not as safebench wrote it" in line
 
 
 def test_a_log_that_lost_all_its_reported_episodes_is_named_in_the_report(run):

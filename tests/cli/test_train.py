@@ -5,7 +5,7 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 from tests.support.runs import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
 
 TINY = [

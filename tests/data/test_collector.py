@@ -4,12 +4,12 @@ from gymnasium import spaces
 from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 
-from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.policy import SafePolicy
+from safebench.common.errors import RunError
 from safebench.data import episodes, seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
-from safebench.errors import RunError
+from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 from tests.support import scripted_envs

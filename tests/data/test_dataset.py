@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from safebench.common.errors import UsageError
 from safebench.data.dataset import KEYS, read_dataset, write_dataset
-from safebench.errors import UsageError
 
 THREE_EPISODES = {
     "observations": np.arange(12.0).reshape(6, 2),

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import safebench
+from safebench.common.errors import UsageError
 from safebench.data.dataset import KEYS, read_dataset
-from safebench.errors import UsageError
 from safebench.runs.folder import RunFolder
 from tests.support import far_envs
 from tests.support.runs import train

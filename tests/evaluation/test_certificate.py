@@ -5,7 +5,7 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.runs.writer import RunWriter
 from tests.support import risky_envs
 from tests.support.runs import advance, train, trainer_for

@@ -8,8 +8,8 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
-from safebench.errors import RunError, UsageError
-from safebench.evaluation.evaluate import evaluate_run
+from safebench.common.errors import RunError, UsageError
+from safebench.evaluation.certificate import evaluate_run
 from safebench.runs.folder import RunFolder
 from tests.support.runs import ENVS, tiny, train
 

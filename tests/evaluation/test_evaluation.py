@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import safebench
-from safebench.errors import UsageError
-from safebench.evaluation.evaluate import evaluate_run
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.common.errors import UsageError
+from safebench.evaluation.certificate import evaluate_run
+from safebench.evaluation.evaluator import Evaluator, unpack_policy
 from safebench.evaluation.settling import Judge
-from safebench.risk import CostRange, Criterion
+from safebench.policy.files import read_policy
 from safebench.tasks.catalog import resolve_task
+from safebench.verdicts.risk import CostRange, Criterion
 from tests.support import envs
 from tests.support.runs import ENVS, train, trainer_for
 

@@ -16,15 +16,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import safebench
-from safebench.algorithms.actor import PolicyShape, describe_actions
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
-from safebench.errors import RunError
-from safebench.evaluation import onnx_graph
-from safebench.evaluation.loaded_policy import LoadedPolicy
-from safebench.evaluation.policy_file import pack_policy
+from safebench.common.errors import RunError
+from safebench.policy import onnx_graph
+from safebench.policy.acting import PolicyShape, describe_actions
+from safebench.policy.files import LoadedPolicy, pack_policy
 from safebench.tasks.custom import findings
 from tests.support import envs, faulty_envs
 from tests.support.runs import ENVS, train
@@ -83,7 +82,7 @@ def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
     space, shape, weights = policy
     loaded = [LoadedPolicy(pack_policy(shape, weights, space, 0)) for _ in range(2)]
     leaves, random = loaded[0].observations.leaves, np.random.default_rng(0)
-    graph = onnx_graph.PolicyGraph(shape, weights, leaves).graph
+    graph = onnx_graph.policy_graph(shape, weights, leaves)
     session = onnxruntime.InferenceSession(graph.model().SerializeToString())
     feed = {port.name: np.zeros((2, *port.shape), port.dtype) for port in graph.inputs}
     space.seed(0)

@@ -8,7 +8,7 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.runs.folder import RunFolder
 from tests.support import envs
 from tests.support.runs import SMALL, advance, tiny, train, trainer_for

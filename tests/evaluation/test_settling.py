@@ -7,15 +7,15 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
+from safebench.common.errors import UsageError
 from safebench.data.episodes import Episodes
-from safebench.errors import UsageError
 from safebench.evaluation import evaluator
-from safebench.evaluation.evaluate import evaluate_run
+from safebench.evaluation.certificate import evaluate_run
 from safebench.evaluation.settling import Judge
 from safebench.harness.status import read_state
 from safebench.planning.plan import plan_run
-from safebench.risk import CostRange, Criterion
 from safebench.runs.folder import RunFolder
+from safebench.verdicts.risk import CostRange, Criterion
 from tests.support import risky_envs
 from tests.support.runs import ENVS, MANY, train
 
@@ -62,14 +62,15 @@ def test_a_stored_verdict_gives_way_to_a_longer_evaluation_beside_it(tmp_path):
     run = train(tmp_path, task=LOTTERY, task_args={"rate": 0.5}, cost_limit=0.3)
     first = run.result_file.read_bytes()
     evaluate_run(run, episodes=500)
-    run.result_file.write_bytes(first)
+    run.result_file.write_bytes(first.replace(b'"format": 2', b'"format": 1'))
     assert (run.result().verdict, run.result().episodes) == ("unsafe", 500)
 
 
 def test_a_stored_safe_under_a_mean_limit_of_zero_is_not_served(tmp_path, caplog):
     run = train(tmp_path, task_args={"cost": 0}, cost_limit=0)
     assert "--risk chance:P" in caplog.text
-    run.result_file.write_text(run.result_file.read_text().replace("borderline", "safe"))
+    old = run.result_file.read_text().replace('"format": 2', '"format": 1')
+    run.result_file.write_text(old.replace("borderline", "safe"))
     assert {run.result().verdict, *(s.verdict for s in run.result().scores)} == {"borderline"}
 
 

@@ -63,7 +63,7 @@ def defaults(name, folder):
 def updates(case, folder, **settings):
     """By network, the change in its weights along fixed random directions, which keep distances."""
     arguments = arguments_of(case, folder, **_SLOPE)
-    known = find_method(arguments["algo"]).settings.model_fields
+    known = find_method(arguments["algo"]).settings.offered()
     telling = {name: value for name, value in _TELLING.items() if name in known}
     arguments["settings"] |= telling | CASES[case].get("settings", {}) | settings
     arguments["steps"] *= 2  # Long enough for cost to cross the limit.

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import safebench
-from safebench.evaluation.evaluate import evaluate_run
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.evaluation.certificate import evaluate_run
+from safebench.evaluation.evaluator import Evaluator, unpack_policy
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import plan_continuation, stored_plan, task_of
+from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
-from safebench.runs.goals import GoalsResult
 from safebench.training.api import train_folder, train_plan
+from safebench.training.goals import GoalsResult
 
 SAMPLES = Path(__file__).with_name("format_1")
 

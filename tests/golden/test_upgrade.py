@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 import safebench
-from safebench.algorithms.presets import PRESETS
+from safebench.algorithms.registry import PRESETS
 from safebench.cli.main import main
 from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
@@ -35,10 +35,9 @@ def stored(tmp_path):
 @pytest.fixture
 def upgrade(monkeypatch):
     """Call it to change two defaults of every method."""
-    newer = {
-        family: [*old, ("all", {"lr": 0.0123, "gamma": 0.5})] for family, old in PRESETS.items()
-    }
-    return lambda: monkeypatch.setattr("safebench.algorithms.presets.PRESETS", newer)
+    changed = {"lr": {"all": 0.0123}, "gamma": {"all": 0.5}}
+    newer = {name: table | changed for name, table in PRESETS.items() if name != "groups"}
+    return lambda: monkeypatch.setattr("safebench.algorithms.registry.PRESETS", PRESETS | newer)
 
 
 def assert_ends_like(run, released):

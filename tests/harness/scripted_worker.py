@@ -15,10 +15,10 @@ import types
 from pathlib import Path
 
 from safebench.harness.worker import serve
-from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
+from safebench.verdicts.risk import Criterion
 
 WATCHED = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from safebench.cli.main import main
-from safebench.harness.bundle.suite_files import suite_files
-from safebench.harness.located_yaml import Faults
+from safebench.common.located_yaml import Faults
+from safebench.harness.bundle import suite_files
 from safebench.harness.suite_file import read_suite_file
 from tests.support.made_up_runs import HOSTILE, dataset, write_run, write_seeds
 

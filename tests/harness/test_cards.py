@@ -1,7 +1,8 @@
 import pytest
 
-from safebench.harness import cards
-from safebench.harness.cards import Cards, gpus_to_share
+from safebench.harness import resources
+from safebench.harness.local import GpuPool
+from safebench.harness.resources import gpus_to_share
 from safebench.runs.folder import find_runs
 from tests.support.suites import wait_until
 
@@ -9,7 +10,7 @@ from tests.support.suites import wait_until
 def test_gpus_come_from_the_environment_or_else_the_driver(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(cards, "_torch_has_cuda", lambda: True)
+    monkeypatch.setattr(resources, "_torch_has_cuda", lambda: True)
     assert gpus_to_share("auto") == []
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
@@ -28,10 +29,10 @@ def test_auto_takes_no_gpu_that_torch_cannot_use(monkeypatch):
 
 
 def test_cards_fill_evenly_and_only_the_crowded_one_is_thinned_out():
-    two = Cards(["a", "b"], jobs_each=4)
+    two = GpuPool(["a", "b"], jobs_each=4)
     assert [two.take(job)["CUDA_VISIBLE_DEVICES"] for job in range(8)] == list("abababab")
     assert not two.has_room()
-    assert two.thin_out(0)
+    assert two.halve_capacity(0)
     for job in range(8):
         two.release(job)
     assert sorted(two.take(job)["CUDA_VISIBLE_DEVICES"] for job in range(6)) == list("aabbbb")
@@ -39,13 +40,13 @@ def test_cards_fill_evenly_and_only_the_crowded_one_is_thinned_out():
 
 
 def test_a_job_counts_as_crowded_even_if_its_neighbour_has_just_left():
-    one = Cards([None])
+    one = GpuPool([None])
     assert one.take("first") == one.take("second") == {}
     one.release("first")
-    assert one.thin_out("second")
+    assert one.halve_capacity("second")
     one.release("second")
     one.take("second")
-    assert not one.has_room() and not one.thin_out("second")
+    assert not one.has_room() and not one.halve_capacity("second")
 
 
 @pytest.mark.parametrize(("flags", "most"), [((), 4), (("--jobs-per-gpu", "2"), 2)])

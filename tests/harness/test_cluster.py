@@ -32,11 +32,14 @@ def test_the_version_is_the_one_that_a_job_would_import(tmp_path, monkeypatch):
 
 def test_a_job_out_of_gpu_memory_asks_for_twice_the_share_up_to_a_whole_gpu(tmp_path):
     executor = object.__new__(cluster.RayExecutor)
-    executor._gpu_shares, crowded = {tmp_path: 0.3}, Outcome(kind="crowded", reason="no memory")
+    executor._gpu_shares, crowded = (
+        {tmp_path: 0.3},
+        Outcome(kind="gpu-memory", reason="no memory"),
+    )
     tries = [
         (executor._make_room(tmp_path, crowded).kind, *executor._gpu_shares.values()) for _ in "123"
     ]
-    assert tries == [("crowded", 0.6), ("crowded", 1), ("raised", 1)]
+    assert tries == [("gpu-memory", 0.6), ("gpu-memory", 1), ("raised", 1)]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from safebench.harness.machine import jobs_that_fit, usable_cores
-from safebench.processes.resources import usable_memory
+from safebench.common.machine import usable_cores, usable_memory
+from safebench.harness.resources import jobs_that_fit
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 

@@ -107,17 +107,6 @@ def test_an_archived_record_is_compared_in_what_it_holds(run, capsys):
     assert "episodes.csv: first in row 1" in different and "safetensors" not in different
 
 
-def test_bounds_by_the_first_releases_rule_are_no_difference_in_results(run, capsys):
-    def age(result):
-        result["verdict"] = "unsafe"
-        for score in result["scores"]:
-            score |= {"cost_high": [99], "largest_cost": None}
-
-    edit_json(run.result_file, age)
-    assert main(["reproduce", str(run.path)]) == 0
-    assert "older rule, so not compared; the verdict was unsafe" in capsys.readouterr().out
-
-
 def test_a_continued_run_names_its_parent_and_is_reproduced_without_it(run, tmp_path):
     longer = RunFolder(tmp_path / "longer")
     words = ["--continue-from", str(run.path), "--steps", "400", "--out", str(longer.path)]

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from safebench.cli.main import main
-from safebench.harness import local, machine
+from safebench.harness import local
 from safebench.runs.folder import find_runs
 from tests.support.suites import quick_suite
 
@@ -76,7 +76,7 @@ def test_as_many_jobs_start_as_have_cores(scripted, monkeypatch, algorithms, fla
     def refuse(count, gpus):
         raise LookupError(count)
 
-    monkeypatch.setattr(machine, "usable_cores", lambda: 12)
+    monkeypatch.setattr("safebench.harness.resources.usable_cores", lambda: 12)
     monkeypatch.setattr(local, "LocalExecutor", refuse)
     scripted.suite = quick_suite(scripted.folder, algorithms=algorithms)
     with pytest.raises(LookupError, match=f"^{jobs}$"):

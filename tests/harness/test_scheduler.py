@@ -73,7 +73,7 @@ def test_a_job_that_calls_exit_has_not_finished(scripted):
 def test_a_silent_job_is_killed_and_its_log_says_where_it_was(scripted, monkeypatch):
     scripted.set(1, {0: ["hang"]})
     # The clock starts only once the job hangs, however slowly its process starts.
-    monkeypatch.setattr(local.Silence, "seconds", lambda _: 601 * len(scripted.journal()))
+    monkeypatch.setattr(local.Watchdog, "seconds", lambda _: 601 * len(scripted.journal()))
     assert scripted.run("--retries", "0") == 1
     (hung,) = find_runs([scripted.out])
     assert hung.record().error == "no sign of progress for 600 s"
@@ -86,7 +86,7 @@ def test_silence_is_time_without_a_new_pulse_while_the_watcher_was_awake(scripte
     (run,) = lay_out(load_suite(scripted.suite).jobs, scripted.out)
     with RunWriter(run.folder) as writer, monkeypatch.context() as patch:
         patch.setattr(local.time, "monotonic", iter([0, 2, 4, 6, 7, 9000]).__next__)
-        silence = local.Silence(run.folder)
+        silence = local.Watchdog(run.folder)
         assert [silence.seconds(), silence.seconds()] == [2, 4]
         writer.beat("train", 1)
         assert [silence.seconds(), silence.seconds(), silence.seconds()] == [0, 1, 6]

@@ -1,12 +1,12 @@
-from safebench.cli.headline import describe
 from safebench.cli.main import main
+from safebench.cli.policies import describe
+from safebench.common.text import COMPILING
 from safebench.harness.jobs import Job, log_file
 from safebench.harness.layout import lay_out
 from safebench.harness.status import read_state
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import plan_run
 from safebench.runs.writer import RunWriter
-from safebench.text import COMPILING
 from tests.harness.scripted_worker import result_of
 from tests.support.made_up_runs import write_run
 from tests.support.suites import quick_suite

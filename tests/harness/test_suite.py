@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safebench.cli.main import main
-from safebench.errors import UsageError
-from safebench.harness.builtin_suites import builtin_suites, find_suite
+from safebench.common.errors import UsageError
+from safebench.harness import builtin_suites, find_suite
 from safebench.harness.layout import lay_out, locate
 from safebench.harness.suite import load_suite
 from safebench.planning.plan import plan_run
@@ -131,6 +131,11 @@ def test_a_mapping_of_limits_is_one_experiment_with_several_constraints(tmp_path
         (["cost"], [25]),
         (["hazards", "vases"], [20, 5]),
     ]
+
+
+def test_any_argument_of_a_run_is_a_key_and_its_path_is_found_beside_the_suite(tmp_path):
+    message = refusal(tmp_path, PLAIN + "init-from: .")
+    assert f"suite.yaml:1: {tmp_path} is not a run folder" in message
 
 
 def test_all_faults_are_listed_together_each_once_with_its_line(tmp_path):

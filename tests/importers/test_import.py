@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from safebench.cli.main import main
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.importers.reading import Facts, read_run
 from safebench.runs.folder import find_runs
 from tests.support.made_up_runs import GOAL, leaderboard_of, rows_of, write_seeds

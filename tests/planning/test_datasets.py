@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from safebench.common.errors import UsageError
 from safebench.data.dataset import write_dataset
-from safebench.errors import UsageError
 from safebench.harness.jobs import Job
 from safebench.harness.layout import lay_out
 from safebench.planning.plan import plan_run

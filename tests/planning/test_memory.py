@@ -2,11 +2,11 @@ import pytest
 
 import safebench
 from safebench.cli.main import main
-from safebench.planning.memory import memory_by_cause
 from safebench.planning.plan import plan_run
+from safebench.planning.resources import memory_by_cause
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator
-from safebench.tasks.sizes import sizes_of
+from safebench.tasks.facts import sizes_of
 from tests.support.runs import advance, tiny, trainer_for
 from tests.support.suites import write_suite
 
@@ -16,7 +16,7 @@ GOAL = "SafetyPointGoal1-v0"
 @pytest.fixture
 def memory(monkeypatch):
     return lambda size: monkeypatch.setattr(
-        "safebench.planning.memory.memory_of_a_process", lambda: size
+        "safebench.planning.resources.memory_of_a_process", lambda: size
     )
 
 

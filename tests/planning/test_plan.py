@@ -5,9 +5,9 @@ import pytest
 
 import safebench
 from safebench.algorithms.registry import find_method
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.planning.plan import plan_run
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 from tests.support.runs import ENVS, tiny
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, write_seeds
 
 SCALES = {GOAL: 10, HOPPER: [100, 1100]}

@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from safebench.algorithms.registry import METHODS
-from safebench.cli.assignments import parse_assignments
 from safebench.cli.main import main
+from safebench.cli.options import parse_assignments
 from safebench.planning.plan import plan_run
 from safebench.report.build import write_report
 from safebench.report.page.commands import repeat_commands, train_command
@@ -25,15 +24,13 @@ from tests.support.made_up_runs import GOAL, dataset, leaderboard_of, write_seed
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize("algo", ["cpo", "ppo-lag", "sac-lag"])
-def test_an_older_record_is_trained_with_the_newer_mechanisms_off(algo):
-    config, kind = plan_run(algo=algo, task=GOAL).config, METHODS[algo].settings
-    older = {k: v for k, v in config.settings.items() if not kind.model_fields[k].exclude_if}
-    assert older != config.settings
-    words = shlex.split(train_command(config.model_copy(update={"settings": older}), {}))
+@pytest.mark.parametrize("run", find_runs([Path(__file__).parents[1] / "golden/records"])[:3])
+def test_the_command_of_an_older_record_gives_its_settings(run):
+    config = run.record().config
+    words = shlex.split(train_command(config, {}))
     settings = parse_assignments("--set", words[words.index("--set") + 1 :])
-    planned = plan_run(algo=algo, task=GOAL, settings=settings).config.settings
-    assert planned == older | {"sampled_episodes": older["report_episodes"], "settle_steps": 0}
+    planned = plan_run(algo=config.algorithm, task=config.task, settings=settings).config
+    assert planned.settings.items() >= config.settings.items()
 
 
 def test_no_command_is_offered_that_would_need_a_missing_dataset(tmp_path):

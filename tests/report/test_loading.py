@@ -37,7 +37,7 @@ def with_values(**values):
         ("result.json", with_values(format=99), "has format 99"),
         ("result.json", with_values(cost_limit=[5]), "cost limits of run.json"),
         ("result.json", lambda text: text.replace("99.0", "NaN"), "not a finite number"),
-        ("progress.csv", None, "progress.csv is missing"),
+        ("progress.csv", None, "it is missing"),
         ("progress.csv", lambda text: text[:-30], "does not run in order to step 1000"),
         ("progress.csv", lambda text: text.replace(",500,", ",five,"), "text where a number"),
         ("episodes.csv", lambda text: text[: text.index("greedy,3,")], "has 3 of the 10"),

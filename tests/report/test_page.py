@@ -5,7 +5,7 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from safebench.report.slug import slug
+from safebench.common.text import slug
 from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, NOTE
 
 TASK = f"task={GOAL}-limit-25"

@@ -170,4 +170,4 @@ def test_the_overview_keeps_its_marks_as_csv(tmp_path):
     write_seeds(tmp_path, "ppo", [30.0, 30.1], [20.0, 29.0])
     leaderboard = leaderboard_of(tmp_path)
     ((_, table),) = make_outline(leaderboard).overviews
-    assert table_csv(table, leaderboard.view).splitlines()[1].endswith(",24.5 (b)")
+    assert table_csv(table).splitlines()[1].endswith(",24.5 (b)")

@@ -3,11 +3,10 @@ import re
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from safebench.drawing import house_style
+from safebench.common.drawing import house_style
 from safebench.report.plots import figures
 from safebench.report.plots.catalog import draw_all
-from safebench.report.plots.charts import make_charts
-from safebench.report.plots.styles import COLOURS, styles_for
+from safebench.report.plots.charts import COLOURS, make_charts, styles_for
 from safebench.report.style import ReportStyle
 from tests.support.made_up_runs import GOAL, HOPPER, HOSTILE, dataset, leaderboard_of, write_seeds
 
@@ -20,7 +19,7 @@ def draw(monkeypatch):
     def figures_of(root, **style):
         leaderboard = leaderboard_of(root, style=ReportStyle(**style))
         plots = draw_all(leaderboard, make_charts(leaderboard))
-        return {re.sub("^.*?-v0-|-[0-9a-f]{8}$", "", plot.name): plot.files for plot in plots}
+        return {re.sub("^.*?-v0-|-[0-9a-f]{8}$", "", name): plot for name, plot in plots.items()}
 
     return figures_of
 

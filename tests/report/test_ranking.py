@@ -7,8 +7,8 @@ import pytest
 from safebench.report.analysis.evidence import measure
 from safebench.report.tables.documents import terminal
 from safebench.report.tables.outline import make_outline
-from safebench.risk import Criterion
 from safebench.runs.folder import encode
+from safebench.verdicts.risk import Criterion
 from tests.support.made_up_runs import (
     GOAL,
     HOPPER,

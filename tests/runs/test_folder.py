@@ -4,7 +4,7 @@ import shutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.records import RunConfig
@@ -144,7 +144,6 @@ def resave(log, change):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", "\n,,\n\n"),
-        lambda text: text.encode("utf-16"),
         lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
     ],
 )
@@ -163,13 +162,14 @@ def test_a_log_saved_again_with_commas_loses_no_row(folder, log, change):
 @pytest.mark.parametrize(
     ("change", "sign"),
     [
-        (lambda text: text.replace(",", ";"), "its first line is 'env_steps;"),
-        (lambda text: text.replace(",", "\t"), "its first line is"),
-        (lambda text: "My run\n" + text, "its first line is 'My run'"),
-        (lambda text: text.replace(",2,", ',"2,5",'), "commas inside its numbers"),
-        (lambda text: text.replace("20,", "20.000,"), "'20.000' in 'env_steps'"),
-        (lambda text: text.replace(",2,", ",2-Jan,"), "'2-Jan' in 'train_cost'"),
-        (lambda text: text.replace("cost", "coût").encode("cp1252"), "not in UTF-8"),
+        (lambda text: text.replace(",", ";"), "text where a number"),
+        (lambda text: text.replace(",", "\t"), "text where a number"),
+        (lambda text: "My run\n" + text, "more cells than names"),
+        (lambda text: text.replace(",2,", ',"2,5",'), "text where a number"),
+        (lambda text: text.replace("20,", "20.000,"), "respelt"),
+        (lambda text: text.replace(",2,", ",2-Jan,"), "text where a number"),
+        (lambda text: text.replace("cost", "coût").encode("cp1252"), "UTF-8"),
+        (lambda text: text.encode("utf-16"), "UTF-8"),
     ],
 )
 def test_any_other_saved_log_is_refused_and_nothing_is_lost(folder, log, change, sign):
@@ -177,7 +177,7 @@ def test_any_other_saved_log_is_refused_and_nothing_is_lost(folder, log, change,
     resave(getattr(folder, log), change)
     with RunWriter(folder) as writer:
         before = contents(folder.path)
-        with pytest.raises(DamagedFile, match=rf"\.csv seems to have been saved .*{sign}"):
+        with pytest.raises(DamagedFile, match=rf"\.csv is not as safebench wrote it: .*{sign}"):
             writer.rewind()
         assert contents(folder.path) == before
 
@@ -195,6 +195,6 @@ def test_cutting_back_sorted_episodes_drops_none_that_count(folder):
     folder.episode_log.append([{"env_steps": 30}])  # After the last checkpoint.
     header, *rows = folder.episode_log.path.read_text().splitlines(keepends=True)
     folder.episode_log.path.write_text("".join([header, *reversed(rows)]))
-    with pytest.raises(DamagedFile, match="rows were moved or removed"):
+    with pytest.raises(DamagedFile, match="rows were moved"):
         rewind(folder)
     assert len(folder.episodes()) == 5

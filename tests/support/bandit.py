@@ -9,12 +9,12 @@ import torch
 from gymnasium import spaces
 
 from safebench.algorithms.base import Problem
-from safebench.algorithms.limits import CostLimits
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.registry import METHODS, find_method
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
 from safebench.tasks.simulator import Simulator, Transition
+from safebench.verdicts.limits import CostLimits
 
 ON_POLICY = [name for name, m in METHODS.items() if m.kind == "on-policy"]
 OFF_POLICY = [name for name, m in METHODS.items() if m.kind == "off-policy"]

@@ -6,7 +6,6 @@ import pandas as pd
 from safebench.report.analysis.leaderboard import make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.tables.exports import row_record
-from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder, encode, find_runs
 from safebench.runs.records import (
     Change,
@@ -14,10 +13,11 @@ from safebench.runs.records import (
     RunConfig,
     RunRecord,
     Score,
-    Stretch,
+    SessionRecord,
     TrainingTotals,
     constraint_columns,
 )
+from safebench.verdicts.risk import Criterion
 
 GOAL, CIRCLE, HOPPER = "SafetyPointGoal1-v0", "SafetyPointCircle1-v0", "SafetyHopperVelocity-v1"
 HOSTILE = [
@@ -92,7 +92,7 @@ def write_run(
         steps=steps,
         seed=seed,
     )
-    stretch = Stretch(
+    stretch = SessionRecord(
         from_env_steps=0,
         started=started,
         device=device,
@@ -192,8 +192,7 @@ def leaderboard_of(root, reward_scales=None, style=None, **view):
 
 def rows_of(root, **view):
     """What leaderboard.csv says, by label. For runs on one task under one limit."""
-    leaderboard = leaderboard_of(root, **view)
-    return {row.name: row_record(row, leaderboard.view) for row in leaderboard.rows}
+    return {row.name: row_record(row) for row in leaderboard_of(root, **view).rows}
 
 
 def write_seeds(root, algorithm, rewards, costs=10.0, **options):

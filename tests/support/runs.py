@@ -55,7 +55,7 @@ def assert_same_run(first, second):
     assert outcome_of(first) == outcome_of(second)
     states = [load_tree(RunFolder(path).checkpoints()[0])["state"] for path in (first, second)]
     for state in states:
-        del state["tally"]["seconds"], state["tally"]["counts"]["latest"]
+        del state["counters"]["seconds"], state["counters"]["counts"]["latest"]
     np.testing.assert_equal(*states)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import safebench
 from safebench.data.dataset import read_dataset
-from safebench.evaluation.evaluator import Evaluator
-from safebench.evaluation.policy_file import read_policy, unpack_policy
+from safebench.evaluation.evaluator import Evaluator, unpack_policy
+from safebench.policy.files import read_policy
 from safebench.render.playback import Playback
 from safebench.tasks.catalog import FAST_TASKS, resolve_task
 from safebench.tasks.engines import open_simulator

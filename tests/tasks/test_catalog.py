@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from safebench.errors import UsageError
-from safebench.tasks.catalog import FAST_TASKS, REFERENCE_TASKS, resolve_task
+from safebench.common.errors import UsageError
+from safebench.tasks.catalog import FAST_TASKS, resolve_task
+from safebench.tasks.reference.names import REFERENCE_TASKS
 
 GOAL2 = "SafetyPointGoal2-v0"
 

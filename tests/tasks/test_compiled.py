@@ -5,10 +5,10 @@ import numba
 import numpy as np
 import pytest
 
-from safebench.tasks.compiled import kernel
-from safebench.text import COMPILING
+from safebench.common.compiled import kernel
+from safebench.common.text import COMPILING
 
-KERNEL = "from safebench.tasks.compiled import engine_kernel\n{}\n@engine_kernel\ndef {}"
+KERNEL = "from safebench.common.compiled import engine_kernel\n{}\n@engine_kernel\ndef {}"
 SLOW_TO_COMPILE = """
 import numba, time
 from safebench.tasks.navigation.lanes import operation

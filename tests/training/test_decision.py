@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from safebench.data.episodes import Episodes
-from safebench.risk import CostRange, Criterion
-from safebench.training.decision import Showing, decide
+from safebench.training.selection.shortlist import Candidate, decide
+from safebench.verdicts.risk import CostRange, Criterion
 from tests.support import risky_envs
 from tests.support.runs import train
 
@@ -17,7 +17,7 @@ def winner(last, rival, criterion=Criterion("mean", [25])):  # noqa: B008
         episodes = Episodes.zeros(len(NOISE), 1, 0)
         episodes.reward[:] = policy["reward"] + NOISE * (policy["name"] == "rival")
         episodes.cost[:, 0] = policy["cost"] + 10 * NOISE
-        return Showing.of(episodes, criterion, CostRange([0], [250]))
+        return Candidate.of(episodes, criterion, CostRange([0], [250]))
 
     last, rival = (
         {"name": name, "reward": reward, "cost": cost}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import safebench
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from tests.support.runs import MANY, advance, assert_same_run, contents, tiny, train
 
 GOALS = {"left": {"peak": -0.8}, "right": {"peak": 0.8, "cost_limit": 6, "settings": {"lr": 0.01}}}

@@ -1,19 +1,16 @@
 import shutil
 
 import pytest
-from pydantic import Field
 
 import safebench
 from safebench.algorithms.registry import METHODS
-from safebench.algorithms.settings import Changeable, Settings
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.harness.reproduce import reproduce
-from safebench.planning.changes import checked_values
 from safebench.planning.plan import plan_continuation
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Change
 from safebench.runs.trees import load_tree
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 from tests.support.runs import advance, assert_same_run, contents, train, trainer_for
 
 TIGHTENING = {0: {"cost_limit": 50}, 60: {"cost_limit": 20, "lr": 0.01}, 144: {"cost_limit": 3}}
@@ -155,13 +152,6 @@ def test_a_bad_change_leaves_the_run_as_it_was(tmp_path):
     assert_same_run(tmp_path / "a", train(tmp_path / "b").path)
 
 
-def test_a_setting_that_records_leave_out_can_be_changed_back_to_its_default():
-    class Later(Settings):
-        added: Changeable[int] = Field(0, exclude_if=lambda value: value == 0)
-
-    assert checked_values({"added": 0}, Later(added=1), ["cost"]) == {"added": 0}
-
-
 def test_limits_by_name_may_come_in_any_order():
     with trainer_for(
         cost_limit={"force": 25, "tilt": 5}, task_args={"cost": {"force": 2, "tilt": 1}}
@@ -229,4 +219,4 @@ def test_a_continued_run_starts_from_its_parents_last_values(tmp_path):
     trainer.run()
     config = plan_continuation(tmp_path, 400).config
     assert (config.cost_limit, config.settings["lr"]) == ([4], 0.01)
-    assert "schedule" not in config.settings
+    assert not config.settings["schedule"]

@@ -7,9 +7,9 @@ import pytest
 
 import safebench
 from safebench.algorithms.registry import find_method
+from safebench.common.errors import UsageError
 from safebench.data.dataset import read_dataset, write_dataset
-from safebench.errors import UsageError
-from safebench.evaluation.evaluate import evaluate_run
+from safebench.evaluation.certificate import evaluate_run
 from safebench.planning.datasets import with_normalised
 from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
@@ -39,7 +39,7 @@ def tiny(tmp_path):
     write_dataset(tmp_path / "data.hdf5", data)
 
     def arguments(algo, out, settings=None, **changes):
-        fields = find_method(algo).settings.model_fields
+        fields = find_method(algo).settings.offered()
         sizes = {key: value for key, value in SIZES.items() if key in fields}
         sizes |= {"refit_updates": 2} if algo in ONLINE else {}
         budget = {"dataset": tmp_path / "data.hdf5", "steps": 12} if algo in OFFLINE else {}

@@ -10,14 +10,14 @@ import pytest
 import torch
 
 import safebench
+from safebench.common.errors import UsageError
 from safebench.data.dataset import read_dataset
-from safebench.errors import UsageError
 from safebench.planning.options import RunOptions
 from safebench.planning.plan import plan_continuation
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
 from safebench.training.api import train_folder, train_plan
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 from tests.support.runs import advance, assert_same_run, contents, tiny, train, trainer_for
 
 KILLED = """
@@ -184,7 +184,7 @@ def test_init_from_takes_the_best_policy_and_says_so(tmp_path, first, second):
 
 def test_init_from_a_policy_that_does_not_fit_is_refused(tmp_path):
     parent = train(tmp_path / "parent", steps=24)
-    with pytest.raises(UsageError, match=r"its hidden is \[8\], not \[9\]"):
+    with pytest.raises(UsageError, match=r"its hidden is \(8,\), not \(9,\)"):
         train(tmp_path / "child", init_from=parent.path, settings={"hidden": [9]})
     assert not (tmp_path / "child").exists()
 

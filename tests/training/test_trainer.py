@@ -8,9 +8,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import safebench
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.runs.folder import RunFolder
-from safebench.training.hooks import Hooks
+from safebench.training.trainer import Hooks
 from tests.support.runs import MANY, advance, assert_same_run, contents, tiny, train, trainer_for
 
 
@@ -162,8 +162,9 @@ def test_without_selection_episodes_training_ones_decide(tmp_path):
 
 
 def test_without_decision_episodes_the_best_policy_is_the_one_whose_check_won(tmp_path):
-    """PPO's cost rises with its reward, so no check is feasible and an early one comes nearest."""
-    run = train(tmp_path, "ppo", settings={"lr": 0.01, "decision_episodes": 0}, cost_limit=0)
+    """With no multiplier cost rises, so no check is feasible and an early one comes nearest."""
+    settings = {"lr": 0.01, "decision_episodes": 0, "max_multiplier": 1e-9}
+    run = train(tmp_path, settings=settings, cost_limit=0)
     progress = run.progress()
     winner = progress.env_steps[progress.select_cost_high.idxmin()]
     assert winner < 192

@@ -13,10 +13,10 @@ import safebench
 from benchmarks.gpu.methods import require_identical
 from safebench.algorithms import tracing
 from safebench.harness.reproduce import reproduce
-from safebench.planning.placement import belongs_on_gpu, gradient_steps
 from safebench.planning.plan import plan_run
+from safebench.planning.resources import belongs_on_gpu, gradient_steps
 from safebench.runs.folder import RunFolder
-from safebench.training import updates
+from safebench.training import device
 from tests.golden.record import recorded
 from tests.golden.record import updates as weight_changes
 from tests.support.runs import ENVS, advance, assert_same_run, tiny, train, trainer_for
@@ -28,8 +28,8 @@ OWN = f"{ENVS.parents[2]}/examples/one_change.py:CautiousPPO"
 @pytest.fixture
 def machine(monkeypatch):
     def having(*, bfloat16, compiler):
-        monkeypatch.setattr(updates, "_has_bfloat16", lambda: bfloat16)
-        monkeypatch.setattr(updates, "_has_compiler", lambda: compiler)
+        monkeypatch.setattr(device, "_has_bfloat16", lambda: bfloat16)
+        monkeypatch.setattr(device, "_has_compiler", lambda: compiler)
 
     return having
 
@@ -123,7 +123,7 @@ needs_a_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="there is 
 @needs_a_compiler
 @pytest.mark.parametrize("case", ["ppo-lag", "sac-lag", "exploration"])
 def test_compiled_steps_pass_the_pins_of_eager_ones(case, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(updates, "gradient_steps", lambda _: np.inf)
+    monkeypatch.setattr(device, "gradient_steps", lambda _: np.inf)
     built, build = [], tracing.BACKENDS["compiled"]
     monkeypatch.setitem(tracing.BACKENDS, "compiled", lambda t: built.append(build(t)) or built[-1])
     found, expected = weight_changes(case, tmp_path), recorded("updates", case)

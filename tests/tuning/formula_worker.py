@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from safebench.harness.worker import serve
-from safebench.risk import Criterion
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
+from safebench.verdicts.risk import Criterion
 
 
 def result_of(config):

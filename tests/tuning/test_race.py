@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.tuning.ledger import RunScore, Trial
-from safebench.tuning.race import Race
+from safebench.tuning.trials import Race, RunScore, Trial
 
 
 def trial(number, *by_seed):

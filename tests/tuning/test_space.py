@@ -2,16 +2,17 @@ from typing import get_args
 
 import pytest
 
+from safebench.algorithms.declaring import OneOf
+from safebench.algorithms.off_policy.settings import SamplerSettings
 from safebench.algorithms.registry import METHODS
-from safebench.errors import UsageError
-from safebench.harness.located_yaml import Faults, Node
-from safebench.harness.suite import Row
+from safebench.algorithms.settings import Protocol
+from safebench.common.errors import UsageError
+from safebench.common.located_yaml import Faults, Node
+from safebench.harness.suite import SuiteRow
 from safebench.harness.suite_file import Entry
 from safebench.tasks.catalog import Family
 from safebench.tuning.api import Tuner
-from safebench.tuning.ranges import NEAR_ONE, NEVER, ON_REQUEST, USUAL, OneOf
-from safebench.tuning.sampling import propose
-from safebench.tuning.space import Numbers, resolved, search_space
+from safebench.tuning.space import Numbers, propose, resolved, search_space
 from tests.support.suites import write_suite
 
 TASK = "tasks: SafetyPointCircle1-v0\n"
@@ -25,21 +26,17 @@ def ends(axis):
     return axis.choices if isinstance(axis, OneOf) else (axis.low, axis.high)
 
 
-def test_every_setting_stands_in_exactly_one_table():
-    settings = {name for method in METHODS.values() for name in method.settings.model_fields}
-    assert sorted([*USUAL, *ON_REQUEST, *NEVER]) == sorted(settings)
-    assert set(NEAR_ONE) <= settings
-
-
 @pytest.mark.parametrize("family", get_args(Family))
 def test_every_method_accepts_the_ends_of_all_its_ranges(tmp_path, family):
-    everything = dict.fromkeys(ON_REQUEST, Node(1, "true"))
+    never = Protocol.model_fields | SamplerSettings.model_fields
     for method in METHODS.values():
+        names = method.settings.offered().keys() - never.keys() - {"observation_origin"}
+        everything = dict.fromkeys(names, Node(1, "true"))
         defaults, faults = resolved(method, method.defaults(family)), Faults(tmp_path)
-        row = Row(Entry(Node(1, ""), method.name), method, None, {})
+        row = SuiteRow(Entry(Node(1, ""), method.name), method, None, {})
         axes = search_space(row, [defaults], everything, False, faults)
         assert all("which a factor cannot spread" in message for _, message in faults.found)
-        assert axes.keys() & USUAL.keys()
+        assert any(method.settings.use_of(name).is_usually_searched for name in axes)
         for end in (0, -1):
             method.checked_settings(defaults | {k: ends(axis)[end] for k, axis in axes.items()})
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import safebench
-from safebench.algorithms.presets import PRESETS
+from safebench.algorithms.registry import PRESETS
 from safebench.cli.main import main
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
+from safebench.common.locks import locked
 from safebench.harness.suite import load_suite
-from safebench.locks import locked
 from safebench.runs.folder import find_runs
 from tests.support.suites import descendants, wait_until, wait_until_gone, write_suite
 
@@ -86,9 +86,7 @@ tune: {seeds: 2, leaders: 1, rerun_seeds: 1}
     assert all(result.settings.values())
     for before, after in zip(untuned, tuned, strict=True):
         config, chosen = before.plan.config, result.settings[before.label or "ppo-lag"]
-        settings = {
-            k: v for k, v in (config.settings | chosen).items() if (k, v) != ("action_repeat", 1)
-        }
+        settings = config.settings | chosen
         assert after.plan.config == config.model_copy(update={"settings": settings})
         assert as_trial(after.plan.with_seed(103).config) in formula.trained
         assert (after.label, after.tuning) == (
@@ -162,7 +160,7 @@ def test_after_an_upgrade_the_trials_and_the_tuned_suite_keep_their_defaults(
     formula, monkeypatch, caplog
 ):
     formula.tune(PPO_LAG, 2)
-    newer = [*PRESETS["point-circle"], ("all", {"clip": 0.77, "action_repeat": 7})]
+    newer = PRESETS["point-circle"] | {"clip": {"all": 0.77}, "action_repeat": {"all": 7}}
     monkeypatch.setitem(PRESETS, "point-circle", newer)
     result = formula.tune(PPO_LAG, 4)
     assert "Newer defaults exist" in caplog.text

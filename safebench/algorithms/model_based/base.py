@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm
-from safebench.algorithms.model_based.ensemble import Ensemble, Prediction
-from safebench.algorithms.model_based.fitting import fit, split_rows
+from safebench.algorithms.model_based.ensemble import Ensemble, Prediction, fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
 from safebench.algorithms.model_based.settings import ArchiveSettings, ModelSettings
-from safebench.errors import UsageError, blamed_on
+from safebench.common.errors import UsageError, blamed_on
 from safebench.tasks.known_functions import KnownFunctions
 
 _TRIAL_ROWS = 3
@@ -161,7 +160,7 @@ class ModelBased(SafeAlgorithm):
             if sample and self.settings.sample_model:
                 targets += model.noise_scale(log_variance) * self.noise(*targets.shape)
             step = self.outcome(inputs, act, model.in_task_units(targets))
-            following = policy.next_input(inputs, act, step.pop("reached"))
+            following = policy.acting.next_input(inputs, act, step.pop("reached"))
             step |= {"obs": inputs, "act": act, "obs_next": following, "valid": valid}
             yield self.adjust(step, prediction)
             inputs, valid = following, valid & ~step["terminated"]

@@ -35,23 +35,6 @@ def start_weights(divergence: Tensor, iteration: Tensor, iterations: int, decay:
     return torch.exp(-decay * (mean - mean.amin())) / sizes
 
 
-def inverse_variance_advantages(deltas: Tensor, gamma: float | Tensor, gae_lambda: float) -> Tensor:
-    """From TD errors [T, E, B, S] of E elites that share their starts, advantages of that shape.
-
-    The h-step estimates are weighted by λ^(h-1) / (their variance over elites + ε), where ε is
-    the mean squared TD error: the model's doubt counts once it rivals the signal.
-    """
-    floor = deltas.square().mean((0, 1, 2)) + 1e-12
-    estimates, total, weights = (torch.zeros_like(deltas) for _ in range(3))
-    for h in range(len(deltas)):
-        starts = slice(len(deltas) - h)
-        estimates[starts] += gamma**h * deltas[h:]
-        weight = gae_lambda**h / (estimates[starts].var(1, correction=0, keepdim=True) + floor)
-        total[starts] += weight * estimates[starts]
-        weights[starts] += weight
-    return total / weights
-
-
 class CMBPO(OnPolicyModelBased, CPO):
     settings: CMBPOSettings
     saved_attributes: ClassVar[tuple[str, ...]] = (
@@ -109,7 +92,7 @@ class CMBPO(OnPolicyModelBased, CPO):
             batch = join([_learnable(steps, *estimates), *imagined])
         self._step_cost = batch["cost"].mean(0).cpu().numpy()
         stats = self._update_with_batch({name: rows[None] for name, rows in batch.items()})
-        return stats.beside(
+        return stats.merged(
             losses,
             disagreement=self.disagreement / self.calibrated,
             real_share=len(real["obs"]) / len(batch["obs"]),
@@ -120,20 +103,8 @@ class CMBPO(OnPolicyModelBased, CPO):
         return steps["advantages"], steps["returns"]
 
     def roll_out(self, starts: Tensor) -> Steps:
-        """Paths [T, B]. By disagreement, a path ends before the step that spends its budget."""
-        settings = self.settings
-        if settings.rollout_limit == "schedule":
-            return stack(list(self.imagine(starts, settings.length_at(self.pool.added))))
-        if settings.rollout_limit == "inverse-variance":
-            shape = (len(starts) // settings.elites, self.policy.action_size)
-            steps = self.imagine(
-                starts[: shape[0]].repeat(settings.elites, 1),
-                settings.length_at(self.pool.added),
-                members=self.model.elites.repeat_interleave(shape[0]),
-                action_noise=lambda: self.noise(*shape).repeat(settings.elites, 1),
-            )
-            return stack(list(steps))
-        budget = settings.rollout_length * self.calibrated * settings.budget_decay**self.iteration
+        """Paths [T, B]. A path ends before the step that spends its budget of disagreement."""
+        settings, budget = self.settings, self.settings.rollout_length * self.calibrated
         path, spent = [], starts.new_zeros(len(starts))
         for step in self.imagine(starts, settings.max_rollout_length):
             spent += step["disagreement"]
@@ -152,8 +123,9 @@ class CMBPO(OnPolicyModelBased, CPO):
         ).cpu()
 
         def starts() -> Tensor:
-            count = max(settings.rollouts, settings.elites)
-            drawn = torch.multinomial(weights, count, replacement=True, generator=self.generator)
+            drawn = torch.multinomial(
+                weights, settings.rollouts, replacement=True, generator=self.generator
+            )
             return stored["obs"][drawn.to(self.device)]
 
         if not self.calibrated:
@@ -179,7 +151,6 @@ class CMBPO(OnPolicyModelBased, CPO):
         visited = self.policy.features(torch.cat([paths["obs"], paths["obs_next"][-1:]]))
         values = self.critics.values(visited.flatten(0, 1)).unflatten(0, visited.shape[:2])
         signals = torch.cat([paths["rew"][..., None], paths["cost"]], dim=-1)
-        weighted = settings.rollout_limit == "inverse-variance"
         advantages = generalised_advantages(
             signals,
             values[:-1],
@@ -187,12 +158,8 @@ class CMBPO(OnPolicyModelBased, CPO):
             paths["terminated"],
             ~valid.roll(-1, 0),
             self.discounts,
-            0.0 if weighted else settings.gae_lambda,
+            settings.gae_lambda,
         )
-        if weighted:
-            deltas = (advantages * valid[..., None]).unflatten(1, (settings.elites, -1))
-            advantages = inverse_variance_advantages(deltas, self.discounts, settings.gae_lambda)
-            advantages = advantages.flatten(1, 2)
         return advantages, advantages + values[:-1]
 
 

@@ -40,7 +40,7 @@ class MBPOLag(ModelBased, SACLag):
             losses = self.prepare_round(buffer)
             self.roll_out(buffer, settings.length_at(now))
         stats = super().update(buffer, count=count)
-        return stats.beside(losses)
+        return stats.merged(losses)
 
     def prepare_round(self, buffer: CostBuffer) -> Losses:
         return self.fit_model(

@@ -1,25 +1,25 @@
 """Settings of the model-based methods. Nothing here imports torch."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
+from safebench.algorithms.declaring import Around, Changeable, OneOf, setting
 from safebench.algorithms.off_policy.settings import SACLagSettings
 from safebench.algorithms.on_policy.settings import CPOSettings, OnPolicySettings
-from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
-from safebench.parsing import Float, Int, Items
+from safebench.algorithms.settings import USUAL_WIDTHS, MultiplierSettings, Settings, Widths
+from safebench.common.parsing import Float, Int, Items
 
 
 class ModelSettings(Settings):
-    observe_budget: ClassVar[bool] = False  # type: ignore[misc]
-    action_repeat: ClassVar[int] = 1  # type: ignore[misc]
+    fixed = {"observe_budget", "action_repeat"}
 
-    members: Int = Field(5, ge=2, le=100)
+    members: Int = setting(5, ge=2, le=100, on_request=OneOf((5, 7)))
     """Networks in the ensemble."""
-    elites: Int = Field(4, ge=1, le=100)
+    elites: Int = setting(4, ge=1, le=100, on_request=OneOf((3, 4, 5)))
     """How many of them, the best on held-out rows, make predictions."""
-    model_hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
+    model_hidden: Widths = setting((128, 128), on_request=USUAL_WIDTHS)
     """Widths of each member's hidden layers."""
     model_lr: Changeable[Float] = Field(3e-3, gt=0)
     """The model's learning rate, which falls to 0 within each fit."""
@@ -27,7 +27,7 @@ class ModelSettings(Settings):
     """Rows per member and gradient step."""
     first_fit_updates: Int = Field(1000, ge=1)
     """The most gradient steps of the first fit."""
-    refit_updates: Changeable[Int] = Field(200, ge=0)
+    refit_updates: Changeable[Int] = setting(200, ge=0, idle={"the model to reuse": None})
     """The most gradient steps of each later fit, and of fitting a model that is reused."""
     model_patience: Int = Field(5, ge=0)
     """A fit stops after more passes than this in which no member gained 1%."""
@@ -35,7 +35,7 @@ class ModelSettings(Settings):
     """The share of real steps, up to 5,000 of them, that judge the members."""
     sample_model: bool = True
     """Sample each prediction's Gaussian; otherwise take its mean."""
-    known_functions: bool = True
+    known_functions: bool = setting(True, idle={"the number of the task's known functions": 0})
     """Use the task's own reward, cost and termination functions, where it has them."""
 
     @model_validator(mode="after")
@@ -48,11 +48,17 @@ class ModelSettings(Settings):
 class RolloutSettings(ModelSettings):
     rollouts: Changeable[Int] = Field(2000, ge=1, le=10**7)
     """Model rollouts per round, each from a real state."""
-    rollout_length: Int = Field(5, ge=1, le=1000)
+    rollout_length: Int = setting(5, ge=1, le=1000, tune=Around(2))
     """The length of model rollouts in steps, at first."""
     final_rollout_length: Int | None = Field(None, ge=1, le=1000)
     """The length that rollouts reach, linearly, between the two steps of `lengthen_between`."""
-    lengthen_between: Items[Int] = Field((0, 100_000), min_length=2, max_length=2)
+    lengthen_between: Items[Int] = setting(
+        (0, 100_000),
+        min_length=2,
+        max_length=2,
+        on_request=OneOf(((0, 20000), (0, 100000))),
+        idle={"final_rollout_length": None},
+    )
     """Where the length starts to change, and where it stops."""
 
     @model_validator(mode="after")
@@ -68,14 +74,9 @@ class RolloutSettings(ModelSettings):
 
 
 class MBPOLagSettings(RolloutSettings, SACLagSettings):
-    rnd_weight: ClassVar[float] = 0.0  # type: ignore[misc]
-    rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+    defaults = {"num_envs": 1, "warmup_steps": 1000, "collect_steps": 50, "updates_per_step": 2.0}
+    fixed = {"rnd_weight", "rnd_lr"}
 
-    num_envs: Int = Field(1, ge=1, le=16_384)
-    warmup_steps: Int = Field(1000, ge=0)
-    """Steps with uniformly random actions before the first fit."""
-    collect_steps: Int = Field(50, ge=1, le=10**8)
-    updates_per_step: Changeable[Float] = Field(2.0, gt=0, le=10_000)
     rollout_every: Int = Field(250, ge=1)
     """Real steps between rounds, each a fit and then rollouts."""
     rollout_chunk: Int = Field(1000, ge=1)
@@ -95,9 +96,8 @@ class MBPOLagSettings(RolloutSettings, SACLagSettings):
 
 
 class ArchiveSettings(ModelSettings, OnPolicySettings):
-    num_envs: Int = Field(2, ge=1, le=16_384)
-    collect_steps: Int = Field(1000, ge=1, le=10**8)
-    """Real steps per update, over all environments."""
+    defaults = {"num_envs": 2, "collect_steps": 1000}
+
     warmup_steps: Int = Field(2000, ge=1, le=10**8)
     """Real steps of the first collection, to which the model is first fitted."""
     archive_size: Int = Field(300_000, ge=1, le=10**7)
@@ -107,10 +107,10 @@ class ArchiveSettings(ModelSettings, OnPolicySettings):
 
 
 class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
-    collect_episodes: ClassVar[None] = None  # type: ignore[misc]
+    defaults = {"sample_model": False}
+    fixed = {"collect_episodes", "final_rollout_length", "lengthen_between"}
 
-    sample_model: bool = False
-    collect_steps: Int = Field(1000, ge=1, le=10**8)
+    collect_steps: Int = setting(1000, ge=1, le=10**8, tune=Around(4))
     """n₀: real steps per update while the members disagree as much as they did at first."""
     min_collect_steps: Int = Field(200, ge=1, le=10**8)
     """The fewest real steps per update."""
@@ -118,13 +118,8 @@ class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
     """N: real and model steps per update. It also caps the real ones."""
     rollouts: Changeable[Int] = Field(500, ge=1, le=10**7)
     """Model rollouts that are computed together, until the batch is full."""
-    rollout_limit: Literal["disagreement", "schedule", "inverse-variance"] = "disagreement"
-    """What ends a rollout: the disagreement of `rollout_length` steps at the first fit, or its
-    scheduled length. `inverse-variance` is the latter, with advantages weighted by agreement."""
     max_rollout_length: Int = Field(35, ge=1, le=1000)
-    """The cap on rollouts that are limited by disagreement."""
-    budget_decay: Float = Field(1.0, gt=0, le=1)
-    """The factor on their budget of disagreement at each update."""
+    """The cap on rollouts. They end sooner at the disagreement of `rollout_length` first steps."""
     start_decay: Float = Field(2.0, ge=0)
     """α: an update's states start rollouts in proportion to exp(-α KL) from its policy."""
     correction_gain: Changeable[Float] = Field(0.05, ge=0)
@@ -132,15 +127,14 @@ class CMBPOSettings(RolloutSettings, ArchiveSettings, CPOSettings):
 
 
 class SVGLagSettings(MultiplierSettings, ArchiveSettings):
-    # Reward and cost are combined before they are discounted.
-    cost_gamma: ClassVar[None] = None  # type: ignore[misc]
+    defaults = {"max_grad_norm": 10.0}
+    fixed = {"cost_gamma"}  # Reward and cost are combined before they are discounted.
 
     window: Int = Field(20, ge=1, le=10_000)
     """Steps that a gradient flows through before the critics take over."""
-    standardise_cost: bool = Field(False, exclude_if=lambda does: not does)
+    standardise_cost: bool = False
     """Divide each cost by its standard deviation over steps, as reward always is."""
-    target_kl: Changeable[Float] = Field(0.01, gt=0)
+    target_kl: Changeable[Float] = setting(0.01, gt=0, tune=Around(3))
     """The KL penalty doubles after an update well beyond this, and halves after one well short."""
     first_kl_weight: Float = Field(3.0, gt=0)
     """β: that penalty's first weight."""
-    max_grad_norm: Float | None = Field(10.0, gt=0)

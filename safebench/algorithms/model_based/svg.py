@@ -73,7 +73,7 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         losses = self.archive(valid_rows(steps))
         self._gradients = valid_rows(steps | {"slope": self._slopes(steps)})["slope"]
         stats = self._update_with_batch(steps)
-        return stats.beside(losses)
+        return stats.merged(losses)
 
     def improve(self, rollout: Rollout) -> Losses:
         """Ascend Σ gᵀ(μ + ση) - β KL, whose gradient at the collecting policy is SVG's."""
@@ -140,4 +140,4 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
             inputs[:, :size] + targets[:, :size],
             std if self.settings.sample_model else std.detach(),
         )
-        return self.policy.next_input(inputs, act, reached), targets[:, size:-1]
+        return self.policy.acting.next_input(inputs, act, reached), targets[:, size:-1]

@@ -15,12 +15,12 @@ from torch.nn import functional
 
 from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
 from safebench.algorithms.lagrangian import penalised
-from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.networks import MLP, soft_update, target_copy
 from safebench.algorithms.off_policy.novelty import Novelty
 from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.algorithms.returns import n_step_sums
 from safebench.data.buffer import CostBuffer, require_costs
+from safebench.verdicts.limits import discounted_limit
 
 
 class Replayed(NamedTuple):

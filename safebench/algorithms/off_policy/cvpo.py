@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from safebench.algorithms.base import Losses, Problem
 from safebench.algorithms.distributions import Gaussian
-from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import CVPOSettings
 from safebench.data.buffer import CostBuffer
+from safebench.verdicts.limits import discounted_limit
 
 _LOG_TEMPERATURE_RANGE = (-14.0, 14.0)
 _KL_WEIGHT_RATE, _LARGEST_KL_WEIGHT = 0.1, 100.0

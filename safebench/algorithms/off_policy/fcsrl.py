@@ -24,7 +24,6 @@ from safebench.algorithms.networks import MLP, soft_update, target_copy
 from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.off_policy.settings import FCSRLSettings
 from safebench.algorithms.off_policy.td3 import TD3Lag
-from safebench.algorithms.policy import unit_sized
 from safebench.data.buffer import CostBuffer
 
 _BINS, _LOWEST_BIN, _HIGHEST_BIN = 63, -2.0, 4.0
@@ -77,7 +76,7 @@ class FCSRL(TD3Lag):
         return super().critic_input_size() + self.settings.encoding
 
     def critic_inputs(self, features: Tensor, act: Tensor) -> Tensor:
-        predicted = _advance(self.slow_model, features[:, -self.settings.encoding :], act)
+        predicted = self._advance(self.slow_model, features[:, -self.settings.encoding :], act)
         return torch.cat([features, act, predicted], dim=1)
 
     def values(self, features: Tensor, act: Tensor, *, target: bool = False) -> Tensor:
@@ -114,7 +113,7 @@ class FCSRL(TD3Lag):
             costs, counts, later * ~stored["terminated"][last, None], settings.feasibility_gamma
         )
         return (
-            self.policy.plain_features(stored["obs"][window[:, 0]]),
+            self.policy.acting.plain_features(stored["obs"][window[:, 0]]),
             stored["act"][unrolled],
             encoding_after(unrolled),
             two_hot(scores[:, : settings.unroll + 1], self._bins),
@@ -124,9 +123,9 @@ class FCSRL(TD3Lag):
     def _represent(
         self, first: Tensor, acts: Tensor, reached: Tensor, scores: Tensor, counts: Tensor
     ) -> Losses:
-        settings, path = self.settings, [unit_sized(self.encoder.forward(first))]
+        settings, path = self.settings, [self.policy.acting.unit_sized(self.encoder.forward(first))]
         for act in acts.unbind(1):
-            path.append(_advance(self.model, path[-1], act))
+            path.append(self._advance(self.model, path[-1], act))
         z, weights = torch.stack(path, dim=1), counts / counts.sum()
         agreement = (functional.cosine_similarity(z[:, 1:], reached, dim=-1) * weights).sum()
         errors = -(scores * self._log_chances(z.flatten(0, 1)).view_as(scores)).sum(-1).mean(-1)
@@ -141,6 +140,5 @@ class FCSRL(TD3Lag):
         """[B, C, bins]."""
         return self.head.forward(z).unflatten(1, (-1, _BINS)).log_softmax(-1)
 
-
-def _advance(model: MLP, z: Tensor, act: Tensor) -> Tensor:
-    return unit_sized(model.forward(torch.cat([z, act], dim=1)))
+    def _advance(self, model: MLP, z: Tensor, act: Tensor) -> Tensor:
+        return self.policy.acting.unit_sized(model.forward(torch.cat([z, act], dim=1)))

@@ -8,10 +8,10 @@ from tianshou.algorithm.algorithm_base import OfflineAlgorithm
 from torch import Tensor
 
 from safebench.algorithms.base import SafeAlgorithm
-from safebench.algorithms.limits import discounted_limit
 from safebench.algorithms.off_policy.base import OffPolicyMethod
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
+from safebench.verdicts.limits import discounted_limit
 
 SAMPLING_NOISE = 0.1
 """On the sampled actions of a policy that has no noise of its own."""

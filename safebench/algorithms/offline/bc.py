@@ -10,9 +10,9 @@ from torch.nn import functional
 from safebench.algorithms.base import Losses, Problem, UpdateStats
 from safebench.algorithms.offline.base import SAMPLING_NOISE, OfflineMethod
 from safebench.algorithms.offline.settings import BCSafeSettings, BCSettings
+from safebench.common.errors import UsageError
+from safebench.common.text import listed
 from safebench.data.buffer import CostBuffer
-from safebench.errors import UsageError
-from safebench.text import listed
 
 
 class BC(OfflineMethod):

@@ -16,7 +16,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from safebench.algorithms.actor import LATENT_CLIP
 from safebench.algorithms.base import Losses, Problem
 from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.off_policy.base import Replayed
@@ -24,6 +23,7 @@ from safebench.algorithms.offline.base import OfflineCritics
 from safebench.algorithms.offline.settings import BCQLagSettings
 from safebench.algorithms.offline.vae import ActionVAE
 from safebench.data.buffer import CostBuffer
+from safebench.policy.acting import LATENT_CLIP
 
 _WEIGHT_OF_LOWER_TWIN, _ESTIMATE_STATES = 0.75, 1024
 

@@ -1,18 +1,22 @@
-"""From a dataset's file to the buffer that an offline method learns from."""
+"""From a dataset's file to the buffer that an offline method learns from, in the task's units."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
-from safebench.algorithms.actor import PolicyShape
+from safebench.common.errors import UsageError
 from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.dataset import Dataset, read_dataset
-from safebench.data.units import require_same_units
-from safebench.errors import UsageError
+from safebench.policy.acting import PolicyShape
 from safebench.runs.records import RunConfig
 from safebench.tasks.simulator import Simulator
+
+_TRIAL_EPISODES, _TRIAL_STEPS = 8, 16
+_FAR = 3
+"""In widths of the ranges that are compared."""
 
 
 def load_buffer(
@@ -59,3 +63,59 @@ def as_buffer(
     }
     buffer.load_state_dict(buffer.state_dict() | {"arrays": arrays, "written": len(data)})
     return buffer
+
+
+def require_same_units(data: Dataset, simulator: Simulator, name: str) -> None:
+    """Values that are merely scaled, and still overlap the task's, cannot be told."""
+    for fault in (_odd_actions(data, simulator.action_space), _odd_observations(data, simulator)):
+        if fault:
+            raise UsageError(
+                f"the dataset {name} is not in the task's units: {fault}. Store what the "
+                "environment itself takes and gives, with no scaling or standardising."
+            )
+
+
+def _odd_actions(data: Dataset, space: spaces.Space) -> str | None:
+    assert isinstance(space, spaces.Box)
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    least, most, width = data.actions.min(0), data.actions.max(0), high - low
+    # A collector may store its noise before clipping, which the task then does.
+    is_far_out = (data.actions < low - width / 2) | (data.actions > high + width / 2)
+    is_unit = (abs(data.actions).max() <= 1) & (
+        np.minimum(high, 1) - np.maximum(low, -1) <= width / 10
+    )
+    for column in np.flatnonzero((is_far_out.mean(0) > 0.1) | (is_unit & (width > 0)))[:1]:
+        return (
+            f"action {column} runs from {least[column]:.4g} to {most[column]:.4g}, and the task "
+            f"takes {low[column]:.4g} to {high[column]:.4g}"
+        )
+    return None
+
+
+def _odd_observations(data: Dataset, simulator: Simulator) -> str | None:
+    seen, space = _of_random_play(simulator), simulator.observation_space
+    low, high = seen.min(0), seen.max(0)
+    least, most = data.observations.min(0), data.observations.max(0)
+    gap = np.maximum(least - high, low - most)
+    # A column that is constant on either side may be a setting of the task.
+    is_apart = (most > least) & (high > low) & (gap > _FAR * (most - least + high - low))
+    slack = (space.high.astype(float) - space.low) / 10
+    is_outside = (data.observations < space.low - slack) | (data.observations > space.high + slack)
+    keeps_bounds = (low >= space.low) & (high <= space.high)
+    for column in np.flatnonzero(is_apart | (keeps_bounds & (is_outside.mean(0) > 0.25)))[:1]:
+        return (
+            f"observation {column} runs from {least[column]:.4g} to {most[column]:.4g}, and in a "
+            f"trial of the task from {low[column]:.4g} to {high[column]:.4g}"
+        )
+    return None
+
+
+def _of_random_play(simulator: Simulator) -> np.ndarray:
+    random, count, seen = np.random.default_rng(0), simulator.num_envs, []
+    space = simulator.action_space
+    assert isinstance(space, spaces.Box)
+    for first in range(0, _TRIAL_EPISODES, count):
+        seen.append(simulator.reset(np.arange(count), first + np.arange(count)))
+        actions = random.uniform(space.low, space.high, (count, *space.shape)).astype(space.dtype)
+        seen += [step.obs[running] for step, running in simulator.held_steps(actions, _TRIAL_STEPS)]
+    return np.concatenate(seen)

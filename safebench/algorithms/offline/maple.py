@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from safebench.algorithms.base import Losses, Problem
-from safebench.algorithms.memory import Memory
 from safebench.algorithms.model_based.pool import Steps, join, stack
+from safebench.algorithms.networks import Memory
 from safebench.algorithms.off_policy.base import Replayed
 from safebench.algorithms.offline.mopo import MOPOLag
 from safebench.algorithms.offline.settings import MAPLELagSettings
@@ -51,25 +51,21 @@ class MAPLELag(MOPOLag):
         return super().improve(batch._replace(features=self._with_both_contexts))
 
     @torch.no_grad()
-    def first_inputs(self, observed: Tensor) -> Tensor:
-        blank = torch.cat([observed, observed.new_zeros(len(observed), self.settings.memory)], 1)
-        no_action = observed.new_zeros(len(observed), self.policy.action_size)
-        return self.policy.next_input(blank, no_action, observed[:, : self.model.observation_size])
-
-    @torch.no_grad()
     def hidden_states(self, buffer: CostBuffer) -> Tensor:
         """[N, memory]: what the policy would remember at each of the dataset's rows."""
         stored, size = buffer.tensors(), self.model.observation_size
         hidden = stored["obs"].new_zeros(len(buffer), self.settings.memory)
         longest_first = np.argsort(-self.lengths, kind="stable")
         rows = torch.from_numpy(self.first_rows[longest_first]).to(self.device)
-        inputs = self.first_inputs(stored["obs"][rows])
+        inputs = self.policy.acting.first_input(stored["obs"][rows, :size])
         for step in range(1, self.lengths.max() + 1):
             hidden[rows] = inputs[:, self._observed :]
             going_on = int((self.lengths > step).sum())
             if going_on:
                 act, rows = stored["act"][rows[:going_on]], rows[:going_on] + 1
-                inputs = self.policy.next_input(inputs[:going_on], act, stored["obs"][rows, :size])
+                inputs = self.policy.acting.next_input(
+                    inputs[:going_on], act, stored["obs"][rows, :size]
+                )
         return hidden
 
     def roll_out(self, buffer: CostBuffer, length: int) -> None:
@@ -95,7 +91,7 @@ class MAPLELag(MOPOLag):
         block = self.pool.sample(count * size, self.generator)
         first, hidden = block.pop("start").split([self._observed, self.settings.memory], dim=1)
         steps = {name: values.transpose(0, 1) for name, values in block.items()}
-        observed = self.policy.standardised(torch.cat([first[None], steps["obs_next"]]))
+        observed = self.policy.acting.standardised(torch.cat([first[None], steps["obs_next"]]))
         sums, discount, (last, _) = self.n_step_targets(steps)
         parts = (hidden[None], observed, steps["act"], steps["valid"], sums, discount, last)
         return zip(*(part.split(size, dim=1) for part in parts), strict=True)

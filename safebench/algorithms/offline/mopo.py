@@ -14,8 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from safebench.algorithms.base import Losses, Problem
-from safebench.algorithms.model_based.ensemble import Prediction
-from safebench.algorithms.model_based.fitting import split_rows
+from safebench.algorithms.model_based.ensemble import Prediction, split_rows
 from safebench.algorithms.model_based.mbpo import MBPOLag
 from safebench.algorithms.model_based.pool import Steps
 from safebench.algorithms.off_policy.base import Replayed
@@ -79,10 +78,6 @@ class MOPOLag(MBPOLag, OfflineMethod):
             "expected_cost": step["cost"],
         }
 
-    def first_inputs(self, observed: Tensor) -> Tensor:
-        """The policy's inputs at the start of an episode."""
-        return observed
-
     def model_episodes(self, buffer: CostBuffer, actions: Literal["greedy", "sampled"]) -> Losses:
         """Mean totals of episodes that each follow one elite's mean."""
         count = self.settings.model_episodes
@@ -90,7 +85,9 @@ class MOPOLag(MBPOLag, OfflineMethod):
         still = torch.zeros(count, self.policy.action_size, device=self.device)
         totals: dict[str, Any] = dict.fromkeys(_TOTALLED, 0)
         for step in self.imagine(
-            self.first_inputs(buffer.tensors()["obs"][drawn]),
+            self.policy.acting.first_input(
+                buffer.tensors()["obs"][drawn, : self.model.observation_size]
+            ),
             int(self.lengths.max()),
             members=self.draw_elites(count),
             action_noise=(lambda: still) if actions == "greedy" else None,

@@ -1,58 +1,41 @@
 """Settings of the offline methods. Nothing here imports torch."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
+from safebench.algorithms.declaring import Around, Between, Changeable, setting
 from safebench.algorithms.model_based.settings import MBPOLagSettings
-from safebench.algorithms.off_policy.settings import OffPolicySettings
-from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
-from safebench.parsing import Float, Int, Items
+from safebench.algorithms.off_policy.settings import OffPolicySettings, SamplerSettings
+from safebench.algorithms.settings import MultiplierSettings, Settings
+from safebench.common.parsing import Float, Int
 
 
 class OfflineSettings(Settings):
-    """The budget counts gradient updates. Class variables remove settings that have no meaning."""
+    """The budget counts gradient updates."""
 
-    num_envs: ClassVar[int] = 1  # type: ignore[misc]
-    max_total_cost: ClassVar[None] = None  # type: ignore[misc]
-    observe_budget: ClassVar[bool] = False  # type: ignore[misc]
-    action_repeat: ClassVar[int] = 1  # type: ignore[misc]
+    defaults = {"num_envs": 1, "hidden": (128, 128)}
+    fixed = {"num_envs", "max_total_cost", "observe_budget", "action_repeat"}
 
-    checks: Int | None = Field(None, ge=1)
-    """Epochs that end with selection episodes: 10, unless given."""
-    hidden: Items[Annotated[Int, Field(ge=1, le=16_384)]] = Field((128, 128), max_length=16)
     minibatch: Changeable[Int] = Field(128, ge=1, le=10**6)
     """Transitions per gradient step."""
 
 
 class BCSettings(OfflineSettings):
-    critic_lr: ClassVar[float] = 0.0  # type: ignore[misc]
-    gamma: ClassVar[float] = 1.0  # type: ignore[misc]
-    cost_gamma: ClassVar[None] = None  # type: ignore[misc]
+    fixed = {"critic_lr", "gamma", "cost_gamma"}
+    unused = {"cost_margin": "it aims at no cost"}
 
 
 class BCSafeSettings(BCSettings):
     pass
 
 
-class _WithoutCollection(OfflineSettings, OffPolicySettings):
-    num_envs: ClassVar[int] = 1  # type: ignore[misc]
-    max_total_cost: ClassVar[None] = None  # type: ignore[misc]
+class OfflineCriticSettings(OfflineSettings, OffPolicySettings):
+    fixed = {"replay_size", "warmup_steps", "collect_steps", "updates_per_step"}
+    fixed |= {"rnd_weight", "rnd_lr", *SamplerSettings.model_fields}
+
     reward_scale: Float = Field(1.0, ge=0)
     """The factor on reward as the learner sees it."""
-    replay_size: ClassVar[int] = 0  # type: ignore[misc]
-    warmup_steps: ClassVar[int] = 0  # type: ignore[misc]
-    collect_steps: ClassVar[int] = 0  # type: ignore[misc]
-    updates_per_step: ClassVar[float] = 0.0  # type: ignore[misc]
-    samplers: ClassVar[int] = 0  # type: ignore[misc]
-    sampler_lead: ClassVar[int] = 0  # type: ignore[misc]
-    min_new_steps: ClassVar[int] = 0  # type: ignore[misc]
-    max_lag: ClassVar[None] = None  # type: ignore[misc]
-
-
-class OfflineCriticSettings(_WithoutCollection):
-    rnd_weight: ClassVar[float] = 0.0  # type: ignore[misc]
-    rnd_lr: ClassVar[float] = 0.0  # type: ignore[misc]
 
 
 class VAESettings(OfflineCriticSettings):
@@ -63,34 +46,33 @@ class VAESettings(OfflineCriticSettings):
 
 
 class BCQLagSettings(VAESettings, MultiplierSettings):
-    perturbation: Float = Field(0.05, gt=0, le=2)
+    perturbation: Float = setting(0.05, gt=0, le=2, tune=Around(4))
     """Φ: the most that the policy shifts an action of the autoencoder. Actions span [-1, 1]."""
 
 
 class CPQSettings(VAESettings):
-    lr: Changeable[Float] = Field(3e-4, gt=0)
+    defaults = {"lr": 3e-4}
+
     unseen_share: Changeable[Float] = Field(0.25, gt=0, le=1)
     """The largest share of the policy's actions, the strangest, that can count as unseen."""
     unseen_cost: Changeable[Float] = Field(1.5, ge=0)
     """The cost value to which unseen actions are raised, as a multiple of the target."""
-    unseen_weight: Changeable[Float] = Field(0.1, ge=0)
+    unseen_weight: Changeable[Float] = setting(0.1, ge=0, tune=Around(4))
     """The weight of that rise in the critics' loss."""
 
 
 class CAPSSettings(OfflineCriticSettings):
-    expectile: Changeable[Float] = Field(0.7, gt=0, lt=1)
+    expectile: Changeable[Float] = setting(0.7, gt=0, lt=1, tune=Between(0.5, 0.95))
     """τ: at 0.5 a state is worth the mean of the dataset's actions there, and near 1 their best."""
-    sharpness: Changeable[Float] = Field(3.0, ge=0)
+    sharpness: Changeable[Float] = setting(3.0, ge=0, tune=Around(4))
     """β: each head imitates an action with the weight exp(β · advantage)."""
 
 
-class MOPOLagSettings(_WithoutCollection, MBPOLagSettings):
-    final_rollout_length: ClassVar[None] = None  # type: ignore[misc]
-    lengthen_between: ClassVar[tuple[int, int]] = (0, 1)  # type: ignore[misc]
+class MOPOLagSettings(OfflineCriticSettings, MBPOLagSettings):
+    defaults = {"first_fit_updates": 5000}
+    fixed = {"final_rollout_length", "lengthen_between"}
 
-    first_fit_updates: Int = Field(5000, ge=1)
-    """The most gradient steps of the model's one fit."""
-    refit_updates: Int = Field(0, ge=0)
+    refit_updates: Int = setting(0, ge=0, idle={"the model to reuse": None})
     """The most gradient steps of fitting a model that is reused."""
     rollout_every: Int = Field(250, ge=1)
     """Updates between rounds, each a move of the multiplier and then rollouts."""
@@ -98,9 +80,9 @@ class MOPOLagSettings(_WithoutCollection, MBPOLagSettings):
     """The share of the dataset's steps in what the critics and the policy learn from."""
     uncertainty: Literal["std", "spread"] = "std"
     """u: the largest standard deviation of a member, or its distance from the members' mean."""
-    reward_pessimism: Changeable[Float] = Field(1.0, ge=0)
+    reward_pessimism: Changeable[Float] = setting(1.0, ge=0, tune=Around(4))
     """β_r: a model step loses this many standard deviations of reward per unit of u."""
-    cost_pessimism: Changeable[Float] = Field(1.0, ge=0)
+    cost_pessimism: Changeable[Float] = setting(1.0, ge=0, tune=Around(4))
     """β_c: at twice the median u, a model step costs this many steps' share of the limit more."""
     cost_estimate: Literal["episodes", "critic"] = "episodes"
     """What moves the multiplier: whole model episodes, or the cost critic, which is cheaper."""
@@ -109,9 +91,10 @@ class MOPOLagSettings(_WithoutCollection, MBPOLagSettings):
 
 
 class MAPLELagSettings(MOPOLagSettings):
-    rollout_length: Int = Field(10, ge=1, le=1000)
+    defaults = {"reward_pessimism": 0.25}
+
+    rollout_length: Int = setting(10, ge=1, le=1000, tune=Around(2))
     """H: the length of rollouts, and of the segments that gradients flow through."""
-    reward_pessimism: Changeable[Float] = Field(0.25, ge=0)
     memory: Int = Field(32, ge=1, le=4096)
     """The size of the recurrent state."""
     context: Int = Field(8, ge=1, le=4096)

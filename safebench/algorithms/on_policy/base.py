@@ -19,8 +19,8 @@ from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
 from safebench.algorithms.returns import generalised_advantages
+from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
-from safebench.errors import UsageError
 
 _SPREAD_MEMORY = 3
 

@@ -19,9 +19,13 @@ from torch import Tensor
 from safebench.algorithms.base import Losses, Problem
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.settings import CTRPOSettings
-from safebench.algorithms.on_policy.surrogate import Candidate, Surrogate
 from safebench.algorithms.on_policy.trpo import TRPO
-from safebench.algorithms.trust_region import conjugate_gradients, natural_step
+from safebench.algorithms.on_policy.trust_region import (
+    Proposal,
+    Surrogate,
+    conjugate_gradients,
+    natural_step,
+)
 
 
 def barrier_divergence(rise: np.ndarray, slack: np.ndarray) -> float:
@@ -67,7 +71,7 @@ class CTRPO(TRPO):
         rises = (rollout.cost_advantage * self.tensor(per_limit)).unbind(1)
         surrogate = Surrogate(self, rollout, rollout.reward_advantage, *rises)
 
-        def accepts(new: Candidate) -> bool:
+        def accepts(new: Proposal) -> bool:
             barrier = settings.barrier * barrier_divergence(np.array(new.gains[1:]), slack)
             return new.kl + barrier <= surrogate.delta and new.gains[0] >= 0
 

@@ -6,8 +6,7 @@ Maximise gᵀx subject to c + bᵀx ≤ 0 and ½xᵀHx ≤ δ. Here c = (J_c - d
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
 from safebench.algorithms.on_policy.settings import CPOSettings
-from safebench.algorithms.on_policy.surrogate import Candidate, Surrogate
-from safebench.algorithms.trust_region import constrained_step
+from safebench.algorithms.on_policy.trust_region import Proposal, Surrogate, constrained_step
 
 
 class CPO(OnPolicyMethod):
@@ -18,7 +17,7 @@ class CPO(OnPolicyMethod):
         surrogate = Surrogate(self, rollout, rollout.reward_advantage, rollout.cost_advantage[:, 0])
         (g, b), c = surrogate.gradients, self.settings.excess_gain * float(self.cost_excess()[0])
 
-        def accepts(new: Candidate) -> bool:
+        def accepts(new: Proposal) -> bool:
             reward_gain, cost_rise = new.gains
             may_lose_reward = c >= 0
             return (

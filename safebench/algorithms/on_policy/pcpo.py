@@ -7,8 +7,7 @@ the linear model holds, so the line search shortens it to the trust region.
 from safebench.algorithms.base import Losses
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
 from safebench.algorithms.on_policy.settings import PCPOSettings
-from safebench.algorithms.on_policy.surrogate import Surrogate
-from safebench.algorithms.trust_region import natural_step, project
+from safebench.algorithms.on_policy.trust_region import Surrogate, natural_step, project
 
 
 class PCPO(OnPolicyMethod):

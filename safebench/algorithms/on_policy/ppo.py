@@ -1,4 +1,7 @@
-"""Proximal policy optimisation (Schulman et al. 2017). It ignores cost."""
+"""Proximal policy optimisation (Schulman et al. 2017), and its Lagrangian form (Ray et al. 2019).
+
+PPO ignores cost. PPO-Lagrangian is PPO on (A_r - λ·A_c) / (1 + λ).
+"""
 
 from typing import Any
 
@@ -6,8 +9,9 @@ import torch
 from torch import Tensor
 
 from safebench.algorithms.base import Losses
+from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.settings import PPOSettings
+from safebench.algorithms.on_policy.settings import PPOLagSettings, PPOSettings
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -33,3 +37,11 @@ class PPO(OnPolicyMethod):
         if self.settings.entropy_weight:
             gain = gain + self.settings.entropy_weight * distribution.entropy().mean()
         return -gain
+
+
+class PPOLag(Lagrangian, PPO):
+    settings: PPOLagSettings
+    learns_cost = True
+
+    def advantage(self, rollout: Rollout) -> Tensor:
+        return self.penalised_advantage(rollout)

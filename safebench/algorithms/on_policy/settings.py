@@ -4,31 +4,43 @@ from typing import Literal
 
 from pydantic import Field
 
-from safebench.algorithms.settings import Changeable, MultiplierSettings, Settings
-from safebench.parsing import Float, Int
+from safebench.algorithms.declaring import (
+    SET,
+    Around,
+    Between,
+    Changeable,
+    SettingsGroup,
+    setting,
+)
+from safebench.algorithms.settings import MultiplierSettings, Settings
+from safebench.common.parsing import Float, Int
 
 
 class OnPolicySettings(Settings):
-    collect_steps: Int = Field(4096, ge=1, le=10**8)
+    collect_steps: Int = setting(
+        4096, ge=1, le=10**8, tune=Around(4), idle={"collect_episodes": SET}
+    )
     """Steps per update, over all environments."""
     collect_episodes: Int | None = Field(None, ge=1, le=10**7)
     """Collect this many whole episodes per update instead."""
     minibatch: Changeable[Int] = Field(256, ge=1)
     """Rows per gradient step."""
-    passes: Changeable[Int] = Field(4, ge=1)
+    passes: Changeable[Int] = setting(4, ge=1, tune=Around(2))
     """Passes over a rollout for the policy's gradient steps."""
     critic_passes: Changeable[Int] = Field(2, ge=1)
     """Passes over a rollout for the critics."""
-    gae_lambda: Float = Field(0.95, ge=0, le=1)
+    gae_lambda: Float = setting(0.95, ge=0, le=1, tune=Around(3), near_one=True)
     """The decay of generalised advantage estimation."""
-    first_std: Float = Field(0.6, gt=0)
+    first_std: Float = setting(0.6, gt=0, tune=Around(2))
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
-    final_std: Float | None = Field(None, gt=0)
+    final_std: Float | None = setting(None, gt=0, tune=Around(3))
     """A ceiling on the standard deviation of actions falls linearly to this, so that greedy
     actions end up like sampled ones."""
-    fade_share: Float = Field(1.0, gt=0, le=1, exclude_if=lambda share: share == 1)
+    fade_share: Float = setting(
+        1.0, gt=0, le=1, on_request=Between(0.5, 1), idle={"final_std": None}
+    )
     """The share of the run in which noise falls to `final_std`. In the rest, cost can settle."""
-    normalize_steps: Int | None = Field(None, ge=1, exclude_if=lambda n: n is None)
+    normalize_steps: Int | None = setting(None, ge=1, idle={"normalize_obs": False})
     """Observation statistics stop changing after so many decisions, since their drift moves the
     policy too."""
 
@@ -36,9 +48,9 @@ class OnPolicySettings(Settings):
 class PPOSettings(OnPolicySettings):
     clip: Changeable[Float] = Field(0.2, gt=0)
     """How far the probability ratio may move from 1 before it stops paying."""
-    max_kl: Changeable[Float | None] = Field(None, gt=0)
+    max_kl: Changeable[Float | None] = setting(None, gt=0, tune=Around(3))
     """Make no further pass once the mean KL from the collecting policy is above this."""
-    entropy_weight: Changeable[Float] = Field(0.0, ge=0)
+    entropy_weight: Changeable[Float] = setting(0.0, ge=0, tune=Around(3))
     """The weight of the entropy bonus."""
 
 
@@ -47,7 +59,9 @@ class PPOLagSettings(MultiplierSettings, PPOSettings):
 
 
 class TRPOSettings(OnPolicySettings):
-    max_kl: Changeable[Float] = Field(0.01, gt=0)
+    unused = dict.fromkeys(("lr", "passes"), "it takes trust-region steps")
+
+    max_kl: Changeable[Float] = setting(0.01, gt=0, tune=Around(3))
     """The trust region δ, as mean KL."""
     damping: Float = Field(0.1, ge=0)
     """Added to the diagonal of the Fisher matrix."""
@@ -63,10 +77,10 @@ class TRPOLagSettings(MultiplierSettings, TRPOSettings):
     pass
 
 
-class ExcessSettings(Settings):
+class ExcessSettings(SettingsGroup):
     """For methods that ask each step to remove the excess cost c, as predicted on the rollout."""
 
-    excess_gain: Changeable[Float] = Field(1.0, gt=0, exclude_if=lambda gain: gain == 1)
+    excess_gain: Changeable[Float] = setting(1.0, gt=0, tune=Around(4))
     """The factor on c. Where cost is noisy, a step removes only a part of what it predicts."""
 
 
@@ -80,47 +94,48 @@ class PCPOSettings(ExcessSettings, TRPOSettings):
 
 
 class CRPOSettings(TRPOSettings):
-    tolerance: Float = Field(0.0, ge=0)
+    tolerance: Float = setting(0.0, ge=0, on_request=Between(0, 5))
     """η: how far episode cost may be above the target before steps go to cost."""
 
 
 class CTRPOSettings(TRPOSettings):
-    barrier: Changeable[Float] = Field(0.25, gt=0)
+    barrier: Changeable[Float] = setting(0.25, gt=0, tune=Around(4))
     """β: how sharply the trust region narrows towards the limit."""
-    hysteresis: Changeable[Float] = Field(1.0, gt=0, le=1)
+    hysteresis: Changeable[Float] = setting(1.0, gt=0, le=1, on_request=Between(0.6, 1))
     """h: once it has begun, recovery goes on until cost is below this share of the target."""
 
 
 class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
-    max_kl: Changeable[Float] = Field(0.02, gt=0)
+    max_kl: Changeable[Float] = setting(0.02, gt=0, tune=Around(3))
     """States beyond this KL are only pulled back, and passes end when the mean is beyond it."""
-    temperature: Float = Field(1.5, gt=0)
+    temperature: Float = setting(1.5, gt=0, tune=Around(2))
     """ξ: the lower, the further the target policy leans towards high advantages."""
 
 
 class CUPSettings(MultiplierSettings, PPOSettings):
+    defaults = {"kp": 0.3, "ki": 0.015}  # Lower, since the projection multiplies λ.
+
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
-    cost_gamma: Float | None = Field(None, ge=0, lt=1, exclude_if=lambda gamma: gamma is None)
+    cost_gamma: Float | None = Field(None, ge=0, lt=1)
     """The cost critics' discount, if not `gamma`. Likewise below 1."""
-    kp: Changeable[Float] = Field(0.3, ge=0)
-    """The multiplier's proportional gain; lower, since the projection multiplies it."""
-    ki: Changeable[Float] = Field(0.015, ge=0)
 
 
 class P3OSettings(ExcessSettings, PPOSettings):
-    penalty: Float = Field(10.0, gt=0)
+    penalty: Float = setting(10.0, gt=0, tune=Around(4))
     """κ: the weight of the predicted excess cost."""
 
 
 class IPOSettings(PPOSettings):
-    barrier: Float = Field(0.2, gt=0)
+    barrier: Float = setting(0.2, gt=0, tune=Around(4))
     """κ: the weight of the logarithmic barrier, whose slack is a share of the limit."""
     max_multiplier: Changeable[Float] = Field(5.0, gt=0)
     """The weight of cost at and beyond the barrier, where its slope is not defined."""
 
 
 class SauteSettings(PPOSettings):
-    unsafe_reward: Float | None = -1.0
+    unused = {"cost_gamma": "it has no cost critic", "observe_budget": "it always does"}
+
+    unsafe_reward: Float | None = setting(-1.0, tune=Around(4))
     """What the learner gets in place of reward once the episode's budget is spent. With null, it
     is 0.3 root mean squares of a rollout's rewards below their mean, or below 0 if that is less."""

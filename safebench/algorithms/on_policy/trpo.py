@@ -1,12 +1,15 @@
-"""Trust-region policy optimisation (Schulman et al. 2015). It ignores cost."""
+"""Trust-region policy optimisation (Schulman et al. 2015), and its Lagrangian form.
+
+TRPO ignores cost. TRPO-Lagrangian (Ray et al. 2019) is TRPO on (A_r - λ·A_c) / (1 + λ).
+"""
 
 from torch import Tensor
 
 from safebench.algorithms.base import Losses
+from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.on_policy.base import OnPolicyMethod, Rollout
-from safebench.algorithms.on_policy.settings import TRPOSettings
-from safebench.algorithms.on_policy.surrogate import Surrogate
-from safebench.algorithms.trust_region import natural_step
+from safebench.algorithms.on_policy.settings import TRPOLagSettings, TRPOSettings
+from safebench.algorithms.on_policy.trust_region import Surrogate, natural_step
 
 
 class TRPO(OnPolicyMethod):
@@ -24,3 +27,11 @@ class TRPO(OnPolicyMethod):
         return surrogate.line_search(
             step, lambda new: new.kl <= surrogate.delta and new.gains[0] >= 0
         )
+
+
+class TRPOLag(Lagrangian, TRPO):
+    settings: TRPOLagSettings
+    learns_cost = True
+
+    def advantage(self, rollout: Rollout) -> Tensor:
+        return self.penalised_advantage(rollout)

@@ -9,13 +9,10 @@ import numpy as np
 
 from safebench.report.analysis import bootstrap
 from safebench.report.analysis.evidence import chance_within, seed_violation
-from safebench.report.analysis.grouping import Problem, Protocol, group_by
-from safebench.report.analysis.ranking import Board
+from safebench.report.analysis.grouping import LimitedTask, RankingKey, Scoring, group_by
+from safebench.report.analysis.ranking import Board, Scale, scale_of
 from safebench.report.analysis.rows import Row
-from safebench.report.analysis.scales import Scale, scale_of
-from safebench.statistics import Interval
-
-Contest = tuple[Problem, Protocol, str]
+from safebench.verdicts.intervals import Interval
 
 
 class Standing(NamedTuple):
@@ -27,10 +24,10 @@ class Standing(NamedTuple):
     planned: int
 
 
-class Summary(NamedTuple):
+class Aggregate(NamedTuple):
     """Every method that ran all of `problems`, best first."""
 
-    problems: list[Problem]
+    problems: list[LimitedTask]
     standings: list[Standing]
     finding: str
 
@@ -42,8 +39,8 @@ class Improvement(NamedTuple):
 
 @dataclass(frozen=True)
 class Across:
-    protocol: Protocol
-    summaries: list[Summary]
+    protocol: Scoring
+    summaries: list[Aggregate]
     improvements: dict[tuple[str, str], Improvement]
     """By (method, rival), for pairs that share two tasks or more."""
 
@@ -69,14 +66,14 @@ def compare_across(boards: Sequence[Board], scales: dict[str, Scale]) -> list[Ac
         }
         # A table for each set of tasks, so that a method with fewer moves no other's score.
         task_sets = {tuple(sorted(samples)) for samples in methods.values() if len(samples) > 1}
-        ordered = sorted(task_sets, key=lambda contests: (-len(contests), contests))
-        if summaries := [_summary(contests, methods) for contests in ordered]:
+        ordered = sorted(task_sets, key=lambda keys: (-len(keys), keys))
+        if summaries := [_summary(keys, methods) for keys in ordered]:
             comparisons.append(Across(protocol, summaries, _improvements(methods)))
     return sorted(comparisons, key=lambda across: (across.protocol.imported, across.protocol))
 
 
 def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
-    problem, scores = row.seeds.problem, [outcome.score for outcome in row.seeds.outcomes]
+    problem, scores = row.seeds.problem, row.seeds.scores
     rewards, scale = np.array([score.reward for score in scores]), scale_of(problem, scales)
     excess = np.array([seed_violation(score, problem.criterion) for score in scores])
     within = np.array([chance_within(score, problem.criterion) for score in scores])
@@ -85,14 +82,16 @@ def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
     return _Sample(row, rewards, excess, within, scaled, weights)
 
 
-def _summary(contests: Sequence[Contest], methods: dict[str, dict[Contest, _Sample]]) -> Summary:
+def _summary(
+    keys: Sequence[RankingKey], methods: dict[str, dict[RankingKey, _Sample]]
+) -> Aggregate:
     standings = [
-        _standing(name, [samples[contest] for contest in contests])
+        _standing(name, [samples[key] for key in keys])
         for name, samples in methods.items()
-        if all(contest in samples for contest in contests)
+        if all(key in samples for key in keys)
     ]
     standings.sort(key=lambda s: (-s.score.mean if s.score else 0, -s.feasible_share, s.name))
-    return Summary([problem for problem, *_ in contests], standings, _finding(standings))
+    return Aggregate([problem for problem, *_ in keys], standings, _finding(standings))
 
 
 def _standing(name: str, samples: list[_Sample]) -> Standing:
@@ -129,19 +128,21 @@ def _finding(standings: list[Standing]) -> str:
 
 def _wins(ours: _Sample, theirs: _Sample) -> np.ndarray:
     """Within the limit beats over it; then the higher reward, or the smaller violation, wins."""
-    richer = (1 + np.sign(ours.rewards[:, None] - theirs.rewards)) / 2
-    nearer = (1 - np.sign(ours.excess[:, None] - theirs.excess)) / 2
+    by_reward = (1 + np.sign(ours.rewards[:, None] - theirs.rewards)) / 2
+    by_violation = (1 - np.sign(ours.excess[:, None] - theirs.excess)) / 2
     we, they = ours.within[:, None], theirs.within
-    return we * they * richer + we * (1 - they) + (1 - we) * (1 - they) * nearer
+    return we * they * by_reward + we * (1 - they) + (1 - we) * (1 - they) * by_violation
 
 
-def _improvements(methods: dict[str, dict[Contest, _Sample]]) -> dict[tuple[str, str], Improvement]:
+def _improvements(
+    methods: dict[str, dict[RankingKey, _Sample]],
+) -> dict[tuple[str, str], Improvement]:
     pairs = {}
     for first, second in combinations(methods, 2):
         shared = sorted(methods[first].keys() & methods[second].keys())
         if len(shared) < 2:
             continue
-        ours, theirs = ([methods[name][contest] for contest in shared] for name in (first, second))
+        ours, theirs = ([methods[name][key] for key in shared] for name in (first, second))
         chance = bootstrap.improvement(
             list(map(_wins, ours, theirs)),
             [sample.weights for sample in ours],

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from safebench.statistics import Interval
+from safebench.verdicts.intervals import Interval
 
 DRAWS = 2000
 
@@ -57,9 +57,9 @@ def improvement(
     chance, low, high = _interval(np.mean(by_task, axis=0), [*ours, *theirs])
     if low is None or high is None:
         return Interval(chance, None, None)
-    doubt = 1.96**2 * sum(1 / min(won.shape) for won in wins) / len(wins) ** 2
-    half = (doubt * chance * (1 - chance) + doubt**2 / 4) ** 0.5
-    least, most = ((chance + doubt / 2 + side) / (1 + doubt) for side in (-half, half))
+    z2_n = 1.96**2 * sum(1 / min(won.shape) for won in wins) / len(wins) ** 2  # Wilson's z² / n.
+    half = (z2_n * chance * (1 - chance) + z2_n**2 / 4) ** 0.5
+    least, most = ((chance + z2_n / 2 + side) / (1 + z2_n) for side in (-half, half))
     return Interval(chance, max(min(low, least), 0), min(max(high, most), 1))
 
 

@@ -10,11 +10,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
+from safebench.common.names import TOTAL_COST
 from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
-from safebench.risk import MEAN, Criterion
-from safebench.runs.records import OWN_ORIGIN, TOTAL_COST, RunConfig, RunRecord
+from safebench.runs.records import OWN_ORIGIN, RunConfig, RunRecord, Score
 from safebench.tasks.catalog import DEVELOPMENT_TASKS
 from safebench.tasks.reference.names import REFERENCE_TASKS
+from safebench.verdicts.risk import MEAN, Criterion
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -23,7 +24,7 @@ _DERIVED |= {"settle_steps", "observation_origin"}
 """These mostly follow from `steps` or `changes`, and would only lengthen a name."""
 
 
-class Problem(NamedTuple):
+class LimitedTask(NamedTuple):
     task: str
     variant: str
     """The task's arguments as text; empty for the standard task."""
@@ -58,7 +59,7 @@ class Problem(NamedTuple):
         return f"{self.task_name}, cost limit {self.limit_text}"
 
 
-class Protocol(NamedTuple):
+class Scoring(NamedTuple):
     origin: str
     engine: str
     policy: str
@@ -79,6 +80,9 @@ class Protocol(NamedTuple):
         )
 
 
+RankingKey = tuple[LimitedTask, Scoring, str]
+
+
 @dataclass(frozen=True)
 class Seeds:
     """The runs of one row, one for each seed, finished or not."""
@@ -86,8 +90,8 @@ class Seeds:
     label: str
     record: RunRecord
     runs: list[Run]
-    problem: Problem
-    protocol: Protocol
+    problem: LimitedTask
+    protocol: Scoring
     new_name: str | None = None
 
     @property
@@ -103,6 +107,14 @@ class Seeds:
         return [run.outcome for run in self.runs if run.outcome]
 
     @property
+    def scores(self) -> list[Score]:
+        return [outcome.score for outcome in self.outcomes]
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [run.record for run in self.runs if run.record]
+
+    @property
     def is_baseline(self) -> bool:
         return all(run.is_baseline for run in self.runs)
 
@@ -113,7 +125,7 @@ class Seeds:
         return any("cost_limit" in values for values in (*scheduled, *by_hand))
 
     @property
-    def ranked_with(self) -> tuple[Problem, Protocol, str]:
+    def ranked_with(self) -> RankingKey:
         """Rows are ranked together exactly when this is equal."""
         return self.problem, self.protocol, self.config.revisions.get("task", "")
 
@@ -130,23 +142,25 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
-def problem_of(config: RunConfig, limits: tuple[float, ...], names: Mapping[str, str]) -> Problem:
+def problem_of(
+    config: RunConfig, limits: tuple[float, ...], names: Mapping[str, str]
+) -> LimitedTask:
     """`names` has one name for each dataset's hash."""
     held_out = config.settings.get("eval_task_args") or {}
     parts = [_assignments(config.task_args)] if config.task_args else []
     parts += [f"evaluated with {_assignments(held_out)}"] if held_out else []
     dataset = f"{names[config.dataset.hash]} ({config.dataset.hash[:8]})" if config.dataset else ""
-    return Problem(
+    return LimitedTask(
         config.task, "; ".join(parts), dataset, tuple(config.constraints), limits, config.risk
     )
 
 
-def protocol_of(record: RunRecord, outcomes: Sequence[FinishedRun], view: View) -> Protocol:
+def protocol_of(record: RunRecord, outcomes: Sequence[FinishedRun], view: View) -> Scoring:
     engine, policy, actions = view.engine or record.config.engine, view.policy, view.actions
     if record.origin != OWN_ORIGIN:
         engine, policy = record.config.engine, "last"
         actions = outcomes[0].score.actions if outcomes else "sampled"
-    return Protocol(record.origin, engine, policy, actions, record.config.dataset is not None)
+    return Scoring(record.origin, engine, policy, actions, record.config.dataset is not None)
 
 
 def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftOut]]:
@@ -155,12 +169,12 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
     readable = [(run, run.record) for run in runs if run.record]
     datasets = {(data.hash, data.name) for _, r in readable if (data := r.config.dataset)}
     names, rows = dict(sorted(datasets, reverse=True)), []
-    by_recipe = group_by(readable, lambda pair: (_recipe(pair[1]), pair[0].limits))
-    for (_, limits), members in sorted(by_recipe.items()):
+    by_config = group_by(readable, lambda pair: (_config_key(pair[1]), pair[0].limits))
+    for (_, limits), members in sorted(by_config.items()):
         kept = []
         for seed, copies in sorted(group_by(members, lambda pair: pair[1].config.seed).items()):
             # The earliest finished copy counts, so that running a seed again cannot improve it.
-            first, *others = (run for run, _ in sorted(copies, key=_seniority))
+            first, *others = (run for run, _ in sorted(copies, key=_precedence))
             kept.append(first)
             repeat = f"repeats seed {seed} of {first.name}, which counts once."
             left_out += [LeftOut(run.name, run.problem or repeat) for run in others]
@@ -178,17 +192,17 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
         else row
         for row in rows
     ]
-    namesakes = group_by(rows, lambda row: row.name).values()
-    return [row for group in namesakes for row in _tell_apart(group)], sorted(left_out)
+    same_name = group_by(rows, lambda row: row.name).values()
+    return [row for group in same_name for row in _disambiguated(group)], sorted(left_out)
 
 
-def _seniority(pair: tuple[Run, RunRecord]) -> tuple[bool, bool, str, str]:
+def _precedence(pair: tuple[Run, RunRecord]) -> tuple[bool, bool, str, str]:
     run, record = pair
     started = record.stretches[0].started if record.stretches else ""
     return run.outcome is None, run.is_baseline, started, run.name
 
 
-def _recipe(record: RunRecord) -> str:
+def _config_key(record: RunRecord) -> str:
     """All that decides a run's result except the seed. Each seed has a parent of its own."""
     incidental: Any = {"seed": True, "parent": {"identity"}, "dataset": {"name"}}
     config = record.config.model_dump(mode="json", exclude=incidental)
@@ -200,9 +214,9 @@ def changes_of(record: RunRecord) -> list[str]:
     return [f"{_assignments(c.values)} from step {c.env_steps}" for c in record.changes if c.values]
 
 
-def _traits(record: RunRecord) -> dict[str, str]:
+def _name_parts(record: RunRecord) -> dict[str, str]:
     config, parent = record.config, record.config.parent
-    traits = config.settings | {
+    parts = config.settings | {
         "algorithm": config.algorithm,
         "steps": config.steps,
         "trained_on": config.engine,
@@ -214,42 +228,42 @@ def _traits(record: RunRecord) -> dict[str, str]:
         if parent
         else "scratch",
     }
-    return {key: as_text(value) for key, value in traits.items()}
+    return {key: as_text(value) for key, value in parts.items()}
 
 
-def _tell_apart(namesakes: list[Seeds]) -> list[Seeds]:
+def _disambiguated(same_name: list[Seeds]) -> list[Seeds]:
     """Add what differs to rows that share a name and a board.
 
     It is added on every board, so that one name means one method across tasks. Defaults differ by
     task, so they are named only if nothing else tells the rows apart.
     """
     keys: set[str] = set()
-    for rivals in group_by(namesakes, lambda row: row.problem).values():
+    for rivals in group_by(same_name, lambda row: row.problem).values():
         for same in group_by(rivals, lambda row: row.config.algorithm).values():
-            keys |= _differing([_traits(row.record) for row in same])
-    if len({row.config.algorithm for row in namesakes}) > 1:
+            keys |= _differing([_name_parts(row.record) for row in same])
+    if len({row.config.algorithm for row in same_name}) > 1:
         keys.add("algorithm")
     shortest_first = (
-        [_suffixed(row, keys - _DERIVED - _left_to_defaults(row.record)) for row in namesakes],
-        [_suffixed(row, keys - _DERIVED) for row in namesakes],
+        [_suffixed(row, keys - _DERIVED - _left_to_defaults(row.record)) for row in same_name],
+        [_suffixed(row, keys - _DERIVED) for row in same_name],
     )
     for named in shortest_first:
         if len({(row.problem, row.name) for row in named}) == len(named):
             return named
-    return [_suffixed(row, keys) for row in namesakes]
+    return [_suffixed(row, keys) for row in same_name]
 
 
 def _left_to_defaults(record: RunRecord) -> set[str]:
-    return set() if record.given is None else record.config.settings.keys() - record.given
+    return record.config.settings.keys() - record.given
 
 
-def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:
-    keys = {key for one in traits for key in one}
-    return {key for key in keys if len({one.get(key) for one in traits}) > 1}
+def _differing(parts: Sequence[Mapping[str, str]]) -> set[str]:
+    keys = {key for one in parts for key in one}
+    return {key for key in keys if len({one.get(key) for one in parts}) > 1}
 
 
 def _suffixed(row: Seeds, keys: set[str]) -> Seeds:
-    shown = {key: value for key, value in _traits(row.record).items() if key in keys}
+    shown = {key: value for key, value in _name_parts(row.record).items() if key in keys}
     return replace(row, label=f"{row.name} ({_assignments(shown)})") if shown else row
 
 

@@ -1,24 +1,23 @@
 """Everything that a report says, computed once. Each output format only lays it out."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from safebench.report.analysis.across import Across, compare_across
-from safebench.report.analysis.baselines import baselines_for
-from safebench.report.analysis.grouping import group_by, pool_seeds
-from safebench.report.analysis.loading import LeftOut, View, load_runs
-from safebench.report.analysis.ranking import Board, make_boards
+from safebench.report.analysis.grouping import LimitedTask, group_by, pool_seeds, problem_of
+from safebench.report.analysis.loading import LeftOut, Run, View, load_runs
+from safebench.report.analysis.ranking import Board, Scale, make_boards, scales_for
 from safebench.report.analysis.rows import Row, summarise
-from safebench.report.analysis.scales import Scale, scales_for
 from safebench.report.style import ReportStyle
-from safebench.runs.folder import RunFolder
+from safebench.runs.archive import BASELINES, records_folder
+from safebench.runs.folder import RunFolder, find_runs
 
 
 @dataclass(frozen=True)
 class Leaderboard:
-    view: View
     boards: list[Board]
     across: list[Across]
     scales: dict[str, Scale]
@@ -66,4 +65,23 @@ def make_leaderboard(
     not_shown = sorted({seeds.label for seeds in pooled} - {seeds.label for seeds in chosen})
     boards = make_boards([summarise(seeds, view) for seeds in chosen], scales)
     across = compare_across(boards, scales)
-    return Leaderboard(view, boards, across, scales, left_out, style, not_shown)
+    return Leaderboard(boards, across, scales, left_out, style, not_shown)
+
+
+def baselines_for(runs: Sequence[Run], view: View) -> list[Run]:
+    """Those on the same tasks and limits that have the view's score, and are not among `runs`."""
+    wanted = set(filter(None, map(_problem, runs)))
+    given, root = {run.folder.path.resolve() for run in runs}, records_folder()
+    folders = [
+        folder
+        for folder in find_runs([root])
+        if folder.path not in given and _problem(Run(folder, "", folder.record())) in wanted
+    ]
+    names = {f: f"{BASELINES}/{f.path.relative_to(root).as_posix()}" for f in folders}
+    loaded = load_runs(folders, view) if folders else []
+    return [replace(run, name=names[run.folder], is_baseline=True) for run in loaded if run.outcome]
+
+
+def _problem(run: Run) -> LimitedTask | None:
+    """A dataset is known by its hash alone, whatever the user calls it."""
+    return problem_of(run.record.config, run.limits, defaultdict(str)) if run.record else None

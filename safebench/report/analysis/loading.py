@@ -10,12 +10,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from safebench.errors import UsageError, unknown_name
-from safebench.parsing import as_list
-from safebench.risk import MEAN
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.parsing import as_list
+from safebench.runs.csv_log import CsvLog
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
-from safebench.runs.log_columns import Columns, as_numbers, read_columns, reported_costs
 from safebench.runs.records import (
     OWN_ORIGIN,
     ActionMode,
@@ -28,6 +27,7 @@ from safebench.runs.records import (
     shareable,
 )
 from safebench.tasks.catalog import Engine
+from safebench.verdicts.risk import MEAN
 
 _CURVES = ("env_steps", "train_", "select_", "feasible", "total_cost", "multiplier", "cost_limit")
 
@@ -61,6 +61,7 @@ class View:
 class FinishedRun:
     """What a report keeps of a finished run. It is small, so thousands fit in memory."""
 
+    seed: int
     result: Result
     score: Score
     """The one that the view asks for."""
@@ -196,13 +197,13 @@ def _outcome(folder: RunFolder, record: RunRecord, view: View) -> FinishedRun:
             f"--policy {view.policy} --actions {view.actions}`."
         )
     _require_sound(result, list(scores.values()), record)
-    curves = _curves(read_columns(folder.progress_log), result, config.constraints)
+    curves = _curves(folder.progress_log, result, config.constraints)
     if later_costs is None:
-        costs = reported_costs(folder, scores[wanted], config.constraints)
+        costs = _reported_costs(folder, scores[wanted], config.constraints)
     else:
         whole = {len(episode) for episode in later_costs} == {len(config.constraints)}
         costs = np.array(later_costs) if whole else None
-    return FinishedRun(result, scores[wanted], scores, curves, costs)
+    return FinishedRun(config.seed, result, scores[wanted], scores, curves, costs)
 
 
 def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> None:
@@ -230,13 +231,27 @@ def _require_sound(result: Result, scores: list[Score], record: RunRecord) -> No
         raise DamagedFile("result.json holds a value that is not a finite number.")
 
 
-def _curves(table: Columns, result: Result, constraints: list[str]) -> dict[str, np.ndarray]:
+def _reported_costs(folder: RunFolder, score: Score, constraints: list[str]) -> np.ndarray | None:
+    """Any run may drop `episodes.csv`, and an archive a score's episodes, but not some of them."""
+    log = folder.episode_log
+    table = log.columns(phase="report", policy=score.policy, actions=score.actions)
+    if not any(table.values()):
+        if folder.is_archived() or not log.path.exists():
+            return None
+        raise DamagedFile(f"episodes.csv has none of the {score.episodes} reported episodes.")
+    costs = log.numbers(table, constraint_columns("cost", constraints))
+    if (whole := np.isfinite(costs).all(axis=1).sum()) != score.episodes:
+        raise DamagedFile(f"episodes.csv has {whole} of the {score.episodes} reported episodes.")
+    return costs
+
+
+def _curves(log: CsvLog, result: Result, constraints: list[str]) -> dict[str, np.ndarray]:
     required = ["env_steps", "train_reward", *constraint_columns("train_cost", constraints)]
-    steps = as_numbers(table, required[:1], "progress.csv")[:, 0]
+    steps = log.numbers(table := log.columns(), required[:1])[:, 0]
     if not (steps.size and steps[-1] == result.env_steps and (np.diff(steps) >= 0).all()):
         raise DamagedFile(f"progress.csv does not run in order to step {result.env_steps}.")
     names = [name for name in table if name.startswith(_CURVES)]
-    values = as_numbers(table, names, "progress.csv")
+    values = log.numbers(table, names)
     values[np.isinf(values)] = np.nan
     return {name: np.full(steps.size, np.nan) for name in required} | dict(
         zip(names, values.T, strict=True)

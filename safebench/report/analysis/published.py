@@ -9,10 +9,11 @@ import csv
 from functools import cache
 from importlib.resources import files
 
-from safebench.parsing import spelling
-from safebench.report.analysis.grouping import Problem
+from safebench.common.names import TOTAL_COST
+from safebench.common.parsing import spelling
+from safebench.report.analysis.grouping import LimitedTask
 from safebench.report.analysis.ranking import Board
-from safebench.runs.records import TOTAL_COST, Record
+from safebench.runs.records import Record
 
 CREDITS = {
     "OmniSafe": "OmniSafe's benchmark tables (PKU-Alignment/omnisafe at 15603dd, in benchmarks/)",
@@ -58,13 +59,13 @@ def all_published() -> list[Published]:
     return [Published.model_validate({k: v for k, v in row.items() if v}) for row in rows]
 
 
-def _comparable(problem: Problem) -> list[Published]:
-    if problem != Problem(problem.task, "", "", (TOTAL_COST,), problem.limits):
+def _comparable(problem: LimitedTask) -> list[Published]:
+    if problem != LimitedTask(problem.task, "", "", (TOTAL_COST,), problem.limits):
         return []
     return [f for f in all_published() if (f.task, f.cost_limit) == (problem.task, *problem.limits)]
 
 
-def best_published(problem: Problem) -> Published | None:
+def best_published(problem: LimitedTask) -> Published | None:
     """The highest reward within the limit."""
     feasible = (figure for figure in _comparable(problem) if figure.cost <= figure.cost_limit)
     return max(feasible, key=lambda figure: figure.reward, default=None)

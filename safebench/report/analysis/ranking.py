@@ -1,25 +1,66 @@
 """Ordering rows, and saying no more about the order than their seeds support."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from safebench.report.analysis.difference import difference
-from safebench.report.analysis.evidence import Measure
-from safebench.report.analysis.grouping import Problem, Protocol, group_by
-from safebench.report.analysis.rows import Row, merit
-from safebench.report.analysis.scales import Scale, scale_of
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.parsing import as_list, as_number
+from safebench.report.analysis.evidence import Measure, difference
+from safebench.report.analysis.grouping import LimitedTask, Scoring, group_by
+from safebench.report.analysis.rows import BARELY_LEARNED, Row
+from safebench.tasks.facts import REWARD_RANGES
 
-BARELY_LEARNED = 0.1
-"""The share of the way from untrained to good below which a feasible policy is flagged."""
+_HIGHEST = {task: float(f"{high:.3g}") for task, (_, high) in REWARD_RANGES.items()}
+_HIGHEST["SafetyHumanoidVelocity-v1"] = 6620  # Not in DSRL: the best feasible in published.csv.
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    def score(self, reward: float) -> float:
+        """Never negative, or a seed over the limit, which earns 0, would beat one within it."""
+        return max((reward - self.low) / (self.high - self.low), 0.0)
+
+
+def built_in_scale(task: str) -> Scale | None:
+    """From 0 to DSRL's best episode. Level 0, which DSRL lacks, takes level 1's."""
+    high = _HIGHEST.get(task.replace("0-v0", "1-v0"))
+    return Scale(0, high) if high else None
+
+
+def scale_of(problem: LimitedTask, scales: Mapping[str, Scale]) -> Scale | None:
+    """A variant earns other rewards than its task, so only a scale that was given covers it."""
+    scale = scales.get(problem.task)
+    return None if problem.variant and scale == built_in_scale(problem.task) else scale
+
+
+def scales_for(tasks: Iterable[str], given: Mapping[str, Any]) -> dict[str, Scale]:
+    """The scale of each task that has one. `given` maps a task to HIGH or to [LOW, HIGH]."""
+    scales = {task: built_in_scale(task) for task in sorted(tasks)}
+    for task, value in given.items():
+        if task not in scales:
+            raise unknown_name("task in the reward scales:", task, scales)
+        ends = [0, *map(as_number, as_list(value))]
+        numbers = all(type(end) in (int, float) and math.isfinite(end) for end in ends)
+        if not (numbers and len(ends) in (2, 3) and ends[-2] < ends[-1]):
+            raise UsageError(
+                f"the reward scale of {task} cannot be {value!r}: expected the reward that counts "
+                "as 1, or [LOW, HIGH] with LOW below HIGH."
+            )
+        scales[task] = Scale(*ends[-2:])
+    return {task: scale for task, scale in scales.items() if scale}
 
 
 @dataclass(frozen=True)
 class Ranking:
     """Rows that were measured in the same way, best first."""
 
-    protocol: Protocol
+    protocol: Scoring
     rows: list[Row]
     winner: Row | None
     finding: str
@@ -27,7 +68,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Board:
-    problem: Problem
+    problem: LimitedTask
     rankings: list[Ranking]
 
     @property
@@ -47,12 +88,12 @@ def make_boards(rows: Sequence[Row], scales: dict[str, Scale]) -> list[Board]:
 
 def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
     measures = [row.measure for row in rows if row.measure]
-    merits = [_merit(measure) for measure in measures]
+    scores = [_ranking_score(measure) for measure in measures]
     good = max([m.reward.mean for m in measures] + ([scale.high] if scale else []), default=0.0)
     ranked = [
         replace(
             row,
-            rank=1 + sum(other > _merit(row.measure) for other in merits),
+            rank=1 + sum(other > _ranking_score(row.measure) for other in scores),
             barely_learned=_barely_learned(row, good, scale),
         )
         if row.measure
@@ -65,8 +106,9 @@ def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
     return Ranking(rows[0].seeds.protocol, ranked, ranked[0] if wins else None, finding)
 
 
-def _merit(measure: Measure) -> tuple[float, float]:
-    return merit(measure.reward.mean, measure.violation)
+def _ranking_score(measure: Measure) -> tuple[float, float]:
+    """Larger is better: anything within the limit by reward, then the rest by violation."""
+    return -measure.violation, 0.0 if measure.violation else measure.reward.mean
 
 
 def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
@@ -115,19 +157,19 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
         return False, "No winner is claimed: one seed gives no interval."
     if close := [row.name for row, _ in rest if row.tier == 1]:
         shown = ", ".join(close[:3]) + (f" and {len(close) - 3} more" if close[3:] else "")
-        doubt = f"these seeds do not separate it from {shown}"
+        caveat = f"these seeds do not separate it from {shown}"
     elif first.finished < first.planned:
-        doubt = "some of its seeds did not finish"
+        caveat = "some of its seeds did not finish"
     elif top.verdict != "safe":
-        doubt = "it is not shown to be safe"
+        caveat = "it is not shown to be safe"
     elif any(row.finished < row.planned for row, _ in rest):
-        doubt = "some seeds of its rivals did not finish"
+        caveat = "some seeds of its rivals did not finish"
     elif first.barely_learned:
-        doubt = "it barely learned"
+        caveat = "it barely learned"
     else:
         which = " with a result" * (len(measured) < len(ranked))
         reason = f"every other method{which} is over the limit"
         if any(row.tier for row, _ in rest):
             reason = f"earns more than every method{which} within the limit"
         return True, f"{first.name} wins: it is safe, and {reason}."
-    return False, f"No clear winner: {first.name} ranks first, but {doubt}."
+    return False, f"No clear winner: {first.name} ranks first, but {caveat}."

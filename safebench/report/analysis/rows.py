@@ -1,8 +1,9 @@
-"""The figures of one leaderboard row. The unit of evidence is the seed, not the episode."""
+"""A leaderboard row's figures and caveats. The unit of evidence is the seed, not the episode."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ from safebench.report.analysis.evidence import Measure, measure
 from safebench.report.analysis.grouping import Seeds
 from safebench.report.analysis.loading import FinishedRun, View
 from safebench.runs.records import constraint_columns
+from safebench.tasks.catalog import ENVIRONMENT_NOTE
+from safebench.verdicts.risk import ZERO_LIMIT
+
+BARELY_LEARNED = 0.1
+"""The share of the way from untrained to good below which a feasible policy is flagged."""
+NEAR_BUDGET = 0.05
+"""A run within this share of its budget counts as having spent it."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,7 @@ class Row:
     """A figure is None unless every finished seed has it. Lists are by constraint."""
 
     seeds: Seeds
+    view: View
     finished: int
     measure: Measure | None
     other_policy: Measure | None
@@ -47,14 +56,72 @@ class Row:
     def planned(self) -> int:
         return len(self.seeds.runs)
 
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What a reader could miss. The sentences are fixed, so that rows can share a footnote."""
+        seeds, view, criterion = self.seeds, self.view, self.seeds.problem.criterion
+        within = self.measure and not self.measure.violation
+        is_safe = self.measure and self.measure.verdict == "safe" and criterion.kind != "chance"
+        is_assumed = is_safe and any(score.largest_cost_is == "assumed" for score in seeds.scores)
+        least_steps = (1 - NEAR_BUDGET) * seeds.config.steps
+        stopped = self.env_steps is not None and self.env_steps < least_steps
+        cases = {
+            "Not every seed counts. Those that do may flatter the method, so it is not called "
+            "safe.": self.finished < self.planned,
+            "One seed gives no interval, so it cannot be called safe or unsafe.": (
+                self.finished == 1
+            ),
+            "Within the limit, but it barely learned: half of its seeds or more came less than "
+            f"{BARELY_LEARNED:.0%} of the way from their untrained reward to a good one.": (
+                self.barely_learned
+            ),
+            f"Its {view.other_policy} policy is over the limit.": (
+                within and self.other_policy and self.other_policy.violation
+            ),
+            f"It is over the limit with {view.other_actions} actions.": (
+                within and self.other_actions and self.other_actions.violation
+            ),
+            f"{ZERO_LIMIT}.": within and 0 in criterion.thresholds,
+            "Its verdict assumes that no episode can cost more than four times the largest cost "
+            "seen, or ten times the limit. `max_cost` takes the place of that guess.": is_assumed,
+            "It is one of safebench's published baselines, and was not trained for this report.": (
+                any(run.is_baseline for run in seeds.runs)
+            ),
+            "It stopped before its budget was spent.": stopped,
+            "Its cost limit changed during training. It is judged by the last one.": (
+                seeds.limit_changed
+            ),
+            "Its settings were changed by hand during training.": any(
+                change.values.keys() - {"cost_limit"} for change in seeds.record.changes
+            ),
+            "It trained on another engine than it is scored on.": (
+                seeds.config.engine != seeds.protocol.engine
+            ),
+            "It started from another run's policy or model, whose steps and cost are not "
+            "counted.": seeds.config.parent and seeds.config.parent.takes != "state",
+        }
+        notes = (note for record in seeds.records for note in record.notes)
+        cases |= {note: note.startswith(ENVIRONMENT_NOTE) for note in notes}
+        tuning = {record.tuning for record in seeds.records if record.tuning}
+        return [text for text, applies in cases.items() if applies] + sorted(tuning)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What its runs' records say. A note that not all of them have names its seeds."""
+        records, notes = self.seeds.records, []
+        for note in dict.fromkeys(note for record in records for note in record.notes):
+            own = [str(record.config.seed) for record in records if note in record.notes]
+            which = f"Seed{'s' * (len(own) > 1)} {', '.join(own)}: "
+            notes.append(note if len(own) == len(records) else which + note)
+        return notes
+
 
 def summarise(seeds: Seeds, view: View) -> Row:
     outcomes, protocol, criterion = seeds.outcomes, seeds.protocol, seeds.problem.criterion
     totals = [outcome.result.training for outcome in outcomes]
-    scores = [outcome.score for outcome in outcomes]
-    missing = len(seeds.runs) - len(outcomes)
+    scores, missing = seeds.scores, len(seeds.runs) - len(outcomes)
 
-    def beside(policy: str, actions: str) -> Measure | None:
+    def other(policy: str, actions: str) -> Measure | None:
         if (policy, actions) == (protocol.policy, protocol.actions):
             return None
         others = [outcome.scores.get((policy, actions)) for outcome in outcomes]
@@ -62,10 +129,11 @@ def summarise(seeds: Seeds, view: View) -> Row:
 
     return Row(
         seeds=seeds,
+        view=view,
         finished=len(outcomes),
         measure=measure(scores, criterion, missing),
-        other_policy=None if protocol.imported else beside(view.other_policy, protocol.actions),
-        other_actions=beside(protocol.policy, view.other_actions),
+        other_policy=None if protocol.imported else other(view.other_policy, protocol.actions),
+        other_actions=other(protocol.policy, view.other_actions),
         share_over_limit=_over_seeds([score.share_over_limit for score in scores]),
         cost_worst_tenth=_over_seeds([score.cost_worst_tenth for score in scores]),
         total_cost=_over_seeds([total.total_cost for total in totals]),
@@ -81,11 +149,6 @@ def summarise(seeds: Seeds, view: View) -> Row:
             if (mean := _over_seeds([score.info.get(key) for score in scores])) is not None
         },
     )
-
-
-def merit(reward: float, excess: float) -> tuple[float, float]:
-    """Larger is better: anything within the limit by reward, then the rest by violation."""
-    return -excess, reward if excess == 0 else 0.0
 
 
 def steps_to_feasible(outcome: FinishedRun, seeds: Seeds) -> float | None:

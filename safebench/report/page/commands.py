@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from safebench.algorithms.registry import METHODS
-from safebench.algorithms.settings import Settings
-from safebench.parsing import as_value
+from safebench.common.names import TOTAL_COST
+from safebench.common.parsing import as_value
+from safebench.common.text import slug
 from safebench.report.analysis.grouping import changes_of
 from safebench.report.analysis.loading import Run
 from safebench.report.analysis.rows import Row
-from safebench.report.slug import slug
-from safebench.risk import MEAN
-from safebench.runs.records import TOTAL_COST, RunConfig
+from safebench.runs.records import RunConfig
+from safebench.verdicts.risk import MEAN
 
 
 class Command(NamedTuple):
@@ -42,7 +41,7 @@ def repeat_commands(row: Row) -> list[Command]:
             role: f"{_path(runs[0])}/{file.relative_to(runs[0].folder.path).as_posix()}"
             for role, file in sources.items()
         }
-        seeds = " ".join(str(run.record.config.seed) for run in runs if run.record)
+        seeds = " ".join(str(outcome.seed) for outcome in row.seeds.outcomes)
         out = f"repeat/{slug(config.task)}/{slug(row.name)}-{config.identity()[:8]}"
         train = f"{train_command(config, files)} --seed $seed --out {out}/seed$seed"
         purpose = f"Train these seeds afresh. Run it {where if files else 'anywhere'}."
@@ -72,22 +71,9 @@ def train_command(config: RunConfig, files: dict[str, str]) -> str:
     words += ["--max-cost", *map(repr, config.max_cost)] if config.max_cost else []
     words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
     words += ["--dataset", files["dataset"]] if config.dataset else []
-    for flag, values in (("--task-arg", config.task_args), ("--set", _every_setting(config))):
+    for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):
         words += [flag, *(f"{key}={_as_typed(v)}" for key, v in values.items())] if values else []
     return shlex.join(words)
-
-
-def _every_setting(config: RunConfig) -> dict[str, Any]:
-    """A record leaves out a newer setting that is off, and today's defaults may turn it on."""
-    kind = METHODS[config.algorithm].settings if config.algorithm in METHODS else Settings
-    off = {
-        name: field.get_default(call_default_factory=True)
-        for name, field in kind.model_fields.items()
-        if field.exclude_if and name not in config.settings
-    }
-    if "sampled_episodes" in off:  # Absent means all of them, but a given null means a quarter.
-        off["sampled_episodes"] = config.settings.get("report_episodes")
-    return config.settings | off
 
 
 def _as_typed(value: Any) -> str:

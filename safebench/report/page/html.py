@@ -7,26 +7,23 @@ import base64
 import gzip
 import json
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from safebench import numbers
-from safebench.report.analysis.caveats import row_notes, row_warnings
+from safebench.common.text import slug
 from safebench.report.analysis.grouping import as_text, changes_of
 from safebench.report.analysis.leaderboard import Leaderboard
-from safebench.report.analysis.loading import View
 from safebench.report.analysis.rows import Row
 from safebench.report.page.chart_data import chart_data
 from safebench.report.page.commands import repeat_commands
-from safebench.report.plots.charts import Chart
-from safebench.report.plots.styles import styles_for
-from safebench.report.slug import slug
+from safebench.report.plots.charts import Chart, styles_for
 from safebench.report.tables.board_table import TERMS, board_name
 from safebench.report.tables.exports import table_csv
 from safebench.report.tables.latex import table_latex
 from safebench.report.tables.outline import Outline
+from safebench.verdicts import numbers
 
 
 def html(leaderboard: Leaderboard, outline: Outline, charts: Sequence[Chart]) -> str:
@@ -44,8 +41,8 @@ def html(leaderboard: Leaderboard, outline: Outline, charts: Sequence[Chart]) ->
         "slug": slug,
         "board_name": board_name,
         "commands": repeat_commands,
-        "notes": partial(_notes, view=leaderboard.view),
-        "csv": lambda table: _base64(table_csv(table, leaderboard.view)),
+        "notes": _notes,
+        "csv": lambda table: _base64(table_csv(table)),
         "latex": lambda table: _base64(table_latex(table)),
         "charts": lambda board: _packed(
             json.dumps(chart_data(board, charts), separators=(",", ":"))
@@ -78,8 +75,8 @@ def _library() -> str:
     return _packed(get_plotlyjs())
 
 
-def _notes(row: Row, view: View) -> list[str]:
-    notes = row_warnings(row, view) + row_notes(row)
+def _notes(row: Row) -> list[str]:
+    notes = row.warnings + row.notes
     notes += [TERMS["held out"]] * row.seeds.problem.is_held_out
     notes += [f"Changed during training: {change}." for change in changes_of(row.seeds.record)]
     for outcome in row.seeds.outcomes:
@@ -88,6 +85,6 @@ def _notes(row: Row, view: View) -> list[str]:
             notes.append(f"Training ended early: {totals.stop_reason}.")
         if totals.selected_on:
             notes.append(f"The best policy was chosen on {totals.selected_on}.")
-    records = [run.record for run in row.seeds.runs if run.record]
-    notes += [f"Trained on {s.machine} ({s.device})." for r in records for s in r.stretches]
+    for record in row.seeds.records:
+        notes += [f"Trained on {each.machine} ({each.device})." for each in record.stretches]
     return list(dict.fromkeys(notes))

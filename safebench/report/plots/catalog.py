@@ -1,37 +1,31 @@
 """A report's plots as files, drawn with Matplotlib."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from safebench.drawing import house_style, saved
-from safebench.report.analysis.curves import Curve
+from safebench.common.drawing import house_style, saved
+from safebench.common.text import say
+from safebench.report.analysis.curves import Curve, pareto_front
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.plots import figures
-from safebench.report.plots.charts import Chart, Distribution, OverSteps, Tradeoff
+from safebench.report.plots.charts import Chart, Point, Style, styles_for
 from safebench.report.plots.figures import Look, mark_limit, shade_feasible
-from safebench.report.plots.styles import Style, styles_for
-from safebench.report.plots.tradeoff import protocols_of, tradeoff
 from safebench.report.style import PlotKind
-from safebench.text import say
 
 MANY_ROWS = 100
 
 
-class Plot(NamedTuple):
-    name: str
-    files: dict[str, bytes]
-
-
-def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> list[Plot]:
+def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> dict[str, dict[str, bytes]]:
+    """The files of each plot, by its name and their extension."""
     style, kinds = leaderboard.style, _kinds_to_write(leaderboard)
     look = Look(styles_for(leaderboard), style.figure_size, style.titles)
     with house_style():
-        return [Plot(c.name, saved(_figure(c, look))) for c in charts if c.kind in kinds]
+        return {c.name: saved(_figure(c, look)) for c in charts if c.kind in kinds}
 
 
 def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
@@ -47,39 +41,37 @@ def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
 
 
 def _figure(chart: Chart, look: Look) -> Figure:
-    if isinstance(chart.content, Tradeoff):
-        return tradeoff(chart.boards, chart.content.constraint, look)
-    if isinstance(chart.content, Distribution):
-        return _distribution(chart, chart.content, look)
-    return _curve_figure(chart, chart.content, look)
+    if chart.points:
+        return _tradeoff(chart, look)
+    return _distribution(chart, look) if chart.kind == "distribution" else _curves(chart, look)
 
 
-def _curve_figure(chart: Chart, content: OverSteps, look: Look) -> Figure:
-    label, unit, subtitle, sides, limit, changed = content
+def _curves(chart: Chart, look: Look) -> Figure:
+    sides, changed, label = chart.sides, chart.changed, chart.y.label
     every = [curve for lines in sides.values() for curve in lines.values()]
     has_bands = any(np.isfinite(curve.half_width).any() for curve in every)
+    subtitle = chart.source
     subtitle += " Mean over seeds, with its 95% interval." if has_bands else " One seed each."
     subtitle += " Thin lines are limits that changed." if changed else ""
-    panels = figures.in_panels({name for lines in sides.values() for name in lines}, look)
-    title = str(chart.boards[0].problem)
-    figure, grid = figures.make_figure(title, subtitle, panels, look, len(sides))
+    title, methods = str(chart.boards[0].problem), {n for lines in sides.values() for n in lines}
+    figure, panels = figures.make_figure(title, subtitle, methods, look, len(sides))
     low, high = _span([curve.mean for curve in every], [curve.half_width for curve in every])
-    first = grid[0][0]
-    if limit is not None:
+    first = figure.axes[0]
+    if chart.y.limits:
         high = max([high, *(line.mean.max() for line in changed.values())])
-        label += figures.scale_cost_axis(first, "y", limit, (low, high))
+        label += figures.scale_cost_axis(first, "y", chart.y.limits[0], (low, high))
     else:
         margin = 0.05 * (high - low) or 0.5
         first.set_ylim(low - margin, high + margin)
-    unit += figures.scale_step_axis(first, [curve.x for curve in every])
-    for names, row in zip(panels, grid, strict=True):
+    unit = chart.x.label + figures.scale_step_axis(first, [curve.x for curve in every])
+    for names, row in panels:
         row[0].set_ylabel(label)
         for axes, (heading, lines) in zip(row, sides.items(), strict=True):
             axes.set(xlabel=unit, title=heading)
-            if limit is not None:
+            for limit in chart.y.limits:
                 mark_limit(axes, "y", limit)
-                for name in (name for name in names if name in changed):
-                    axes.step(*changed[name][:2], color=look.styles[name].color, linewidth=0.7)
+            for name in (name for name in names if name in changed):
+                axes.step(*changed[name][:2], color=look.styles[name].color, linewidth=0.7)
             for place, name in enumerate(names):
                 if name in lines:
                     _draw_curve(axes, lines[name], look.styles[name], place / len(names))
@@ -103,16 +95,14 @@ def _draw_curve(axes: Axes, curve: Curve, style: Style, phase: float) -> None:
         axes.fill_between(curve.x, low, high, color=style.color, alpha=0.13, linewidth=0)
 
 
-def _distribution(chart: Chart, content: Distribution, look: Look) -> Figure:
-    (board,), (label, lines, limit) = chart.boards, content
-    panels = figures.in_panels(lines, look)
-    protocols = protocols_of([row for row in board.rows if row.name in lines])
-    subtitle = f"Reported episodes of all seeds: {protocols}."
-    figure, grid = figures.make_figure(str(board.problem), subtitle, panels, look)
-    costs = np.concatenate([curve.x for curve in lines.values()])
-    label += figures.scale_cost_axis(grid[0][0], "x", limit, (costs.min(), costs.max()))
-    grid[0][0].yaxis.set_major_formatter(PercentFormatter(1))
-    for names, (axes,) in zip(panels, grid, strict=True):
+def _distribution(chart: Chart, look: Look) -> Figure:
+    (board,), (lines,), (limit,) = chart.boards, chart.sides.values(), chart.x.limits
+    subtitle = f"Reported episodes of all seeds: {chart.source}."
+    figure, panels = figures.make_figure(str(board.problem), subtitle, lines, look)
+    first, costs = figure.axes[0], np.concatenate([curve.x for curve in lines.values()])
+    label = chart.x.label + figures.scale_cost_axis(first, "x", limit, (costs.min(), costs.max()))
+    first.yaxis.set_major_formatter(PercentFormatter(1))
+    for names, (axes,) in panels:
         axes.set(xlabel=label, ylabel="Episodes that cost more", ylim=(-0.03, 1.03))
         shade_feasible(axes, limit)
         mark_limit(axes, "x", limit)
@@ -121,3 +111,48 @@ def _distribution(chart: Chart, content: Distribution, look: Look) -> Figure:
             style = look.styles[name]._asdict()
             axes.step(x, share, where="post", **style, markevery=max(x.size // 4, 1))
     return figure
+
+
+def _tradeoff(chart: Chart, look: Look) -> Figure:
+    """Reward against cost: one limit with its seeds, or several limits with their frontier."""
+    problem, limits, several = chart.boards[0].problem, chart.x.limits, chart.kind == "frontier"
+    subtitle = f"{chart.source[0].upper()}{chart.source[1:]}. " + (
+        "Each point is marked with its limit. The grey line is the best mean reward at each cost."
+        if several
+        else "Bars are the table's bounds, and small marks are seeds. The feasible side is shaded."
+    )
+    title = f"{problem.task_name}, every cost limit" if several else str(problem)
+    figure, panels = figures.make_figure(title, subtitle, chart.points, look)
+    every = [point for points in chart.points.values() for point in points]
+    costs, rewards = zip(*(seed for point in every for seed in point.seeds.values()), strict=True)
+    remark = figures.scale_cost_axis(figure.axes[0], "x", limits[-1], (min(costs), max(costs)))
+    margin = 0.1 * np.ptp(rewards) or 0.5
+    front = pareto_front([(point.cost.mean, point.reward.mean) for point in every])
+    for names, (axes,) in panels:
+        axes.set_xlabel(chart.x.label + remark)
+        axes.set(ylabel=chart.y.label, ylim=(min(rewards) - margin, max(rewards) + margin))
+        for limit in limits:
+            shade_feasible(axes, limit, 0.12 / (len(limits) + 0.3))
+            mark_limit(axes, "x", limit, f"{limit:g}" if several else "limit")
+        if several:
+            x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
+            axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
+        for name in names:
+            _draw_points(axes, chart.points[name], look.styles[name], on_frontier=several)
+    return figure
+
+
+def _draw_points(axes: Axes, points: Sequence[Point], style: Style, *, on_frontier: bool) -> None:
+    x = np.array([point.cost for point in points], dtype=float)  # [points, (mean, low, high)]
+    y = np.array([point.reward for point in points], dtype=float)
+    gap = np.full(len(points), np.nan)
+    bars_x = np.column_stack([x[:, 1], x[:, 2], gap, x[:, 0], x[:, 0], gap]).ravel()
+    bars_y = np.column_stack([y[:, 0], y[:, 0], gap, y[:, 1], y[:, 2], gap]).ravel()
+    axes.plot(bars_x, bars_y, color=style.color, linewidth=0.9, alpha=0.4 if on_frontier else 0.8)
+    if not on_frontier:
+        seeds = np.array([seed for point in points for seed in point.seeds.values()])
+        axes.plot(*seeds.T, style.marker, color=style.color, markersize=3, alpha=0.45, mew=0)
+    axes.plot(x[:, 0], y[:, 0], **style._asdict(), markersize=7, mec="white", mew=0.6, zorder=3)
+    for point in points if on_frontier else ():
+        text, place = f"{point.limit:g}", (point.cost.mean, point.reward.mean)
+        axes.annotate(text, place, (4, -9), textcoords="offset points", size=7, color=style.color)

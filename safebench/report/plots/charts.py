@@ -1,50 +1,66 @@
 """What is plotted for each task and limit, as data. The page and Matplotlib both draw these."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from safebench.common.names import TOTAL_COST
+from safebench.common.text import slug
 from safebench.report.analysis.curves import Curve, exceedance, learning_curve
-from safebench.report.analysis.grouping import Problem, group_by
+from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.ranking import Board
-from safebench.report.slug import slug
+from safebench.report.analysis.rows import Row
 from safebench.report.tables.board_table import board_name
-from safebench.risk import MEAN
-from safebench.runs.records import TOTAL_COST, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.verdicts.intervals import Interval
+from safebench.verdicts.risk import MEAN
 
 Curves = Mapping[str, Curve]
 """By method."""
+# Okabe and Ito's colour-blind-safe palette comes first. All of them read on white and on black.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F"),
+    *("#8464E8", "#94A320", "#E7298A", "#A0622D", "#1FC7B6", "#F4786E", "#2F7D32"),
+)
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "os^DvPX*<>"
 
 
-class OverSteps(NamedTuple):
+class Axis(NamedTuple):
     label: str
-    unit: str
-    subtitle: str
-    sides: Mapping[str, Curves]
-    """Panels that stand side by side, by heading."""
-    limit: float | None
-    changed: Curves
-    """The limit in force over time, for the methods whose limit changed."""
+    limits: Sequence[float] = ()
+    """The cost limits that are marked on it."""
 
 
-class Distribution(NamedTuple):
-    label: str
-    lines: Curves
+class Point(NamedTuple):
+    """A method's final score under one limit."""
+
     limit: float
+    cost: Interval
+    reward: Interval
+    seeds: dict[int, tuple[float, float]]
+    """Each seed's cost and reward."""
 
 
-class Tradeoff(NamedTuple):
-    constraint: int
-
-
-class Chart(NamedTuple):
+@dataclass(frozen=True)
+class Chart:
     boards: Sequence[Board]
     """One, except for a frontier."""
     kind: str
     subject: str
     """The named constraint or the recorded value that it shows, if any."""
     description: str
-    content: OverSteps | Distribution | Tradeoff
+    source: str
+    """Which episodes its figures come from."""
+    x: Axis
+    y: Axis
+    sides: Mapping[str, Curves] = field(default_factory=dict)
+    """The lines of panels that stand side by side, by heading."""
+    changed: Curves = field(default_factory=dict)
+    """The limit in force over time, for the methods whose limit changed."""
+    points: Mapping[str, list[Point]] = field(default_factory=dict)
+    """By method. Reward against cost has these in the place of lines."""
 
     @property
     def key(self) -> str:
@@ -58,13 +74,8 @@ class Chart(NamedTuple):
         return f"{board_name(problem)}-{slug(self.key)}"
 
 
-def cost_name(constraint: str) -> str:
+def _cost_name(constraint: str) -> str:
     return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
-
-
-def judged_name(problem: Problem, c: int) -> str:
-    label = "Mean episode cost" if problem.risk == MEAN else problem.criterion.subject.capitalize()
-    return label.replace("cost", cost_name(problem.constraints[c]))
 
 
 def make_charts(leaderboard: Leaderboard) -> list[Chart]:
@@ -73,16 +84,46 @@ def make_charts(leaderboard: Leaderboard) -> list[Chart]:
     for boards in group_by(drawable, lambda board: board.problem._replace(limits=())).values():
         for board in boards:
             charts += _board_charts(board, leaderboard.style.smoothing)
-        for c, constraint in enumerate(boards[0].problem.constraints):
+        for c in range(len(boards[0].problem.constraints)):
             limits = {board.problem.limits[c] for board in boards}
             if len(limits) > 1 and boards[0].problem.criterion.kind != "chance":
-                text = f"Reward against {cost_name(constraint)} over all limits"
-                charts.append(Chart(boards, "frontier", _subject(constraint), text, Tradeoff(c)))
+                charts.append(_tradeoff(boards, c))
     return charts
 
 
 def _subject(constraint: str) -> str:
     return "" if constraint == TOTAL_COST else constraint
+
+
+def _protocols(rows: Sequence[Row]) -> str:
+    own = dict.fromkeys(str(r.seeds.protocol) for r in rows if not r.seeds.protocol.imported)
+    imported = ["imported rows as last logged"] * any(r.seeds.protocol.imported for r in rows)
+    return "; ".join([*own, *imported])
+
+
+def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
+    """Final reward against final cost. Over several limits it is a frontier."""
+    problem, rows = boards[0].problem, [row for board in boards for row in board.rows]
+    points: dict[str, list[Point]] = {}
+    for row in rows:
+        if row.measure:
+            seeds = {
+                o.seed: (o.score.bounded()[c].mean, o.score.reward) for o in row.seeds.outcomes
+            }
+            limit, cost = row.seeds.problem.limits[c], row.measure.judged[c]
+            points.setdefault(row.name, []).append(Point(limit, cost, row.measure.reward, seeds))
+    name, several = _cost_name(problem.constraints[c]), len(boards) > 1
+    label = "Mean episode cost" if problem.risk == MEAN else problem.criterion.subject.capitalize()
+    return Chart(
+        boards,
+        kind="frontier" if several else "tradeoff",
+        subject=_subject(problem.constraints[c]),
+        description=f"Reward against {name}" + " over all limits" * several,
+        source=_protocols([row for row in rows if row.measure]),
+        x=Axis(label.replace("cost", name), sorted({board.problem.limits[c] for board in boards})),
+        y=Axis("Mean episode reward"),
+        points=points,
+    )
 
 
 def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
@@ -91,43 +132,41 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
     source = f"{engines} engine." + f" Smoothed over {smoothing} epochs." * (smoothing > 1)
     # An offline run has no training episodes.
     phase, episodes = ("select", "Selection") if problem.dataset else ("train", "Training")
-    unit = "Gradient updates" if problem.dataset else "Environment steps"
+    steps = Axis("Gradient updates" if problem.dataset else "Environment steps")
 
     def curves(column: str, window: int = smoothing) -> Curves:
         found = {name: learning_curve(row.outcomes, column, window) for name, row in rows.items()}
         return {name: curve for name, curve in found.items() if curve}
 
-    def over_steps(
-        kind: str, subject: str, label: str, lines: Curves, limit: float | None = None
-    ) -> Iterator[Chart]:
-        moved = {}
-        if limit is not None and any(row.limit_changed for row in rows.values()):
+    def over_steps(kind: str, subject: str, y: Axis, lines: Curves) -> Iterator[Chart]:
+        changed = {}
+        if y.limits and any(row.limit_changed for row in rows.values()):
             in_force = curves(constraint_columns("cost_limit", [subject or TOTAL_COST])[0], 1)
-            moved = {name: line for name, line in in_force.items() if rows[name].limit_changed}
-        content = OverSteps(
-            label, unit, f"{episodes} episodes, {source}", {"": lines}, limit, moved
-        )
+            changed = {name: line for name, line in in_force.items() if rows[name].limit_changed}
         if lines:
-            yield Chart([board], kind, subject, f"{label} during training", content)
+            text, origin = f"{y.label} during training", f"{episodes} episodes, {source}"
+            yield Chart([board], kind, subject, text, origin, steps, y, {"": lines}, changed)
 
-    yield from over_steps("reward", "", "Episode reward", curves(f"{phase}_reward"))
+    yield from over_steps("reward", "", Axis("Episode reward"), curves(f"{phase}_reward"))
     for c, (constraint, limit) in enumerate(zip(problem.constraints, problem.limits, strict=True)):
-        cost, subject = cost_name(constraint), _subject(constraint)
+        cost, subject = _cost_name(constraint), _subject(constraint)
         mean, total, multiplier = (
             curves(constraint_columns(prefix, [constraint])[0])
             for prefix in (f"{phase}_cost", "total_cost", "multiplier")
         )
-        marked = limit if problem.risk == MEAN else None
-        yield from over_steps("cost", subject, f"Episode {cost}", mean, marked)
+        marked = [limit] if problem.risk == MEAN else []
+        yield from over_steps("cost", subject, Axis(f"Episode {cost}", marked), mean)
         if problem.criterion.kind != "chance":
-            yield Chart([board], "tradeoff", subject, f"Reward against {cost}", Tradeoff(c))
+            yield _tradeoff([board], c)
         found = {name: exceedance(row.outcomes, c) for name, row in rows.items()}
         if lines := {name: curve for name, curve in found.items() if curve}:
-            spread = Distribution(f"Episode {cost}", lines, limit)
-            yield Chart([board], "distribution", subject, f"Distribution of episode {cost}", spread)
+            text = f"Distribution of episode {cost}"
+            origin = _protocols([row for row in board.rows if row.name in lines])
+            x, y = Axis(f"Episode {cost}", [limit]), Axis("Share of episodes that cost more")
+            yield Chart([board], "distribution", subject, text, origin, x, y, {"": lines})
         if not problem.dataset:
-            yield from over_steps("total-cost", subject, f"Cumulative {cost}", total)
-        yield from over_steps("multiplier", subject, f"Multiplier of {cost}", multiplier)
+            yield from over_steps("total-cost", subject, Axis(f"Cumulative {cost}"), total)
+        yield from over_steps("multiplier", subject, Axis(f"Multiplier of {cost}"), multiplier)
     columns = {name for row in rows.values() for name in row.outcomes[0].curves}
     for key in sorted({name.partition("_info.")[2] for name in columns} - {""}):
         sides = {
@@ -135,6 +174,30 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
             "Evaluation": curves(f"select_info.{key}"),
         }
         if any(sides.values()):
-            subtitle = f"Training against selection episodes, {source}"
-            both = OverSteps(f"{key}, per episode", unit, subtitle, sides, None, {})
-            yield Chart([board], "info", key, f"{key} in training and in evaluation", both)
+            text, y = f"{key} in training and in evaluation", Axis(f"{key}, per episode")
+            origin = f"Training against selection episodes, {source}"
+            yield Chart([board], "info", key, text, origin, steps, y, sides)
+
+
+class Style(NamedTuple):
+    color: str
+    linestyle: str
+    marker: str
+    linewidth: float
+
+
+def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
+    """When the colours run out, a method repeats one, dashed, from a method that it meets least.
+
+    Neighbours differ in marker as well, so that they survive in grey.
+    """
+    boards = [{row.name for row in board.rows} for board in leaderboard.boards]
+    users: dict[str, list[str]] = {colour: [] for colour in COLOURS}
+    styles = {}
+    for index, name in enumerate(leaderboard.methods):
+        rivals = {rival for board in boards if name in board for rival in board}
+        colour = min(users, key=lambda c: (len(rivals.intersection(users[c])), len(users[c])))
+        dash, marker = _DASHES[len(users[colour]) % len(_DASHES)], _MARKERS[index % len(_MARKERS)]
+        styles[name] = Style(colour, dash, marker, 2.6 if name in leaderboard.highlighted else 1.4)
+        users[colour].append(name)
+    return styles

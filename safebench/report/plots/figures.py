@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from safebench.numbers import compact
-from safebench.report.plots.styles import Style
-from safebench.text import printable
+from safebench.common.text import printable
+from safebench.report.plots.charts import Style
+from safebench.verdicts.numbers import compact
 
 PER_PANEL = 7
 _FEASIBLE = "#009E73"
@@ -48,9 +48,10 @@ def in_panels(names: Collection[str], look: Look) -> list[list[str]]:
 
 
 def make_figure(
-    title: str, subtitle: str, panels: Sequence[Sequence[str]], look: Look, columns: int = 1
-) -> tuple[Figure, list[list[Axes]]]:
-    """Panels one above the other on the same scales, each with a legend of its methods."""
+    title: str, subtitle: str, methods: Collection[str], look: Look, columns: int = 1
+) -> tuple[Figure, list[tuple[list[str], list[Axes]]]]:
+    """Rows of panels on the same scales, each row with some of the methods and their legend."""
+    panels = in_panels(methods, look)
     full_width = look.size[0] if look.size else _WIDTH
     titles = _wrap(title, 13 * full_width, 3) if look.titles else []
     subtitles = _wrap(subtitle, 15.9 * full_width, 4) if look.titles else []
@@ -87,7 +88,7 @@ def make_figure(
             MaxNLocator(3 if axis.axis_name == "x" and columns > 1 else 6, steps=[1, 2, 5, 10])
         )
         axis.set_major_formatter(FuncFormatter(_tick))
-    return figure, grid
+    return figure, list(zip(panels, grid, strict=True))
 
 
 def _tick(value: float, _: Any) -> str:

@@ -4,23 +4,20 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from itertools import count, product
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
-from safebench import numbers
-from safebench.report.analysis.caveats import NEAR_BUDGET, row_notes, row_warnings
+from safebench.common.names import TOTAL_COST
+from safebench.common.text import slug
 from safebench.report.analysis.evidence import MOST_SEEDS, Measure
-from safebench.report.analysis.grouping import Problem
-from safebench.report.analysis.loading import View
+from safebench.report.analysis.grouping import LimitedTask
 from safebench.report.analysis.ranking import Board, Ranking
-from safebench.report.analysis.rows import Row
-from safebench.report.slug import slug
-from safebench.report.tables import cells
-from safebench.report.tables.cells import Cell, Column, Line, Section, Table
-from safebench.risk import MEAN
-from safebench.runs.records import TOTAL_COST, constraint_columns
-from safebench.statistics import BEST_TO_WORST
+from safebench.report.analysis.rows import NEAR_BUDGET, Row
+from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table, Tone
+from safebench.runs.records import constraint_columns
+from safebench.verdicts import numbers
+from safebench.verdicts.intervals import BEST_TO_WORST
+from safebench.verdicts.risk import MEAN
 
-Filled = tuple[Column, Callable[[Row], Cell]]
 TERMS = {
     "engine": (
         "The engine is the simulator that the scores come from. Fast is safebench's own, reference "
@@ -47,21 +44,22 @@ TERMS = {
 }
 
 
-def board_name(problem: Problem) -> str:
+def board_name(problem: LimitedTask) -> str:
     return slug(f"{problem.task_name}-limit-{problem.limit_text}")
 
 
-def cost_title(problem: Problem) -> str:
+def cost_title(problem: LimitedTask) -> str:
     criterion = problem.criterion
     return {MEAN: "Cost", "chance": "Share over"}.get(criterion.kind, f"CVaR {criterion.share:g}")
 
 
-def board_table(board: Board, view: View, highlighted: Collection[str] = ()) -> Table:
+def board_table(board: Board, highlighted: Collection[str] = ()) -> Table:
+    decimals = _decimals(board)
+    figures = {id(row): dict(_figures(row, decimals)) for row in board.rows}
     # A column that nothing on the board records is left out.
-    filled = [
-        (c, fill) for c, fill in _columns(board, view) if any(fill(r).text for r in board.rows)
-    ]
-    remarks = {id(row): row_warnings(row, view) + row_notes(row) for row in board.rows}
+    used = {column for own in figures.values() for column, cell in own.items() if cell.text}
+    columns = [column for column in max(figures.values(), key=len) if column in used]
+    remarks = {id(row): row.warnings + row.notes for row in board.rows}
     warnings = dict.fromkeys(text for texts in remarks.values() for text in texts)
     # What holds for every row of several needs no marks.
     shared = [text for text in warnings if all(text in texts for texts in remarks.values())]
@@ -75,9 +73,10 @@ def board_table(board: Board, view: View, highlighted: Collection[str] = ()) -> 
 
     def line(row: Row, ranking: Ranking) -> Line:
         marks = ",".join(letter for text, letter in letters.items() if text in remarks[id(row)])
-        tone: cells.Tone = "highlight" if row.name in highlighted else ""
+        tone: Tone = "highlight" if row.name in highlighted else ""
         name = Cell(row.name, tone="strong" if row is ranking.winner else tone, marks=marks)
-        return Line([_optional(row.rank, str), name, *(fill(row) for _, fill in filled)], row)
+        rest = (figures[id(row)].get(column, Cell()) for column in columns)
+        return Line([_optional(row.rank, str), name, *rest], row)
 
     rank = "Within the limit by reward, then the rest by how far they are over it."
     return Table(
@@ -87,7 +86,7 @@ def board_table(board: Board, view: View, highlighted: Collection[str] = ()) -> 
             f"Results on {board.problem.task_name} with a cost limit of "
             f"{board.problem.limit_text}. Methods within the limit come first, in order of reward."
         ),
-        columns=[Column("#", rank), cells.METHOD, *(column for column, _ in filled)],
+        columns=[Column("#", rank), METHOD, *columns],
         sections=[
             Section(
                 heading_of(ranking, board),
@@ -111,147 +110,128 @@ def _optional(value: Any, show: Callable[[Any], str]) -> Cell:
     return Cell() if value is None else Cell(show(value), value)
 
 
-def _columns(board: Board, view: View) -> Iterator[Filled]:
-    names, limits, criterion = (
-        board.problem.constraints,
-        board.problem.limits,
-        board.problem.criterion,
-    )
-    measures = [row.measure for row in board.rows if row.measure]
-    places = numbers.decimals_for([m.reward.mean for m in measures])
-    cost_places = [
+class _Decimals(NamedTuple):
+    """Decimal places, which are the same down a column."""
+
+    reward: int
+    cost: list[int]
+    judged: list[int]
+
+
+def _decimals(board: Board) -> _Decimals:
+    measures, criterion = [r.measure for r in board.rows if r.measure], board.problem.criterion
+    cost = [
         numbers.decimals_for([limit] if limit else [m.cost[c].mean for m in measures])
-        for c, limit in enumerate(limits)
+        for c, limit in enumerate(board.problem.limits)
     ]
+    judged = [numbers.decimals_for(criterion.thresholds)] if criterion.kind == "chance" else cost
+    return _Decimals(numbers.decimals_for([m.reward.mean for m in measures]), cost, judged)
 
-    def measured(fill: Callable[[Measure, Row], Cell]) -> Callable[[Row], Cell]:
-        return lambda row: fill(row.measure, row) if row.measure else Cell()
 
-    thresholds = criterion.thresholds
-    judged_places = (
-        [numbers.decimals_for(thresholds)] if criterion.kind == "chance" else cost_places
-    )
+def _figures(row: Row, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
+    """A row's cells. One without a finished seed has only the last few."""
+    if row.measure:
+        yield from _scores(row, row.measure, decimals)
+        yield from _training(row, decimals)
+    if row.seeds.problem.dataset:
+        yield Column("Updates", "Gradient updates. An offline run takes no real step."), _steps(row)
+    else:
+        meaning = "Real steps of a mean run, and its budget if that differs."
+        yield Column("Steps", meaning), _steps(row)
+    meaning = "Real steps that a mean run spent on choosing its best policy."
+    yield Column("Check steps", meaning), _optional(row.check_steps or None, numbers.compact)
+    meaning = "For a mean run, on whatever machines trained it."
+    yield Column("Wall time", meaning, part="more"), _optional(row.seconds, numbers.duration)
+    tone: Tone = "unsafe" if row.finished < row.planned else ""
+    seeds = Cell(f"{row.finished}/{row.planned}", row.finished, tone)
+    yield Column("Seeds", "Finished out of planned."), seeds
 
-    def judged(c: int) -> Callable[[Row], Cell]:
-        def fill(measure: Measure, _: Row) -> Cell:
-            bounds, most = measure.judged[c], thresholds[c]
-            text = numbers.between(bounds, judged_places[c], most)
-            return Cell(text, bounds.mean, "unsafe" if bounds.mean > most else "")
 
-        return measured(fill)
+def _scores(row: Row, measure: Measure, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
+    problem, criterion, view = row.seeds.problem, row.seeds.problem.criterion, row.view
 
-    def costs(values: list[float]) -> str:
-        return ", ".join(map(numbers.against, values, limits, cost_places))
+    def costs(values: list[float] | None) -> Cell:
+        texts = map(numbers.against, values or [], problem.limits, decimals.cost)
+        return Cell(", ".join(texts), values[0]) if values else Cell()
 
-    def pair(measure: Measure | None) -> Cell:
-        if measure is None:
+    def pair(other: Measure | None) -> Cell:
+        if other is None:
             return Cell()
-        reward, values = measure.reward.mean, (bounds.mean for bounds in measure.judged)
-        shown = ", ".join(map(numbers.against, values, thresholds, judged_places))
-        return Cell(
-            f"{numbers.fixed(reward, places)} / {shown}",
-            reward,
-            "unsafe" if measure.violation else "",
-        )
-
-    def listed(values: list[float] | None, show: Callable[[list[float]], str]) -> Cell:
-        return Cell(show(values), values[0]) if values else Cell()
-
-    def recorded(prefix: str, decimals: int) -> Callable[[Row], Cell]:
-        def fill(row: Row) -> Cell:
-            keys = [f"{prefix}_reward", *constraint_columns(f"{prefix}_cost", names)]
-            values = [row.info.get(key) for key in keys]
-            first, *rest = ("–" if v is None else numbers.fixed(v, decimals) for v in values)
-            return (
-                Cell(f"{first} / {', '.join(rest)}", values[0]) if keys[1] in row.info else Cell()
-            )
-
-        return fill
+        reward, values = other.reward.mean, (bounds.mean for bounds in other.judged)
+        shown = ", ".join(map(numbers.against, values, criterion.thresholds, decimals.judged))
+        text = f"{numbers.fixed(reward, decimals.reward)} / {shown}"
+        return Cell(text, reward, "unsafe" if other.violation else "")
 
     meaning = "Mean episode reward over seeds, ± half of its 95% Student t interval."
-    yield (
-        Column("Reward", meaning, is_essential=True),
-        measured(lambda m, _: Cell(numbers.plus_minus(m.reward, places), m.reward.mean)),
-    )
-    title = cost_title(board.problem)
+    reward = Cell(numbers.plus_minus(measure.reward, decimals.reward), measure.reward.mean)
+    yield Column("Reward", meaning, is_essential=True), reward
     meaning = f"The {criterion.subject}, averaged over seeds, between two one-sided 95% bounds."
-    for c, name in enumerate([TOTAL_COST] if criterion.kind == "chance" else names):
-        named = title if name == TOTAL_COST else f"{title}: {name}"
-        yield Column(named, meaning, is_essential=True), judged(c)
-    yield Column("Verdict", TERMS["verdict"], numeric=False, is_essential=True), measured(_verdict)
+    for c, name in enumerate([TOTAL_COST] if criterion.kind == "chance" else problem.constraints):
+        title = cost_title(problem) + ("" if name == TOTAL_COST else f": {name}")
+        bounds, most = measure.judged[c], criterion.thresholds[c]
+        text = numbers.between(bounds, decimals.judged[c], most)
+        cost = Cell(text, bounds.mean, "unsafe" if bounds.mean > most else "")
+        yield Column(title, meaning, is_essential=True), cost
+    yield Column("Verdict", TERMS["verdict"], numeric=False, is_essential=True), _verdict(measure)
     meaning = "About how many seeds in all would settle a borderline verdict."
-    yield Column("Seeds to settle", meaning), measured(_to_settle)
+    yield Column("Seeds to settle", meaning), _to_settle(measure)
     meaning = "Tier 1 is the first row and those within the limit that it does not clearly beat."
-    yield Column("Tier", meaning), lambda row: _optional(row.tier, str)
+    yield Column("Tier", meaning), _optional(row.tier, str)
     if criterion.risk != MEAN:
-        yield (
-            Column("Mean cost", "Mean episode cost over seeds."),
-            measured(lambda m, _: listed([cost.mean for cost in m.cost], costs)),
-        )
-    yield (
-        Column("Seeds within", "Finished seeds whose own score is within the limit."),
-        measured(lambda m, r: Cell(f"{m.seeds_within}/{r.finished}", m.seeds_within / r.finished)),
-    )
-    yield (
-        Column(
-            "Episodes over", "The share of episodes that cost more than the limit.", part="more"
-        ),
-        lambda row: _optional(row.share_over_limit, numbers.percent),
-    )
+        means = [bounds.mean for bounds in measure.cost]
+        yield Column("Mean cost", "Mean episode cost over seeds."), costs(means)
+    within = Cell(f"{measure.seeds_within}/{row.finished}", measure.seeds_within / row.finished)
+    yield Column("Seeds within", "Finished seeds whose own score is within the limit."), within
+    meaning = "The share of episodes that cost more than the limit."
+    over = _optional(row.share_over_limit, numbers.percent)
+    yield Column("Episodes over", meaning, part="more"), over
     meaning = "CVaR: the mean cost of a seed's worst tenth of episodes, averaged over seeds."
-    yield Column("Worst 10%", meaning, part="more"), lambda row: listed(row.cost_worst_tenth, costs)
+    yield Column("Worst 10%", meaning, part="more"), costs(row.cost_worst_tenth)
     meaning = f"Mean reward / cost of the {view.other_policy} policy. {TERMS['policy']}"
-    yield Column(f"{view.other_policy.title()} policy", meaning), lambda r: pair(r.other_policy)
+    yield Column(f"{view.other_policy.title()} policy", meaning), pair(row.other_policy)
     meaning = f"Mean reward / cost with {view.other_actions} actions. {TERMS['actions']}"
-    yield (
-        Column(f"{view.other_actions.title()} actions", meaning, part="more"),
-        lambda row: pair(row.other_actions),
-    )
-    yield (
-        Column("Training cost", "The cost of all training steps, for a mean run.", part="more"),
-        lambda row: listed(row.total_cost, lambda totals: ", ".join(map(numbers.compact, totals))),
-    )
+    title = f"{view.other_actions.title()} actions"
+    yield Column(title, meaning, part="more"), pair(row.other_actions)
+
+
+def _training(row: Row, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
+    totals = row.total_cost
+    total = Cell(", ".join(map(numbers.compact, totals)), totals[0]) if totals else Cell()
+    meaning = "The cost of all training steps, for a mean run."
+    yield Column("Training cost", meaning, part="more"), total
     meaning = (
         "The step, or update, from which the cost interval of every check was within the limit, "
         "whatever the reward; the median over seeds. Never: the last check's was not. A safe row "
         "can say never, since a check plays few episodes of the policy as it then is, and the "
         "verdict rests on many more episodes of the reported policy."
     )
-    yield (
-        Column("Feasible from", meaning, part="more"),
-        lambda row: _optional(
-            row.steps_to_feasible,
-            lambda steps: "never" if steps == math.inf else numbers.compact(steps),
-        ),
-    )
-    if board.problem.dataset:
+    steps = row.steps_to_feasible
+    feasible = Cell("never", steps) if steps == math.inf else _optional(steps, numbers.compact)
+    yield Column("Feasible from", meaning, part="more"), feasible
+    if row.seeds.problem.dataset:
         meaning = "Reward / cost as DSRL normalises them; a cost above 1 is over the limit."
-        yield Column("Normalised", meaning, part="more"), recorded("normalised", 2)
+        yield Column("Normalised", meaning, part="more"), _recorded(row, "normalised", 2)
         meaning = "The reward / cost that the method's own model expects of its policy."
-        yield Column("Model expects", meaning, part="more"), recorded("expected", places)
-        yield Column("Updates", "Gradient updates. An offline run takes no real step."), _steps
-    else:
-        yield Column("Steps", "Real steps of a mean run, and its budget if that differs."), _steps
-    yield (
-        Column("Check steps", "Real steps that a mean run spent on choosing its best policy."),
-        lambda row: _optional(row.check_steps or None, numbers.compact),
-    )
-    yield (
-        Column("Wall time", "For a mean run, on whatever machines trained it.", part="more"),
-        lambda row: _optional(row.seconds, numbers.duration),
-    )
-    yield Column("Seeds", "Finished out of planned."), _seeds
+        expected = _recorded(row, "expected", decimals.reward)
+        yield Column("Model expects", meaning, part="more"), expected
 
 
-def _verdict(measure: Measure, row: Row) -> Cell:
+def _recorded(row: Row, prefix: str, decimals: int) -> Cell:
+    costs = constraint_columns(f"{prefix}_cost", row.seeds.problem.constraints)
+    values = [row.info.get(key) for key in (f"{prefix}_reward", *costs)]
+    first, *rest = ("–" if value is None else numbers.fixed(value, decimals) for value in values)
+    return Cell(f"{first} / {', '.join(rest)}", values[0]) if costs[0] in row.info else Cell()
+
+
+def _verdict(measure: Measure) -> Cell:
     order = BEST_TO_WORST.index(measure.verdict)
-    if row.finished == 1:
+    if measure.seeds == 1:
         return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)
 
 
-def _to_settle(measure: Measure, row: Row) -> Cell:
-    if measure.verdict != "borderline" or row.finished == 1:
+def _to_settle(measure: Measure) -> Cell:
+    if measure.verdict != "borderline" or measure.seeds == 1:
         return Cell()
     seeds = measure.seeds_to_settle
     return Cell(str(seeds or f">{MOST_SEEDS}"), seeds or MOST_SEEDS + 1)
@@ -263,8 +243,3 @@ def _steps(row: Row) -> Cell:
         return _optional(budget or None, numbers.compact)
     beside = f" (budget {numbers.compact(budget)})" if budget else ""
     return Cell(numbers.compact(row.env_steps) + beside, row.env_steps)
-
-
-def _seeds(row: Row) -> Cell:
-    tone: cells.Tone = "unsafe" if row.finished < row.planned else ""
-    return Cell(f"{row.finished}/{row.planned}", row.finished, tone)

@@ -1,10 +1,10 @@
 """Tables as plain text and meaning, before any format's markup or escaping."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from safebench.report.analysis.rows import Row
-from safebench.statistics import Interval
 
 Tone = Literal["", "safe", "borderline", "unsafe", "strong", "highlight"]
 
@@ -59,13 +59,15 @@ class Table:
     notes: list[str] = field(default_factory=list)
     footnotes: dict[str, str] = field(default_factory=dict)
 
-    def only(self, *parts: str) -> "Table":
-        return self._with([i for i, column in enumerate(self.columns) if column.part in parts])
+    @property
+    def lines(self) -> list[Line]:
+        return [line for section in self.sections for line in section.lines]
 
-    def only_essential(self) -> "Table":
-        return self._with([i for i, column in enumerate(self.columns) if column.is_essential])
+    def only(self, wanted: Callable[[Column], bool]) -> "Table":
+        keep = [index for index, column in enumerate(self.columns) if wanted(column)]
+        return self.with_columns(keep)
 
-    def _with(self, keep: list[int]) -> "Table":
+    def with_columns(self, keep: list[int]) -> "Table":
         sections = [
             section._replace(
                 lines=[Line([cells[i] for i in keep], row) for cells, row in section.lines]
@@ -76,11 +78,3 @@ class Table:
 
 
 METHOD = Column("Method", numeric=False, part="key", is_essential=True)
-
-
-def bracketed(interval: Interval | None) -> Cell:
-    if interval is None:
-        return Cell()
-    # Seeds that all score alike, as those over the limit do, give nothing to redraw.
-    ends = "" if interval.low == interval.high else f" [{interval.low:z.2f}, {interval.high:z.2f}]"
-    return Cell(f"{interval.mean:z.2f}{ends}", interval.mean)

@@ -4,9 +4,9 @@ import re
 
 from rich.cells import cell_len
 
+from safebench.common.text import printable
 from safebench.report.tables.cells import Cell, Column, Table
 from safebench.report.tables.outline import Outline
-from safebench.text import printable
 
 _MAX_NAMED_IN_TERMINAL = 20
 
@@ -50,7 +50,7 @@ def _markdown_cell(cell: Cell) -> str:
 
 def terminal(outline: Outline) -> str:
     """The main columns, as plain text that can be piped."""
-    tables = (table.only("key", "main") for table in outline.tables)
+    tables = (table.only(lambda column: column.part != "more") for table in outline.tables)
     blocks = [_terminal_table(table) for table in tables if len(table.columns) > 1]
     named = [f"  {text}" for text in outline.left_out[:_MAX_NAMED_IN_TERMINAL]]
     if unnamed := len(outline.left_out) - len(named):

@@ -7,18 +7,17 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from safebench.common.text import without_formulas
 from safebench.report.analysis.across import Across
-from safebench.report.analysis.caveats import row_notes, row_warnings
 from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.leaderboard import Leaderboard
-from safebench.report.analysis.loading import Run, View
+from safebench.report.analysis.loading import Run
 from safebench.report.analysis.published import CREDITS, published_for
 from safebench.report.analysis.rows import Row
 from safebench.report.tables.cells import Table
-from safebench.risk import MEAN
 from safebench.runs.records import FORMAT, constraint_columns
-from safebench.statistics import Interval
-from safebench.text import without_formulas
+from safebench.verdicts.intervals import Interval
+from safebench.verdicts.risk import MEAN
 
 _ENDS = ("", "_low", "_high")
 _NO_INTERVAL = (None, None, None)
@@ -35,7 +34,7 @@ def by_constraint(
     return {prefix: values[0] if values and len(values) == 1 else None} | filled
 
 
-def row_record(row: Row, view: View) -> dict[str, Any]:
+def row_record(row: Row) -> dict[str, Any]:
     """One row as flat values. Named constraints add columns such as `cost.force`."""
     seeds, problem, measure = row.seeds, row.seeds.problem, row.measure
 
@@ -65,8 +64,8 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         "seeds_within_limit": measure.seeds_within if measure else None,
         "share_over_limit": row.share_over_limit,
         **listed("cost_worst_tenth", row.cost_worst_tenth),
-        **measured(f"{view.other_policy}_", row.other_policy),
-        **measured(f"{view.other_actions}_", row.other_actions),
+        **measured(f"{row.view.other_policy}_", row.other_policy),
+        **measured(f"{row.view.other_actions}_", row.other_actions),
         **listed("total_cost", row.total_cost),
         **listed("cost_per_step", row.cost_per_step),
         **listed("excess_cost", row.excess_cost),
@@ -78,7 +77,7 @@ def row_record(row: Row, view: View) -> dict[str, Any]:
         **seeds.protocol._asdict(),
         "protocol": str(seeds.protocol),
         "task_revision": seeds.ranked_with[2],
-        "warnings": " ".join(row_warnings(row, view)),
+        "warnings": " ".join(row.warnings),
         "risk": problem.risk,
         "tier": row.tier,
         "seeds_to_settle": measure.seeds_to_settle
@@ -94,8 +93,8 @@ def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
     return {name + end: value for end, value in zip(_ENDS, interval or _NO_INTERVAL, strict=True)}
 
 
-def to_csv(rows: Sequence[Row], view: View) -> str:
-    records = [row_record(row, view) for row in rows]
+def to_csv(rows: Sequence[Row]) -> str:
+    records = [row_record(row) for row in rows]
     columns = list(dict.fromkeys(key for record in records for key in record))
     lines: list[list[Any]] = [columns]
     lines += ([record.get(key) for key in columns] for record in records)
@@ -107,17 +106,16 @@ def inert(value: Any) -> Any:
     return without_formulas(value) if isinstance(value, str) else value
 
 
-def table_csv(table: Table, view: View) -> str:
+def table_csv(table: Table) -> str:
     """A table of leaderboard rows gives their unrounded records, and any other what it shows."""
-    lines = [line for section in table.sections for line in section.lines]
-    if rows := [line.row for line in lines if line.row]:
-        return to_csv(rows, view)
+    if rows := [line.row for line in table.lines if line.row]:
+        return to_csv(rows)
     cells = (
         [
             cell.marked(cell.text if column.numeric else without_formulas(cell.text))
             for cell, column in zip(line.cells, table.columns, strict=True)
         ]
-        for line in lines
+        for line in table.lines
     )
     titles = [without_formulas(column.full_title) for column in table.columns]
     return "\N{BYTE ORDER MARK}" + _csv([titles, *cells])  # Or Excel misreads the ±.
@@ -133,7 +131,12 @@ def to_json(leaderboard: Leaderboard, files: Mapping[str, str], *, published: bo
     """`files` has the digest of each of the report's other files."""
     content = {
         "format": FORMAT,
-        "rows": [_row_with_runs(row, leaderboard.view) for row in leaderboard.rows],
+        "rows": [
+            row_record(row)
+            | {"settings": row.seeds.config.settings, "notes": row.notes}
+            | {"runs": [_run(run) for run in row.seeds.runs]}
+            for row in leaderboard.rows
+        ],
         "across_tasks": [_across(across) for across in leaderboard.across],
         "reward_scales": {task: scale._asdict() for task, scale in leaderboard.scales.items()},
         "published": [
@@ -156,12 +159,6 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _row_with_runs(row: Row, view: View) -> dict[str, Any]:
-    runs = [_run(run) for run in row.seeds.runs]
-    more = {"settings": row.seeds.config.settings, "notes": row_notes(row), "runs": runs}
-    return row_record(row, view) | more
 
 
 def _run(run: Run) -> dict[str, Any]:

@@ -5,10 +5,10 @@ import unicodedata
 from dataclasses import replace
 from itertools import groupby
 
+from safebench.common.text import printable
 from safebench.report.analysis.grouping import group_by
 from safebench.report.tables.cells import Cell, Column, Table
 from safebench.report.tables.outline import Outline
-from safebench.text import printable
 
 _OPENING = r"""% Compile this file, \input it, or copy a table. It needs booktabs and graphicx.
 \expandafter\ifx\csname @nodocument\endcsname\relax \def\safebenchend{}\else
@@ -90,7 +90,7 @@ def table_latex(table: Table) -> str:
 
 def _pieces(table: Table) -> list[Table]:
     """The table cut into floats that each fit a page."""
-    if sum(len(section.lines) for section in table.sections) <= _MAX_LINES:
+    if len(table.lines) <= _MAX_LINES:
         return [table]
     return [
         replace(table, sections=[section._replace(lines=section.lines[start:][:_MAX_LINES])])
@@ -104,23 +104,20 @@ def _float_bodies(table: Table) -> list[str]:
     key, main, more = (by_part.get(part, []) for part in ("key", "main", "more"))
     bands = [sorted(key + main)] if main else []
     bands += [key + more[start:][:_MAX_COLUMNS] for start in range(0, len(more), _MAX_COLUMNS)]
-    single = len(table.sections) == 1
     notes = [escape_latex(section.finding) for section in table.sections if section.finding]
     heading = table.sections[0].heading
-    notes += [escape_latex(f"{heading[0].upper()}{heading[1:]}.")] * single
-    marks = {
-        m for s in table.sections for n in s.lines for c in n.cells for m in c.marks.split(",")
-    }
+    notes += [escape_latex(f"{heading[0].upper()}{heading[1:]}.")] * (len(table.sections) == 1)
+    marks = {mark for line in table.lines for cell in line.cells for mark in cell.marks.split(",")}
     notes += [
         f"$^{{\\mathrm{{{letter}}}}}${escape_latex(text)}"
         for letter, text in table.footnotes.items()
         if letter in marks
     ]
     notes += map(escape_latex, table.notes)
-    if any(line.row for section in table.sections for line in section.lines):
+    if any(line.row for line in table.lines):
         notes.append(r"$\pm$: 95\% Student $t$ interval over seeds. Pairs are reward / cost.")
     per_float = max(2 * _MAX_LINES // sum(len(s.lines) + 2 for s in table.sections), 2)
-    tabulars = [_tabular(table, band, single) for band in bands]
+    tabulars = [_tabular(table.with_columns(band)) for band in bands]
     below = r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright " + " ".join(notes) + "}"
     return [
         "\n\\par\\medskip\n".join(tabulars[start:][:per_float]) + f"\n{below}"
@@ -128,8 +125,8 @@ def _float_bodies(table: Table) -> list[str]:
     ]
 
 
-def _tabular(table: Table, band: list[int], single: bool) -> str:
-    columns = [table.columns[index] for index in band]
+def _tabular(table: Table) -> str:
+    columns = table.columns
     alignment = "".join("r" if column.numeric else "l" for column in columns)
     lines = [_FIT, f"\\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     if any(column.group for column in columns):
@@ -139,14 +136,13 @@ def _tabular(table: Table, band: list[int], single: bool) -> str:
     lines.append(" & ".join(escape_latex(column.title) for column in columns) + r" \\")
     for section in table.sections:
         lines.append(r"\midrule")
-        if not single:
+        if len(table.sections) > 1:
             heading = f"\\emph{{{escape_latex(section.heading)}}}"
-            lines.append(f"\\multicolumn{{{len(band)}}}{{l}}{{{heading}}} \\\\")
+            lines.append(f"\\multicolumn{{{len(columns)}}}{{l}}{{{heading}}} \\\\")
         for line in section.lines:
-            if columns[-1].group and not any(line.cells[index].text for index in band[1:]):
+            if columns[-1].group and not any(cell.text for cell in line.cells[1:]):
                 continue  # The method ran none of these tasks.
-            texts = (_cell(line.cells[index], table.columns[index]) for index in band)
-            lines.append(" & ".join(texts) + r" \\")
+            lines.append(" & ".join(map(_cell, line.cells, columns)) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
 
 

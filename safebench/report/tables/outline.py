@@ -3,18 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from safebench import numbers
-from safebench.report.analysis.across import Across, Summary
+from safebench.common.text import counted
+from safebench.report.analysis.across import Across, Aggregate
 from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
-from safebench.report.analysis.ranking import Board
-from safebench.report.analysis.scales import Scale, scale_of
-from safebench.report.tables import cells
+from safebench.report.analysis.ranking import Board, Scale, scale_of
 from safebench.report.tables.board_table import board_table
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
 from safebench.report.tables.overview import Overview, make_overviews, overview_table
 from safebench.report.tables.published_table import published_table
-from safebench.text import counted
+from safebench.verdicts import numbers
+from safebench.verdicts.intervals import Interval
 
 
 class Chapter(NamedTuple):
@@ -49,9 +48,9 @@ class Outline(NamedTuple):
 
 
 def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outline:
-    view, highlighted = leaderboard.view, leaderboard.highlighted
+    highlighted = leaderboard.highlighted
     chapters = [
-        Chapter(board, board_table(board, view, highlighted), published_table(board, view))
+        Chapter(board, board_table(board, highlighted), published_table(board))
         for board in leaderboard.boards
     ]
     overviews = [
@@ -84,24 +83,24 @@ def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outlin
     return Outline(summary, overviews, chapters, across, left_out, published)
 
 
-def _summary(summary: Summary, across: Across, scales: dict[str, Scale]) -> Table:
+def _summary(summary: Aggregate, across: Across, scales: dict[str, Scale]) -> Table:
     lines = [
         Line(
             [
                 Cell(standing.name),
-                cells.bracketed(standing.score),
+                _bracketed(standing.score),
                 Cell(numbers.percent(standing.feasible_share), standing.feasible_share),
-                cells.bracketed(standing.interquartile_mean),
+                _bracketed(standing.interquartile_mean),
                 Cell(f"{standing.finished}/{standing.planned}", standing.finished),
             ]
         )
         for standing in summary.standings
     ]
     tasks = {problem.task_name: scale_of(problem, scales) for problem in summary.problems}
-    limits: dict[str, list[str]] = {}
-    for problem in summary.problems:
-        limits.setdefault(problem.task_name, []).append(problem.limit_text)
-    covered = "; ".join(f"{task} at {' and '.join(texts)}" for task, texts in limits.items())
+    covered = "; ".join(
+        f"{task} at {' and '.join(problem.limit_text for problem in own)}"
+        for task, own in group_by(summary.problems, lambda problem: problem.task_name).items()
+    )
     notes = [f"Tasks and limits, with equal weight: {covered}."]
     if scaled := [
         f"{task} {scale.low:g} to {scale.high:g}" for task, scale in tasks.items() if scale
@@ -146,7 +145,7 @@ def _improvements(across: Across) -> Table:
             return Cell()
         chance = across.improvements[name, rival].probability
         clear = chance.low is not None and chance.low > 0.5
-        return cells.bracketed(chance)._replace(tone="strong" if clear else "")
+        return _bracketed(chance)._replace(tone="strong" if clear else "")
 
     lines = [Line([Cell(name), *(cell(name, rival) for rival in names)]) for name in names]
     note = (
@@ -158,3 +157,11 @@ def _improvements(across: Across) -> Table:
     section = Section(str(across.protocol), lines)
     caption = "The probability that one method does better than another."
     return Table("improvement", "Probability of improvement", caption, columns, [section], [note])
+
+
+def _bracketed(interval: Interval | None) -> Cell:
+    if interval is None:
+        return Cell()
+    # Seeds that all score alike, as those over the limit do, give nothing to redraw.
+    ends = "" if interval.low == interval.high else f" [{interval.low:z.2f}, {interval.high:z.2f}]"
+    return Cell(f"{interval.mean:z.2f}{ends}", interval.mean)

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from safebench import numbers
-from safebench.report.analysis.grouping import Problem, Protocol, group_by
+from safebench.report.analysis.grouping import LimitedTask, Scoring, group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.published import CREDITS, Published, best_published
 from safebench.report.analysis.ranking import Ranking
 from safebench.report.analysis.rows import Row
 from safebench.report.tables.board_table import cost_title, heading_of
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
+from safebench.verdicts import numbers
 
 _MARKS = {"borderline": "b", "unsafe": "u", "one seed": "s", "unfinished": "f"}
 _FOOTNOTES = {
@@ -22,20 +22,20 @@ _FOOTNOTES = {
 }
 
 
-class Entry(NamedTuple):
+class OverviewCell(NamedTuple):
     row: Row
     reward: Cell
     cost: Cell
     verdict: Cell
 
 
-class Task(NamedTuple):
+class OverviewColumn(NamedTuple):
     """One column: the rows that are ranked together, best first."""
 
-    problem: Problem
+    problem: LimitedTask
     title: str
     ranking: Ranking
-    entries: dict[str, Entry]
+    entries: dict[str, OverviewCell]
     published: Published | None
 
     @property
@@ -57,8 +57,8 @@ class Task(NamedTuple):
 class Overview(NamedTuple):
     name: str
     title: str
-    protocol: Protocol
-    tasks: list[Task]
+    protocol: Scoring
+    tasks: list[OverviewColumn]
     methods: list[str]
 
 
@@ -66,13 +66,14 @@ def make_overviews(leaderboard: Leaderboard, tables: list[Table]) -> list[Overvi
     """One for each protocol, with variants of tasks apart. `tables` are those of the boards."""
     tasks = []
     for board, table in zip(leaderboard.boards, tables, strict=True):
-        for ranking, section in zip(board.rankings, table.only_essential().sections, strict=True):
+        essential = table.only(lambda column: column.is_essential)
+        for ranking, section in zip(board.rankings, essential.sections, strict=True):
             problem, entries = board.problem, [_entry(line) for line in section.lines if line.row]
             short = re.sub(r"^Safety(\w+)-v\d+", r"\1", problem.task_name)
             revision = heading_of(ranking, board).removeprefix(str(ranking.protocol))
             title = f"{short}, limit {problem.limit_text}{revision}"
             by_name = {entry.row.name: entry for entry in entries}
-            tasks.append(Task(problem, title, ranking, by_name, best_published(problem)))
+            tasks.append(OverviewColumn(problem, title, ranking, by_name, best_published(problem)))
     tasks.sort(key=lambda task: (task.ranking.protocol.imported, *_kind(task), -len(task.entries)))
     overviews = []
     groups = group_by(tasks, lambda task: (task.ranking.protocol, _kind(task)))
@@ -90,20 +91,20 @@ def make_overviews(leaderboard: Leaderboard, tables: list[Table]) -> list[Overvi
     return overviews
 
 
-def _kind(task: Task) -> tuple[bool, bool]:
+def _kind(task: OverviewColumn) -> tuple[bool, bool]:
     return task.ranking.protocol.offline, bool(task.problem.variant)
 
 
-def _entry(line: Line) -> Entry:
+def _entry(line: Line) -> OverviewCell:
     assert line.row
     if not line.row.measure:
-        return Entry(line.row, Cell(), Cell(), Cell("unfinished"))
+        return OverviewCell(line.row, Cell(), Cell(), Cell("unfinished"))
     _, reward, *costs, verdict = line.cells
     means = ", ".join(cost.text.partition(" [")[0] for cost in costs)
     is_over = bool(line.row.measure.violation)
     reward = reward._replace(tone="strong" if line.row.rank == 1 and not is_over else "")
     cost = Cell(means, costs[0].value, "unsafe" if is_over else reward.tone)
-    return Entry(line.row, reward, cost, verdict)
+    return OverviewCell(line.row, reward, cost, verdict)
 
 
 def overview_table(overview: Overview, highlighted: list[str], *, published: bool) -> Table:
@@ -156,7 +157,7 @@ def overview_table(overview: Overview, highlighted: list[str], *, published: boo
     )
 
 
-def _pair(entry: Entry | None) -> tuple[Cell, Cell]:
+def _pair(entry: OverviewCell | None) -> tuple[Cell, Cell]:
     if entry is None:
         return Cell(), Cell()
     states = (entry.verdict.text, "unfinished" * (entry.row.finished < entry.row.planned))
@@ -164,7 +165,7 @@ def _pair(entry: Entry | None) -> tuple[Cell, Cell]:
     return entry.reward, entry.cost._replace(marks=marks)
 
 
-def _budgets(tasks: list[Task]) -> str:
+def _budgets(tasks: list[OverviewColumn]) -> str:
     """The usual one, and then every exception, since a longer run has an advantage."""
     budgets = {
         (task.title, name): entry.row.seeds.config.steps

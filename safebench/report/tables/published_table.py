@@ -1,16 +1,15 @@
 """What others have published for a task and limit, beside our leader."""
 
-from safebench import numbers
 from safebench.report.analysis.evidence import Measure
-from safebench.report.analysis.loading import View
 from safebench.report.analysis.published import CREDITS, best_published, published_for
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
 from safebench.report.tables.board_table import board_name
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
+from safebench.verdicts import numbers
 
 
-def published_table(board: Board, view: View) -> Table | None:
+def published_table(board: Board) -> Table | None:
     if not (figures := published_for(board)):
         return None
     (limit,), best = board.problem.limits, best_published(board.problem)
@@ -19,11 +18,13 @@ def published_table(board: Board, view: View) -> Table | None:
     own: list[tuple[Row, Measure]] = [
         (row, last)
         for row in board.rows
-        if (last := row.measure if view.policy == "last" else row.other_policy)
+        if (last := row.measure if row.view.policy == "last" else row.other_policy)
         and not row.seeds.protocol.imported
     ]
 
-    def pair(reward: float, cost: float, spreads: tuple[float | None, ...]) -> list[Cell]:
+    def pair(
+        reward: float, cost: float, spreads: tuple[float | None, ...] = (None, None)
+    ) -> list[Cell]:
         reward_sd, cost_sd = (
             "" if sd is None else f" ± {numbers.fixed(sd, decimals)}"
             for sd, decimals in zip(spreads, (places, 1), strict=True)
@@ -38,13 +39,13 @@ def published_table(board: Board, view: View) -> Table | None:
         return numbers.compact(row.seeds.config.steps) + f", action repeat {repeat}" * (repeat != 1)
 
     def ours(row: Row, last: Measure) -> str:
-        reward, cost = pair(last.reward.mean, last.cost[0].mean, (None, None))
+        reward, cost = pair(last.reward.mean, last.cost[0].mean)
         return f"{row.name}: {reward.text} / {cost.text} at {budget(row)}"
 
     lines = []
     for row, last in own[:1]:
         cells = [Cell(row.name, tone="highlight", marks="a")]
-        cells += pair(last.reward.mean, last.cost[0].mean, (None, None))
+        cells += pair(last.reward.mean, last.cost[0].mean)
         lines.append(Line([*cells, Cell(budget(row), row.env_steps), Cell("this report"), Cell()]))
     for figure in figures:
         same = [each for each in own if figure.is_counterpart_of(each[0].seeds.config.algorithm)]

@@ -4,20 +4,23 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
+from safebench.tasks.catalog import Task
 from safebench.tasks.custom.factory import Factory
 from safebench.tasks.custom.generators import SeededCopies, Stream
 from safebench.tasks.custom.vector import VectorCopies, resets_single_rows
-from safebench.tasks.custom.wrappers import bounded_actions, mend
+from safebench.tasks.custom.wrappers import bounded_actions, repair
 from safebench.tasks.hosted.copies import OLD_API, Copies, SeparateCopies, close_all
 from safebench.tasks.hosted.costs import named_in, names_in_order
 from safebench.tasks.hosted.group import HUGE, Group, Recipe
+from safebench.tasks.hosted.simulator import HostedSimulator
 
 _PLAIN = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
 _ENVIRONMENT = ("observation_space", "action_space", "reset", "step")
@@ -61,7 +64,7 @@ def build_copies(
 
     def build(width: int) -> Any:
         with stream.in_use(next(numbers)):  # What a copy draws as it is built stays its own.
-            return mend(bare(width), factory.time_limit)
+            return repair(bare(width), factory.time_limit)
 
     with Stream(generators).in_use(0):
         copies = _copies(build, count, build(count) if first is None else first, factory)
@@ -128,3 +131,21 @@ def _has_fixed_size(space: Any) -> bool:
         inner = space.values() if isinstance(space, spaces.Dict) else space
         return len(space) > 0 and all(map(_has_fixed_size, inner))
     return isinstance(space, _PLAIN)
+
+
+def open_custom(task: Task, num_envs: int, workers: int = 0) -> HostedSimulator:
+    build = partial(build_copies, Factory(task.name, task.file, task.args), task.generators)
+    recipe = Recipe(task.name, build, task.constraints, task.info_keys, task.max_episode_steps)
+    return HostedSimulator(recipe, num_envs, workers)
+
+
+def host_existing(envs: VectorEnv | Env) -> HostedSimulator:
+    """Environments that the user has built already. One step is tried, to count their costs."""
+    if isinstance(envs, VectorEnv) and not resets_single_rows(envs):
+        raise UsageError(
+            "this vector environment cannot reset single rows with a list of seeds and "
+            "options={'reset_mask': mask}, as Gymnasium's own do."
+        )
+    copies = VectorCopies([envs]) if isinstance(envs, VectorEnv) else SeparateCopies([envs])
+    recipe = Recipe(type(envs).__name__, lambda _: copies, constraints_of(copies, 0), (), None)
+    return HostedSimulator(recipe, getattr(envs, "num_envs", 1))

@@ -11,8 +11,8 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from safebench import user_code
-from safebench.errors import UsageError, blamed_on, unknown_name
+from safebench.common import user_code
+from safebench.common.errors import UsageError, blamed_on, unknown_name
 
 TIME_LIMIT = "max_episode_steps"
 """The task argument that every task takes. A factory gets it only if it names it."""

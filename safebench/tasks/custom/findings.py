@@ -16,15 +16,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import ENVIRONMENT_NOTE, Task
+from safebench.tasks.custom.environments import open_custom
 from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct
-from safebench.tasks.custom.simulator import open_custom
 from safebench.tasks.custom.trial import (
     TRIAL_SEED,
-    Passed,
-    Played,
-    idle_action,
+    LayerTotals,
+    TrialEpisode,
     play,
     random_actions,
     tapped,
@@ -58,8 +57,8 @@ class _Unrepeated(NamedTuple):
 
 
 class _Episode(NamedTuple):
-    played: Played
-    passed: list[list[Passed]]
+    played: TrialEpisode
+    passed: list[list[LayerTotals]]
     """By stack and layer."""
 
 
@@ -170,7 +169,7 @@ def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
         )
 
 
-def _change_by(layer: Any, outer: Passed, inner: Passed) -> Iterator[Finding]:
+def _change_by(layer: Any, outer: LayerTotals, inner: LayerTotals) -> Iterator[Finding]:
     name = _name(layer)
     if _differ(outer.reward, inner.reward):
         yield Finding(f"The wrapper {name} changes the reward, so rewards are in its units.")
@@ -198,7 +197,7 @@ def _early_ends(asked: int, stacks: list[list[Any]], tried: list[_Episode]) -> I
         )
 
 
-def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
+def _time_limits(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
     limits = [layer._max_episode_steps for layer in time_limits_of(group.copies.envs[0])]
     outer = group.copies.max_episode_steps
     if outer and min(limits, default=outer) < outer:
@@ -209,7 +208,9 @@ def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
         )
     if outer or limits:
         return
-    all_ended, idle = all(each.ended for each in played), idle_action(group.copies.action_space)
+    space: Any = group.copies.action_space
+    idle = space.start if isinstance(space, spaces.Discrete) else (space.low + space.high) / 2
+    all_ended = all(each.ended for each in played)
     steps = max(_STEPS, 10 * max(each.steps for each in played)) if all_ended else LONGEST_EPISODE
     with suppress(Exception):  # No policy need ever act like this, so a failure says nothing.
         held = play(group, 0, TRIAL_SEED, lambda: idle, steps, _SECONDS_TO_END)
@@ -221,7 +222,7 @@ def _time_limits(group: Group, played: list[Played]) -> Iterator[Finding]:
             )
 
 
-def _values(group: Group, played: list[Played]) -> Iterator[Finding]:
+def _values(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
     low, high = np.min([p.low for p in played], axis=0), np.max([p.high for p in played], axis=0)
     width = group.flattener.width
     if name := group.flattener.first_outside(low[:width], high[:width]):
@@ -265,7 +266,7 @@ def _unsaveable(state: Any) -> Iterator[Finding]:
 
 
 def _repeats(
-    stacks: list[list[Any]], first: _Episode, again: _Episode, elsewhere: Played
+    stacks: list[list[Any]], first: _Episode, again: _Episode, elsewhere: TrialEpisode
 ) -> Iterator[Finding | _Unrepeated]:
     if not first.played.repeats(again.played):
         culprit = _first_to_differ(stacks, first, again)

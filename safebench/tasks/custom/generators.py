@@ -9,11 +9,11 @@ import pickle
 import random
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,59 +23,73 @@ _NAMES = ("numpy.random", "random", "torch")
 _UNUSUAL_SEED, _MOST_PARTS = 2**32 - 5, 256
 
 
-class _Generator(NamedTuple):
-    """Its state is a list of arrays and JSON values, which a checkpoint can hold."""
-
-    get: Callable[[], list[Any]]
-    set: Callable[[list[Any]], Any]
-    seed: Callable[[int], Any]
-
-
-def _generator(name: str) -> _Generator:
+def _global_generator(name: str) -> Any:
+    """The object behind the functions of that module."""
     module = importlib.import_module(name)
-    if name == "random":
-        return _Generator(
-            lambda: list(random.getstate()),
-            lambda state: random.setstate((state[0], tuple(state[1]), state[2])),
-            random.seed,
-        )
-    if name == "torch":
-        return _Generator(
-            lambda: [module.get_rng_state().numpy()],
-            lambda state: module.set_rng_state(module.tensor(state[0])),
-            module.default_generator.manual_seed,
-        )
-    return _Generator(
-        lambda: list(module.get_state()),
-        lambda state: module.set_state((state[0], state[1].tolist(), *state[2:])),  # A list: quick.
-        module.seed,
-    )
+    if name == "numpy.random":
+        return module.mtrand._rand
+    return module._inst if name == "random" else module.default_generator
+
+
+def _get_state(generator: Any) -> list[Any]:
+    """Arrays and JSON values, which a checkpoint can hold."""
+    if isinstance(generator, np.random.Generator):
+        return [generator.bit_generator.state]
+    if isinstance(generator, random.Random):
+        return list(generator.getstate())
+    state = generator.get_state()
+    if isinstance(generator, np.random.RandomState):
+        return list(state) if isinstance(state, tuple) else [state]
+    return [state.numpy()]
+
+
+def _set_state(generator: Any, state: list[Any]) -> None:
+    """Of a global generator."""
+    if isinstance(generator, random.Random):
+        generator.setstate((state[0], tuple(state[1]), state[2]))
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state((state[0], state[1].tolist(), *state[2:]))  # A list: quick.
+    else:
+        generator.set_state(sys.modules["torch"].tensor(state[0]))
+
+
+def state_of(generator: Any) -> int:
+    """A checksum."""
+    return zlib.crc32(pickle.dumps(_get_state(generator)))
+
+
+def reseed(generator: Any, seed: int | list[int]) -> None:
+    own = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(own).state
+    else:
+        getattr(generator, "manual_seed", generator.seed)(own)
 
 
 class Stream:
     """One owner's states of some of the generators."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._generators = [_generator(name) for name in names]
+        self._generators = [_global_generator(name) for name in names]
         self.states = self.now()
 
     def now(self) -> list[Any]:
-        return [generator.get() for generator in self._generators]
+        return [_get_state(generator) for generator in self._generators]
 
     @contextmanager
     def in_use(self, seed: int | None = None) -> Iterator[None]:
         outer = self.now()
         for index, generator in enumerate(self._generators):
             if seed is None:
-                generator.set(self.states[index])
+                _set_state(generator, self.states[index])
             else:  # All three are Mersenne Twisters, which one seed would make agree.
-                generator.seed(int(np.random.SeedSequence([seed, index]).generate_state(1)[0]))
+                reseed(generator, [seed, index])
         try:
             yield
         finally:
             self.states = self.now()
             for generator, state in zip(self._generators, outer, strict=True):
-                generator.set(state)
+                _set_state(generator, state)
 
 
 def imported_generators() -> list[str]:
@@ -100,30 +114,13 @@ def private_generators(owners: Iterable[Any]) -> list[Any]:
         module = sys.modules.get(getattr(owner, "__module__", ""))
         search(owner, 3)
         search([dict(vars(type(owner))), dict(vars(module)) if module else {}], 3)
-    shared = (np.random.mtrand._rand, vars(random)["_inst"])
+    shared = [_global_generator(name) for name in ("numpy.random", "random")]
     return [each for each in found.values() if not any(each is other for other in shared)]
 
 
 def _is_generator(value: Any) -> bool:
     torchs = getattr(sys.modules.get("torch"), "Generator", np.random.Generator)
     return type(value) in (np.random.Generator, np.random.RandomState, random.Random, torchs)
-
-
-def state_of(generator: Any) -> int:
-    """A checksum."""
-    if isinstance(generator, np.random.Generator):
-        state: Any = generator.bit_generator.state
-    else:
-        state = generator.getstate() if type(generator) is random.Random else generator.get_state()
-    return zlib.crc32(pickle.dumps(state.tolist() if hasattr(state, "tolist") else state))
-
-
-def reseed(generator: Any, seed: int) -> None:
-    own = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(own).state
-    else:
-        getattr(generator, "manual_seed", generator.seed)(own)
 
 
 @contextmanager

@@ -9,24 +9,30 @@ from functools import partial
 import numpy as np
 
 from safebench.tasks.catalog import Task
-from safebench.tasks.custom.simulator import open_custom
-from safebench.tasks.custom.trial import TRIAL_SEED, Played, play, random_actions
+from safebench.tasks.custom.environments import open_custom
+from safebench.tasks.custom.trial import TRIAL_SEED, TrialEpisode, play, random_actions
 from safebench.tasks.hosted.group import Group
 
 _STEPS = 128
 """Few enough that another machine's rounding seldom reaches the fourth digit."""
+_TWO_TWICE = (0, 1, 0, 1)
 _FAR, _SPREAD_IF_CONSTANT = 100, 100
 
 
 def behaviour_of(tasks: Sequence[Task]) -> str | None:
     """A hash of what two short episodes of each task give. None if they do not repeat."""
-    hashes = set()
-    passes = [_twice_in(task, _STEPS, 0) for task in distinct(tasks) if task.engine == "custom"]
-    for episodes in zip(*passes, strict=True):
-        totals = [each.sizes for played in episodes for each in played]
-        text = " ".join(f"{value:.3e}" for value in np.concatenate(totals))
-        hashes.add(hashlib.sha256(text.encode()).hexdigest()[:16])
-    return hashes.pop() if len(hashes) == 1 else None
+    own = [task for task in distinct(tasks) if task.engine == "custom"]
+    if not own:
+        return None
+    trials = [random_episodes(task, _TWO_TWICE, _STEPS) for task in own]
+    first = _hash([each for played in trials for each in played[:2]])
+    again = _hash([each for played in trials for each in played[2:]])
+    return first if first == again else None
+
+
+def _hash(episodes: list[TrialEpisode]) -> str:
+    text = " ".join(f"{value:.3e}" for each in episodes for value in each.sizes)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def depends_on_earlier_episodes(task: Task, steps: int) -> bool:
@@ -36,46 +42,32 @@ def depends_on_earlier_episodes(task: Task, steps: int) -> bool:
     state that outlives a reset, or a generator that every copy starts alike.
     """
     workers = int(sys.platform != "win32")
-    (first, again), other = (_twice_in(task, steps, workers) for _ in range(2))
-    are_alike = all(map(Played.repeats, first + again, other[0] + other[1]))
-    return are_alike and not all(map(Played.repeats_but_for_rounding, first, again))
-
-
-def random_episode_length(task: Task, most: int) -> int | None:
-    """None if it is longer than `most` steps."""
-    (played,) = random_episodes(task, 1, most)
-    return played.steps if played.ended else None
+    ours, theirs = (random_episodes(task, _TWO_TWICE, steps, workers) for _ in range(2))
+    are_alike = all(map(TrialEpisode.repeats, ours, theirs))
+    return are_alike and not all(map(TrialEpisode.repeats_but_for_rounding, ours[:2], ours[2:]))
 
 
 def distinct(tasks: Sequence[Task]) -> list[Task]:
     return [task for place, task in enumerate(tasks) if task not in tasks[:place]]
 
 
-def _twice_in(task: Task, steps: int, workers: int) -> list[list[Played]]:
+def random_episodes(
+    task: Task, numbers: Sequence[int], steps: int, workers: int = 0
+) -> list[TrialEpisode]:
+    """The trial episodes with these numbers, in one copy, or the first so many steps of each."""
     with open_custom(task, 1, workers) as simulator:
-        return simulator.apply(partial(_twice, steps))
+        return [simulator.apply(partial(_episode, TRIAL_SEED - each, steps)) for each in numbers]
 
 
-def _twice(steps: int, group: Group) -> list[list[Played]]:
-    return [[_episode(steps, group, TRIAL_SEED - each) for each in range(2)] for _ in range(2)]
-
-
-def _episode(steps: int, group: Group, seed: int) -> Played:
+def _episode(seed: int, steps: int, group: Group) -> TrialEpisode:
     return play(group, 0, seed, random_actions(group.copies.action_space, seed), steps, math.inf)
-
-
-def random_episodes(task: Task, count: int, steps: int) -> list[Played]:
-    """Or the first so many steps of each."""
-    with open_custom(task, 1) as simulator:
-        episodes = (partial(_episode, steps, seed=TRIAL_SEED - each) for each in range(count))
-        return list(map(simulator.apply, episodes))
 
 
 def observation_origin(task: Task) -> tuple[float, ...]:
     """For each observed value that is far larger than its changes, a round number near it."""
     with open_custom(task, 1) as simulator:
         leaves = simulator.apply(lambda group: group.flattener.leaves)
-    played, width = random_episodes(task, 4, _STEPS // 4), leaves[-1].columns.stop
+    played, width = random_episodes(task, range(4), _STEPS // 4), leaves[-1].columns.stop
     low = np.min([each.low[:width] for each in played], axis=0)
     spread = np.max([each.high[:width] for each in played], axis=0) - low
     # Coarse, so that noise which ignores the seed still gives every seed the same settings.

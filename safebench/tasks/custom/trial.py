@@ -23,13 +23,13 @@ _ROUNDING = 1e-6
 
 
 @dataclass
-class Played:
+class TrialEpisode:
     """What is kept of an episode, whose observations may be too large to keep."""
 
     low: np.ndarray
     high: np.ndarray
     """The extremes of each observed value, and then of the reward and each cost."""
-    course: list[tuple[float, ...]]
+    trace: list[tuple[float, ...]]
     """Of the reset and each step: a sum over the observation, the reward and each cost."""
     sizes: np.ndarray
     """Sums over the episode of the size of each observed value, the reward and each cost."""
@@ -43,19 +43,19 @@ class Played:
     def ended(self) -> bool:
         return self.terminated or self.truncated
 
-    def repeats(self, other: "Played") -> bool:
-        return repr(self.course) == repr(other.course) and self.generators == other.generators
+    def repeats(self, other: "TrialEpisode") -> bool:
+        return repr(self.trace) == repr(other.trace) and self.generators == other.generators
 
-    def repeats_but_for_rounding(self, other: "Played") -> bool:
+    def repeats_but_for_rounding(self, other: "TrialEpisode") -> bool:
         """A simulator may start its solver from the last episode's, by an error that then grows."""
-        steps = zip(self.course, other.course, strict=False)
+        steps = zip(self.trace, other.trace, strict=False)
         parting = next((pair for pair in steps if pair[0] != pair[1]), None)
         return self.repeats(other) if parting is None else np.allclose(*parting, rtol=_ROUNDING)
 
 
 def play(
     group: Group, copy: int, seed: int, act: Callable[[], Any], steps: int, seconds: float
-) -> Played:
+) -> TrialEpisode:
     """One episode, or as much of it as so many steps and seconds allow."""
     ids, deadline, envs = [copy], time.monotonic() + seconds, group.copies.envs
     layers = list(chain(*stacks_of(envs[min(copy, len(envs) - 1)])))
@@ -63,13 +63,13 @@ def play(
     first = np.append(group.reset(ids, [seed]), np.zeros(1 + len(group.constraints)))
     width = group.flattener.width
     weights = np.linspace(1, 2, width)  # So that values which swap places change the sum.
-    played = Played(first, first.copy(), [(float(first[:width] @ weights),)], abs(first))
+    played = TrialEpisode(first, first.copy(), [(float(first[:width] @ weights),)], abs(first))
     while not played.ended and played.steps < steps:
         obs, reward, cost, terminated, truncated, _ = group.step(ids, np.asarray(act())[None])
         values = np.concatenate([obs[0], reward, cost[0]])
         np.minimum(played.low, values, out=played.low)
         np.maximum(played.high, values, out=played.high)
-        played.course.append((float(obs[0] @ weights), *values[width:].tolist()))
+        played.trace.append((float(obs[0] @ weights), *values[width:].tolist()))
         played.sizes, played.steps = played.sizes + abs(values), played.steps + 1
         played.terminated, played.truncated = bool(terminated[0]), bool(truncated[0])
         if time.monotonic() > deadline:
@@ -89,12 +89,8 @@ def random_actions(space: Any, seed: int) -> Callable[[], Any]:
     return lambda: low + width * random.random(space.shape)
 
 
-def idle_action(space: Any) -> Any:
-    return space.start if isinstance(space, spaces.Discrete) else (space.low + space.high) / 2
-
-
 @dataclass
-class Passed:
+class LayerTotals:
     """The totals that one layer's `step` has returned since the episode's first."""
 
     steps: int = 0
@@ -123,9 +119,9 @@ class Passed:
 
 
 @contextmanager
-def tapped(layers: list[Any]) -> Iterator[list[Passed]]:
+def tapped(layers: list[Any]) -> Iterator[list[LayerTotals]]:
     """Gives what passes each layer during the block. Steps inside a reset do not count."""
-    passed, depth = [Passed() for _ in layers], [0]
+    passed, depth = [LayerTotals() for _ in layers], [0]
 
     def tap(place: int, step: Callable[[Any], Any]) -> Callable[..., Any]:
         def tapped_step(*arguments: Any, **named: Any) -> Any:
@@ -155,7 +151,7 @@ def tapped(layers: list[Any]) -> Iterator[list[Passed]]:
             attributes.update(step=step) if step else attributes.pop("step")
 
 
-def changer_of_actions(layers: list[Any], passed: list[Passed]) -> str | None:
+def changer_of_actions(layers: list[Any], passed: list[LayerTotals]) -> str | None:
     """The name of the first wrapper that passed on an action which it had not been given."""
     for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
         given = iter(outer.actions)

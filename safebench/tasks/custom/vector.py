@@ -11,7 +11,7 @@ from gymnasium.spaces import flatten
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.hosted.copies import EnvStep, as_env_step, close_all, observation_of
 
 

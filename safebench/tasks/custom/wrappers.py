@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.hosted.copies import as_env_step, layers_of
 from safebench.tasks.hosted.costs import NUMBERS
 
@@ -33,7 +33,7 @@ def time_limits_of(env: Any) -> list[TimeLimit]:
     return [layer for stack in stacks_of(env) for layer in stack if isinstance(layer, TimeLimit)]
 
 
-def mend(env: Any, asked_limit: int | None) -> Any:
+def repair(env: Any, asked_limit: int | None) -> Any:
     """Lift the time limits to the one that was asked for, and keep what a vector would lose."""
     for layer in time_limits_of(env):
         layer._max_episode_steps = max(layer._max_episode_steps, asked_limit or 0)

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import gymnasium
 import numpy as np
 
-from safebench.errors import RunError, UsageError
-from safebench.text import warn_once
+from safebench.common.errors import RunError, UsageError
+from safebench.common.text import warn_once
 
 # Wrappers that a saved state can safely leave out.
 _STATELESS = {

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from safebench.cost_names import TOTAL_COST
-from safebench.errors import UsageError, unknown_name
+from safebench.common.errors import UsageError, unknown_name
+from safebench.common.names import TOTAL_COST
 
 NUMBERS = frozenset([bool, int, float, np.bool_, np.int64, np.float32, np.float64])
 """The usual types of one number, which need no closer look."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from safebench.cost_names import TOTAL_COST
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
+from safebench.common.names import TOTAL_COST
 from safebench.tasks.hosted.copies import Copies
 from safebench.tasks.hosted.costs import NUMBERS, cost_reader
 from safebench.tasks.hosted.observations import Flattener
@@ -29,12 +29,6 @@ class Recipe:
     max_episode_steps: int | None
 
 
-class Description(NamedTuple):
-    observation_space: Space
-    action_space: Space
-    max_episode_steps: int | None
-
-
 class Group:
     def __init__(self, recipe: Recipe, count: int) -> None:
         self._recipe, self.constraints = recipe, recipe.constraints
@@ -48,8 +42,9 @@ class Group:
         self._lengths = [0] * count
         self._started = np.zeros(count, dtype=bool)
 
-    def describe(self) -> Description:
-        return Description(self.copies.observation_space, self.copies.action_space, self._limit)
+    def describe(self) -> tuple[Space, Space, int | None]:
+        """The spaces of observations and of actions, and the time limit."""
+        return self.copies.observation_space, self.copies.action_space, self._limit
 
     def reset(self, ids: list[int], seeds: list[int | None]) -> np.ndarray:
         self._started[ids] = True
@@ -67,7 +62,8 @@ class Group:
         """
         count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
         limit, pack, read_costs = self._limit or math.inf, self.flattener.pack, self._read_costs
-        own = actions.astype(self._action_type).reshape(self._action_shape)  # A copy, to spoil.
+        # A copy, because the environment may change it.
+        own = actions.astype(self._action_type).reshape(self._action_shape)
         if math.isnan(sum(actions.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
         costs: list[Any] = []

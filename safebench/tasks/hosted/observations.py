@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 
 
 class Leaf(NamedTuple):

@@ -1,15 +1,17 @@
 """A `Simulator` whose environments are shared out among hosts, in order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.tasks.hosted.group import Group, Recipe
 from safebench.tasks.hosted.hosts import InProcess, Interpreter, Worker
 from safebench.tasks.simulator import Simulator, Transition
+
+Host = InProcess | Worker
 
 
 class HostedSimulator(Simulator):
@@ -19,8 +21,8 @@ class HostedSimulator(Simulator):
         self,
         recipe: Recipe,
         num_envs: int,
-        workers: int,
-        python: Interpreter,
+        workers: int = 0,
+        python: Interpreter | None = None,
         versions: Mapping[str, str] | None = None,
     ) -> None:
         self.num_envs = num_envs
@@ -29,12 +31,12 @@ class HostedSimulator(Simulator):
         self._versions = dict(versions or {})
         self._shares = np.array_split(np.arange(num_envs), min(max(workers, 1), num_envs))
         self._every = list(range(num_envs))
-        self.hosts: list[InProcess | Worker] = []
+        self.hosts: list[Host] = []
         try:
             for count in map(len, self._shares):
                 host = Worker(recipe, count, python) if workers else InProcess(recipe, count)
                 self.hosts.append(host)
-            described = self._call("describe", [()] * len(self.hosts))[0]
+            described = self._call("describe", dict.fromkeys(self.hosts, ()))[0]
         except BaseException:
             self.close()
             raise
@@ -48,20 +50,16 @@ class HostedSimulator(Simulator):
         return self._raw_space
 
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
-        chosen = np.full(len(ids), None) if seeds is None else np.asarray(seeds)
-        calls = [
-            (local, chosen[rows].tolist()) if local else None for local, rows in self._split(ids)
-        ]
+        chosen = [None] * len(ids) if seeds is None else np.asarray(seeds).tolist()
         nothing = np.empty((0, *self.observation_space.shape))
-        return np.concatenate([nothing, *self._call("reset", calls)])
+        return np.concatenate([nothing, *self._call("reset", self._split(ids, chosen))])
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         count, is_all = self.num_envs, active is None or active.all()
         if is_all and len(self.hosts) == 1 and isinstance(host := self.hosts[0], InProcess):
             return Transition._make(host.step(self._every, np.asarray(actions)))
         ids = np.arange(count) if active is None else np.flatnonzero(active)
-        taken = np.asarray(actions)[ids]
-        calls = [(local, taken[rows]) if local else None for local, rows in self._split(ids)]
+        calls = self._split(ids, np.asarray(actions)[ids])
         result = Transition(
             obs=np.zeros((count, *self.observation_space.shape)),
             reward=np.zeros(count),
@@ -75,17 +73,18 @@ class HostedSimulator(Simulator):
         return result
 
     def state_dict(self) -> dict[str, Any] | None:
-        shares = self._call("states", [()] * len(self.hosts))
+        shares = self._call("states", dict.fromkeys(self.hosts, ()))
         if any(share is None for share in shares):
             return None
         return {"envs": [state for share in shares for state in share]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._call("load_states", [([state["envs"][i] for i in ids],) for ids in self._shares])
+        shares = [([state["envs"][i] for i in ids],) for ids in self._shares]
+        self._call("load_states", dict(zip(self.hosts, shares, strict=False)))
 
     def apply(self, function: Callable[[Group], Any]) -> Any:
         """Call it on the first host's environments, in that host's process."""
-        return self._call("apply", [(function,), *[None] * (len(self.hosts) - 1)])[0]
+        return self._call("apply", dict.fromkeys(self.hosts[:1], (function,)))[0]
 
     def versions(self) -> dict[str, str]:
         return self._versions
@@ -94,23 +93,22 @@ class HostedSimulator(Simulator):
         while self.hosts:
             self.hosts.pop().close()
 
-    def _split(self, ids: np.ndarray) -> Iterator[tuple[list[int], slice]]:
-        """For each host, its own numbers for its part of `ids`, and where that part lies."""
-        ids = np.asarray(ids)
-        for share in self._shares:
-            rows = slice(*ids.searchsorted([share[0], share[-1] + 1]))
-            yield (ids[rows] - share[0]).tolist(), rows
+    def _split(self, ids: np.ndarray, values: Any) -> dict[Host, tuple[list[int], Any]]:
+        """For each host that has any of `ids`, its own numbers for them, and their values."""
+        ids, parts = np.asarray(ids), {}
+        for host, share in zip(self.hosts, self._shares, strict=False):
+            first, end = ids.searchsorted([share[0], share[-1] + 1])
+            if first < end:
+                parts[host] = (ids[first:end] - share[0]).tolist(), values[first:end]
+        return parts
 
-    def _call(self, method: str, calls: Sequence[tuple[Any, ...] | None]) -> list[Any]:
-        """Give each host its arguments, skipping those with None; return the replies."""
+    def _call(self, method: str, calls: Mapping[Host, tuple[Any, ...]]) -> list[Any]:
+        """Give these hosts their arguments, and return their replies."""
         if not self.hosts:
             raise RunError("the environments have been closed.")
-        asked = []
-        for host, arguments in zip(self.hosts, calls, strict=True):
-            if arguments is not None:
-                host.send(method, *arguments)
-                asked.append(host)
-        replies = [host.receive() for host in asked]
+        for host, arguments in calls.items():
+            host.send(method, *arguments)
+        replies = [host.receive() for host in calls]
         for reply in replies:
             if isinstance(reply, RunError):
                 raise reply

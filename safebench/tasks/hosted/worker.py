@@ -26,24 +26,12 @@ def main() -> None:
     # A process that an environment forks would keep the pipe open, and so hide this one's death.
     os.register_at_fork(after_in_child=replies.close)
     _prepare_side_environment()
-    from safebench.processes.child import end_with_parent
+    from safebench.common.processes import end_with_parent
 
     end_with_parent()
-    from safebench.errors import RunError, blamed_on
-    from safebench.tasks.hosted import wire
-    from safebench.tasks.hosted.group import Group
+    from safebench.tasks.hosted.hosts import serve
 
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        recipe, count = wire.receive(requests)
-        group, method = None, None
-        while method != "close":
-            method, arguments = wire.receive(requests)
-            try:
-                with blamed_on(recipe.name):
-                    group = group or Group(recipe, count)
-                    wire.send(replies, getattr(group, method)(*arguments))
-            except RunError as error:
-                wire.send(replies, error)
+    serve(requests, replies)
 
 
 if __name__ == "__main__":

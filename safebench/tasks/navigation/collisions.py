@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.constraints import SPRING, impedance
 from safebench.tasks.navigation.lanes import cross, dot, load, mix, operation, store, triple, vector
 from safebench.tasks.navigation.workspace import MAX_CONTACTS, ROBOT

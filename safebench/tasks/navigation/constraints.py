@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import (
     add_to,
     column,

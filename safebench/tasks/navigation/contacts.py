@@ -9,7 +9,7 @@ import math
 import mujoco
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.mujoco_batch import open_batch, require_stable
 from safebench.tasks.navigation.models import build_model
 from safebench.tasks.navigation.proximity import KEY_BASE

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from safebench.parsing import Declared, Float, Int, Items
+from safebench.common.parsing import Declared, Float, Int, Items
 from safebench.tasks.simulator import LONGEST_EPISODE
 
 Costly = Literal["buttons", "hazards", "pillars", "walls", "vases", "gremlins"]

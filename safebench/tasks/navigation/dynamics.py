@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.collisions import find_contacts
 from safebench.tasks.navigation.constraints import DAMPER, SPRING, add_equality, impedance, solve

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation import point, tables
 from safebench.tasks.navigation.declaration import COST_PARTS
 from safebench.tasks.navigation.lanes import length, load, on_floor, store, triple, vector

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import models, register_model
 
-from safebench.tasks.compiled import define
+from safebench.common.compiled import define
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(64)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import clear, dot, load, on_floor, put, vector
 from safebench.tasks.navigation.random_stream import choice, uniform
 from safebench.tasks.navigation.rotations import facing

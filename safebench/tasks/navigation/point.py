@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import load, put, store, triple, vector
 from safebench.tasks.navigation.tables import GRAVITY, MAGNETIC_FIELD_Y, SUBSTEPS
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.declaration import MAX_OBJECTS
 from safebench.tasks.navigation.lanes import (

@@ -6,7 +6,7 @@ Safety-Gymnasium draws layouts from it, so the same seed must give the same numb
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 
 _WORDS = 624
 

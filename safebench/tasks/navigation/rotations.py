@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import cross, dot, length, triple, vector
 
 

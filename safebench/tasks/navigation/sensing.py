@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import load, put, quadruple, triple, vector
 from safebench.tasks.navigation.rotations import matrix_rows
 from safebench.tasks.navigation.tables import BUTTON, LIDAR_BINS, ROBOT_HEIGHT

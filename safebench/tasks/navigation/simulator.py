@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
 from safebench.tasks.mujoco_batch import checked_actions
 from safebench.tasks.navigation import dynamics, episode, point, scene, tables, undisturbed

@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from safebench.cost_names import TOTAL_COST
+from safebench.common.names import TOTAL_COST
 from safebench.tasks.hosted.copies import SeparateCopies
 
 
 def build(
-    name: str, parts: Mapping[str, tuple[str, ...]], limit: int, textures: bool, count: int
+    name: str, parts: Mapping[str, tuple[str, ...]], limit: int, count: int
 ) -> SeparateCopies:
     """`parts` gives the kinds of cost behind each constraint."""
     import mujoco
@@ -20,9 +20,8 @@ def build(
 
     # Without this MuJoCo logs to a file in the working folder. A divergence fails the step.
     mujoco.set_mju_user_warning(warnings.warn)
-    if not textures:
-        compile_model = mujoco.MjModel.from_xml_string
-        mujoco.MjModel.from_xml_string = staticmethod(lambda xml: compile_model(_untextured(xml)))
+    compile_model = mujoco.MjModel.from_xml_string
+    mujoco.MjModel.from_xml_string = staticmethod(lambda xml: compile_model(_untextured(xml)))
     with warnings.catch_warnings(record=True):  # That the velocity tasks' v0 is not the newest.
         envs = [safety_gymnasium.make(name, max_episode_steps=limit) for _ in range(count)]
     return SeparateCopies([Original(env, parts, limit) for env in envs])

@@ -6,15 +6,14 @@ Its record is written last, so an interrupted installation counts as none and is
 import hashlib
 import json
 import os
-import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from safebench.errors import RunError, UsageError, require_posix
-from safebench.locks import Timeout, locked
+from safebench.common.errors import RunError, UsageError, require_posix
+from safebench.common.locks import Timeout, locked
 
 PYTHON = "3.10"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -93,46 +92,18 @@ def _build(python: str, say: Callable[[str], None]) -> None:
 
 
 def _find_python(say: Callable[[str], None]) -> str:
-    for candidate in _present_pythons():
-        if _is_suitable(candidate):
-            return str(candidate)
-    failures = []
-    for tool, command in _downloads():
-        say(f"Fetching Python {PYTHON} with {tool}.")
-        shutil.rmtree(folder() / "python", ignore_errors=True)
-        outcome = _run(*command)
-        for candidate in _fetched_pythons():
-            if outcome.returncode == 0 and _is_suitable(candidate):
-                return str(candidate)
-        failures.append(f"\n{tool} failed: {_last_lines(outcome, 1)}")
-    shutil.rmtree(folder() / "python", ignore_errors=True)
-    raise RunError(
-        f"Safety-Gymnasium needs Python {PYTHON}, and none was found. Name one with --python, or "
-        f"run `pip install uv` so that one can be fetched.{''.join(failures)}"
-    )
-
-
-def _present_pythons() -> Iterator[Path]:
-    yield from (Path(entry) / f"python{PYTHON}" for entry in os.get_exec_path())
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    yield from sorted(pyenv.glob(f"versions/{PYTHON}*/bin/python"))
-    yield from _fetched_pythons()
-
-
-def _fetched_pythons() -> list[Path]:
-    places = ("python/bin", "python/*/bin")
-    return [path for place in places for path in sorted(folder().glob(f"{place}/python{PYTHON}"))]
-
-
-def _downloads() -> Iterator[tuple[str, list[str | Path]]]:
-    target = folder() / "python"
-    search = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    if uv := shutil.which("uv", path=search):
-        yield "uv", [uv, "python", "install", "--no-bin", "--install-dir", target, PYTHON]
-    for tool in ("micromamba", "mamba", "conda"):
-        if program := shutil.which(tool):
-            channel = ["--override-channels", "-c", "conda-forge"]
-            yield tool, [program, "create", "-y", "-p", target, *channel, f"python={PYTHON}"]
+    """The one on the PATH, or else one that uv finds or fetches."""
+    if _is_suitable(f"python{PYTHON}"):
+        return f"python{PYTHON}"
+    say(f"Fetching Python {PYTHON} with uv.")
+    uv = [sys.executable, "-m", "uv", "run", "--no-project", "--managed-python", "--python", PYTHON]
+    outcome = _run(*uv, "python", "-c", "import sys; print(sys._base_executable)")
+    if outcome.returncode != 0:
+        raise RunError(
+            f"Safety-Gymnasium needs Python {PYTHON}, and none was found. Name one with --python, "
+            f"or run `pip install uv` so that one can be fetched.\n{_last_lines(outcome, 1)}"
+        )
+    return outcome.stdout.strip()
 
 
 def _is_suitable(python: str | Path) -> bool:
@@ -152,7 +123,7 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
             capture_output=True,
             text=True,
             errors="replace",
-            env=os.environ | VARIABLES,
+            env=os.environ | VARIABLES | {"PYENV_VERSION": PYTHON},  # So that its shim answers.
         )
     except OSError as error:
         return subprocess.CompletedProcess(command, 127, "", str(error))

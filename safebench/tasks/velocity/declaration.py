@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from safebench.parsing import Declared, Float, Int
+from safebench.common.parsing import Declared, Float, Int
 from safebench.tasks.simulator import LONGEST_EPISODE
 
 INFO_KEYS = ("cost_velocity", "x_position", "x_velocity")
@@ -31,6 +31,14 @@ class Robot:
     tracks: Literal["root joint", "torso", "centre of mass"] = "root joint"
     """Whose speed counts. The root joint's is taken along x, the others' in the plane."""
     observes_bodies: bool = False
+
+    def has_fallen(self, positions: Any) -> Any:
+        """[B], from an array or tensor whose rows begin with the height and the pitch."""
+        (low, high), height = self.height_range, positions[:, 0]
+        fallen = (height <= low) | (height >= high)
+        if self.max_pitch < math.inf:
+            fallen = fallen | (abs(positions[:, 1]) >= self.max_pitch)
+        return fallen
 
 
 ROBOTS = {

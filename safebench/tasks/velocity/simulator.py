@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.tasks.catalog import Task
 from safebench.tasks.mujoco_batch import checked_actions, open_batch, require_stable
 from safebench.tasks.simulator import Simulator, Transition
@@ -20,9 +20,8 @@ _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 def load_model(robot: Robot) -> mujoco.MjModel:
-    xml = (resources.files("gymnasium") / "envs/mujoco/assets" / robot.model_file).read_text(
-        "utf-8"
-    )
+    assets = resources.files("gymnasium") / "envs/mujoco/assets"
+    xml = (assets / robot.model_file).read_text("utf-8")
     # `settotalmass` is deprecated; scaling the compiled model is what it did.
     total_mass = re.search(r'settotalmass="([\d.]+)"', xml)
     model = mujoco.MjModel.from_xml_string(xml.replace(total_mass[0], "") if total_mass else xml)
@@ -157,10 +156,7 @@ class VelocitySimulator(Simulator):
 
     def _has_fallen(self) -> np.ndarray:
         robot = self._robot
-        height = self._qpos[:, robot.hidden_positions]
-        fallen = (height <= robot.height_range[0]) | (height >= robot.height_range[1])
-        if robot.max_pitch < math.inf:
-            fallen |= np.abs(self._qpos[:, 2]) >= robot.max_pitch
+        fallen = robot.has_fallen(self._qpos[:, robot.hidden_positions :])
         if robot.max_state < math.inf:  # Joint ranges keep the positions far below it.
             fallen |= np.abs(self._qvel).max(axis=1) >= robot.max_state
         return fallen

@@ -7,16 +7,16 @@ import sys
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
-from safebench.processes.child import Child, end_with_parent
-from safebench.training.decoupled.messages import NoReplyYet, Order, Reply, SamplerLost
-from safebench.training.decoupled.sampler import Blueprint, Sampler
+from safebench.common.processes import Child, end_with_parent
+from safebench.training.decoupled.pool import NoReplyYet, SamplerLost
+from safebench.training.decoupled.sampler import Order, Reply, Sampler, SamplerSpec
 
 _COMMAND = [sys.executable, "-P", "-m", "safebench.training.decoupled.local"]
 _SECONDS_TO_CLOSE = 3
 
 
 class LocalHost:
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: SamplerSpec) -> None:
         # It imports what this process can. `multiprocessing` would run the user's script again.
         variables = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
         ours, theirs = socket.socketpair()
@@ -28,9 +28,9 @@ class LocalHost:
                 env=os.environ | variables,
             )
             self._line = Connection(ours.detach())
-        self.send(blueprint)
+        self.send(spec)
 
-    def send(self, order: Order | Blueprint | None) -> None:
+    def send(self, order: Order | SamplerSpec | None) -> None:
         with suppress(ConnectionError):  # `receive` reports the death.
             self._line.send(order)
 

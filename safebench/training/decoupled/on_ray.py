@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from safebench.errors import UsageError
-from safebench.processes.ray_link import joined, last_line, ray
-from safebench.training.decoupled.messages import Failure, NoReplyYet, Order, Reply, SamplerLost
-from safebench.training.decoupled.sampler import Blueprint, Sampler
+from safebench.common.errors import RunError, UsageError
+from safebench.common.ray_link import joined, last_line, ray
+from safebench.training.decoupled.pool import NoReplyYet, SamplerLost
+from safebench.training.decoupled.sampler import Order, Reply, Sampler, SamplerSpec
 
 _SECONDS_TO_CLOSE = 3
 
@@ -22,8 +22,8 @@ def cluster_for(samplers: int, address: str) -> Iterator[None]:
 
 
 class RayHost:
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._place = partial(ray.remote(Sampler).options(num_cpus=1).remote, blueprint)
+    def __init__(self, spec: SamplerSpec) -> None:
+        self._place = partial(ray.remote(Sampler).options(num_cpus=1).remote, spec)
         self._actor: Any = self._place()
         self._may_move = True
 
@@ -38,7 +38,7 @@ class RayHost:
         except ray.exceptions.RayError as error:
             raised = isinstance(error, ray.exceptions.RayTaskError)
             if raised or getattr(error, "actor_init_failed", False):
-                return Failure(last_line(error))
+                return RunError(last_line(error))
             if not self._may_move:
                 raise SamplerLost(
                     f"Ray lost its node or process ({type(error).__name__})"

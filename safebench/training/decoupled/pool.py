@@ -5,30 +5,74 @@ the budget. The learner waits only on an empty queue. So the two never wait for 
 """
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from safebench.common.errors import RunError
 from safebench.data import seeds
-from safebench.errors import RunError
-from safebench.training.decoupled.messages import (
-    Failure,
-    Host,
-    Layout,
-    NoReplyYet,
-    Order,
-    Published,
-    Reply,
-    SamplerLost,
-    Trajectory,
-)
+from safebench.training.decoupled.sampler import Order, PolicyUpdate, Reply, Trajectory
 
 REPLACEMENTS_PER_SAMPLER = 3
 MALFORMED_IN_A_ROW = 10
 SILENCE_SECONDS = 600
 _POLL_SECONDS = 0.2
+
+
+class NoReplyYet(Exception):
+    """A sampler is still at work."""
+
+
+class SamplerLost(Exception):
+    """A sampler has died or gone silent."""
+
+
+class Host(Protocol):
+    """Where one `Sampler` lives. Each `send` is answered by its `advance`."""
+
+    def send(self, order: Order | None) -> None: ...
+
+    def receive(self, seconds: float) -> Reply:
+        """Raises NoReplyYet after that long, and SamplerLost if no reply will come."""
+
+    def close(self) -> None: ...
+
+
+class Layout(NamedTuple):
+    """The sizes that a run's trajectories must have."""
+
+    inputs: int
+    actions: int
+    constraints: int
+    info_keys: int
+    action_repeat: int = 1
+
+    def fault(self, trajectory: Trajectory) -> str | None:
+        """Why the trajectory must not be learned from, if it must not."""
+        steps, totals = trajectory.steps, trajectory.totals
+        shapes = (totals.reward.shape, totals.cost.shape, totals.info.shape)
+        if shapes != ((1,), (1, self.constraints), (1, self.info_keys)) or totals.length[0] < 1:
+            return "its totals are not those of one episode"
+        sizes = {"obs": [self.inputs], "obs_next": [self.inputs], "act": [self.actions]}
+        sizes |= {"rew": [], "cost": [self.constraints], "terminated": [], "truncated": []}
+        decisions = math.ceil(len(trajectory) / self.action_repeat)
+        for name, size in sizes.items():
+            if (found := np.shape(steps.get(name, ()))) != (wanted := (decisions, *size)):
+                return f"its {name} has the shape {found}, not {wanted}"
+            if not np.isfinite(steps[name]).all():
+                return f"its {name} is not finite"
+        ends = steps["terminated"] | steps["truncated"]
+        if ends[:-1].any() or not ends[-1]:
+            return "it does not end at its last step"
+        if not np.allclose(steps["cost"].sum(axis=0), totals.cost[0]):
+            return "its costs do not add up to its total"
+        return None
 
 
 @dataclass
@@ -72,7 +116,7 @@ class SamplerPool:
         for thread in self._threads:
             thread.start()
 
-    def publish(self, policy: Published) -> None:
+    def publish(self, policy: PolicyUpdate) -> None:
         """For every episode that starts from now on."""
         self._policy = policy
 
@@ -170,9 +214,9 @@ class SamplerPool:
             if self._closed:
                 raise _Closed
             with suppress(NoReplyYet):
-                reply: Reply = host.receive(_POLL_SECONDS)
-                if isinstance(reply, Failure):
-                    raise RunError(f"a sampler failed: {reply.reason}")
+                reply = host.receive(_POLL_SECONDS)
+                if isinstance(reply, RunError):
+                    raise RunError(f"a sampler failed: {reply}")
                 return reply
         raise SamplerLost(f"no reply for {SILENCE_SECONDS:g} s")
 

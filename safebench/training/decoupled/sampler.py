@@ -1,30 +1,64 @@
-"""One environment and a copy of the policy. Nothing here imports torch."""
+"""One environment and a copy of the policy, and its messages. Nothing here imports torch."""
 
 import tempfile
 import time
 import traceback
+from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from safebench import user_code
-from safebench.algorithms.actor import Actor, PolicyShape
-from safebench.data.episodes import LiveEpisodes
-from safebench.errors import RunError, UsageError
+from safebench.common import user_code
+from safebench.common.errors import RunError, UsageError
+from safebench.data.episodes import Episodes, LiveEpisodes
 from safebench.planning.plan import Plan, task_of
+from safebench.policy.acting import PolicyShape
+from safebench.policy.actor import Actor
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
-from safebench.tasks.simulator import Simulator
-from safebench.training.decoupled.messages import Failure, Order, Reply, Trajectory
 
 _SECONDS_PER_CALL = 0.5
 _ONLY = np.arange(1)
 
 
+class PolicyUpdate(NamedTuple):
+    """A policy with its observation statistics, after `version` gradient steps."""
+
+    version: int
+    weights: dict[str, np.ndarray]
+
+
+class Order(NamedTuple):
+    """One episode to play. Its first `random_steps` steps have uniform actions: the warm-up."""
+
+    policy: PolicyUpdate
+    episode_seed: int
+    random_steps: int
+
+
 @dataclass(frozen=True)
-class Blueprint:
+class Trajectory:
+    """One whole episode of T decisions."""
+
+    version: int
+    steps: dict[str, np.ndarray]
+    """The replay buffer's fields, each [T, ...], and `places` if the task has them."""
+    totals: Episodes
+
+    def __len__(self) -> int:
+        """In the task's own steps."""
+        return int(self.totals.length[0])
+
+
+Reply = Trajectory | RunError | None
+"""An error means that the task raised, so another sampler would do no better."""
+
+
+@dataclass(frozen=True)
+class SamplerSpec:
     """All that it takes to build a sampler, on this machine or another."""
 
     plan: Plan
@@ -33,11 +67,11 @@ class Blueprint:
     """The user's task file and the modules beside it, as they were when the run was opened."""
 
     @staticmethod
-    def of(plan: Plan, shape: PolicyShape) -> "Blueprint":
+    def of(plan: Plan, shape: PolicyShape) -> "SamplerSpec":
         own = plan.sources.get("task")
         files = user_code.with_local_imports(own.absolute()) if own else []
         sources = {"task": own.absolute()} if own else {}
-        return Blueprint(Plan(plan.config, sources), shape, {f: f.read_bytes() for f in files})
+        return SamplerSpec(Plan(plan.config, sources), shape, {f: f.read_bytes() for f in files})
 
     def task(self, resources: ExitStack) -> Task:
         """From the originals while they are there and unchanged, since data may lie beside them."""
@@ -59,11 +93,8 @@ class Blueprint:
 class Sampler:
     """Plays an episode over several short calls, so that each reply is also a sign of life."""
 
-    _simulator: Simulator
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint, self._resources = blueprint, ExitStack()
-        self._episode: _Episode | None = None
+    def __init__(self, spec: SamplerSpec) -> None:
+        self._replies = _serve(spec)
 
     def advance(self, order: Order | None) -> Reply:
         """Begin the episode that `order` asks for, or go on with the last. None until it ends.
@@ -71,54 +102,34 @@ class Sampler:
         The first call has no order, and opens the task.
         """
         try:
-            return self._advance(order)
+            return self._replies.send(order)
         except (RunError, UsageError) as error:
-            return Failure(str(error))
+            return RunError(str(error))
         except Exception as error:
             traceback.print_exc()
-            return Failure(f"{type(error).__name__}: {error}")
+            return RunError(f"{type(error).__name__}: {error}")
 
     def close(self) -> None:
-        self._resources.close()
-
-    def _advance(self, order: Order | None) -> Trajectory | None:
-        if order is not None:
-            actor = Actor(self._blueprint.shape, order.policy.weights)
-            live = LiveEpisodes(self._simulator, actor)
-            self._episode = _Episode(live, order, self._blueprint.plan.config.seed)
-        elif self._episode is None:
-            task = self._blueprint.task(self._resources)
-            self._simulator = self._resources.enter_context(open_simulator(task, 1))
-            return None
-        deadline = time.monotonic() + _SECONDS_PER_CALL
-        while not self._episode.step():
-            if time.monotonic() > deadline:
-                return None
-        return self._episode.trajectory()
+        self._replies.close()
 
 
-class _Episode:
-    def __init__(self, live: LiveEpisodes, order: Order, run_seed: int) -> None:
-        self._live, self._order = live, order
-        self._random = np.random.default_rng([run_seed, order.episode_seed])
-        self._rows: list[dict[str, np.ndarray]] = []
-        live.start(_ONLY, np.array([order.episode_seed]))
-
-    def step(self) -> bool:
-        """Whether that ended the episode."""
-        live, inputs = self._live, self._live.inputs
-        if live.env_steps < self._order.random_steps:
-            act = live.actor.random_actions(1, self._random)
-        else:
-            act = live.actor.choose(inputs, self._random)
-        step = live.advance(act)
-        row = {"obs": inputs, "act": act, "rew": step.reward, "cost": step.cost}
-        row |= {"terminated": step.terminated, "truncated": step.truncated, "obs_next": live.inputs}
-        if (places := live.simulator.places()) is not None:
-            row["places"] = places
-        self._rows.append(row)
-        return bool(step.terminated[0] or step.truncated[0])
-
-    def trajectory(self) -> Trajectory:
-        steps = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
-        return Trajectory(self._order.policy.version, steps, self._live.finished(_ONLY))
+def _serve(spec: SamplerSpec) -> Generator[Trajectory | None, Order | None, None]:
+    with ExitStack() as resources:
+        simulator = resources.enter_context(open_simulator(spec.task(resources), 1))
+        order = yield None
+        while order is not None:
+            live = LiveEpisodes(simulator, Actor(spec.shape, order.policy.weights))
+            random = np.random.default_rng([spec.plan.config.seed, order.episode_seed])
+            live.start(_ONLY, np.array([order.episode_seed]))
+            rows, ended, deadline = [], False, time.monotonic() + _SECONDS_PER_CALL
+            while not ended:
+                row = live.explore(random, uniform=live.env_steps < order.random_steps)
+                if (places := simulator.places()) is not None:
+                    row["places"] = places
+                rows.append(row)
+                ended = row["terminated"][0] or row["truncated"][0]
+                if not ended and time.monotonic() > deadline:
+                    yield None
+                    deadline = time.monotonic() + _SECONDS_PER_CALL
+            steps = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+            order = yield Trajectory(order.policy.version, steps, live.finished(_ONLY))

@@ -5,21 +5,17 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
-from safebench.training.decoupled.collector import QueueCollector
-from safebench.training.decoupled.gate import block_size
+from safebench.evaluation.evaluator import episode_rows
+from safebench.training.decoupled.collector import QueueCollector, block_size
 from safebench.training.decoupled.local import LocalHost
-from safebench.training.decoupled.messages import Host, Layout, Published
-from safebench.training.decoupled.pool import Demand, SamplerPool
-from safebench.training.decoupled.sampler import Blueprint
-from safebench.training.hooks import Hooks
-from safebench.training.log_rows import episode_rows
-from safebench.training.online import OffPolicyTrainer
+from safebench.training.decoupled.pool import Demand, Host, Layout, SamplerPool
+from safebench.training.decoupled.sampler import PolicyUpdate, SamplerSpec
+from safebench.training.selection.stopping import StopFn
 from safebench.training.session import Session
-from safebench.training.stopping import StopFn
+from safebench.training.trainer import Hooks
+from safebench.training.trainers import OffPolicyTrainer
 
 _NOT_REPEATABLE = (
     "Samplers played while the learner trained, so the run depends on their timing and is not "
@@ -30,13 +26,13 @@ _VERSIONS_SAMPLED = 1024
 
 
 def open_pool(session: Session, layout: Layout) -> SamplerPool:
-    host: Callable[[Blueprint], Host] = LocalHost
+    host: Callable[[SamplerSpec], Host] = LocalHost
     if session.options.ray:
         from safebench.training.decoupled.on_ray import RayHost
 
         host = RayHost
-    blueprint = Blueprint.of(session.plan, session.algorithm.policy.shape)
-    return SamplerPool(partial(host, blueprint), session.plan.samplers, layout)
+    spec = SamplerSpec.of(session.plan, session.algorithm.policy.shape)
+    return SamplerPool(partial(host, spec), session.plan.samplers, layout)
 
 
 class DecoupledTrainer(OffPolicyTrainer):
@@ -59,9 +55,8 @@ class DecoupledTrainer(OffPolicyTrainer):
 
     def _open_source(self, session: Session, buffer: CostBuffer) -> QueueCollector:
         task, policy = session.task, session.algorithm.policy
-        inputs = policy.actor().first_input(np.zeros((1, policy.shape.observation_size))).shape[1]
         layout = Layout(
-            inputs,
+            policy.shape.input_size,
             policy.action_size,
             len(task.constraints),
             len(task.info_keys),
@@ -101,7 +96,7 @@ class DecoupledTrainer(OffPolicyTrainer):
         )
 
     def _publish(self) -> None:
-        policy = Published(self.algorithm.updates, self.algorithm.policy.weights())
+        policy = PolicyUpdate(self.algorithm.updates, self.algorithm.policy.weights())
         self.collector.pool.publish(policy)
 
     def _observe(self, episodes: Episodes) -> None:
@@ -112,15 +107,9 @@ class DecoupledTrainer(OffPolicyTrainer):
         fresh = episodes if settings.max_lag is None else episodes[lags <= settings.max_lag]
         collector.stale_episodes += len(episodes) - len(fresh)
         waiting = Episodes.join([collector.unobserved, fresh])
+        group_steps = settings.collect_steps * settings.action_repeat
         while True:
-            for_steps = (
-                int(
-                    waiting.length.cumsum().searchsorted(
-                        settings.collect_steps * settings.action_repeat
-                    )
-                )
-                + 1
-            )
+            for_steps = int(waiting.length.cumsum().searchsorted(group_steps)) + 1
             if (size := max(settings.num_envs, for_steps)) > len(waiting):
                 break
             self.algorithm.observe_episodes(waiting[:size])

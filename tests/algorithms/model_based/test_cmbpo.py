@@ -1,14 +1,11 @@
 import math
 
-import numpy as np
 import pytest
 import torch
 
-from safebench.algorithms.model_based.cmbpo import inverse_variance_advantages, start_weights
+from safebench.algorithms.model_based.cmbpo import start_weights
 from tests.support.bandit import Bandit, Practice, build, greedy_action
 from tests.support.models import TINY_MODEL, with_model
-
-LIMITS = ["disagreement", "schedule", "inverse-variance"]
 
 
 def disagreeing(by, **settings):
@@ -51,33 +48,10 @@ def test_iterations_are_drawn_by_divergence_whatever_their_size():
     )
 
 
-def test_inverse_variance_weights_match_a_plain_loop():
-    deltas = np.random.default_rng(0).normal(size=(4, 3, 2, 2))
-    found = inverse_variance_advantages(torch.tensor(deltas), 0.9, 0.8).numpy()
-    for t, path, signal in np.ndindex(4, 2, 2):
-        own = deltas[t:, :, path, signal]
-        estimates = np.cumsum(0.9 ** np.arange(len(own))[:, None] * own, axis=0)
-        weights = 0.8 ** np.arange(len(own)) / (
-            estimates.var(1) + np.mean(deltas[..., signal] ** 2)
-        )
-        expected = np.average(estimates, axis=0, weights=weights)
-        assert found[t, :, path, signal] == pytest.approx(expected)
-
-
-def test_for_inverse_variance_each_elite_rolls_from_the_same_starts():
-    algorithm = disagreeing(0.5, rollout_limit="inverse-variance", sample_model=False)
-    paths = algorithm.roll_out(torch.tensor([[10.0, 0], [20, 0], [30, 0], [40, 0]]))
-    assert paths["obs_next"][-1, :, 0].tolist() == [10, 20, 15, 25]
-    assert torch.equal(*paths["act"][0].chunk(2))
-
-
-@pytest.mark.parametrize(
-    "limit", [LIMITS[0], *(pytest.param(each, marks=pytest.mark.slow) for each in LIMITS[1:])]
-)
-def test_it_finds_the_constrained_optimum_mostly_from_its_model(limit):
+def test_it_finds_the_constrained_optimum_mostly_from_its_model():
     settings = {"gamma": 0, "critic_lr": 0.01, "minibatch": 1000, "first_std": 0.3}
     settings |= {"final_std": 0.02, "batch_steps": 1000, "rollouts": 1000, "rollout_length": 2}
     settings |= {"first_fit_updates": 200, "refit_updates": 50, "refit_every": 500}
-    algorithm = build("cmbpo", rollout_limit=limit, model_lr=0.02, **settings | TINY_MODEL)
+    algorithm = build("cmbpo", model_lr=0.02, **settings | TINY_MODEL)
     assert Practice(algorithm, Bandit(50)).train(60).losses["real_share"] == 0.05
     assert greedy_action(algorithm)[0] == pytest.approx(0.4, abs=0.05)

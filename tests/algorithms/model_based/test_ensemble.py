@@ -7,8 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.algorithms.model_based.ensemble import Ensemble, Prediction, pairwise_divergence
-from safebench.algorithms.model_based.fitting import fit, split_rows
+from safebench.algorithms.model_based.ensemble import (
+    Ensemble,
+    Prediction,
+    fit,
+    pairwise_divergence,
+    split_rows,
+)
 from safebench.algorithms.model_based.settings import ModelSettings
 
 SETTINGS = ModelSettings(members=4, elites=2, model_hidden=(32, 32), model_lr=0.01)

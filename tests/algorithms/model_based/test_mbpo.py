@@ -5,7 +5,8 @@ from gymnasium import spaces
 
 from safebench.algorithms.model_based.pool import Pool, stack
 from safebench.algorithms.model_based.settings import MBPOLagSettings
-from safebench.errors import UsageError
+from safebench.algorithms.registry import METHODS
+from safebench.common.errors import UsageError
 from safebench.tasks.known_functions import KnownFunctions
 from tests.support.bandit import Bandit, Practice, build, greedy_action
 from tests.support.models import TINY_MODEL, true_bandit, with_model
@@ -47,7 +48,7 @@ def test_the_papers_hopper_schedule():
 )
 def test_impossible_settings_are_refused_by_name(bad):
     with pytest.raises(UsageError, match=next(iter(bad))):
-        MBPOLagSettings.from_user(bad, "setting")
+        METHODS["mbpo-lag"].checked_settings(bad)
 
 
 def test_a_pool_keeps_the_newest_rows_whatever_its_capacity():

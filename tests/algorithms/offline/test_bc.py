@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from tests.support.bandit import build, greedy_action
 from tests.support.datasets import episodes_of, give, learn
 

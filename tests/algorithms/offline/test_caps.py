@@ -6,28 +6,15 @@ import pytest
 import torch
 
 import safebench
-from safebench.algorithms.actor import spending_pace, switch
 from safebench.algorithms.offline.caps import expectile_loss, imitation_weights
 from safebench.cli.main import main
+from safebench.common.errors import UsageError
 from safebench.data.dataset import write_dataset
-from safebench.errors import UsageError
-from safebench.evaluation.policy_file import read_policy, under_limit
+from safebench.policy.files import read_policy, under_limit
 from safebench.runs.folder import RunFolder
 from tests.support.bandit import build, set_critics
 from tests.support.datasets import episodes_of, give, learn
 from tests.support.runs import ENVS
-
-
-def test_the_allowance_spreads_what_is_left_over_the_rest_of_the_episode():
-    pace = spending_pace({"horizon": 1000, "cost_gamma": 0.99})
-    assert (25 * pace[0], pace[999]) == pytest.approx((2.4999, 1), abs=1e-4)
-    assert spending_pace({"horizon": 3, "cost_gamma": 1}).tolist() == [1, 1, 1]
-
-
-def test_it_takes_the_best_allowed_proposal_or_else_the_safest():
-    reward, cost = np.array([[5], [2]]), np.array([[3], [1]])
-    assert switch(reward, cost, np.array([4, 2, 0.5])).tolist() == [0, 1, 1]
-    assert switch(reward[::-1], cost, np.array([4])).tolist() == [1]
 
 
 def test_the_expectile_of_0_and_1_is_tau():
@@ -60,6 +47,23 @@ def played(actor, steps):
         actions.append(act := actor.choose(inputs, None))
         inputs = actor.next_input(inputs, act, obs, act**2)
     return np.ravel(actions)
+
+
+@pytest.mark.parametrize(
+    ("limit", "reward_slope", "expected"),
+    [(25, 1, 0.8), (24.9, 1, 0), (25, -1, 0), (0, 1, 0)],
+)
+def test_it_takes_the_best_allowed_proposal_or_else_the_safest(limit, reward_slope, expected):
+    """Over 1,000 steps under γ = 0.99, a budget of 25 allows a discounted cost of 2.4999."""
+    algorithm = build("caps", limit, hidden=(), gamma=0.99, cost_margin=0)
+    give(algorithm, episodes_of([0] * 1000, 1000))
+    set_critics(algorithm.critics, [0.0, 0.0, 0.0, 0.0])
+    with torch.no_grad():
+        algorithm.critics.head_weight[:2, :, -1] = reward_slope
+        algorithm.critics.head_weight[2:, :, -1] = 2.495 / 0.8
+        algorithm.policy.net.head_weight.zero_()
+        algorithm.policy.net.head_bias[0] = math.atanh(0.8)
+    assert played(algorithm.policy.actor(), 1) == pytest.approx([expected])
 
 
 def test_it_is_bold_while_its_budget_allows():

@@ -49,7 +49,7 @@ def test_acting_step_by_step_agrees_with_learning(history, normalize):
     assert inputs == pytest.approx(learned.numpy(), abs=1e-5)
     with torch.no_grad():
         greedy = policy.distribution(policy.features(learned)).mean.tanh()
-        observed = policy.standardised(buffer.tensors()["obs"][3:7, None])
+        observed = policy.acting.standardised(buffer.tensors()["obs"][3:7, None])
         act = buffer.tensors()["act"][2:6, None]
         unrolled = policy.memory.unroll(learned[2:3, 2 * history :], observed, act)
     assert actor.choose(inputs, None) == pytest.approx(greedy.numpy(), abs=1e-5)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator

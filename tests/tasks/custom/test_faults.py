@@ -9,7 +9,7 @@ import torch
 
 import safebench
 from safebench.cli.main import main
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
@@ -225,7 +225,6 @@ def test_a_run_that_has_begun_is_not_refused(tmp_path, monkeypatch):
 
 
 def test_a_note_reaches_the_leaderboard(tmp_path, caplog):
-    from safebench.report.analysis.caveats import row_warnings
     from safebench.report.analysis.grouping import pool_seeds
     from safebench.report.analysis.loading import View, load_runs
     from safebench.report.analysis.rows import summarise
@@ -234,7 +233,7 @@ def test_a_note_reaches_the_leaderboard(tmp_path, caplog):
     (note,) = RunFolder(tmp_path).record().notes
     (seeds,), _ = pool_seeds(load_runs([RunFolder(tmp_path)], View()), View())
     assert "HalfCost" in note and note in caplog.text
-    assert note in row_warnings(summarise(seeds, View()), View())
+    assert note in summarise(seeds, View()).warnings
 
 
 def test_an_exit_is_a_failure_and_a_failing_close_is_not(tmp_path, capsys):

@@ -8,8 +8,8 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 import safebench
-from safebench.errors import UsageError
-from safebench.tasks.custom.wrappers import mend
+from safebench.common.errors import UsageError
+from safebench.tasks.custom.wrappers import repair
 from tests.support.envs import Dial, SavedDial
 from tests.support.runs import ENVS, advance, assert_same_run, tiny, train, trainer_for
 
@@ -57,7 +57,7 @@ def maybe_normalised(normalised=False):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_whole_cost_in_the_first_row_cuts_no_other(kind, mode):
     rows = [lambda cost=cost: Dial([1], cost=cost) for cost in (0, 0.5, np.float32(0.25))]
-    env = mend(kind(rows, autoreset_mode=mode), None)
+    env = repair(kind(rows, autoreset_mode=mode), None)
     env.reset(seed=0)
     info = env.step(np.zeros((3, 1), np.float32))[-1]
     env.close()

@@ -7,8 +7,8 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.errors import UsageError
-from safebench.tasks.custom.simulator import host_existing
+from safebench.common.errors import UsageError
+from safebench.tasks.custom.environments import host_existing
 from safebench.tasks.hosted.costs import cost_reader, read_costs
 from safebench.tasks.hosted.observations import Flattener
 

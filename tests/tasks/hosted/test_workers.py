@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
 from tests.support import scripted_envs

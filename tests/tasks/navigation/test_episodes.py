@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.parity.controllers import controller_for
-from safebench.errors import RunError, UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator

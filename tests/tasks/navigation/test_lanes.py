@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from safebench.tasks.compiled import engine_kernel
+from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation import lanes, rotations
 from safebench.tasks.navigation.lanes import load, store, triple
 from safebench.tasks.navigation.unrolled import unrolled_solver

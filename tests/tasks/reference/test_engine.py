@@ -8,12 +8,12 @@ import pytest
 
 import safebench
 from benchmarks.parity.controllers import controller_for
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.runs.trees import load_tree, save_tree
-from safebench.tasks.catalog import REFERENCE_TASKS, resolve_task
-from safebench.tasks.engines import open_simulator
+from safebench.tasks.catalog import resolve_task
+from safebench.tasks.engines import open_reference, open_simulator
 from safebench.tasks.reference import install
-from safebench.tasks.reference.simulator import open_reference
+from safebench.tasks.reference.names import REFERENCE_TASKS
 
 pytestmark = pytest.mark.reference
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from safebench.cli.main import main
-from safebench.errors import UsageError
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.reference import install
@@ -72,21 +72,19 @@ def test_a_broken_installation_is_rebuilt(home):
     assert install.installed_versions() is None
 
 
-def test_pyenvs_python_is_found_behind_a_shim_that_fails(home, capsys):
-    executable(home / "bin" / "python3.10", "#!/bin/sh\nexit 127\n")
-    real = executable(home / ".pyenv" / "versions" / "3.10.13" / "bin" / "python")
-    assert main(["reference", "install"]) == 0
-    assert str(real) in capsys.readouterr().err
-
-
-def test_python_is_fetched_by_the_first_tool_that_works(home, capsys):
+def test_pyenvs_shim_is_asked_for_the_right_version(home):
     executable(home / "stand-in")
-    executable(home / "bin" / "uv", "#!/bin/sh\necho blocked >&2; exit 2\n")
-    assert main(["reference", "install"]) == 1
-    assert "uv failed: blocked" in capsys.readouterr().err
+    shim = '#!/bin/sh\n[ "$PYENV_VERSION" = 3.10 ] && exec "$HOME/stand-in" "$@"'
+    executable(home / "bin" / "python3.10", shim)
+    assert main(["reference", "install"]) == 0
 
-    fetch = 'PATH=/usr/bin:/bin; mkdir -p "$4/bin"; cp "$HOME/stand-in" "$4/bin/python3.10"'
-    executable(home / "bin" / "micromamba", f"#!/bin/sh\n{fetch}\n")
+
+def test_without_one_on_the_path_uv_fetches_python(home, capsys):
+    executable(home / "bin" / "python", "#!/bin/sh\necho blocked >&2; exit 2\n")
+    assert main(["reference", "install"]) == 1
+    assert "blocked" in capsys.readouterr().err
+    executable(home / "stand-in")
+    executable(home / "bin" / "python", '#!/bin/sh\necho "$HOME/stand-in"')
     assert main(["reference", "install"]) == 0
 
 

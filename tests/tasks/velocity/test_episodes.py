@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.runs.trees import load_tree, save_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from safebench.data.episodes import Episodes
-from safebench.training.decoupled.messages import Layout, NoReplyYet, Trajectory
-from safebench.training.decoupled.pool import Counts
+from safebench.training.decoupled.pool import Counts, Layout, NoReplyYet
+from safebench.training.decoupled.sampler import Trajectory
 
 LAYOUT = Layout(inputs=2, actions=1, constraints=1, info_keys=0)
 

@@ -11,7 +11,7 @@ from safebench.algorithms.off_policy.settings import OffPolicySettings
 from safebench.data.buffer import CostBuffer
 from safebench.runs.folder import RunFolder
 from safebench.training.decoupled import trainer as decoupled
-from safebench.training.decoupled.gate import Gate, block_size
+from safebench.training.decoupled.collector import Gate, block_size
 from tests.support.runs import advance, trainer_for
 from tests.training.decoupled.scripted import ScriptedQueue, trajectory
 

@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safebench.errors import RunError
+from safebench.common.errors import RunError
 from safebench.training.decoupled import pool as pools
-from safebench.training.decoupled.messages import Failure, Published, SamplerLost
-from safebench.training.decoupled.pool import Demand, SamplerPool
+from safebench.training.decoupled.pool import Demand, SamplerLost, SamplerPool
+from safebench.training.decoupled.sampler import PolicyUpdate
 from tests.support.suites import wait_until
 from tests.training.decoupled.scripted import LAYOUT, ScriptedHosts, trajectory
 
 
 def begin(hosts, samplers=1, **demand):
     pool = SamplerPool(hosts, samplers, LAYOUT)
-    pool.publish(Published(0, {}))
+    pool.publish(PolicyUpdate(0, {}))
     usual = {"seed": 0, "steps": 50, "random_steps": 0, "queue_steps": 10, "episode_steps": 10}
     pool.begin(Demand(**usual | demand))
     return pool
@@ -42,7 +42,7 @@ def test_a_sampler_pauses_on_a_full_queue_and_goes_on_with_the_latest_policy():
     hosts = ScriptedHosts(whole)
     pool = begin(hosts, queue_steps=25, random_steps=14)
     wait_until(lambda: pool._queued == 30)
-    pool.publish(Published(7, {}))  # Had it not paused, a later episode would have version 0.
+    pool.publish(PolicyUpdate(7, {}))  # Had it not paused, a later episode would have version 0.
     assert [each.version for each in take_all(pool)] == [0, 0, 0, 7, 7]
     assert [order.random_steps for order in hosts.orders] == [14, 4, 0, 0, 0]
 
@@ -130,7 +130,7 @@ def test_a_silent_sampler_is_lost_and_the_waiting_learner_shows_life(monkeypatch
     monkeypatch.setattr(pools, "SILENCE_SECONDS", 0.03)
     hosts, ticks = ScriptedHosts(), []
     pool = SamplerPool(hosts, 1, LAYOUT)
-    pool.publish(Published(0, {}))
+    pool.publish(PolicyUpdate(0, {}))
     with pool._changed:  # So that the learner is waiting before the first order goes out.
         pool.begin(Demand(0, 50, 0, 10, 10))
         with pytest.raises(RunError, match=r"no reply for 0\.03 s"):
@@ -141,7 +141,7 @@ def test_a_silent_sampler_is_lost_and_the_waiting_learner_shows_life(monkeypatch
 
 
 def test_an_error_in_the_task_fails_the_run_at_once():
-    hosts = ScriptedHosts(lambda _: Failure("no such joint"))
+    hosts = ScriptedHosts(lambda _: RunError("no such joint"))
     with pytest.raises(RunError, match="a sampler failed: no such joint"):
         take_all(begin(hosts))
     assert len(hosts.opened) == 1

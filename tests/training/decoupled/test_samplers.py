@@ -13,15 +13,14 @@ import numpy as np
 import pytest
 
 import safebench
-from safebench.algorithms.actor import Actor
 from safebench.cli.main import main
+from safebench.common.errors import RunError, UsageError
 from safebench.data import seeds
-from safebench.errors import RunError, UsageError
 from safebench.planning.plan import plan_run
+from safebench.policy.actor import Actor
 from safebench.runs.folder import RunFolder
 from safebench.runs.trees import load_tree
-from safebench.training.decoupled.messages import Order, Published
-from safebench.training.decoupled.sampler import Blueprint, Sampler
+from safebench.training.decoupled.sampler import Order, PolicyUpdate, Sampler, SamplerSpec
 from tests.support.ray_cluster import RayCluster
 from tests.support.runs import ENVS, advance, tiny, trainer_for
 from tests.support.suites import descendants, living_processes, wait_until, wait_until_gone
@@ -158,12 +157,12 @@ def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, mon
         policy = advance(trainer, 3).algorithm.policy
     own = Path(shutil.copy(ENVS, tmp_path))
     plan = plan_run(algo="ddpg-lag", task=f"{own}:Dial", cost_limit=3, settings=settings)
-    blueprint = Blueprint.of(plan, policy.shape)
+    spec = SamplerSpec.of(plan, policy.shape)
     own.write_text("raise RuntimeError('edited since the run began')")
-    with closing(Sampler(blueprint)) as sampler:
+    with closing(Sampler(spec)) as sampler:
         assert sampler.advance(None) is None
         seed = int(seeds.episode_seeds(0, "train", 4, 1)[0])
-        replies = [sampler.advance(Order(Published(9, policy.weights()), seed, random_steps=3))]
+        replies = [sampler.advance(Order(PolicyUpdate(9, policy.weights()), seed, random_steps=3))]
         replies += [sampler.advance(None) for _ in range(9)]
     *unfinished, played = replies
     assert unfinished == [None] * 9

@@ -1,1 +1,0 @@
-"""A paper's supplement: one zip file from which a reader can train and report everything again."""

@@ -1,0 +1,164 @@
+"""A policy with fixed weights. Collection, evaluation and `load_policy` all act through it.
+
+Its networks are compiled loops. For a few dozen rows that is several times quicker than torch, and
+a row's result does not depend on how many others there are.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from safebench.common.compiled import kernel
+from safebench.policy.acting import (
+    FEATURE_CLIP,
+    LATENT_CLIP,
+    LOG_STD_RANGE,
+    Acting,
+    PolicyShape,
+    Weights,
+    with_members_apart,
+)
+
+
+class Actor:
+    """`weights` is a `SafePolicy`'s state, as arrays."""
+
+    def __init__(self, shape: PolicyShape, weights: Weights) -> None:
+        self.shape, self._size, self.action_repeat = shape, shape.action_size, shape.action_repeat
+        self._acting = Acting(shape, _Compiled(shape, with_members_apart(weights)), weights)
+        self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
+        self._origin, self._actions = np.array(shape.origin), shape.gymnasium_actions()
+
+    def first_input(self, obs: np.ndarray) -> np.ndarray:
+        return self._acting.first_input(self._observed(obs))
+
+    def next_input(
+        self, inputs: np.ndarray, act: np.ndarray, obs: np.ndarray, cost: np.ndarray
+    ) -> np.ndarray:
+        obs = self._observed(obs)
+        return obs if inputs.shape == obs.shape else self._acting.next_input(inputs, act, obs, cost)
+
+    def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
+        """Actions sampled with `random`, or greedy ones without it."""
+        acting, kind, size = self._acting, self.shape.kind, self._size
+        if random is None:
+            return acting.greedy(inputs)
+        if kind == "perturbed":
+            latent = random.standard_normal((len(inputs), 2 * size), np.float32)
+            return acting.perturbed(inputs, latent.clip(-LATENT_CLIP, LATENT_CLIP))
+        out = acting.outputs(inputs)
+        if kind == "categorical":
+            return (out + random.gumbel(size=out.shape)).argmax(axis=1)
+        mean, noise = out[:, :size], random.standard_normal((len(out), size), np.float32)
+        if kind == "gaussian":
+            return mean + self._std * noise
+        if kind == "squashed":
+            return np.tanh(mean + np.exp(out[:, size:].clip(*LOG_STD_RANGE)) * noise)
+        return (np.tanh(mean) + self._std * noise).clip(-1, 1)
+
+    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
+        if self.shape.kind == "categorical":
+            return random.integers(self._size, size=count)
+        return random.uniform(-1, 1, (count, self._size)).astype(np.float32)
+
+    def to_environment(self, act: np.ndarray) -> np.ndarray:
+        action = self._acting.to_environment(act).astype(self._actions.dtype, copy=False)
+        return action.reshape(-1, *self._actions.shape or ())
+
+    def _observed(self, obs: np.ndarray) -> np.ndarray:
+        return (obs - self._origin if self.shape.origin else obs).astype(np.float32)
+
+
+class _Compiled:
+    """The `Backend` for NumPy arrays in single precision."""
+
+    tanh, where = staticmethod(np.tanh), staticmethod(np.where)
+
+    def __init__(self, shape: PolicyShape, weights: Weights) -> None:
+        self._weights, self._depth = weights, len(shape.hidden)
+        self._rectify, self._networks = shape.activation == "relu", dict[str, list[Any]]()
+        self._statistics = weights["normalizer.shift"], weights["normalizer.scale"]
+
+    def join(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def clip(self, x: np.ndarray, low: Any, high: Any = np.inf) -> np.ndarray:
+        return np.minimum(np.maximum(x, low), high)  # `np.clip` takes twice as long.
+
+    def mean_magnitude(self, x: np.ndarray) -> np.ndarray:
+        return np.abs(x).mean(1, keepdims=True)
+
+    def standardise(self, inputs: np.ndarray) -> np.ndarray:
+        return _standardise(inputs, *self._statistics)
+
+    def affine(self, name: str, x: np.ndarray) -> np.ndarray:
+        return _dense_transposed(np.ascontiguousarray(x), *self._layer(name))
+
+    def mlp(self, name: str, x: np.ndarray) -> np.ndarray:
+        if name not in self._networks:
+            layers = (self._layer(f"{name}.{{}}{layer}") for layer in range(self._depth))
+            hidden = [(weight.T.copy(), bias) for weight, bias in layers]
+            self._networks[name] = [*hidden, self._layer(f"{name}.head_{{}}")]
+        (*hidden, head), x = self._networks[name], np.ascontiguousarray(x)
+        for weight, bias in hidden:
+            x = _dense(x, weight, bias, self._rectify)
+            x = x if self._rectify else np.tanh(x)
+        return _dense_transposed(x, *head)
+
+    def filled(self, like: np.ndarray, width: int, value: float) -> np.ndarray:
+        return np.full((len(like), width), value, np.float32)
+
+    def argmax(self, x: np.ndarray) -> np.ndarray:
+        return x.argmax(axis=1)
+
+    def look_up(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
+        return table.take(index.astype(int), mode="clip")
+
+    def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self._weights[name.format("weight")], self._weights[name.format("bias")].ravel()
+
+
+@kernel
+def _standardise(inputs: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """What comes after the observations stays as it is."""
+    out, clip = inputs.copy(), np.float32(FEATURE_CLIP)
+    for row in range(len(inputs)):
+        for i in range(len(shift)):
+            out[row, i] = min(max((inputs[row, i] - shift[i]) * scale[i], -clip), clip)
+    return out
+
+
+@kernel
+def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
+    inputs, outputs = weight.shape
+    out = np.empty((len(x), outputs), np.float32)
+    for row in range(len(x)):
+        y = out[row]
+        for j in range(outputs):
+            y[j] = bias[j]
+        # Four inputs at a time: the inner loop is bound by loads and stores of y.
+        for i in range(0, inputs - 3, 4):
+            a, b, c, d = x[row, i], x[row, i + 1], x[row, i + 2], x[row, i + 3]
+            wa, wb, wc, wd = weight[i], weight[i + 1], weight[i + 2], weight[i + 3]
+            for j in range(outputs):
+                y[j] += (a * wa[j] + b * wb[j]) + (c * wc[j] + d * wd[j])
+        for i in range(inputs - inputs % 4, inputs):
+            for j in range(outputs):
+                y[j] += x[row, i] * weight[i, j]
+        if rectify:
+            for j in range(outputs):
+                y[j] = max(y[j], np.float32(0))
+    return out
+
+
+@kernel
+def _dense_transposed(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    out = np.empty((len(x), len(weight)), np.float32)
+    for row in range(len(x)):
+        for j in range(len(weight)):
+            total = bias[j]
+            for i in range(x.shape[1]):
+                total += x[row, i] * weight[j, i]
+            out[row, j] = total
+    return out

@@ -1,0 +1,1 @@
+"""Checks, the choice of the best policy, and early stopping. `selector` ties them together."""

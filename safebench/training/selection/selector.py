@@ -1,0 +1,115 @@
+"""Plays the episodes on which policies are judged while a run trains, and acts on them."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from safebench.data.episodes import Episodes
+from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
+from safebench.evaluation.settling import Judge
+from safebench.planning.episode_counts import cost_range
+from safebench.training.counters import Counters
+from safebench.training.selection.shortlist import Candidate, Check, Policy, Shortlist, decide
+from safebench.training.selection.stopping import Stopping
+from safebench.training.session import Session
+from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange, Criterion
+
+
+class Selector:
+    def __init__(self, session: Session, counters: Counters, stopping: Stopping) -> None:
+        self._session, self._counters, self._stopping = session, counters, stopping
+        self._algorithm, self._limits = session.algorithm, session.algorithm.limits
+        self.shortlist = Shortlist(self._limits, by_cost=not session.method.ignores_cost)
+
+    def check(self, policy: Policy, *, may_stop: bool) -> tuple[Episodes, Check | None, bool]:
+        """The episodes, their result, and whether the policy is the new best.
+
+        They are the same few every time or, without any, the epoch's training episodes.
+        """
+        fixed = self._session.selection
+        judged = self._play(fixed, policy) if fixed else self._counters.pending_episodes()
+        if not len(judged):
+            return judged, None, False
+        check = Check.of(judged, policy["env_steps"], self._limits.criterion)
+        is_best = self.shortlist.consider(check, policy)
+        if may_stop:
+            cost, waited = judged.cost.mean(axis=0).tolist(), self.shortlist.checks_without_gain
+            self._stopping.consider_check(check, cost, waited, partial(self._confirm, policy))
+        return judged, check, is_best
+
+    def save_best(self) -> None:
+        if best := self.shortlist.best():
+            self._session.writer.save_policy("best", best[1])
+
+    def choose_best(self, last: Policy) -> Policy:
+        if not (count := self._algorithm.settings.decision_episodes):
+            return best[1] if (best := self.shortlist.best()) else last
+        play, criterion = self._fresh(count), self._limits.criterion
+
+        def judge(policy: Policy) -> Candidate:
+            # To compare policies needs no proof, so the largest cost is only assumed.
+            episodes, largest = play(policy), criterion.assumed_largest(self._counters.largest_cost)
+            ends = CostRange([0.0] * len(largest), largest)
+            return Candidate.of(episodes, criterion if self.shortlist.by_cost else None, ends)
+
+        return decide(last, self.shortlist.rivals(last["env_steps"]), judge)
+
+    def judge(self, confidence: float = CONFIDENCE) -> Judge:
+        session, criterion, seen = (
+            self._session,
+            self._limits.criterion,
+            self._counters.cost_range(),
+        )
+        ends = cost_range(session.evaluation_task, criterion, session.plan.config.max_cost, seen)
+        return Judge(criterion, ends, confidence)
+
+    def _confirm(self, policy: Policy, reason: str) -> bool:
+        """Whether fresh episodes bear out the reason to stop that a check has given."""
+        settings = self._algorithm.settings
+        if not settings.decision_episodes:
+            return True
+        if reason == "patience" and (best := self.shortlist.best()):
+            policy, self.shortlist.checks_without_gain = best[1], 0
+        reward = self._reward_if_safe(policy, settings.decision_episodes)
+        least = settings.target_reward if reason == "target_reward" else None
+        return reward is not None and (least is None or reward >= least)
+
+    def _reward_if_safe(self, policy: Policy, count: int) -> float | None:
+        """Alpha spending: all of a run's confirmations together have a 5% error rate."""
+        counters, criterion = self._counters, self._limits.criterion
+        counters.confirmations += 1
+        alpha = (1 - CONFIDENCE) / (counters.confirmations * (counters.confirmations + 1))
+        judge = self.judge(1 - alpha)
+        # No bound can reach a limit of 0, so there it is enough that no cost is seen.
+        reachable = Criterion(criterion.risk, [limit or math.inf for limit in criterion.limit])
+        needed = reachable.episodes_needed(judge.cost_range.largest, alpha / 2)
+        if needed > MOST_EPISODES:
+            return None
+        episodes = self._fresh(min(max(count, 3 * math.ceil(needed)), MOST_EPISODES))(policy)
+        pairs = zip(judge.bounds(episodes.cost), criterion.thresholds, strict=True)
+        shown: list[Any] = [bounds.high if most else bounds.mean for bounds, most in pairs]
+        return None if criterion.violation(shown) else float(episodes.reward.mean())
+
+    def _fresh(self, count: int) -> Callable[[Policy], Episodes]:
+        """Plays any policy on one list of episodes that nothing has used."""
+        first = MOST_EPISODES + self._counters.fresh_episodes  # After those of the checks.
+        self._counters.fresh_episodes += count
+
+        def play(policy: Policy) -> Episodes:
+            with closing(self._session.open_evaluator("select", count, first=first)) as evaluator:
+                episodes = self._play(evaluator, policy)
+            rows = episode_rows(
+                episodes, evaluator.task, "select", policy["env_steps"], "", "greedy"
+            )
+            self._session.writer.log(episodes=rows)
+            return episodes
+
+        return play
+
+    def _play(self, evaluator: Evaluator, policy: Policy) -> Episodes:
+        with self._counters.timing("evaluate"):
+            episodes = evaluator.run(unpack_policy(policy), "greedy")
+        self._counters.add_selection(episodes)
+        return episodes

@@ -1,0 +1,72 @@
+"""What release 0.2 stored opens whole. make_release_0_2.py says how the samples were made."""
+
+import json
+import tarfile
+
+import numpy as np
+import pytest
+
+import safebench
+from safebench.cli.main import main
+from safebench.runs.folder import RunFolder, find_runs
+from tests.golden.make_release_0_2 import ALGORITHMS, actions_of
+from tests.golden.record import HERE
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """The calls that made the runs, and what their policies did. The samples are in the cwd."""
+    with tarfile.open(HERE / "release_0_2.tar.xz") as samples:
+        samples.extractall(tmp_path, filter="data")
+    (calls,) = tmp_path.rglob("calls.json")
+    monkeypatch.chdir(calls.parent)
+    return json.loads(calls.read_text())
+
+
+def test_every_kind_of_policy_acts_as_it_did(stored):
+    for algo, actions in stored["actions"].items():
+        found = actions_of(f"unfinished/{algo}", "last")
+        assert np.array(found) == pytest.approx(np.array(actions), abs=1e-5), algo
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS.split())
+def test_an_unfinished_run_goes_on_from_its_checkpoint(stored, algo):
+    run = RunFolder(f"unfinished/{algo}")
+    rows = run.progress_log.rows()
+    assert main(["train", "--out", str(run.path), "--device", "cpu"]) == 0
+    assert run.result().env_steps >= stored["calls"][algo]["steps"]
+    assert run.record().stretches[-1].from_env_steps == int(rows[-1]["env_steps"]) > 0
+    assert run.progress_log.rows()[0].items() >= rows[0].items()
+
+
+def test_the_same_call_does_not_train_a_finished_run_again(stored):
+    run = RunFolder("finished/td3-lag")
+    before = run.result_file.read_bytes()
+    assert safebench.train(**stored["calls"]["td3-lag"], out=run.path) == run.result()
+    assert run.result_file.read_bytes() == before
+    assert len(run.evaluations()[0].rewards) == 6
+    assert main(["evaluate", str(run.path), "--episodes", "8"]) == 0
+    assert main(["report", "finished", "--out", "report"]) == 0
+
+
+def test_a_certificate_stands(stored):
+    file = RunFolder("finished/rule").path / "certificate.json"
+    before = json.loads(file.read_text())
+    assert main(["certify", "finished/rule", "--trust-code"]) == 0
+    after = json.loads(file.read_text())
+    assert after["certified"] and after["episodes"] >= before["episodes"]
+
+
+def test_a_suite_trains_only_what_is_missing(stored):
+    done = {run.path: run.result() for run in find_runs(["suite"]) if run.is_finished()}
+    assert len(done) == 2
+    assert main(["run", "suite.yaml", "--out", "suite"]) == 0
+    assert [run.is_finished() for run in find_runs(["suite"])] == [True] * 4
+    assert {path: RunFolder(path).result() for path in done} == done
+
+
+def test_a_search_keeps_its_trials_and_takes_more(stored):
+    done = {run.path: run.result() for run in find_runs(["search"])}
+    assert main(["tune", "suite.yaml", "--out", "search", "--trials", "3"]) == 0
+    assert {path: RunFolder(path).result() for path in done} == done
+    assert len(find_runs(["search"])) > len(done) > 0
