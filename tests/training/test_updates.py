@@ -21,7 +21,7 @@ from tests.golden.record import recorded
 from tests.golden.record import updates as weight_changes
 from tests.support.runs import ENVS, advance, assert_same_run, tiny, train, trainer_for
 
-WIDE = {"hidden": [256], "minibatch": 32}
+WIDE = {"hidden": [256], "minibatch": 64}
 OWN = f"{ENVS.parents[2]}/examples/one_change.py:CautiousPPO"
 
 
