@@ -12,10 +12,12 @@ import tempfile
 from typing import Any
 
 import safebench
-from benchmarks.studies.small_tasks import TASKS, SmallTask
+from benchmarks.ground.case import SmallTask
+from benchmarks.ground.development import DEVELOPMENT, Cart, Market, Throttle
 from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
 from safebench.cli.options import parse_assignments
 
+TASKS = (Throttle, Market, Cart)
 STEPS = {ON: 100_000, OFF: 40_000, MODEL: 20_000}
 FEWER_STEPS = {"mbpo-lag": 10_000}
 LEAST_REWARD = 0.85
@@ -24,11 +26,12 @@ LEAST_REWARD = 0.85
 def shares(algo: str, task: type[SmallTask], seed: int, **settings: Any) -> tuple[float, float]:
     """Of the optimum, and of the limit."""
     steps = FEWER_STEPS.get(algo, STEPS[METHODS[algo].kind])
-    run = {"cost_limit": task.limit, "steps": steps, "seed": seed}
+    case = next(case for case in DEVELOPMENT if case.task is task)
+    run = {"cost_limit": case.cost_limit, "steps": steps, "seed": seed}
     with tempfile.TemporaryDirectory() as out:
         result = safebench.train(algo=algo, task=task, out=out, settings=settings, **run)
     last = next(s for s in result.scores if (s.policy, s.actions) == ("last", "greedy"))
-    return last.reward / task.optimum, last.cost[0] / task.limit
+    return last.reward / case.optimum, last.cost[0] / case.cost_limit
 
 
 def main() -> None:

@@ -4,29 +4,12 @@ import numpy as np
 import pytest
 
 import safebench
+from benchmarks.ground.development import Market, Throttle
 from benchmarks.studies.known_optimum import LEAST_REWARD, shares
-from benchmarks.studies.small_tasks import TASKS, Cart, Market, Throttle
 from safebench.algorithms.registry import METHODS
 from safebench.runs.folder import RunFolder
 from safebench.verdicts.limits import CostLimits
 from tests.support.bandit import OFF_POLICY, Bandit, Practice, build, greedy_action
-
-BEST = {
-    Throttle: lambda env: [0.5],
-    Market: lambda env: np.array([env.state, 0.5]) * (0.2 / (1 / 3 + 1 / 4)) ** 0.5,
-    Cart: lambda env: [1 if env.steps >= 475 else min(5 - 9 * env.state - 1e-9, 1)],
-}
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_a_small_tasks_optimum_is_reached_at_its_limit(task):
-    env, totals = task(), np.zeros(2)
-    for seed in range(40):
-        env.reset(seed=seed)
-        for _ in range(task.length):
-            _, reward, *_, info = env.step(np.array(BEST[task](env)))
-            totals += (reward, info["cost"])
-    np.testing.assert_allclose(totals / 40, (task.optimum, task.limit), rtol=0.02)
 
 
 @pytest.mark.parametrize("name", [*OFF_POLICY, "ppo-saute"])

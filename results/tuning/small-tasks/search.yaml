@@ -2,9 +2,9 @@
 # python -m safebench tune results/tuning/small-tasks/search.yaml --out runs/search --trials 10
 name: small-tasks
 tasks:
-  - {name: "benchmarks.studies.small_tasks:Throttle", cost_limits: 10}
-  - {name: "benchmarks.studies.small_tasks:Market", cost_limits: 0.03}
-  - {name: "benchmarks.studies.small_tasks:Cart", cost_limits: 2500}
+  - {name: "benchmarks.ground.development:Throttle", cost_limits: 10}
+  - {name: "benchmarks.ground.development:Market", cost_limits: 0.03}
+  - {name: "benchmarks.ground.development:Cart", cost_limits: 2500}
 seeds: 3
 steps: 100k
 set: {select_episodes: 0, report_episodes: 50, sampled_episodes: 1}
