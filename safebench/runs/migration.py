@@ -8,28 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
+from safebench.algorithms.off_policy.settings import OffPolicySettings
+from safebench.algorithms.on_policy.settings import OnPolicySettings
+from safebench.algorithms.registry import METHODS
+from safebench.algorithms.settings import MultiplierSettings, Settings
 from safebench.runs.files import DamagedFile
 from safebench.verdicts.intervals import Interval, verdict, worst_verdict
 
 Content = dict[str, Any]
-_LEFT_OUT: dict[str, Content] = {
-    "epochs": {"decision_episodes": 0, "schedule": {}, "observation_origin": []},
-    "gamma": {"cost_gamma": None},
-    "num_envs": {"action_repeat": 1, "observe_budget": False},
-    "gae_lambda": {"fade_share": 1.0, "normalize_steps": None},
-    "kp": {"multiplier_steps": None, "unwind": 0.0, "settle": False},
-    "replay_size": {"samplers": 0, "sampler_lead": 1000, "min_new_steps": 0, "max_lag": None},
-    "e_step_kl": {"cost_estimate": "critic", "final_std": None},
-    "window": {"standardise_cost": False},
+_BASES: dict[str, type[Settings]] = {
+    "epochs": Settings,
+    "gae_lambda": OnPolicySettings,
+    "replay_size": OffPolicySettings,
+    "kp": MultiplierSettings,
 }
-"""Format 1 left these settings out while they had these values. They go with the key's setting."""
-_GONE = {
-    "members": ("action_repeat", "observe_budget"),
-    "window": ("cost_gamma",),
-    "batch_steps": ("rollout_limit", "budget_decay", "final_rollout_length", "lengthen_between"),
-}
-"""Likewise, the settings that a method no longer has, or never had."""
+"""What a user's method derives from, by a setting that shows it. Its own code is not run here."""
 _VECTOR_COSTS = (
     "Environment: Release 0.1 cut the costs of a vector environment to whole numbers. If this is "
     "one, its figures may be too low; `safebench evaluate` finds that out."
@@ -38,8 +33,22 @@ _VECTOR_COSTS = (
 
 def migrated(kind: str, content: Content) -> Content:
     """`kind` names the record's class, or is `tree` for a policy or a checkpoint."""
-    step = _FROM_FORMAT_1.get(kind)
-    return step(content) if step and content["format"] == 1 else content
+    if content["format"] == 1 and kind in _FROM_FORMAT_1:
+        content = _FROM_FORMAT_1[kind](content)
+    return _with_todays_settings(content) if kind == "RunRecord" else content
+
+
+def _with_todays_settings(record: Content) -> Content:
+    """A setting that is newer than the run gets its default, and one that is gone is dropped."""
+    config = record["config"]
+    settings, method = config.get("settings", {}), METHODS.get(config.get("algorithm"))
+    if "epochs" not in settings or record.get("origin", "safebench") != "safebench":
+        return record  # A controller's run has no learner, and another library's has its own.
+    groups = [method.settings] if method else [_BASES[key] for key in _BASES if key in settings]
+    defaults = {name: value for group in groups for name, value in group.first_values().items()}
+    kept = {name: value for name, value in settings.items() if name in defaults or not method}
+    added = to_jsonable_python({name: defaults[name] for name in defaults if name not in kept})
+    return record | {"config": config | {"settings": kept | added}}
 
 
 def certificate_episodes(run: Path, load_tree: Callable[[Path], Content]) -> Content | None:
@@ -57,15 +66,9 @@ def _run(record: Content) -> Content:
     settings = dict(config.get("settings", {}))
     if record.get("origin", "safebench") != "safebench":
         return record | {"format": 2, "given": given}
-    if "epochs" in settings:  # A controller's run has no learner.
-        for key in [key for key in _LEFT_OUT if key in settings]:
-            settings = _LEFT_OUT[key] | settings
-        gone = {name for key in _GONE.keys() & settings.keys() for name in _GONE[key]}
-        settings = {name: value for name, value in settings.items() if name not in gone}
+    if "epochs" in settings:
         settings.setdefault("sampled_episodes", settings["report_episodes"])
         settings.setdefault("settle_steps", 0 if "report_episodes" in given else None)
-        if config["algorithm"] in ("cpo", "pcpo", "p3o", "cmbpo"):
-            settings.setdefault("excess_gain", 1.0)
         if (rule := config["settings"].get("rollout_limit", "disagreement")) != "disagreement":
             notes = [*notes, f"It began with rollout_limit={rule}, which is no longer a setting."]
     began = [each["versions"].get("safebench", "") for each in record.get("stretches", [])]

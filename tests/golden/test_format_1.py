@@ -1,5 +1,6 @@
 """Run folders of format 1 open and resume for ever."""
 
+import json
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +17,9 @@ from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
 from safebench.training.api import train_folder, train_plan
 from safebench.training.goals import GoalsResult
+from tests.support.runs import train
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 SAMPLES = Path(__file__).with_name("format_1")
 
 
@@ -53,3 +56,12 @@ def test_an_unfinished_run_resumes_from_its_checkpoint(samples, algo):
     assert (result.env_steps, result.training.episodes, result.cost_limit) == (192, 18, [2])
     assert [stretch.from_env_steps for stretch in run.record().stretches] == [0, 72]
     assert run.progress_log.rows()[0].items() >= rows[0].items() and not run.record().notes
+
+
+@pytest.mark.parametrize("algo", ["td3-lag", f"{EXAMPLES}/one_change.py:CautiousPPO"])
+def test_a_run_from_before_a_setting_was_declared_is_the_same_run(algo, tmp_path):
+    run = train(tmp_path, algo)
+    before, record = run.record().config, json.loads(run.record_file.read_text())
+    del record["config"]["settings"]["kd"], record["config"]["settings"]["record_info"]
+    run.record_file.write_text(json.dumps(record))
+    assert run.record().config.identity() == before.identity()
