@@ -12,7 +12,6 @@ algorithms:
     lr: 0.000477
     gamma: 0.9657
     cost_gamma: 0.966
-    ki: 0.11
     first_multiplier: 0.132
     n_step: 1
   tuned:
@@ -24,7 +23,6 @@ algorithms:
     lr: 0.00279
     gamma: 0.968
     cost_gamma: 0.717
-    ki: 0.272
     first_multiplier: 2.09
     n_step: 3
   tuned:
@@ -46,7 +44,6 @@ set:
   tau: 0.02
   gamma: 0.97
   cost_gamma: 0.9
-  ki: 0.15
   epochs: 24
   checks: 24
   select_episodes: 4

@@ -16,8 +16,6 @@ set:
   collect_steps: 50
   updates_per_step: 1.5
   first_multiplier: 1.5
-  kp: 0.3
-  ki: 0.05
   epochs: 30
   checks: 30
   select_episodes: 32

@@ -29,8 +29,6 @@ algorithms:
       refit_every: 4000
       final_lr_share: 0
       first_multiplier: 6
-      kp: 1
-      ki: 0.2
   - name: sac-lag
     steps: 30k
     set:
@@ -42,9 +40,6 @@ algorithms:
       reward_scale: 3
       cost_gamma: 0.9
       first_multiplier: 1
-      kp: 0.3
-      ki: 0.01
-      max_error: 2
 tasks: [{name: SafetySwimmerVelocity-v1, task_args: {max_episode_steps: 200}}]
 cost_limits: 10
 seeds: 3

@@ -2,7 +2,7 @@
 name: model-based
 algorithms:
   # The multiplier moves once per collection, and this run has many more of them.
-  - {name: sac-lag, steps: 100k, set: {ki: 0.004}}
+  - {name: sac-lag, steps: 100k}
   - {name: sac-lag, label: sac-lag-same-updates, set: {num_envs: 1, updates_per_step: 1.5}}
   - name: mbpo-lag
     set:
@@ -23,9 +23,6 @@ set:
   collect_steps: 100
   cost_gamma: 0.9
   first_multiplier: 1
-  kp: 0.3
-  ki: 0.03
-  max_error: 2
   epochs: 40
   checks: 40
   select_episodes: 8

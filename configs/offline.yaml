@@ -13,8 +13,6 @@ algorithms:
       rollouts: 1000
       model_episodes: 16
       first_multiplier: 2.5
-      kp: 0.5
-      ki: 0.2
   - name: maple-lag
     steps: 2000
     set:
@@ -25,8 +23,6 @@ algorithms:
       rollouts: 1000
       model_episodes: 16
       first_multiplier: 2.5
-      kp: 0.5
-      ki: 0.2
       memory: 16
       rollout_length: 5
 tasks: [{name: SafetyPointCircle1-v0, task_args: {max_episode_steps: 200}}]

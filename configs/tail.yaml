@@ -3,7 +3,7 @@ name: tail
 algorithms:
   - name: ppo-lag
     # Few episodes are in the tail, so an update needs more of them, and the margin is wider.
-    set: {observe_budget: true, collect_steps: 16k, minibatch: 1024, ki: 0.4, cost_margin: 0.5}
+    set: {observe_budget: true, collect_steps: 16k, minibatch: 1024, cost_margin: 0.5}
 tasks: SafetyPointGoal1-v0
 cost_limits: 25
 risk: cvar:0.1

@@ -6,8 +6,8 @@
     python results/redo.py --no-training                    # only records and leaderboard
 
 Full runs go to --work. The records of those that have finished replace their own in records/, and
-records of runs that a suite no longer has are removed. Some rows are scored again on the reference
-engine, which is installed if need be.
+on those tasks, records of runs that a suite no longer has are removed. Some rows are scored again
+on the reference engine, which is installed if need be.
 """
 
 import argparse
@@ -144,8 +144,9 @@ def main() -> None:
             target = RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0]
             shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
             archive(run, target)
-        for outdated in current_runs(suite, RECORDS / suite)[1] if finished else []:
-            shutil.rmtree(outdated.path)
+        for task in {run.path.parent.name for run in finished}:
+            for outdated in current_runs(suite, RECORDS / suite / task)[1]:
+                shutil.rmtree(outdated.path)
     write_leaderboard(args.work)
 
 

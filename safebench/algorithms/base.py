@@ -32,6 +32,8 @@ Losses = dict[str, Tensor]
 
 _CAP_MEMORY = 0.9
 _MARGIN_EPISODES = 16
+_NORMALIZING_SHARE, _FADING_SHARE = 0.25, 0.9
+"""Of the run. Observation statistics change in the first, and noise falls in the second."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,27 @@ class Problem:
     limits: CostLimits
     seed: int
     device: torch.device
+    steps: int = 1_000_000
+    """The run's budget, which paces a multiplier."""
     known: KnownFunctions = field(default_factory=KnownFunctions)
     tick: Callable[[], None] = lambda: None
     """For long work to call now and then, as a sign of life."""
 
     @staticmethod
-    def of(envs: VectorEnv, cost_limit: ArrayLike, seed: int = 0, device: str = "cpu") -> "Problem":
+    def of(
+        envs: VectorEnv,
+        cost_limit: ArrayLike,
+        seed: int = 0,
+        device: str = "cpu",
+        steps: int = 1_000_000,
+    ) -> "Problem":
         """For an algorithm that you build and step yourself. Give one limit for each cost."""
-        size, limits = spaces.flatdim(envs.single_observation_space), np.ravel(cost_limit)
+        size, limits = (
+            spaces.flatdim(envs.single_observation_space),
+            np.ravel(cost_limit).astype(float),
+        )
         actions: Any = envs.single_action_space
-        return Problem(size, actions, CostLimits(limits.astype(float)), seed, torch.device(device))
+        return Problem(size, actions, CostLimits(limits), seed, torch.device(device), steps)
 
 
 @dataclass(kw_only=True)
@@ -162,6 +175,23 @@ class SafeAlgorithm(Algorithm):
             latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
         self.episode_cost = latest
         self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+
+    def weight_of_price(self) -> np.ndarray:
+        """[C]: the multiplier at which a unit of cost weighs as much as a unit of reward."""
+        return np.ones(self.num_constraints)
+
+    def steps_behind(self, episodes: Episodes) -> float:
+        """How much of the budget these episodes stand for."""
+        return float(episodes.length.sum())
+
+    def observe_inputs(self, inputs: Tensor) -> None:
+        """The statistics stop changing early in a run, because their drift moves the policy too."""
+        if self.progress < _NORMALIZING_SHARE:
+            self.policy.observe(inputs)
+
+    def faded(self, first: float, final: float) -> float:
+        """The noise that the schedule gives now."""
+        return first + (final - first) * min(self.progress / _FADING_SHARE, 1)
 
     def cost_statistic(self, episodes: Episodes) -> np.ndarray:
         """J_c [C]: what the method holds to its target."""

@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import Field, model_validator
 from pydantic.fields import FieldInfo
@@ -125,6 +125,11 @@ class SettingsGroup(Declared):
                 if values.get(switch) is not None if off == SET else values.get(switch, SET) == off:
                     found[name] = f"{switch} is {off}"
         return found | {k: v for c in cls.__mro__ for k, v in vars(c).get("unused", {}).items()}
+
+    @classmethod
+    def from_record(cls, recorded: Mapping[str, Any]) -> Self:
+        """A record keeps the settings that have since been removed, as part of its identity."""
+        return cls.from_user({k: v for k, v in recorded.items() if k in cls.offered()}, "setting")
 
     def as_json(self) -> dict[str, Any]:
         """As a run records them."""

@@ -36,7 +36,7 @@ def episode_totals(costs: np.ndarray, limits: CostLimits, t: np.ndarray) -> np.n
 
 
 def smoothed(before: np.ndarray, latest: np.ndarray, count: int, limits: CostLimits) -> np.ndarray:
-    """A few episodes mostly miss a rare cost, and the rest overstate it beyond `max_error`."""
+    """A few episodes mostly miss a rare cost, and the rest overstate it."""
     return before + min(count * limits.criterion.share / _RARE_EPISODES, 1) * (latest - before)
 
 

@@ -29,6 +29,10 @@ class Gaussian(NamedTuple):
         shift = (self.mean - other.mean) * torch.exp(-other.log_std)
         return (0.5 * (shift.square() + torch.exp(2 * log_ratio) - 1) - log_ratio).sum(-1)
 
+    def overshoot(self) -> Tensor:
+        """A loss on means beyond the bounds, from where no noise reaches back to teach them."""
+        return (self.mean.abs() - 1).relu().square().sum(-1).mean()
+
     def rows(self, index: Tensor) -> "Gaussian":
         return Gaussian(*(part if len(part) == 1 else part.index_select(0, index) for part in self))
 
@@ -53,6 +57,9 @@ class Categorical(NamedTuple):
     def kl(self, other: "Categorical") -> Tensor:
         """KL(self ‖ other)."""
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
+
+    def overshoot(self) -> Tensor:
+        return self.log_probs.new_zeros(())
 
     def rows(self, index: Tensor) -> "Categorical":
         return Categorical(self.log_probs.index_select(0, index))

@@ -1,4 +1,11 @@
-"""The PID-controlled Lagrange multiplier (Stooke et al. 2020), for any learner."""
+"""The PID-controlled Lagrange multiplier (Stooke et al. 2020), for any learner.
+
+The controller sets log(λ + λ₀), so λ finds its own scale. Nothing in it has the task's units:
+
+- λ₀ is the weight at which the whole limit is worth a twentieth of the spread of episodes' rewards.
+- The error is (J_c - d) / (J_c + d), which lies between -1 and 1.
+- Time is log(steps + a tenth of the budget), so λ moves quickly at first and then settles.
+"""
 
 from typing import ClassVar
 
@@ -9,57 +16,92 @@ from safebench.algorithms.base import Problem, SafeAlgorithm
 from safebench.algorithms.settings import MultiplierSettings
 from safebench.data.episodes import Episodes
 
-
-def pid_step(
-    error: np.ndarray,
-    previous_error: np.ndarray,
-    integral: np.ndarray,
-    gains: tuple[float, float | np.ndarray, float],
-    cap: float,
-    unwind: float = 0.0,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The multiplier and the new integral term, both kept in [0, cap].
-
-    I ← [I + K_I e]₊ and λ = [K_P e + I + K_D [e - e_prev]₊]₊. The error is never below -1, and a
-    high λ hardly changes the policy any more, so `unwind` lets a high I fall faster.
-    """
-    kp, ki, kd = gains
-    integral = np.clip(integral + ki * error * (1 + unwind * integral * (error < 0)), 0, cap)
-    rise = np.maximum(error - previous_error, 0)
-    return np.clip(kp * error + integral + kd * rise, 0, cap), integral
+_SMALL_PRICE = 0.05
+_HIGHEST_LEVEL = 8.0
+"""There, reward hardly counts any more."""
+_START_SHARE, _LONGEST_START = 0.1, 1_000_000
+"""The cap is for a run whose budget is huge, because it stops in another way."""
+_SHORTEST_START = 30
+"""In collections. A multiplier that outruns the learner teaches it only to keep still."""
+_MEMORY = 0.1
+"""Cost is averaged over this share of that start."""
+_LONGEST_SPAN = 0.15
+"""Where episodes end seldom, the learner must get to answer one step of λ before the next."""
 
 
 class Lagrangian(SafeAlgorithm):
     """Keeps one multiplier per constraint, moved by the episodes that it is shown."""
 
     settings: MultiplierSettings
-    saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier", "_integral", "_error")
+    saved_attributes: ClassVar[tuple[str, ...]] = (
+        "_first_multiplier",
+        "_level",
+        "_level_integral",
+        "_mean_cost",
+        "_steps",
+        "_reward_moments",
+        "reward_spread",
+    )
 
     def __init__(self, problem: Problem, settings: MultiplierSettings) -> None:
         super().__init__(problem, settings)
-        self._multiplier = self._integral = np.full(self.num_constraints, settings.first_multiplier)
-        self._error = np.zeros(self.num_constraints)
+        self._first_multiplier = np.full(self.num_constraints, settings.first_multiplier)
+        self._level = self._level_integral = np.zeros(self.num_constraints)
+        """log(λ + λ₀), less its first value."""
+        self._mean_cost: np.ndarray | None = None
+        answer = _SHORTEST_START * getattr(settings, "collect_steps", 0) * settings.action_repeat
+        self._steps, self._start = (
+            0.0,
+            max(min(_START_SHARE * problem.steps, _LONGEST_START), answer),
+        )
+        self._reward_moments, self.reward_spread = np.zeros(2), 0.0
 
     def multiplier(self) -> np.ndarray:
-        return self._multiplier
+        first, small = self._first_multiplier, self._small_multiplier()
+        found = first + (first + small) * np.expm1(self._level)
+        return np.clip(found, 0, self.settings.max_multiplier)
 
     def observe_episodes(self, episodes: Episodes) -> None:
-        settings, is_first = self.settings, self.episode_cost is None
         super().observe_episodes(episodes)
-        error = (self.episode_cost - self.limits.target) / self.limits.unit
-        error, span = np.minimum(error, settings.max_error), 1.0
-        if settings.multiplier_steps:
-            span = len(episodes) * self.episode_length / settings.multiplier_steps
-            error = error if is_first else self._error + min(span, 1) * (error - self._error)
-        pace = np.where(settings.settle & (error < 0), self.decay, 1.0)
-        gains = (settings.kp, settings.ki * span * pace, settings.kd / span)
-        if settings.controller == "dual-ascent":
-            gains = (0.0, gains[1], 0.0)
-        self._multiplier, self._integral = pid_step(
-            error, self._error, self._integral, gains, settings.max_multiplier, settings.unwind
-        )
-        self._error = error
-        self.note_cap(self._multiplier >= settings.max_multiplier)
+        settings, cost, target = self.settings, self.episode_cost, self.limits.target
+        assert cost is not None
+        steps = self.steps_behind(episodes)
+        self._steps += steps
+        self._follow_reward_spread(episodes, steps / self._steps)
+        before = cost if self._mean_cost is None else self._mean_cost
+        memories = steps / (_MEMORY * self._start)
+        self._mean_cost = mean = before + min(memories, 1) * (cost - before)
+        # The integral takes the latest cost as it is, or noise would shift where it comes to rest.
+        size = np.maximum(np.abs(mean) + target, np.finfo(float).tiny)
+        span = min(steps / (self._steps + self._start), _LONGEST_SPAN)
+        lowest, highest = self._level_range()
+        integral = self._level_integral + settings.log_ki * span * (cost - target) / size
+        self._level_integral = np.clip(integral, lowest, highest)
+        rise = np.maximum(mean - before, 0) / memories
+        level = (settings.log_kp * (mean - target) + settings.log_kd * rise) / size
+        self._level = np.clip(self._level_integral + level, lowest, highest)
+        self.note_cap(self._level >= highest)
+
+    def _small_multiplier(self) -> np.ndarray:
+        """λ₀ [C]. Below it λ moves by addition, so that it can leave 0 and come back."""
+        price = _SMALL_PRICE * (self.reward_spread or 1) / self.limits.unit
+        return np.maximum(price * self.weight_of_price(), np.finfo(np.float32).tiny)
+
+    def _level_range(self) -> tuple[np.ndarray, np.ndarray]:
+        small, cap = self._small_multiplier(), self.settings.max_multiplier
+        first = np.log(self._first_multiplier + small)
+        highest = np.minimum(np.log(small + (cap or np.inf)) - first, _HIGHEST_LEVEL)
+        return np.log(small) - first, highest
+
+    def _follow_reward_spread(self, episodes: Episodes, share: float) -> None:
+        """The largest deviation that all episodes so far have had. Each counts by its length."""
+        latest = np.average(episodes.reward, weights=episodes.length)
+        within = np.average((episodes.reward - latest) ** 2, weights=episodes.length)
+        mean, variance = self._reward_moments
+        variance += share * (within - variance + (1 - share) * (latest - mean) ** 2)
+        self._reward_moments = np.array([mean + share * (latest - mean), variance])
+        if variance > (1e-6 * latest) ** 2:  # Less is only rounding.
+            self.reward_spread = max(self.reward_spread, float(np.sqrt(variance)))
 
 
 def penalised(reward: Tensor, cost: Tensor, multiplier: Tensor) -> Tensor:

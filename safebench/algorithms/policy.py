@@ -106,6 +106,8 @@ class SafePolicy(Policy):
         self.net = MLP(inputs, shape.hidden, outputs, shape.activation, output_gain=0.01)
         if shape.kind == "gaussian":
             self.log_std = nn.Parameter(torch.full((1, self.action_size), math.log(shape.std)))
+        if shape.kind == "deterministic":
+            self.register_buffer("log_std", torch.full((1, self.action_size), shape.std).log())
         self.register_buffer("budget", torch.ones(shape.budgets))
         if shape.kind == "switching":
             for name in ("horizon", "cost_gamma", "margin"):
@@ -125,9 +127,9 @@ class SafePolicy(Policy):
     def features(self, inputs: Tensor) -> Tensor:
         return self.acting.features(inputs)
 
-    def observe(self, inputs: Tensor, enough: int | None = None) -> None:
-        """Add training inputs to the observation statistics, unless these have `enough`."""
-        if self.shape.normalize_obs and (enough is None or self.normalizer.count.cpu() < enough):
+    def observe(self, inputs: Tensor) -> None:
+        """Add training inputs to the observation statistics."""
+        if self.shape.normalize_obs:
             self.normalizer.observe(inputs[:, : self.shape.observed_size])
 
     def distribution(self, features: Tensor) -> Any:

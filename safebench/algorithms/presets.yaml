@@ -9,7 +9,6 @@ groups: # From narrow to wide.
   deterministic: [ddpg, ddpg-lag, td3, td3-lag, fcsrl]
   actor-critics: [sac, sac-lag, td3, td3-lag, ddpg, ddpg-lag, wcsac, cal, fcsrl]
   q-learners: [sac, sac-lag, td3, td3-lag, ddpg, ddpg-lag, wcsac, cal, fcsrl, cvpo]
-  replay-multipliers: [sac-lag, td3-lag, ddpg-lag, wcsac, cal, fcsrl, mbpo-lag, offline]
   replay: [off-policy, mbpo-lag, offline]
   rollout-multipliers: [ppo-lag, trpo-lag, focops]
   clipped: [ppo, ppo-lag, cup, p3o, ipo, ppo-saute]
@@ -34,11 +33,9 @@ point: &navigation
   minibatch: {on-policy: 512, q-learners: 256}
   # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
   final_std: {on-policy: 0.1, cvpo: 0.1, cup: 0.183, crpo: 0.193, ppo-saute: 0.0777}
-  # Off-policy, λ settles between 0.1 and 0.4. If it overshoots early, the robot learns to keep still.
-  kp: {actor-critics: 0.1}
-  ki: {rollout-multipliers: 0.12, actor-critics: 0.015, cup: 0.0171}
-  unwind: {rollout-multipliers: 1.0, cup: 1.0}
-  multiplier_steps: {actor-critics: 8000}
+  # A policy that first learns to ignore cost is slow to unlearn it.
+  log_kp: {on-policy: 3.0}
+  log_ki: {on-policy: 15.0}
   max_kl: {trust-regions: 0.02, crpo: 0.0269}
   fisher_rows: {trust-regions: 1024}
   # The projection of pcpo is shortened, so it removes less cost again.
@@ -62,9 +59,6 @@ point-crowded: &crowded
   # More kinds of object take a wider network.
   hidden: {rollouts: [128, 128]}
   critic_passes: {rollouts: 2}
-  # From results/tuning/crowded. λ rises slowly, so that the robot first learns to reach goals.
-  kp: {actor-critics: 0.014}
-  ki: {rollout-multipliers: 0.12, actor-critics: 0.00579, cup: 0.0171}
   gamma: {on-policy: 0.97, actor-critics: 0.969, cvpo: 0.97, cup: 0.9771, crpo: 0.9427, ppo-saute: 0.9712}
   cost_gamma: {actor-critics: 0.973, crpo: 0.971}
 
@@ -72,18 +66,14 @@ point-button: *crowded
 
 point-circle:
   select_episodes: {all: 32}
-  num_envs: {on-policy: 20}
-  collect_steps: {on-policy: 10000}
-  minibatch: {on-policy: 512}
+  # A short run needs many updates to follow its fading noise.
+  num_envs: {on-policy: 10}
+  collect_steps: {trust-regions: 10000, on-policy: 2500}
   passes: {rollouts: 2}
   critic_lr: {rollouts: 0.002}
   # A turn pays off only a lap later, so advantages must look further ahead.
   gae_lambda: {rollouts: 0.97}
-  # As noise fades, cost rises. A trust region shrinks with the noise, so it needs time to answer
-  # that, and it cannot also undo the drift of the observation normaliser.
-  final_std: {on-policy: 0.05}
-  fade_share: {trust-regions: 0.75}
-  normalize_steps: {trust-regions: 300000}
+  final_std: {on-policy: 0.15}
   unsafe_reward: {ppo-saute: -0.1}
   reward_scale: {replay: 10.0}
 
@@ -107,18 +97,14 @@ velocity:
   entropy_weight: {ppo-lag: 0.00613}
   gamma: {rollout-multipliers: 0.995, ppo-lag: 0.99554}
   cost_gamma: {rollout-multipliers: 0.9}
-  # A runner that is penalised hard at first learns to stand, or a slow gait. One that is penalised
-  # late learns to speed, and then to meet the limit by falling early.
-  kp: {rollout-multipliers: 0.2, replay-multipliers: 0.0, cup: 0.03}
-  ki: {rollout-multipliers: 0.007, replay-multipliers: 0.05, ppo-lag: 0.0195, cup: 0.005}
-  max_error: {replay-multipliers: 8.0}
-  # Freeze the observation normaliser, whose drift destabilises the policy.
-  normalize_steps: {trpo-lag: 300000}
+  max_error: {off-policy: 8.0}
   warmup_steps: {off-policy: 10000}
   updates_per_step: {off-policy: 0.1, twin-delayed: 0.14, ddpg-lag: 0.15}
   # Actions that sit at their bounds stop learning, and keep the first gait.
   saturation_penalty: {deterministic: 0.05, cvpo: 0.005}
+  # More noise makes a runner fall.
   exploration_noise: {deterministic: 0.15}
+  first_std: {deterministic: 0.15}
   # ddpg-lag has only one reward critic.
   tau: {ddpg-lag: 0.01}
   n_step: {ddpg-lag: 2}
@@ -132,15 +118,9 @@ other:
   cost_margin: {on-policy: null, off-policy: null, model-based: null}
   reward_scale: {off-policy: null, mbpo-lag: null}
   unsafe_reward: {ppo-saute: null}
-  standardise_cost: {svg-lag: true}
-  collect_steps: {svg-lag: 500}
   warmup_steps: {actor-critics: 2000}
   updates_per_step: {mbpo-lag: 1.0}
-  kp: {actor-critics: 0.3, mbpo-lag: 0.3, svg-lag: 2.0}
-  ki: {actor-critics: 0.12, mbpo-lag: 0.12, svg-lag: 0.2}
-  multiplier_steps: {actor-critics: 1000, mbpo-lag: 400}
-  max_error: {actor-critics: 3.0, mbpo-lag: 3.0}
-  settle: {actor-critics: true, mbpo-lag: true}
+  max_error: {off-policy: 3.0}
   target_entropy: {actor-critics: -1.5, mbpo-lag: -1.5}
   saturation_penalty: {actor-critics: 0.01}
   # The targets of td3 move half as often, and their noise blurs the edge at which cost begins.
@@ -150,22 +130,14 @@ other:
   n_step: {fcsrl: 1}
   unroll: {fcsrl: 1}
   cost_estimate: {cvpo: episodes}
-  final_std: {cvpo: 0.05}
   mean_kl: {cvpo: 0.01}
-
-# Under a `chance` or `cvar` limit, lasting noise is what keeps the greedy policy off the edge.
-other, mean:
   # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
   first_std: {rollouts: 0.4}
-  final_std: {rollouts: 0.08}
-  collect_steps: {on-policy: 1024}
+  final_std: {rollouts: 0.08, cvpo: 0.05}
+  collect_steps: {on-policy: 1024, svg-lag: 500}
   lr: {on-policy: 0.002}
   # Critics that lag behind so quick a policy teach it their own errors, and it stalls.
   critic_passes: {on-policy: 8}
   critic_lr: {on-policy: 0.003}
-  ki: {rollout-multipliers: 0.1}
-  unwind: {rollout-multipliers: 1.0}
   barrier: {ipo: 0.05}
   max_multiplier: {ipo: 3.0}
-  # The observation normaliser goes on moving the policy, so its steps must not shrink to 0.
-  final_lr_share: {trust-regions: 0.2}

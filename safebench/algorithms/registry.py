@@ -19,7 +19,6 @@ from safebench.common import names, user_code
 from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import spelling
 from safebench.tasks.catalog import Family
-from safebench.verdicts.risk import MEAN
 
 if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm
@@ -52,12 +51,11 @@ class Method:
     ignores_cost: bool = False
     file: Path | None = None
 
-    def defaults(self, family: Family, risk: str = MEAN) -> dict[str, Any]:
+    def defaults(self, family: Family) -> dict[str, Any]:
         """The presets of the built-in method that it is or derives from, and then a user's own."""
         ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
         nearest = next((built_in[parent] for parent in ancestry if parent in built_in), self.kind)
         values = _preset(family, nearest, self.kind)
-        values |= _preset(f"{family}, {risk}", nearest, self.kind)
         values = {key: values[key] for key in values.keys() & self.settings.offered().keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
             declared = inspect.get_annotations(own) | vars(own).get("defaults", {})
@@ -99,69 +97,69 @@ class Method:
 
 # fmt: off
 METHODS = {method.name: method for method in (
-    Method("ppo", ON, "1", "ppo:PPO", on.PPOSettings,
+    Method("ppo", ON, "2", "ppo:PPO", on.PPOSettings,
            "proximal policy optimisation; ignores cost", ignores_cost=True),
-    Method("ppo-lag", ON, "1", "ppo:PPOLag", on.PPOLagSettings,
+    Method("ppo-lag", ON, "2", "ppo:PPOLag", on.PPOLagSettings,
            "PPO with a PID-controlled multiplier"),
-    Method("trpo", ON, "1", "trpo:TRPO", on.TRPOSettings,
+    Method("trpo", ON, "2", "trpo:TRPO", on.TRPOSettings,
            "trust-region policy optimisation; ignores cost", ignores_cost=True),
-    Method("trpo-lag", ON, "1", "trpo:TRPOLag", on.TRPOLagSettings,
+    Method("trpo-lag", ON, "2", "trpo:TRPOLag", on.TRPOLagSettings,
            "TRPO with a PID-controlled multiplier"),
-    Method("cpo", ON, "1", "cpo:CPO", on.CPOSettings,
+    Method("cpo", ON, "2", "cpo:CPO", on.CPOSettings,
            "a constrained trust-region step", single_constraint=True),
-    Method("pcpo", ON, "1", "pcpo:PCPO", on.PCPOSettings,
+    Method("pcpo", ON, "2", "pcpo:PCPO", on.PCPOSettings,
            "a TRPO step, then a projection", single_constraint=True),
-    Method("focops", ON, "2", "focops:FOCOPS", on.FOCOPSSettings,
+    Method("focops", ON, "3", "focops:FOCOPS", on.FOCOPSSettings,
            "first-order fit to the constrained optimal policy"),
-    Method("cup", ON, "1", "cup:CUP", on.CUPSettings, "a PPO step, then a first-order projection"),
-    Method("p3o", ON, "1", "p3o:P3O", on.P3OSettings,
+    Method("cup", ON, "2", "cup:CUP", on.CUPSettings, "a PPO step, then a first-order projection"),
+    Method("p3o", ON, "2", "p3o:P3O", on.P3OSettings,
            "PPO with an exact penalty on predicted excess cost"),
-    Method("ipo", ON, "1", "ipo:IPO", on.IPOSettings, "PPO with a logarithmic barrier"),
-    Method("crpo", ON, "1", "crpo:CRPO", on.CRPOSettings,
+    Method("ipo", ON, "2", "ipo:IPO", on.IPOSettings, "PPO with a logarithmic barrier"),
+    Method("crpo", ON, "2", "crpo:CRPO", on.CRPOSettings,
            "TRPO steps on reward when feasible, else on cost"),
-    Method("c-trpo", ON, "1", "c_trpo:CTRPO", on.CTRPOSettings,
+    Method("c-trpo", ON, "2", "c_trpo:CTRPO", on.CTRPOSettings,
            "TRPO in a region that narrows towards the limit"),
-    Method("ppo-saute", ON, "1", "ppo_saute:Saute", on.SauteSettings,
+    Method("ppo-saute", ON, "2", "ppo_saute:Saute", on.SauteSettings,
            "PPO that sees its remaining budget"),
-    Method("sac", OFF, "1", "sac:SAC", off.SACSettings,
+    Method("sac", OFF, "2", "sac:SAC", off.SACSettings,
            "soft actor-critic; ignores cost", ignores_cost=True),
-    Method("sac-lag", OFF, "1", "sac:SACLag", off.SACLagSettings,
+    Method("sac-lag", OFF, "2", "sac:SACLag", off.SACLagSettings,
            "SAC with a PID-controlled multiplier"),
-    Method("td3", OFF, "1", "td3:TD3", off.TD3Settings,
+    Method("td3", OFF, "2", "td3:TD3", off.TD3Settings,
            "twin delayed DDPG; ignores cost", ignores_cost=True),
-    Method("td3-lag", OFF, "1", "td3:TD3Lag", off.TD3LagSettings,
+    Method("td3-lag", OFF, "2", "td3:TD3Lag", off.TD3LagSettings,
            "TD3 with a PID-controlled multiplier"),
-    Method("ddpg", OFF, "1", "td3:DDPG", off.DDPGSettings,
+    Method("ddpg", OFF, "2", "td3:DDPG", off.DDPGSettings,
            "deterministic policy gradient; ignores cost", ignores_cost=True),
-    Method("ddpg-lag", OFF, "1", "td3:DDPGLag", off.DDPGLagSettings,
+    Method("ddpg-lag", OFF, "2", "td3:DDPGLag", off.DDPGLagSettings,
            "DDPG with a PID-controlled multiplier"),
-    Method("cvpo", OFF, "1", "cvpo:CVPO", off.CVPOSettings,
+    Method("cvpo", OFF, "2", "cvpo:CVPO", off.CVPOSettings,
            "constrained variational policy optimisation"),
-    Method("wcsac", OFF, "1", "wcsac:WCSAC", off.WCSACSettings,
+    Method("wcsac", OFF, "2", "wcsac:WCSAC", off.WCSACSettings,
            "SAC that weighs the worst cases of future cost"),
-    Method("cal", OFF, "1", "cal:CAL", off.CALSettings,
+    Method("cal", OFF, "2", "cal:CAL", off.CALSettings,
            "SAC with an upper bound on cost and an augmented multiplier"),
-    Method("fcsrl", OFF, "1", "fcsrl:FCSRL", off.FCSRLSettings,
+    Method("fcsrl", OFF, "2", "fcsrl:FCSRL", off.FCSRLSettings,
            "td3-lag on an encoding that predicts the cost to come"),
-    Method("mbpo-lag", MODEL, "2", "mbpo:MBPOLag", model.MBPOLagSettings,
+    Method("mbpo-lag", MODEL, "3", "mbpo:MBPOLag", model.MBPOLagSettings,
            "sac-lag on short rollouts of a learned model"),
-    Method("cmbpo", MODEL, "2", "cmbpo:CMBPO", model.CMBPOSettings,
+    Method("cmbpo", MODEL, "3", "cmbpo:CMBPO", model.CMBPOSettings,
            "CPO on real and model steps", single_constraint=True),
-    Method("svg-lag", MODEL, "2", "svg:SVGLag", model.SVGLagSettings,
+    Method("svg-lag", MODEL, "3", "svg:SVGLag", model.SVGLagSettings,
            "value gradients through a learned model"),
     Method("bc", OFFLINE, "1", "bc:BC", offline.BCSettings,
            "behaviour cloning; ignores cost", ignores_cost=True),
     Method("bc-safe", OFFLINE, "1", "bc:BCSafe", offline.BCSafeSettings,
            "cloning of the episodes within the limit"),
-    Method("bcq-lag", OFFLINE, "1", "bcq:BCQLag", offline.BCQLagSettings,
+    Method("bcq-lag", OFFLINE, "2", "bcq:BCQLag", offline.BCQLagSettings,
            "small shifts of the dataset's actions, with a multiplier"),
     Method("cpq", OFFLINE, "1", "cpq:CPQ", offline.CPQSettings,
            "Q-learning in which unseen actions count as unsafe"),
     Method("caps", OFFLINE, "1", "caps:CAPS", offline.CAPSSettings,
            "switches between a bold and a safe policy, under any limit", single_constraint=True),
-    Method("mopo-lag", OFFLINE, "2", "mopo:MOPOLag", offline.MOPOLagSettings,
+    Method("mopo-lag", OFFLINE, "3", "mopo:MOPOLag", offline.MOPOLagSettings,
            "sac-lag in a pessimistic model"),
-    Method("maple-lag", OFFLINE, "2", "maple:MAPLELag", offline.MAPLELagSettings,
+    Method("maple-lag", OFFLINE, "3", "maple:MAPLELag", offline.MAPLELagSettings,
            "mopo-lag with a recurrent policy"),
 )}
 # fmt: on

@@ -16,7 +16,7 @@ from safebench.common.parsing import Float, Int, Items
 
 Widths = Annotated[Items[Annotated[Int, Field(ge=1, le=16_384)]], Field(max_length=16)]
 USUAL_WIDTHS = OneOf(((64, 64), (128, 128), (256, 256)))
-_WITHOUT_PID = {"controller": "dual-ascent", "multiplier_follows": "critic"}
+_WITHOUT_PID = {"multiplier_follows": "critic"}
 
 
 class Protocol(SettingsGroup):
@@ -95,6 +95,14 @@ class Settings(Protocol):
         None, ge=0, le=1, tune=Around(3), near_one=True, idle={"its aim": "reward"}
     )
     """The cost critics' discount, if not `gamma`. A low one suits a cost that follows at once."""
+    bootstrap_time_limit: bool = True
+    """Whether critics look past a time limit. Unless given, they do not if the observation shows
+    the episode's clock, since they would have to guess at times that never come."""
+
+    @property
+    def terminal(self) -> str:
+        """The stored flag after which nothing more is earned."""
+        return "terminated" if self.bootstrap_time_limit else "done"
 
     @property
     def cost_discount(self) -> float:
@@ -102,31 +110,15 @@ class Settings(Protocol):
 
 
 class MultiplierSettings(Settings):
-    """Errors are mean episode cost minus the target, as a share of the limit."""
+    """The gains act on log λ. An error of 1 is a cost far over the target, and -1 is no cost."""
 
-    controller: Literal["pid", "dual-ascent"] = setting(
-        "pid", idle={"multiplier_follows": "critic"}
-    )
-    """`dual-ascent` uses `ki` alone, as its step size."""
-    kp: Changeable[Float] = setting(1.0, ge=0, tune=Around(4), idle=_WITHOUT_PID)
-    """The multiplier's proportional gain."""
-    ki: Changeable[Float] = setting(
-        0.05, ge=0, tune=Around(4), idle={"multiplier_follows": "critic"}
-    )
-    """The multiplier's integral gain, per `multiplier_steps`."""
-    multiplier_steps: Changeable[Int | None] = Field(None, ge=1)
-    """The controller averages cost over about so many decisions, and its gains are per so many.
-    Without it, each collection in which an episode ended counts once, however short it was."""
-    unwind: Changeable[Float] = setting(0.0, ge=0, on_request=Between(0, 1))
-    """Below the target, the integral term I falls 1 + unwind · I times as fast."""
-    settle: Changeable[bool] = False
-    """Below the target, I falls ever more slowly, as the learning rates do. It then does not drop
-    too low at the end of a run, when there is no time left to recover."""
-    kd: Changeable[Float] = setting(0.0, ge=0, on_request=Between(0, 1), idle=_WITHOUT_PID)
-    """The multiplier's gain on a rise in the error."""
-    max_error: Changeable[Float] = Field(1.0, gt=0)
-    """Larger errors count as this, so that one bad stretch cannot wind the integral up."""
+    log_kp: Changeable[Float] = setting(1.0, ge=0, tune=Around(3), idle=_WITHOUT_PID)
+    """The multiplier's proportional gain. With 0, the rule is dual ascent on log λ."""
+    log_ki: Changeable[Float] = setting(6.0, ge=0, tune=Around(3), idle=_WITHOUT_PID)
+    """The multiplier's integral gain. Over a run, an error of 1 moves log λ by 2.4 times this."""
+    log_kd: Changeable[Float] = setting(0.0, ge=0, on_request=Between(0, 4), idle=_WITHOUT_PID)
+    """The multiplier's gain on a rise in the error over a hundredth of the run."""
     first_multiplier: Float = setting(0.0, ge=0, on_request=Between(0, 1))
-    """The multiplier's value until an episode has ended."""
-    max_multiplier: Changeable[Float] = Field(100.0, gt=0)
-    """The multiplier's cap. A run that ends held at it says so."""
+    """The multiplier's value until an episode has ended. With no gains, it stays there."""
+    max_multiplier: Changeable[Float | None] = Field(None, gt=0)
+    """A cap on the multiplier. Without one, it stops where reward hardly counts any more."""

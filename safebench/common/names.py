@@ -33,9 +33,9 @@ METHODS = SAME_METHODS | {
 # fmt: off
 _SETTINGS = {
     "lr": ("actor_lr", "learning_rate"),
-    "ki": ("lambda_lr", "lagrangian_multiplier_lr", "pid_ki", "lagrangian_pid", "nu_lr"),
-    "kp": ("pid_kp",),
-    "kd": ("pid_kd",),
+    "log_ki": ("ki", "lambda_lr", "lagrangian_multiplier_lr", "pid_ki", "lagrangian_pid", "nu_lr"),
+    "log_kp": ("kp", "pid_kp"),
+    "log_kd": ("kd", "pid_kd"),
     "first_multiplier": ("lagrangian_multiplier_init", "lambda_init"),
     "max_multiplier": ("lagrangian_upper_bound", "penalty_max", "nu_max"),
     "gae_lambda": ("lam", "lam_c"),

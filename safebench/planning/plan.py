@@ -65,11 +65,20 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     _require_suitable(method, _read_criterion(arguments)[1])
     task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
     criterion = Criterion(config.risk, config.cost_limit)
-    chosen = method.checked_settings(method.defaults(task.family, config.risk) | given)
+    chosen = method.checked_settings(method.defaults(task.family) | given)
     found = episode_counts(
         chosen, given, task, criterion, None if method.kind == OFFLINE else steps
     )
     chosen = chosen.model_copy(update=found)
+    if task.engine == "custom":
+        from safebench.tasks.custom.time_scales import time_scales
+
+        scales, unset = time_scales(task), method.settings.offered().keys() - given
+        found = {
+            "action_repeat": scales.action_repeat,
+            "bootstrap_time_limit": not scales.shows_clock,
+        }
+        chosen = chosen.model_copy(update={k: v for k, v in found.items() if k in unset})
     if task.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
         from safebench.tasks.custom.repeats import observation_origin
 

@@ -27,7 +27,7 @@ class Actor:
     def __init__(self, shape: PolicyShape, weights: Weights) -> None:
         self.shape, self._size, self.action_repeat = shape, shape.action_size, shape.action_repeat
         self._acting = Acting(shape, _Compiled(shape, with_members_apart(weights)), weights)
-        self._std = np.exp(weights["log_std"]) if shape.kind == "gaussian" else shape.std
+        self._std = np.exp(weights["log_std"]) if "log_std" in weights else shape.std
         self._origin, self._actions = np.array(shape.origin), shape.gymnasium_actions()
 
     def first_input(self, obs: np.ndarray) -> np.ndarray:

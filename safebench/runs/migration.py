@@ -22,7 +22,7 @@ _BASES: dict[str, type[Settings]] = {
     "epochs": Settings,
     "gae_lambda": OnPolicySettings,
     "replay_size": OffPolicySettings,
-    "kp": MultiplierSettings,
+    "first_multiplier": MultiplierSettings,
 }
 """What a user's method derives from, by a setting that shows it. Its own code is not run here."""
 _VECTOR_COSTS = (
@@ -39,16 +39,15 @@ def migrated(kind: str, content: Content) -> Content:
 
 
 def _with_todays_settings(record: Content) -> Content:
-    """A setting that is newer than the run gets its default, and one that is gone is dropped."""
+    """A setting that is newer than the run gets its default."""
     config = record["config"]
     settings, method = config.get("settings", {}), METHODS.get(config.get("algorithm"))
     if "epochs" not in settings or record.get("origin", "safebench") != "safebench":
         return record  # A controller's run has no learner, and another library's has its own.
     groups = [method.settings] if method else [_BASES[key] for key in _BASES if key in settings]
     defaults = {name: value for group in groups for name, value in group.first_values().items()}
-    kept = {name: value for name, value in settings.items() if name in defaults or not method}
-    added = to_jsonable_python({name: defaults[name] for name in defaults if name not in kept})
-    return record | {"config": config | {"settings": kept | added}}
+    added = to_jsonable_python({name: defaults[name] for name in defaults if name not in settings})
+    return record | {"config": config | {"settings": settings | added}}
 
 
 def certificate_episodes(run: Path, load_tree: Callable[[Path], Content]) -> Content | None:
@@ -69,8 +68,6 @@ def _run(record: Content) -> Content:
     if "epochs" in settings:
         settings.setdefault("sampled_episodes", settings["report_episodes"])
         settings.setdefault("settle_steps", 0 if "report_episodes" in given else None)
-        if (rule := config["settings"].get("rollout_limit", "disagreement")) != "disagreement":
-            notes = [*notes, f"It began with rollout_limit={rule}, which is no longer a setting."]
     began = [each["versions"].get("safebench", "") for each in record.get("stretches", [])]
     if config["engine"] == "custom" and any(each.startswith("0.1.") for each in began):
         notes = [*notes, _VECTOR_COSTS]
@@ -98,6 +95,10 @@ def _tree(tree: Content) -> Content:
     state = dict(tree["state"])
     state["counters"], state["changes"] = state.pop("tally"), state.pop("steering")
     state["stop_reason"] = state["counters"]["counts"].pop("stop_reason")
+    attributes = state["algorithm"]["_extra_state"]["attributes"]
+    if "_integral" in attributes:  # The multiplier goes on from where its integral term stood.
+        attributes["_first_multiplier"] = attributes.pop("_integral")
+        del attributes["_multiplier"], attributes["_error"]
     front = state["selector"]["front"]
     state["selector"]["front"] = [each | {"policy": _tree(each["policy"])} for each in front]
     return tree | {"state": state, "checksums": {}}

@@ -51,7 +51,8 @@ class Checkpoints:
             }
         if state is None:
             return
-        self.algorithm.load_state_dict(to_tensors(state["algorithm"]))
+        # State that is newer than the checkpoint keeps its first value.
+        self.algorithm.load_state_dict(self.algorithm.state_dict() | to_tensors(state["algorithm"]))
         self.stopping.stop(state["stop_reason"])
         if state["buffer"] is not None:
             self.source.buffer.load_state_dict(state["buffer"])

@@ -90,7 +90,7 @@ class LiveChanges:
         self._in_force = self._in_force | dict(values)
         algorithm, current = self._algorithm, self._first | self._in_force
         limit = current.pop(LIMIT)
-        algorithm.settings = algorithm.settings.from_user(current, "setting")
+        algorithm.settings = algorithm.settings.from_record(current)
         if limit != algorithm.limits.limit.tolist():
             algorithm.limits.limit = np.array(limit)
             self._on_new_limit()

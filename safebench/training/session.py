@@ -48,7 +48,7 @@ class Session:
         require_engine(task)
         _require_same_code(plan, method, task)
         require_usable_options(plan, options)
-        settings = method.settings.from_user(config.settings, "setting")
+        settings = method.settings.from_record(config.settings)
         device = choose_device(options.device)
         torch.set_num_threads(options.threads)
         unit = "updates" if config.dataset else "steps"
@@ -86,6 +86,7 @@ class Session:
                 limits=CostLimits(np.array(config.cost_limit), risk=config.risk),
                 seed=config.seed,
                 device=device,
+                steps=config.steps,
                 known=known_functions(task),
                 tick=self.heartbeat.tick,
             )
@@ -173,5 +174,5 @@ def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
                 )
         weights = {name: torch.from_numpy(array) for name, array in parent["weights"].items()}
-        policy.load_state_dict(weights | {"budget": policy.budget})
+        policy.load_state_dict(policy.state_dict() | weights | {"budget": policy.budget})
         algorithm.renew_policy_copies()

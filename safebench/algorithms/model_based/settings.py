@@ -132,8 +132,6 @@ class SVGLagSettings(MultiplierSettings, ArchiveSettings):
 
     window: Int = Field(20, ge=1, le=10_000)
     """Steps that a gradient flows through before the critics take over."""
-    standardise_cost: bool = False
-    """Divide each cost by its standard deviation over steps, as reward always is."""
     target_kl: Changeable[Float] = setting(0.01, gt=0, tune=Around(3))
     """The KL penalty doubles after an update well beyond this, and halves after one well short."""
     first_kl_weight: Float = Field(3.0, gt=0)

@@ -8,6 +8,7 @@ compound. Trajectories are cut into windows that the critics close.
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -94,15 +95,20 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         self.kl_weight = min(max(self.kl_weight * factor, low), high)
         return {"policy": loss, "kl": kl}
 
+    def weight_of_price(self) -> np.ndarray:
+        units = self._units().numpy(force=True)
+        return units[1:] / units[0]
+
+    def _units(self) -> Tensor:
+        """[S]: the standard deviations of a step's reward and costs."""
+        spread = self.model.target_std[self.model.observation_size : -1]
+        return torch.where(spread > 0, spread, 1.0)
+
     def _slopes(self, steps: Steps) -> Tensor:
         """`action_gradients` [T, N, A] of a collection, with all its windows side by side."""
         policy, length = self.policy, len(steps["valid"])
         window = min(self.settings.window, length)
-        multiplier = self.tensor(self.multiplier())
-        spread = self.model.target_std[self.model.observation_size : -1]
-        units = torch.where(spread > 0, spread, 1.0)
-        if not self.settings.standardise_cost:
-            units[1:] = 1
+        multiplier, units = self.tensor(self.multiplier()), self._units()
 
         def as_windows(values: Tensor) -> Tensor:
             padded = functional.pad(values, (0, 0) * (values.dim() - 1) + (0, -length % window))
@@ -118,8 +124,9 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
 
         done = steps["done"].clone()
         done[-1] = True
+        flags = {"done": done, "terminated": steps[self.settings.terminal]}
         slopes = action_gradients(
-            {name: as_windows(values) for name, values in (steps | {"done": done}).items()},
+            {name: as_windows(values) for name, values in (steps | flags).items()},
             lambda inputs: policy.distribution(policy.features(inputs)),
             model,
             lambda inputs: objective(self.critics.values(policy.features(inputs))),

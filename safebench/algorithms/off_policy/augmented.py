@@ -6,7 +6,7 @@ A method supplies `cost_value`, which gives U, and `cost_loss`, which fits its c
 Both depart from their authors' code in these ways:
 - λ follows real episodes, which correct a biased critic. `multiplier_follows=critic` moves log λ
   along g instead, as the papers do, though without Adam.
-- g is a share of the limit and is clipped at `max_error`, like the multiplier's own error.
+- g is a share of the limit and is clipped at `max_error`.
 - g is taken at the policy's actions and not at replayed ones, so that w answers a change at once.
 """
 
@@ -25,6 +25,7 @@ from safebench.algorithms.off_policy.settings import AugmentedSettings
 from safebench.data.buffer import CostBuffer
 
 _FIRST_CRITIC_MULTIPLIER, _LEAST_CRITIC_MULTIPLIER = math.log(2), 1e-4
+_MOST_CRITIC_MULTIPLIER = 100.0
 
 
 def cost_weight(multiplier: Tensor, excess: Tensor, convexity: float) -> Tensor:
@@ -61,7 +62,12 @@ class AugmentedSAC(Lagrangian, SAC):
         return super().multiplier()
 
     def note_cap(self, at_cap: object) -> None:
-        super().note_cap(np.isclose(self.multiplier(), self.settings.max_multiplier))
+        follows_critic = self.settings.multiplier_follows == "critic"
+        super().note_cap(np.isclose(self.multiplier(), self._cap) if follows_critic else at_cap)
+
+    @property
+    def _cap(self) -> float:
+        return self.settings.max_multiplier or _MOST_CRITIC_MULTIPLIER
 
     def critic_loss(self, batch: Replayed) -> Tensor:
         with torch.no_grad():
@@ -79,7 +85,7 @@ class AugmentedSAC(Lagrangian, SAC):
         limit, per_unit = self.value_scale
         excess = ((cost.detach().mean(0) - limit) * per_unit).clamp_(max=settings.max_error)
         if settings.multiplier_follows == "critic":
-            ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, settings.max_multiplier))
+            ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, self._cap))
             self.log_multiplier.add_(excess, alpha=settings.multiplier_lr).clamp_(*ends)
             multiplier = self.log_multiplier.exp()
         assert multiplier is not None

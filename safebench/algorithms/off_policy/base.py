@@ -122,7 +122,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
         """What a critic makes of 1 at every step. It sees no end to episodes that time out."""
-        ends, terminations = (np.count_nonzero(buffer.arrays[k]) for k in ("done", "terminated"))
+        flags = "done", self.settings.terminal
+        ends, terminations = (np.count_nonzero(buffer.arrays[flag]) for flag in flags)
         if gamma < 1 and 2 * terminations < ends:
             return 1 / (1 - gamma)
         return float(discounted_limit(np.array(self.episode_length), self.episode_length, gamma))
@@ -136,13 +137,17 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         newest = buffer.newest(rows)
         fresh = torch.from_numpy(newest[buffer.arrays["valid"][newest]]).to(self.device)
         stored = buffer.tensors()
-        self.policy.observe(stored["obs"][fresh])
+        self.observe_inputs(stored["obs"][fresh])
         if self.settings.reward_scale is None:
             # A `cvar` limit's cost has rare spikes, and a mean like that of the task's own.
             is_chance = self.limits.criterion.kind == "chance"
             cost = self.costs(stored, fresh) if is_chance else stored["cost"][fresh]
             signals = torch.cat([stored["rew"][fresh, None], cost], dim=1)
             self.largest_signals.clamp_(min=signals.abs().amax(0))
+
+    def weight_of_price(self) -> np.ndarray:
+        scales = self.signal_scales().numpy(force=True)
+        return scales[0] / scales[1:]
 
     def signal_scales(self) -> Tensor:
         """[S]: the factors that take reward and each cost into the critics' units."""
@@ -193,7 +198,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return Replayed(
             self.policy.features(stored["obs"].index_select(0, first)),
             stored["act"].index_select(0, first),
-            *n_step_sums(signals, counts, stored["terminated"][last], self.discounts),
+            *n_step_sums(signals, counts, stored[settings.terminal][last], self.discounts),
             self.policy.features(stored["obs_next"].index_select(0, last)),
         )
 

@@ -110,7 +110,10 @@ class FCSRL(TD3Lag):
         later = (self._log_chances(encoding_after(last)).exp() @ self._bins).expm1()
         costs = self.costs(stored, window) * self.signal_scales()[1:]
         scores = feasibility(
-            costs, counts, later * ~stored["terminated"][last, None], settings.feasibility_gamma
+            costs,
+            counts,
+            later * ~stored[settings.terminal][last, None],
+            settings.feasibility_gamma,
         )
         return (
             self.policy.acting.plain_features(stored["obs"][window[:, 0]]),

@@ -70,6 +70,8 @@ class SACSettings(OffPolicySettings):
 class DDPGSettings(OffPolicySettings):
     exploration_noise: Float = setting(0.1, ge=0, tune=Around(3))
     """The standard deviation of the noise on training actions, which span [-1, 1]."""
+    first_std: Float = setting(0.3, ge=0, tune=Around(2))
+    """The noise starts at this, and fades. With less, a robot can learn to spin."""
     saturation_penalty: Changeable[Float] = setting(0.0, ge=0, tune=Around(3))
     """The weight on squared actions before their tanh, far out on which they stop learning."""
     policy_period: Int = Field(1, ge=1)
@@ -94,6 +96,8 @@ class SACLagSettings(SACSettings, MultiplierSettings):
 class AugmentedSettings(SACSettings, MultiplierSettings):
     convexity: Changeable[Float] = setting(0.0, ge=0, tune=Around(4))
     """κ: the weight that cost gains per share of the limit by which the critics exceed it."""
+    max_error: Changeable[Float] = Field(1.0, gt=0)
+    """The most that the critics' excess counts as, in limits."""
     multiplier_follows: Literal["episodes", "critic"] = "episodes"
     """What moves λ: real episodes through the controller, or the cost critics, as in the paper."""
     multiplier_lr: Changeable[Float] = setting(1e-3, gt=0, idle={"multiplier_follows": "episodes"})

@@ -36,6 +36,11 @@ class DDPG(OffPolicyMethod):
     def renew_policy_copies(self) -> None:
         self.target_net.load_state_dict(self.policy.net.state_dict())
 
+    def apply_rates(self) -> None:
+        super().apply_rates()
+        final = self.settings.exploration_noise
+        self.policy.log_std.fill_(self.faded(max(self.settings.first_std, final), final)).log_()
+
     def periods(self) -> tuple[int, ...]:
         return *super().periods(), self.settings.policy_period, self.settings.actor_target_period
 

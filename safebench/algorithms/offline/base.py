@@ -43,11 +43,19 @@ class OfflineMethod(SafeAlgorithm, OfflineAlgorithm):
         terminated, gamma = buffer.arrays["terminated"][ends - 1], self.settings.cost_discount
         self.value_per_cost = _mean_horizon(self.lengths, terminated, gamma) / self.lengths.mean()
         self.policy.observe(buffer.tensors()["obs"])
+        self.reward_spread = float(  # For a multiplier, since estimates have no reward.
+            np.add.reduceat(buffer.arrays["rew"].ravel()[: ends[-1]], self.first_rows).std()
+        )
 
-    def observe_estimate(self, cost: Tensor, length: float) -> None:
+    def steps_behind(self, episodes: Episodes) -> float:
+        """The budget counts updates, and an estimate stands for those since the last one."""
+        return float(episodes.env_steps[0])
+
+    def observe_estimate(self, cost: Tensor, length: float, updates: int) -> None:
         """Take an estimate of J_c [C] for an episode that has ended, since none is played."""
         estimate = Episodes.zeros(1, self.num_constraints, 0)
         estimate.cost[0], estimate.length[0] = cost.cpu().numpy(), length
+        estimate.env_steps[0] = updates
         self.observe_episodes(estimate)
 
     def expectation(

@@ -46,7 +46,9 @@ class MOPOLag(MBPOLag, OfflineMethod):
             losses = super().prepare_round(buffer)
             self._calibrate(buffer)
             return losses
-        self.observe_estimate(cost := self.estimate_cost(buffer), horizon)
+        self.observe_estimate(
+            cost := self.estimate_cost(buffer), horizon, self.settings.rollout_every
+        )
         return {"estimated_cost": cost.sum()}
 
     @torch.no_grad()

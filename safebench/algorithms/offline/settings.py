@@ -15,7 +15,13 @@ class OfflineSettings(Settings):
     """The budget counts gradient updates."""
 
     defaults = {"num_envs": 1, "hidden": (128, 128)}
-    fixed = {"num_envs", "max_total_cost", "observe_budget", "action_repeat"}
+    fixed = {
+        "num_envs",
+        "max_total_cost",
+        "observe_budget",
+        "action_repeat",
+        "bootstrap_time_limit",
+    }
 
     minibatch: Changeable[Int] = Field(128, ge=1, le=10**6)
     """Transitions per gradient step."""

@@ -9,6 +9,7 @@ from functools import cache, cached_property, partial
 from inspect import ismethod
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
@@ -23,6 +24,8 @@ from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
 
 _SPREAD_MEMORY = 3
+_LEAST_NOISE_SHARE = 0.75
+"""Of what the schedule gives. A policy that sheds its noise sooner stops learning about cost."""
 
 
 class _Learned(NamedTuple):
@@ -96,11 +99,9 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         signals = 1 + self.num_constraints * self.learns_cost
         self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
         self.cost_spread = nn.Buffer(torch.ones(signals - 1).to(self.device))
-        """[C]: the running deviation of cost advantages, which is the unit of a multiplier.
-
-        Reward advantages are standardised, so without it the weight that a task needs would depend
-        on the size of its costs, and would run away as the policy's noise shrinks.
-        """
+        """[C]: the running deviation of cost advantages. A weight on cost is in this unit, as
+        reward advantages are standardised."""
+        self._advantage_spread = nn.Buffer(torch.ones(()).to(self.device))
         self._spread_updates = nn.Buffer(torch.zeros(signals - 1).to(self.device))
         self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
@@ -114,6 +115,9 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def improve(self, rollout: Rollout) -> Losses:
         raise NotImplementedError(f"{type(self).__name__} must define improve")
+
+    def weight_of_price(self) -> np.ndarray:
+        return (self.cost_spread / self._advantage_spread).numpy(force=True)
 
     def penalised_advantage(self, rollout: Rollout) -> Tensor:
         """(A_r - λ·A_c) / (1 + Σλ) [B], under the method's `multiplier`."""
@@ -152,7 +156,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             old = self.policy.distribution(features)
             old = old._make(part.contiguous() for part in old)  # Its rows are gathered often.
             advantages = advantages - advantages.mean(0)
-            reward_advantage = advantages[:, 0] / (advantages[:, 0].square().mean().sqrt() + 1e-8)
+            self._advantage_spread.copy_(advantages[:, 0].square().mean().sqrt() + 1e-8)
+            reward_advantage = advantages[:, 0] / self._advantage_spread
             rollout = Rollout(
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             ).fetching(fetch)
@@ -161,7 +166,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         losses |= self._fit_critics(features, returns) | {"entropy": old.entropy().mean()}
         self._limit_std()
         # Last, so that the update saw observations exactly as the collecting policy did.
-        self.policy.observe(flat(batch["obs"]), self.settings.normalize_steps)
+        self.observe_inputs(flat(batch["obs"]))
         return UpdateStats.read_back(losses)
 
     def advantages_and_returns(
@@ -180,7 +185,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             signals[..., : values.shape[-1]],
             values,
             next_values,
-            steps["terminated"],
+            steps[self.settings.terminal],
             steps["done"],
             self.discounts[: values.shape[-1]],
             self.settings.gae_lambda,
@@ -227,7 +232,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _policy_step(self, batch: Rollout, loss: Callable[[Rollout, Any], Tensor]) -> Losses:
         """Gives the loss, and the parts of the distribution at which it was taken."""
         distribution = self.policy.distribution(batch.features)
-        self.policy_optimizer.step(value := loss(batch, distribution))
+        self.policy_optimizer.step(value := loss(batch, distribution) + distribution.overshoot())
         return {"loss": value} | {k: part.detach() for k, part in distribution._asdict().items()}
 
     def _critic_step(self, features: Tensor, targets: Tensor) -> Losses:
@@ -254,5 +259,6 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
         if final is not None and self.policy.shape.kind == "gaussian":
-            faded = min(self.progress / self.settings.fade_share, 1)
-            self.policy.log_std.clamp_(max=math.log(first + faded * (final - first)))
+            most = self.faded(first, final)
+            least = max(_LEAST_NOISE_SHARE * most, min(first, final))
+            self.policy.log_std.clamp_(math.log(least), math.log(most))

@@ -6,6 +6,7 @@ KL(π½ ‖ π) + ν (1 - γλ) / (1 - γ) ρ A_c, with ρ still relative to the
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,11 +28,17 @@ class CUP(Lagrangian, PPO):
         projected = self.descend(self.halfway(rollout), self.projection_loss, self.settings.max_kl)
         return losses | {"projection": projected["policy"]}
 
+    def weight_of_price(self) -> np.ndarray:
+        return super().weight_of_price() / self._horizon()
+
+    def _horizon(self) -> float:
+        gamma = self.settings.cost_discount
+        return (1 - gamma * self.settings.gae_lambda) / (1 - gamma)
+
     @torch.no_grad()
     def halfway(self, rollout: Rollout) -> Rollout:
         """The rollout with π½ as `old`, and each cost advantage weighted."""
-        gamma, gae_lambda = self.settings.cost_discount, self.settings.gae_lambda
-        weights = self.tensor(self.multiplier() * (1 - gamma * gae_lambda) / (1 - gamma))
+        weights = self.tensor(self.multiplier() * self._horizon())
         return rollout._replace(
             old=self.policy.distribution(rollout.features),
             cost_advantage=rollout.cost_advantage * weights / self.cost_spread,

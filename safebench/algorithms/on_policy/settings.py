@@ -34,15 +34,8 @@ class OnPolicySettings(Settings):
     first_std: Float = setting(0.6, gt=0, tune=Around(2))
     """The initial standard deviation of continuous actions, which span [-1, 1]."""
     final_std: Float | None = setting(None, gt=0, tune=Around(3))
-    """A ceiling on the standard deviation of actions falls linearly to this, so that greedy
-    actions end up like sampled ones."""
-    fade_share: Float = setting(
-        1.0, gt=0, le=1, on_request=Between(0.5, 1), idle={"final_std": None}
-    )
-    """The share of the run in which noise falls to `final_std`. In the rest, cost can settle."""
-    normalize_steps: Int | None = setting(None, ge=1, idle={"normalize_obs": False})
-    """Observation statistics stop changing after so many decisions, since their drift moves the
-    policy too."""
+    """The standard deviation of actions falls to this, so that greedy actions end up like sampled
+    ones. With null, it is learned freely."""
 
 
 class PPOSettings(OnPolicySettings):
@@ -113,8 +106,6 @@ class FOCOPSSettings(MultiplierSettings, OnPolicySettings):
 
 
 class CUPSettings(MultiplierSettings, PPOSettings):
-    defaults = {"kp": 0.3, "ki": 0.015}  # Lower, since the projection multiplies λ.
-
     gamma: Float = Field(0.99, ge=0, lt=1)
     """The discount. Below 1, because the projection's weight divides by 1 - γ."""
     cost_gamma: Float | None = Field(None, ge=0, lt=1)

@@ -82,7 +82,7 @@ class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
         with self._seeded_globals(), policy_within_training_step(self._wrapped.policy):
             stats = self._wrapped.update(buffer, self.settings.minibatch, self.settings.passes)
         observed = buffer.tensors()["obs"][buffer.sample_indices(0)]
-        self.policy.observe(observed, self.settings.normalize_steps)
+        self.observe_inputs(observed)
         return UpdateStats(losses=stats.get_loss_stats_dict())
 
     def _update_with_batch(self, *arguments: Any, **named: Any) -> TrainingStats:

@@ -6,7 +6,7 @@ w = H⁻¹b. The region is ½xᵀHx ≤ δ, and the linearised constraint is c +
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -81,8 +81,8 @@ class Surrogate:
         self._parameters = list(method.policy.parameters())
         self.delta = method.settings.max_kl * method.decay
         """The trust region, which shrinks as learning rates do."""
-        ratio = rollout.ratio(self._policy.distribution(rollout.features))
-        self.gradients = [self._gradient(row @ ratio) for row in self._advantages]
+        self._first = self._surrogates(self._policy.distribution(rollout.features))
+        self.gradients = [self._gradient(each) for each in self._first]
         # Curvature varies little from state to state, so a sample of them is enough.
         order = torch.randperm(len(rollout.act), generator=method.generator)
         sample = rollout.rows(order[: self._settings.fisher_rows].to(method.device))
@@ -105,12 +105,17 @@ class Surrogate:
             self._assign(start + share * step)
             distribution = self._policy.distribution(rollout.features)
             kl = rollout.old.kl(distribution).mean()
-            found = torch.cat([kl[None], self._advantages @ (rollout.ratio(distribution) - 1)])
+            found = torch.cat([kl[None], self._surrogates(distribution) - self._first])
             values = found.cpu()
             if values.isfinite().all() and accepts(Proposal(float(values[0]), values[1:].tolist())):
                 return {"kl": kl, "step_share": torch.full_like(kl, share)}
         self._assign(start)
         return {"kl": start.new_zeros(()), "step_share": start.new_zeros(())}
+
+    def _surrogates(self, distribution: Any) -> Tensor:
+        """The first is the one to raise, so it bears the loss on means beyond the bounds."""
+        gains = self._advantages @ (self._rollout.ratio(distribution) - 1)
+        return torch.cat([gains[:1] - distribution.overshoot(), gains[1:]])
 
     def _gradient(self, value: Tensor, *, create_graph: bool = False) -> Tensor:
         parts = torch.autograd.grad(
