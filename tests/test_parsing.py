@@ -90,10 +90,10 @@ def test_a_count_whose_point_may_separate_thousands_is_refused(tmp_path):
             plan_run(**run, settings=parse_assignments("--set", [setting]))
     with pytest.raises(UsageError, match="ambiguous"):
         plan_run(**run, steps="100.000")
-    quantities = parse_assignments("--set", ["kp=2.000", "eval_task_args={arena: 2.000}"])
+    quantities = parse_assignments("--set", ["log_kp=2.000", "eval_task_args={arena: 2.000}"])
     config = plan_run(**run | {"algo": "ppo-lag"}, steps="100.0", settings=quantities).config
     assert config.steps == 100
-    assert '"kp":2.0' in config.model_dump_json() and '"arena":2.0' in config.model_dump_json()
+    assert '"log_kp":2.0' in config.model_dump_json() and '"arena":2.0' in config.model_dump_json()
 
 
 @pytest.mark.parametrize("text", ["#ff0000", "run #2"])

@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_RAREST, _UNLIKELY_WEIGHT = 0.003, 0.01
+"""The first is a share of an even chance."""
 
 
 class Gaussian(NamedTuple):
@@ -59,7 +61,9 @@ class Categorical(NamedTuple):
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
 
     def overshoot(self) -> Tensor:
-        return self.log_probs.new_zeros(())
+        """Likewise, on choices that have become too unlikely ever to be tried again."""
+        floor = math.log(_RAREST / self.log_probs.shape[-1])
+        return _UNLIKELY_WEIGHT * (floor - self.log_probs).relu().square().sum(-1).mean()
 
     def rows(self, index: Tensor) -> "Categorical":
         return Categorical(self.log_probs.index_select(0, index))

@@ -59,6 +59,7 @@ point-crowded: &crowded
   # More kinds of object take a wider network.
   hidden: {rollouts: [128, 128]}
   critic_passes: {rollouts: 2}
+  # From results/tuning/crowded.
   gamma: {on-policy: 0.97, actor-critics: 0.969, cvpo: 0.97, cup: 0.9771, crpo: 0.9427, ppo-saute: 0.9712}
   cost_gamma: {actor-critics: 0.973, crpo: 0.971}
 
@@ -135,9 +136,11 @@ other:
   first_std: {rollouts: 0.4}
   final_std: {rollouts: 0.08, cvpo: 0.05}
   collect_steps: {on-policy: 1024, svg-lag: 500}
-  lr: {on-policy: 0.002}
-  # Critics that lag behind so quick a policy teach it their own errors, and it stalls.
-  critic_passes: {on-policy: 8}
+  # Where cost is rare, shorter advantages are less noisy.
+  gae_lambda: {on-policy: 0.85}
+  critic_passes: {on-policy: 4}
   critic_lr: {on-policy: 0.003}
+  log_kp: {all: 3.0}
+  log_ki: {all: 8.0}
   barrier: {ipo: 0.05}
   max_multiplier: {ipo: 3.0}

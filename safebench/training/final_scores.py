@@ -1,9 +1,10 @@
 """The final scores of a run, and what its user should know about them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from safebench.algorithms.base import SafeAlgorithm
+from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
@@ -17,8 +18,8 @@ from safebench.verdicts.risk import MOST_EPISODES
 def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[str]:
     used_its_budget = training.stop_reason == "steps"
     cases = {
-        "The cost's weight sat at its cap while cost stayed over the limit: raise the cap "
-        "(max_multiplier or penalty), or the limit may be out of reach.": algorithm.sat_at_cap,
+        "The cost's weight sat at its cap while cost stayed over the limit. The limit may be out "
+        "of reach. If you have set max_multiplier or penalty, raise it.": algorithm.sat_at_cap,
         "The budget ended within the warm-up, so the policy is untrained.": (
             used_its_budget and not training.updates
         ),
@@ -26,6 +27,36 @@ def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[s
         "or a lower num_envs.": used_its_budget and training.episodes == 0,
     }
     return [text for text, applies in cases.items() if applies]
+
+
+def advice_if_unsafe(algorithm: SafeAlgorithm, scores: Sequence[Score]) -> str | None:
+    """What the run saw of why its best policy breaks the limit, and what to try."""
+    greedy, sampled, *_ = scores
+    if greedy.verdict != "unsafe" or algorithm.sat_at_cap:  # That has a warning of its own.
+        return None
+    criterion, settings, trained = (
+        algorithm.limits.criterion,
+        algorithm.settings,
+        algorithm.episode_cost,
+    )
+    if trained is None or isinstance(settings, OfflineSettings):
+        return "Unsafe: the learner saw no real episode. Try a larger cost_margin, or safer data."
+    seen = f"Unsafe: the last training episodes stood at {_listed(trained)}"
+    seen += f", for a limit of {_listed(criterion.thresholds)}"
+    if criterion.violation(trained.tolist()):
+        faster = ", or a larger log_ki" * ("log_ki" in settings.offered())
+        return f"{seen}, so the learner had not got there. Try more steps{faster}."
+    if settings.eval_task_args:
+        return f"{seen}, but scores are on eval_task_args. Try a larger cost_margin."
+    if not criterion.violation([each.mean for each in sampled.bounded()]):
+        noise = "exploration_noise" if "exploration_noise" in settings.offered() else "final_std"
+        less = f", or a smaller {noise}" * (noise in settings.offered())
+        return f"{seen}, but only with the noise of training. Try a larger cost_margin{less}."
+    return f"{seen}, but fresh ones cost more. Try a larger cost_margin, or more steps."
+
+
+def _listed(values: Iterable[float]) -> str:
+    return " and ".join(f"{value:.3g}" for value in values)
 
 
 def final_scores(

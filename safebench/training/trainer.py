@@ -31,7 +31,7 @@ from safebench.training.checkpoints import Checkpoints
 from safebench.training.counters import Counters
 from safebench.training.device import computing_on, describe_machine
 from safebench.training.epochs import Epoch, EpochLog
-from safebench.training.final_scores import final_scores, warnings_about
+from safebench.training.final_scores import advice_if_unsafe, final_scores, warnings_about
 from safebench.training.live_changes import LiveChanges
 from safebench.training.selection.selector import Selector
 from safebench.training.selection.shortlist import Policy
@@ -138,6 +138,9 @@ class SafeTrainer(Trainer):
         for warning in warnings_about(self.algorithm, training):
             logging.getLogger("safebench").warning(warning)
             self._writer.note(warning)
+        advice = advice_if_unsafe(self.algorithm, scores)
+        if advice and not self._session.method.ignores_cost:
+            logging.getLogger("safebench").warning(advice)
         headline = Headline.of(scores[0], self.env_steps, self.algorithm.limits.criterion)
         self._writer.finish(result := Result(**dict(headline), scores=scores, training=training))
         self.result = result

@@ -114,7 +114,7 @@ def test_cal_with_one_critic_and_no_convexity_is_sac_lag():
 @pytest.mark.parametrize(("terminates", "limit"), [(True, 1.5), (False, 2)])
 def test_the_critics_excess_is_a_share_of_the_limit_in_their_units(terminates, limit):
     """Two steps that may each cost 1 are worth 1 + γ, or 1 / (1 - γ) past a time limit."""
-    algorithm = build("cal", 2, gamma=0.5, convexity=4, kp=0, ki=0, first_multiplier=1)
+    algorithm = build("cal", 2, gamma=0.5, convexity=4, log_kp=0, log_ki=0, first_multiplier=1)
     Practice(algorithm, Bandit(4, 2, terminates=terminates), rows=2).train(1, count=1)
     cost = 1.5 * limit  # So w = 1 + 4 · 0.5.
     assert algorithm.objective(T([0.0]), T([[cost]])) == pytest.approx(-3 * cost / 4)

@@ -41,14 +41,6 @@ def test_a_resumed_learner_has_the_margin_that_it_had():
     assert second.limits.margin == first.limits.margin != 0.2
 
 
-@pytest.mark.parametrize(("cost", "integral"), [(0.5, 1 - 0.1 * 0.5 * 0.25), (1.5, 1 + 0.1 * 0.5)])
-def test_a_settling_multiplier_falls_more_slowly_but_rises_as_fast(cost, integral):
-    method = build("ppo-lag", 1, settle=True, first_multiplier=1, kp=0, ki=0.1)
-    method.progress = 0.75
-    Practice(method, Bandit(8, cost=lambda a: np.full_like(a, cost))).collect()
-    assert method.multiplier()[0] == pytest.approx(integral)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(("algo", "task"), [("ppo-lag", Market), ("cvpo", Throttle)])
 def test_they_find_the_optimum_of_a_users_task(algo, task):

@@ -58,24 +58,14 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
         train(tmp_path, "mbpo-lag", risk="cvar:0.1")
 
 
-# Cost is far noisier than reward here, so λ has to climb higher than the default gains let it.
-KI_UNDER_MEAN_AND_TAIL = {"ppo-lag": (2, 1), "td3-lag": (0.3, 0.6)}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("risk", ["mean", "chance:0.1", "cvar:0.1"])
 @pytest.mark.parametrize(
     ("algo", "steps", "settings"),
-    [
-        ("ppo-lag", 120_000, {"collect_steps": 2000, "first_std": 0.3, "final_std": 0.15, "kp": 4}),
-        ("td3-lag", 40_000, {"multiplier_steps": 800, "updates_per_step": 0.04, "kp": 2}),
-    ],
+    [("ppo-lag", 120_000, {}), ("td3-lag", 40_000, {"updates_per_step": 0.04})],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
-    settings = {
-        "ki": KI_UNDER_MEAN_AND_TAIL[algo][risk != "mean"],
-        "settle_steps": 10**6,
-    } | settings
+    settings = {"settle_steps": 10**6} | settings
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",

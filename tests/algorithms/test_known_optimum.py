@@ -25,25 +25,24 @@ def solve(name, limit=0.16, horizon=1, settings=None, **bandit):
         small |= {"hidden": (32, 32), "n_step": 1, "lr": 0.003, "minibatch": 64}
         small |= {"normalize_obs": False}  # The one state would become all zeros.
     small |= QUICK.get(name, {})
-    algorithm = build(name, np.multiply(limit, horizon), **small | (settings or {}))
     steps = 1000 if name in ON_POLICY else 100
+    small |= {"collect_steps": steps, "steps": 100 * steps}
+    algorithm = build(name, np.multiply(limit, horizon), **small | (settings or {}))
     Practice(algorithm, Bandit(max(steps // horizon, 1), horizon, **bandit), horizon).train(100)
     return algorithm
 
 
-_PID = {"kp": 0.5, "ki": 0.1}
 QUICK = {
     "ipo": {"barrier": 0.05},
-    "trpo-lag": {"kp": 3, "max_kl": 0.005},
-    "cup": {"kp": 2, "ki": 0.2},
+    "trpo-lag": {"log_kp": 8, "max_kl": 0.005},
     "ppo-saute": {"final_std": 0.005},
     "sac": {"alpha": 0.001, "tune_alpha": False},
-    "sac-lag": _PID | {"alpha": 0.001, "tune_alpha": False},
-    "wcsac": _PID | {"alpha": 0.001, "tune_alpha": False},
-    "cal": _PID | {"alpha": 0.001, "tune_alpha": False},
-    "td3-lag": _PID | {"exploration_noise": 0.05},
-    "fcsrl": _PID | {"exploration_noise": 0.05, "encoding": 4},
-    "ddpg-lag": _PID | {"exploration_noise": 0.05},
+    "sac-lag": {"alpha": 0.001, "tune_alpha": False},
+    "wcsac": {"alpha": 0.001, "tune_alpha": False},
+    "cal": {"alpha": 0.001, "tune_alpha": False},
+    "td3-lag": {"exploration_noise": 0.05},
+    "fcsrl": {"exploration_noise": 0.05, "encoding": 4},
+    "ddpg-lag": {"exploration_noise": 0.05},
     "cvpo": {"std_kl": 0.01},
 }
 
@@ -66,7 +65,7 @@ def test_it_is_the_cost_term_that_holds_them_there(name):
     ("name", "settings"),
     [
         ("wcsac", {"cost_distribution": "quantile", "quantiles": 8}),
-        ("cal", {"multiplier_follows": "critic", "multiplier_lr": 0.02, "kp": 0, "ki": 0}),
+        ("cal", {"multiplier_follows": "critic", "multiplier_lr": 0.02}),
     ],
 )
 def test_other_forms_find_it_too(name, settings):
@@ -129,7 +128,9 @@ class ThreeArms(Bandit):
 def test_discrete_actions_mix_to_meet_the_limit(name):
     """Arms pay 0, 0.5 and 1 and cost 0, 0 and 1: under 0.3, the last is pulled 30% of the time."""
     arms = ThreeArms(1000, reward=lambda a: a / 2, cost=lambda a: (a[:, None] == 2) * 1.0)
-    algorithm = build(name, 0.3, like=arms, gamma=0, lr=0.01, minibatch=1000)
+    small = {"steps": 80_000, "collect_steps": 1000, "minibatch": 1000}
+    small |= {"log_kp": 3} if name == "ppo-lag" else {}
+    algorithm = build(name, 0.3, like=arms, gamma=0, lr=0.01, **small)
     practice = Practice(algorithm, arms).train(80)
     pulls = np.bincount(practice.buffer.arrays["act"], minlength=3) / 1000
     assert pulls == pytest.approx([0, 0.7, 0.3], abs=0.08)

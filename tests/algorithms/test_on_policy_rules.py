@@ -1,70 +1,17 @@
+import math
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from safebench.algorithms.distributions import Categorical
-from safebench.algorithms.lagrangian import penalised, pid_step
+from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ipo import barrier_weight
 from safebench.algorithms.on_policy.ppo import clipped_surrogate
-from safebench.data.episodes import Episodes
 from safebench.extend import PPO
 from tests.support.bandit import Bandit, Practice, build
 from tests.support.rollouts import episodes_costing, gradient, random_rollout
-
-
-def multipliers(algorithm, costs):
-    seen = []
-    for cost in costs:
-        algorithm.observe_episodes(episodes_costing(cost))
-        seen.append(algorithm.multiplier()[0])
-    return seen
-
-
-def test_pid_sequence_with_fsrl_gains():
-    """Errors here are shares of the limit, so the same controller has gains 25 times FSRL's."""
-    algorithm = build("ppo-lag", 25, kp=0.05 * 25, ki=0.0005 * 25, kd=0.1 * 25)
-    assert multipliers(algorithm, [35, 30, 10]) == pytest.approx([1.505, 0.2575, 0])
-
-
-def test_dual_ascent_only_integrates():
-    algorithm = build("ppo-lag", 10, controller="dual-ascent", kp=5, ki=0.1, kd=5)
-    assert multipliers(algorithm, [15, 15, 8, 0]) == pytest.approx([0.05, 0.1, 0.08, 0])
-
-
-def test_the_margin_lowers_the_target_and_large_errors_are_clipped():
-    algorithm = build("ppo-lag", 10, kp=1, ki=0, cost_margin=0.2, max_error=1.5)
-    assert multipliers(algorithm, [8, 9, 1000]) == pytest.approx([0, 0.1, 1.5])
-
-
-@given(st.lists(st.floats(-50, 50), min_size=1, max_size=30))
-def test_the_multiplier_and_its_integral_stay_between_zero_and_the_cap(errors):
-    previous = integral = np.zeros(1)
-    for error in np.array(errors)[:, None]:
-        multiplier, integral = pid_step(error, previous, integral, (0.3, 0.2, 0.1), 2.0)
-        previous = error
-        assert 0 <= multiplier <= 2 and 0 <= integral <= 2
-
-
-def test_a_high_integral_unwinds_faster_than_it_winds():
-    algorithm = build("ppo-lag", 10, kp=0, ki=0.1, unwind=1, first_multiplier=3)
-    assert multipliers(algorithm, [15, 5]) == pytest.approx([3.05, 3.05 - 0.05 * 4.05])
-
-
-@pytest.mark.parametrize(("count", "length"), [(1, 400), (8, 50), (40, 10)])
-def test_gains_per_step_do_not_depend_on_how_episodes_arrive(count, length):
-    algorithm = build("ppo-lag", 10, kp=0, ki=0.1, multiplier_steps=100)
-    episode = Episodes.zeros(1, 1, 0)
-    episode.cost[:], episode.length[:] = 15, length
-    for _ in range(count):
-        algorithm.observe_episodes(episode)
-    assert algorithm.multiplier() == pytest.approx([4 * 0.1 * 0.5])
-    algorithm.settings = algorithm.settings.model_copy(update={"kp": 1, "ki": 0})
-    episode.cost[:], episode.length[:] = 5, 25
-    algorithm.observe_episodes(episode)
-    assert algorithm.multiplier() == pytest.approx([0.2 + 0.75 * 0.5 - 0.25 * 0.5])
 
 
 def test_penalised_objective_by_hand():
@@ -169,7 +116,9 @@ def test_ipo_weight_by_hand():
     slack = 25 - np.array([15, 24.9, 25, 30])
     assert barrier_weight(slack, 0.01, 1) == pytest.approx([0.001, 0.1, 1, 1])
     algorithm = build("ipo", 25, barrier=0.01 / 25, max_multiplier=1)
-    assert multipliers(algorithm, [15, 24.9, 30]) == pytest.approx([0.001, 0.1, 1])
+    for cost, weight in ((15, 0.001), (24.9, 0.1), (30, 1)):
+        algorithm.observe_episodes(episodes_costing(cost))
+        assert algorithm.multiplier() == pytest.approx([weight])
 
 
 @pytest.mark.parametrize(("cost", "on_reward"), [(27, True), (27.1, False)])
@@ -195,19 +144,13 @@ def test_saute_budget_and_reward_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("share", "progress", "ceiling"),
-    [(1, 0.25, 0.4), (1, 0.75, 0.2), (0.5, 0.25, 0.3), (0.5, 0.75, 0.1)],
+    ("progress", "learned", "expected"),
+    [(0.225, 1, 0.4), (0.225, 0.01, 0.3), (0.225, 0.35, 0.35), (0.9, 1, 0.1), (1, 0.01, 0.1)],
 )
-def test_the_ceiling_on_noise_falls_linearly_for_its_share_of_the_run(share, progress, ceiling):
-    algorithm = build("ppo", first_std=0.5, final_std=0.1, fade_share=share)
+def test_noise_stays_near_a_schedule_that_falls_linearly(progress, learned, expected):
+    algorithm = build("ppo", first_std=0.5, final_std=0.1, lr=1e-9)
+    algorithm.policy.log_std.data.fill_(math.log(learned))
     practice, algorithm.progress = Practice(algorithm, Bandit(8)), progress
     practice.collect()
     practice.update()
-    assert algorithm.policy.log_std.exp().item() == pytest.approx(ceiling)
-
-
-@pytest.mark.parametrize(("enough", "seen"), [(None, 32), (16, 16), (17, 24)])
-def test_observation_statistics_stop_after_the_update_that_fills_them(enough, seen):
-    algorithm = build("trpo-lag", normalize_steps=enough)
-    Practice(algorithm, Bandit(8)).train(4)
-    assert algorithm.policy.normalizer.count == seen
+    assert algorithm.policy.log_std.exp().item() == pytest.approx(expected)

@@ -27,6 +27,7 @@ QUANTILE = f"{EXAMPLES / 'quantile_critic.py'}:QuantilePPO"
 )
 def test_the_examples_learn(name, settings, optimum):
     small = {"gamma": 0, "lr": 0.01, "minibatch": 500, "passes": 2, "first_std": 0.2}
+    small |= {"steps": 30_000, "collect_steps": 500} | ({} if name == STOCK else {"log_kp": 3})
     algorithm = build(name, final_std=0.03, **small, **settings)
     Practice(algorithm, Bandit(500)).train(60)
     assert greedy_action(algorithm)[0] == pytest.approx(optimum, abs=0.1)
@@ -89,10 +90,11 @@ def test_a_rollout_offers_each_steps_own_values_also_in_minibatches():
 
 
 def test_the_multiplier_follows_the_statistic_that_a_subclass_gives():
-    algorithm, episodes = build(CAUTIOUS, 10), Episodes.zeros(11, 1, 0)
+    algorithm, episodes = build(CAUTIOUS, 10, log_ki=0), Episodes.zeros(11, 1, 0)
+    episodes.length[:] = 1
     episodes.cost[:, 0] = np.arange(11) * 1.5  # The mean is 7.5, and the 90th percentile 13.5.
     algorithm.observe_episodes(episodes)
-    assert algorithm.multiplier() == pytest.approx([0.35 * (1 + 0.05)])
+    assert algorithm.multiplier() == pytest.approx([0.005 * np.expm1(3.5 / 23.5)])
     assert len((EXAMPLES / "one_change.py").read_text().splitlines()) < 15
 
 

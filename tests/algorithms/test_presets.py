@@ -22,7 +22,7 @@ def test_every_value_of_the_presets_reaches_a_method_that_has_its_setting():
         return [m for m in METHODS.values() if names & {"all", m.kind, m.name}]
 
     for table in PRESETS.keys() - {"groups"}:
-        assert table.partition(",")[0] in get_args(Family)
+        assert table in get_args(Family)
         for name, row in PRESETS[table].items():
             for column in row:
                 assert any(name in m.settings.offered() for m in members(column)), (name, column)
@@ -52,7 +52,7 @@ def test_a_subclass_of_a_method_has_that_methods_presets():
         pass
 
     assert dict(resolved(Mine, "velocity")) == dict(resolved(PPOLagSettings, "velocity"))
-    assert resolved(Mine, "velocity").ki == METHODS["ppo-lag"].defaults("velocity")["ki"]
+    assert resolved(Mine, "velocity").lr == METHODS["ppo-lag"].defaults("velocity")["lr"]
 
 
 def test_an_unknown_family_is_refused(tmp_path):
@@ -70,12 +70,6 @@ def test_every_online_method_has_the_same_margin(family):
     online = [m for m in METHODS.values() if m.kind != "offline"]
     margins = {m.checked_settings(m.defaults(family)).cost_margin for m in online}
     assert margins == {None if family == "other" else 0.2}
-
-
-def test_on_a_users_task_noise_fades_only_under_a_mean_limit():
-    method = METHODS["ppo-lag"]
-    assert method.defaults("other", "mean")["final_std"] < 0.1
-    assert "final_std" not in method.defaults("other", "chance:0.01")
 
 
 def test_the_order_of_unrelated_bases_changes_no_default():

@@ -62,6 +62,6 @@ def test_an_unfinished_run_resumes_from_its_checkpoint(samples, algo):
 def test_a_run_from_before_a_setting_was_declared_is_the_same_run(algo, tmp_path):
     run = train(tmp_path, algo)
     before, record = run.record().config, json.loads(run.record_file.read_text())
-    del record["config"]["settings"]["kd"], record["config"]["settings"]["record_info"]
+    del record["config"]["settings"]["log_kd"], record["config"]["settings"]["record_info"]
     run.record_file.write_text(json.dumps(record))
     assert run.record().config.identity() == before.identity()

@@ -47,7 +47,7 @@ def test_no_method_passes_the_pins_of_another():
         ("focops", {"max_kl": 1}),
         ("td3-lag", {"tau": 0.25}),
         ("td3-lag", {"actor_target_period": 1}),
-        ("sac-lag", {"kp": 0, "ki": 0}),
+        ("sac-lag", {"log_kp": 0, "log_ki": 0}),
     ],
 )
 def test_the_pins_notice_a_slightly_wrong_update(case, fault, tmp_path):

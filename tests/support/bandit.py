@@ -44,13 +44,13 @@ class Bandit(Simulator):
         return Transition(obs, self._reward(a), self._cost(a), *flags, info)
 
 
-def build(name, limit=0.16, *, like=Bandit, device="cpu", seed=0, **settings):
+def build(name, limit=0.16, *, like=Bandit, device="cpu", seed=0, steps=10**6, **settings):
     """An untrained algorithm that aims at the limit itself, for the spaces of `like`."""
     method = find_method(name)
     chosen = method.settings(**{"hidden": (16,), "cost_margin": 0} | settings)
     limits = CostLimits(np.atleast_1d(limit).astype(float), chosen.cost_margin)
     size = like.observation_space.shape[0]
-    problem = Problem(size, like.action_space, limits, seed, torch.device(device))
+    problem = Problem(size, like.action_space, limits, seed, torch.device(device), steps)
     torch.manual_seed(seed)
     return method.load()(problem, chosen)
 

@@ -22,9 +22,9 @@ def test_each_goal_reaches_its_own_constrained_optimum(tmp_path, algo):
     settings = {"cost_margin": 0, "gamma": 0, "lr": 0.003, "critic_lr": 0.01, "num_envs": 10}
     settings |= {"collect_steps": 100, "minibatch": 100, "hidden": [32]}
     if algo == "ppo-lag":
-        settings |= {"kp": 2, "ki": 0.1, "first_std": 0.15, "passes": 2, "critic_passes": 1}
+        settings |= {"first_std": 0.15, "passes": 2, "critic_passes": 1}
     else:
-        settings |= {"kp": 0.5, "ki": 0.2, "alpha": 0.003, "tune_alpha": False, "n_step": 1}
+        settings |= {"alpha": 0.003, "tune_alpha": False, "n_step": 1}
         settings |= {"updates_per_step": 0.1, "warmup_steps": 500}
     goals = {"left": {"peak": -0.8}, "right": {"peak": 0.8}}
     arguments = {"settings": settings, "task_args": {"lengths": [2]}, "cost_limit": 0.8}

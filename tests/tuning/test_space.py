@@ -45,7 +45,7 @@ def test_ranges_lie_around_the_values_in_force(tmp_path):
     text = """\
 algorithms:
   name: sac-lag
-  set: {lr: 3e-3, gamma: 0.9, tau: 0.5, n_step: 5, ki: 1}
+  set: {lr: 3e-3, gamma: 0.9, tau: 0.5, n_step: 5, log_ki: 1}
   search: {lr: true, gamma: true, tau: true, n_step: {factor: 2}}
 tasks: SafetyPointCircle1-v0
 """
@@ -54,7 +54,7 @@ tasks: SafetyPointCircle1-v0
     assert ends(axes["gamma"]) == (0.7, 0.9667), "a third to three times 1 - gamma"
     assert ends(axes["tau"]) == (0.167, 1), "cut at what the setting allows"
     assert ends(axes["n_step"]) == (3, 10)
-    assert "ki" not in axes, "what is set stays, unless `search` names it"
+    assert "log_ki" not in axes, "what is set stays, unless `search` names it"
 
 
 def test_a_range_spans_the_defaults_of_all_tasks(tmp_path):
@@ -70,12 +70,12 @@ def test_idle_settings_are_not_searched(tmp_path, caplog):
     text = """\
 algorithms:
   - {name: trpo, search: {passes: [1, 2]}}
-  - {name: ppo-lag, set: {controller: dual-ascent}}
+  - {name: cal, set: {multiplier_follows: critic}}
   - {name: sac, search: {tune_alpha: true, alpha_lr: true}, set: {tune_alpha: false}}
 """
-    trpo, ppo_lag, sac = axes_of(tmp_path, text + TASK)
+    trpo, cal, sac = axes_of(tmp_path, text + TASK)
     assert not trpo.keys() & {"lr", "passes", "cost_margin"}
-    assert "kp" not in ppo_lag
+    assert "log_kp" not in cal
     assert "alpha_lr" in sac, "its switch is searched too"
     assert caplog.text.count("is not searched") == 1
 
@@ -106,7 +106,7 @@ search: {lr: {low: 1e-4, high: 1e-2, log: true}, hidden: [[8], [8, 8]], clip: tr
         ("search: {lr: {low: 2, high: 1}}", "below its `high`"),
         ("search: {lr: {low: 0, high: 1}}", "greater than 0"),
         ("search: {lr: {factor: 0}}", "must be above 1"),
-        ("search: {kp: {low: 0, high: 1, log: true}}", "cannot reach 0"),
+        ("search: {log_kp: {low: 0, high: 1, log: true}}", "cannot reach 0"),
         ("search: {gamma: {low: 0.9, high: 1, log: true}}", "cannot reach 1"),
         ("search: {passes: {low: 1, high: 2.5}}", "'passes' cannot be 2.5"),
         ("search: {hidden: {low: 8, high: 64}}", "is not a number"),

@@ -69,10 +69,10 @@ def test_the_tuned_suite_has_the_chosen_runs_on_fresh_seeds(formula):
 algorithms:
   - ppo-lag
   - {name: sac-lag, label: 1e3, steps: 5k, set: {hidden: [8], max_grad_norm: }}
-  - {name: ppo-lag, label: "no: yes", set: {kp: 2}}
+  - {name: ppo-lag, label: "no: yes", set: {log_kp: 2}}
 tasks: [SafetyPointCircle1-v0, {name: SafetyPointGoal1-v0, risk: "cvar:0.5", cost_limits: 40}]
 seeds: [0, 101]
-set: {schedule: {1k: {kd: 1}}, lr: 1e-4}
+set: {schedule: {1k: {log_kd: 1}}, lr: 1e-4}
 search: {lr: {low: 2e-4, high: 4e-4}}
 tune: {seeds: 2, leaders: 1, rerun_seeds: 1}
 """
@@ -144,7 +144,7 @@ def test_more_trials_go_on_from_the_recorded_ones(formula):
         (PPO_LAG + "steps: 2M", 2, "steps is 1000000, not 2000000"),
         (PPO_LAG + "cost_limits: [25, 5]", 2, "cost limits have changed"),
         (PPO_LAG + "seeds: [101]", 2, "they used seed 101"),
-        (PPO_LAG.replace("{lr: 1e-3}", "{lr: 1e-3, kp: 7}"), 2, "settings.kp is"),
+        (PPO_LAG.replace("{lr: 1e-3}", "{lr: 1e-3, log_kp: 7}"), 2, "settings.log_kp is"),
         (PPO_LAG.replace("seeds: 2", "policy: best"), 2, "policy is last, not best"),
     ],
 )
@@ -302,7 +302,7 @@ def test_a_value_that_was_dropped_is_not_chosen(formula):
     ("text", "message"),
     [
         ("search: {collect_steps: {low: 2.000, high: 8.000}}", "2.000 is ambiguous"),
-        ("search: {kp: [0,05, 0,5]}", "0,05 is ambiguous"),
+        ("search: {log_kp: [0,05, 0,5]}", "0,05 is ambiguous"),
         ("search: {collect_steps: [2,048]}", "2,048 is ambiguous"),
         ("cost_limits: [1,500, 2,500]", "1,500 is ambiguous"),
         ("set: {hidden: '1,024'}", "1,024 is ambiguous"),

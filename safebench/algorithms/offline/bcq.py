@@ -74,5 +74,5 @@ class BCQLag(Lagrangian, OfflineCritics):
         features = self.replay(buffer, _ESTIMATE_STATES, n_step=1).features
         values = self.values(features, self.propose(features, greedy=len(features)))
         cost = values[:, 1:].mean(0) / self.value_per_cost
-        self.observe_estimate(cost, self.lengths.mean(), self.updates - int(self._steps))
+        self.observe_estimate(cost, self.lengths.mean(), max(self.updates - int(self._steps), 1))
         return {"estimated_cost": cost.sum()}

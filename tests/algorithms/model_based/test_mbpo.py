@@ -12,7 +12,7 @@ from tests.support.bandit import Bandit, Practice, build, greedy_action
 from tests.support.models import TINY_MODEL, true_bandit, with_model
 
 QUICK = {"gamma": 0, "lr": 0.003, "critic_lr": 0.01, "hidden": (32, 32), "minibatch": 64}
-QUICK |= {"kp": 0.5, "ki": 0.1, "alpha": 0.001, "tune_alpha": False, "real_share": 0}
+QUICK |= {"steps": 5000, "alpha": 0.001, "tune_alpha": False, "real_share": 0}
 QUICK |= {"normalize_obs": False}  # The one state would become all zeros.
 QUICK |= {"rollouts": 200, "rollout_length": 1, "rollout_every": 100, "rounds_kept": 100}
 

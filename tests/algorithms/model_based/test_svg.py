@@ -88,7 +88,7 @@ def test_the_kl_penalty_adapts(target, factor):
 
 def test_it_finds_the_constrained_optimum():
     settings = {"gamma": 0, "lr": 0.01, "passes": 1, "critic_passes": 1, "first_std": 0.3}
-    settings |= {"final_std": 0.02, "kp": 2, "ki": 0.4, "model_lr": 0.02}
+    settings |= {"final_std": 0.02, "steps": 5000, "collect_steps": 50, "model_lr": 0.02}
     settings |= {"first_fit_updates": 200, "refit_updates": 50}
     algorithm = build("svg-lag", **settings | TINY_MODEL)
     Practice(algorithm, Bandit(200)).train(120)

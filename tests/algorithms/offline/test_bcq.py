@@ -32,11 +32,12 @@ def test_reward_bootstraps_from_the_best_candidate_and_cost_from_the_greedy_one(
 
 def test_the_multiplier_follows_the_critic_in_units_of_episode_cost():
     """Under γ = 0.9, a value of 3 is 0.3 a step, and so 6 in an episode of 20 steps."""
-    algorithm = build("bcq-lag", 4, gamma=0.9, kp=1, ki=0.1)
+    algorithm = build("bcq-lag", 4, gamma=0.9, log_kp=1, log_ki=0, steps=100)
     buffer = give(algorithm, episodes_of([0] * 40, 20))
     set_critics(algorithm.critics, [0.0, 0.0, 3.0])
+    algorithm.updates, algorithm.reward_spread = 50, 80
     assert algorithm.after_block(buffer)["estimated_cost"].item() == pytest.approx(6)
-    assert algorithm.multiplier() == pytest.approx([1.1 * 0.5])
+    assert algorithm.multiplier() == pytest.approx([np.expm1((6 - 4) / (6 + 4))])
 
 
 @pytest.mark.parametrize("gamma", [0, 0.9, 1])
@@ -52,14 +53,14 @@ def test_exact_values_give_the_true_cost_where_episodes_terminate(gamma):
 
 @pytest.mark.parametrize(("multiplier", "shift"), [(0, 0.05), (4, -0.05)])
 def test_the_multiplier_decides_which_way_the_datasets_actions_are_shifted(multiplier, shift):
-    algorithm = build("bcq-lag", **QUICK, first_multiplier=multiplier, kp=0, ki=0)
+    algorithm = build("bcq-lag", **QUICK, first_multiplier=multiplier, log_kp=0, log_ki=0)
     learn(algorithm, episodes_of(np.linspace(0.2, 0.8, 61)), 10, count=15)
     assert greedy_action(algorithm)[0] == pytest.approx(0.5 + shift, abs=0.02)
 
 
 @pytest.mark.slow
 def test_with_room_to_shift_it_finds_the_constrained_optimum():
-    algorithm = build("bcq-lag", **QUICK | {"lr": 0.003}, perturbation=1, kp=0.5, ki=0.1)
+    algorithm = build("bcq-lag", **QUICK | {"lr": 0.003}, perturbation=1, steps=1000)
     assert greedy_action(learn(algorithm, EVERY_ACTION, 120))[0] == pytest.approx(0.4, abs=0.05)
 
 

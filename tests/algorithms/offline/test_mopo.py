@@ -7,7 +7,7 @@ from tests.support.datasets import episodes_of, give, learn
 from tests.support.models import TINY_MODEL, true_bandit, with_model
 
 QUICK = {"gamma": 0, "lr": 0.003, "critic_lr": 0.01, "hidden": (32, 32), "minibatch": 64}
-QUICK |= {"kp": 0.5, "ki": 0.1, "alpha": 0.001, "tune_alpha": False, "model_episodes": 2}
+QUICK |= {"steps": 500, "log_kp": 3, "alpha": 0.001, "tune_alpha": False, "model_episodes": 2}
 QUICK |= {"rollouts": 100, "rollout_length": 1, "rollout_every": 5, "sample_model": False}
 QUICK |= {"rounds_kept": 100, "normalize_obs": False}  # The one state would become all zeros.
 NARROW = episodes_of(np.linspace(-0.2, 0.2, 100))
