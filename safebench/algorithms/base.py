@@ -186,8 +186,7 @@ class SafeAlgorithm(Algorithm):
 
     def observe_inputs(self, inputs: Tensor) -> None:
         """The statistics stop changing early in a run, because their drift moves the policy too."""
-        if self.progress < _NORMALIZING_SHARE:
-            self.policy.observe(inputs)
+        self.policy.observe(inputs, frozen=self.progress >= _NORMALIZING_SHARE)
 
     def faded(self, first: float, final: float) -> float:
         """The noise that the schedule gives now."""

@@ -26,6 +26,7 @@ class Normalizer(nn.Module):
     count: Tensor
     mean: Tensor
     variance: Tensor
+    has_varied: Tensor
     shift: Tensor
     scale: Tensor
 
@@ -34,14 +35,18 @@ class Normalizer(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("has_varied", torch.zeros(size))
         self.register_buffer("shift", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
         return (obs - self.shift).mul_(self.scale).clamp_(-FEATURE_CLIP, FEATURE_CLIP)
 
-    def observe(self, obs: Tensor) -> None:
-        """Merge a batch [B, O] in, by Chan et al.'s pairwise formula."""
+    def observe(self, obs: Tensor, *, frozen: bool = False) -> None:
+        """Merge a batch [B, O] in, by Chan et al.'s pairwise formula.
+
+        Once it is `frozen`, only the columns that had never varied before still follow.
+        """
         # Measured from one of its rows, a column that never varies has exactly no variance.
         offsets = obs - obs[0]
         mean_offset = offsets.mean(0)
@@ -51,9 +56,13 @@ class Normalizer(nn.Module):
         share = len(obs) / self.count
         self.mean += share * gap
         self.variance += share * (variance - self.variance + (1 - share) * gap.square())
-        self.shift.copy_(self.mean)
+        if not frozen:
+            self.has_varied.copy_(self.variance > 0)
+        kept = (self.has_varied > 0) & frozen
+        self.shift.copy_(torch.where(kept, self.shift, self.mean))
         # Nothing was learned of a column that has never varied, so a change in it is ignored.
-        self.scale.copy_((self.variance + _VARIANCE_FLOOR).rsqrt() * (self.variance > 0))
+        scale = (self.variance + _VARIANCE_FLOOR).rsqrt() * (self.variance > 0)
+        self.scale.copy_(torch.where(kept, self.scale, scale))
 
 
 class _Torch:
@@ -127,10 +136,10 @@ class SafePolicy(Policy):
     def features(self, inputs: Tensor) -> Tensor:
         return self.acting.features(inputs)
 
-    def observe(self, inputs: Tensor) -> None:
+    def observe(self, inputs: Tensor, *, frozen: bool = False) -> None:
         """Add training inputs to the observation statistics."""
         if self.shape.normalize_obs:
-            self.normalizer.observe(inputs[:, : self.shape.observed_size])
+            self.normalizer.observe(inputs[:, : self.shape.observed_size], frozen=frozen)
 
     def distribution(self, features: Tensor) -> Any:
         """A `Gaussian` (before the tanh, if squashed) or a `Categorical`."""

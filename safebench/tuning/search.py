@@ -75,7 +75,7 @@ class Search:
         """The defaults that have changed since the search began, as they were then."""
         now = [job.plan.config.settings for job in self.row.jobs]
         pairs = list(zip(self.history.defaults, now, strict=True))
-        return {k: old[k] for old, new in pairs for k in old if old[k] != new[k]}
+        return {k: old[k] for old, new in pairs for k in new if old[k] != new[k]}
 
     def _add_trials(self) -> list[Trial]:
         trials, before = self.history.trials, len(self.history.trials)
@@ -161,6 +161,8 @@ def _incompatibility(
         changes = ["the tasks or cost limits have changed"]
     for job, base in zip(row.jobs, history.bases, strict=False):
         config = job.plan.config
-        if not is_same_command(job.plan, base) or config.revisions != base.config.revisions:
+        if row.method.succeeds(base.config.revisions["algorithm"]):
+            changes = [f"{row.method.name} has been corrected since, so new trials would differ"]
+        elif not is_same_command(job.plan, base) or config.revisions != base.config.revisions:
             changes = changes or base.config.differences(config)
     return f"{'; '.join(changes[:4])}. Choose another folder." if changes else None

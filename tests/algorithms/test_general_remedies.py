@@ -26,10 +26,13 @@ def test_a_mean_far_beyond_its_bound_comes_back(name):
 
 
 @pytest.mark.parametrize("name", ["trpo-lag", "td3-lag"])
-def test_observation_statistics_stop_after_a_quarter_of_the_run(name):
+def test_after_a_quarter_of_the_run_only_the_statistics_of_constant_values_move(name):
     algorithm = build(name)
-    Practice(algorithm, Bandit(8)).train(8)
-    assert algorithm.policy.normalizer.count == 16
+    algorithm.observe_inputs(torch.tensor([[1.0, 5], [3, 5]]))
+    algorithm.progress = 0.25
+    algorithm.observe_inputs(torch.tensor([[90.0, 9], [90, 9]]))
+    assert algorithm.policy.normalizer.shift.tolist() == [2, 7]
+    assert algorithm.policy.normalizer.scale.tolist() == pytest.approx([1, 0.5])
 
 
 @pytest.mark.parametrize(("progress", "std"), [(0, 0.3), (0.45, 0.2), (0.95, 0.1)])

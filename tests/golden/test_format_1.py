@@ -55,7 +55,9 @@ def test_an_unfinished_run_resumes_from_its_checkpoint(samples, algo):
     result = train_folder(run.path)
     assert (result.env_steps, result.training.episodes, result.cost_limit) == (192, 18, [2])
     assert [stretch.from_env_steps for stretch in run.record().stretches] == [0, 72]
-    assert run.progress_log.rows()[0].items() >= rows[0].items() and not run.record().notes
+    assert run.progress_log.rows()[0].items() >= rows[0].items()
+    (note,) = run.record().notes
+    assert "resumed under the corrected revision" in note
 
 
 @pytest.mark.parametrize("algo", ["td3-lag", f"{EXAMPLES}/one_change.py:CautiousPPO"])

@@ -2,15 +2,20 @@
 
 import json
 import tarfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import safebench
+from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.trees import load_tree
 from tests.golden.make_release_0_2 import ALGORITHMS, actions_of
 from tests.golden.record import HERE
+from tests.support.runs import contents
 
 
 @pytest.fixture
@@ -65,8 +70,23 @@ def test_a_suite_trains_only_what_is_missing(stored):
     assert {path: RunFolder(path).result() for path in done} == done
 
 
-def test_a_search_keeps_its_trials_and_takes_more(stored):
-    done = {run.path: run.result() for run in find_runs(["search"])}
-    assert main(["tune", "suite.yaml", "--out", "search", "--trials", "3"]) == 0
-    assert {path: RunFolder(path).result() for path in done} == done
-    assert len(find_runs(["search"])) > len(done) > 0
+def test_a_search_opens_and_its_trials_are_not_mixed_with_a_corrected_methods(stored, capsys):
+    before = contents(Path("search"))
+    assert main(["tune", "suite.yaml", "--out", "search", "--trials", "3"]) == 2
+    assert "ppo-lag has been corrected since" in capsys.readouterr().err
+    assert before.items() <= contents(Path("search")).items()
+    assert [run.is_finished() for run in find_runs(["search"])].count(True) >= 4
+    assert main(["run", "search/tuned.yaml", "--dry-run"]) == 0
+
+
+def test_a_search_of_an_unchanged_method_takes_more_trials(stored, monkeypatch):
+    monkeypatch.setitem(METHODS, "ppo-lag", replace(METHODS["ppo-lag"], revision="1"))
+    assert main(["tune", "suite.yaml", "--out", "search", "--trials", "3", "--dry-run"]) == 0
+
+
+def test_a_multiplier_goes_on_from_its_integral_term(stored):
+    run = RunFolder("unfinished/td3-lag")
+    state = load_tree(run.checkpoints()[0])["state"]["algorithm"]["_extra_state"]["attributes"]
+    with safebench.make_trainer(**stored["calls"]["td3-lag"], out=run.path) as trainer:
+        assert trainer.algorithm.multiplier() == state["_first_multiplier"] != 0.5
+    assert run.record().config.settings["ki"] == 0.05

@@ -24,7 +24,7 @@ def test_each_goal_reaches_its_own_constrained_optimum(tmp_path, algo):
     if algo == "ppo-lag":
         settings |= {"first_std": 0.15, "passes": 2, "critic_passes": 1}
     else:
-        settings |= {"alpha": 0.003, "tune_alpha": False, "n_step": 1}
+        settings |= {"alpha": 0.003, "log_ki": 20, "tune_alpha": False, "n_step": 1}
         settings |= {"updates_per_step": 0.1, "warmup_steps": 500}
     goals = {"left": {"peak": -0.8}, "right": {"peak": 0.8}}
     arguments = {"settings": settings, "task_args": {"lengths": [2]}, "cost_limit": 0.8}

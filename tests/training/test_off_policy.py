@@ -45,5 +45,5 @@ def test_replay_keeps_the_newest_transitions_and_is_dropped_at_the_end(tmp_path)
 def test_observation_statistics_count_each_step_once_and_are_saved_with_the_policy(tmp_path):
     run = train(tmp_path, "sac", steps=200, settings={"replay_size": 50})
     weights = load_tree(run.policy_file("last"))["weights"]
-    assert weights["normalizer.shift"][0] == pytest.approx(4.5)
-    assert weights["normalizer.scale"][0] == pytest.approx(1 / np.arange(10).std(), rel=0.02)
+    assert weights["normalizer.mean"][0] == pytest.approx(4.5)
+    assert weights["normalizer.variance"][0] == pytest.approx(np.arange(10).var())

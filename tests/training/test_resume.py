@@ -159,7 +159,7 @@ def test_a_second_trainer_on_one_folder_is_refused(tmp_path):
 
 
 def test_a_continued_run_is_the_longer_run_when_rates_are_constant(tmp_path):
-    settings = {"final_lr_share": 1, "final_std": None}
+    settings = {"final_lr_share": 1, "final_std": None, "normalize_obs": False}
     parent = train(tmp_path / "parent", settings=settings, steps=96)
     child, longer = RunFolder(tmp_path / "child"), train(tmp_path / "longer", settings=settings)
     result = train_plan(plan_continuation(parent.path, 192), child, RunOptions(device="cpu"))

@@ -9,6 +9,8 @@ follows the mean of each pair.
 Departures from the authors' code:
 - The score's head learns, and encodings are compared with no projection. Theirs stay as they began.
 - The representation learns from `minibatch / unroll` windows at a time, which is as many rows.
+- A ẑ' learns the score of the state it stands for. Theirs includes the action's own cost.
+- The model's output is scaled to unit size, as encodings are.
 - Reaching a goal does not end the bootstrap, since that hides the cost of what follows.
 """
 

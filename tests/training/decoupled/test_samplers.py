@@ -152,7 +152,7 @@ def test_the_fast_engine_with_history_several_costs_and_visits(tmp_path):
 
 def test_an_episode_over_many_calls_is_played_by_the_orders_policy(tmp_path, monkeypatch):
     monkeypatch.setattr("safebench.training.decoupled.sampler._SECONDS_PER_CALL", -1)
-    settings = {"exploration_noise": 0, "hidden": 8}
+    settings = {"exploration_noise": 0, "first_std": 0, "hidden": 8}
     with trainer_for(algo="ddpg-lag", settings=settings) as trainer:
         policy = advance(trainer, 3).algorithm.policy
     own = Path(shutil.copy(ENVS, tmp_path))
