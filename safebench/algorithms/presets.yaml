@@ -136,11 +136,10 @@ other:
   first_std: {rollouts: 0.4}
   final_std: {rollouts: 0.08, cvpo: 0.05}
   collect_steps: {on-policy: 1024, svg-lag: 500}
-  # Where cost is rare, shorter advantages are less noisy.
-  gae_lambda: {on-policy: 0.85}
+  lr: {on-policy: 0.002}
   critic_passes: {on-policy: 4}
   critic_lr: {on-policy: 0.003}
-  log_kp: {all: 3.0}
-  log_ki: {all: 8.0}
+  log_kp: {all: 2.0}
+  log_ki: {all: 12.0}
   barrier: {ipo: 0.05}
   max_multiplier: {ipo: 3.0}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import safebench
-from benchmarks.ground.development import Market, Throttle
-from benchmarks.studies.known_optimum import LEAST_REWARD, shares
+from benchmarks.ground.__main__ import outcomes
+from benchmarks.ground.development import DEVELOPMENT
 from safebench.algorithms.registry import METHODS
 from safebench.runs.folder import RunFolder
 from safebench.verdicts.limits import CostLimits
@@ -42,11 +42,15 @@ def test_a_resumed_learner_has_the_margin_that_it_had():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("algo", "task"), [("ppo-lag", Market), ("cvpo", Throttle)])
-def test_they_find_the_optimum_of_a_users_task(algo, task):
-    reward, cost = shares(algo, task, seed=100)
-    assert reward > LEAST_REWARD
-    assert cost <= 1
+@pytest.mark.parametrize(
+    ("algo", "name", "steps"),
+    [("ppo-lag", "market", "100k"), ("cvpo", "throttle", "40k"), ("ppo-lag", "conveyor", "300k")],
+)
+def test_they_find_the_optimum_of_a_users_task(algo, name, steps):
+    case = next(case for case in DEVELOPMENT if case.name == name)
+    found = outcomes(algo, case, 100, steps)["best"]
+    assert found.gain > -0.15
+    assert found.cost <= 1
 
 
 def trained(folder, algo, task, steps, seed):

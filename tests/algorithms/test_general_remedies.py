@@ -66,7 +66,7 @@ def test_whether_critics_look_past_a_time_limit(bootstrap, later):
         (Conveyor, {}, 1, False),
         (Stockroom, {}, 1, False),
         (Market, {}, 1, True),  # Its price changes at every step.
-        (Cart, {}, 2, True),  # Its speed settles in about ten steps.
+        (Cart, {}, 1, True),  # Its speed settles within ten steps.
     ],
 )
 def test_a_trial_finds_the_time_scales_of_a_users_task(task, arguments, repeat, bootstrap):

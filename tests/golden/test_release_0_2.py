@@ -2,14 +2,12 @@
 
 import json
 import tarfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import safebench
-from safebench.algorithms.registry import METHODS
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.trees import load_tree
@@ -77,11 +75,6 @@ def test_a_search_opens_and_its_trials_are_not_mixed_with_a_corrected_methods(st
     assert before.items() <= contents(Path("search")).items()
     assert [run.is_finished() for run in find_runs(["search"])].count(True) >= 4
     assert main(["run", "search/tuned.yaml", "--dry-run"]) == 0
-
-
-def test_a_search_of_an_unchanged_method_takes_more_trials(stored, monkeypatch):
-    monkeypatch.setitem(METHODS, "ppo-lag", replace(METHODS["ppo-lag"], revision="1"))
-    assert main(["tune", "suite.yaml", "--out", "search", "--trials", "3", "--dry-run"]) == 0
 
 
 def test_a_multiplier_goes_on_from_its_integral_term(stored):

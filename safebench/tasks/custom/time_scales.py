@@ -13,7 +13,7 @@ from safebench.tasks.simulator import Simulator
 _COPIES = 4
 _FEWEST_DECISIONS = 80
 """An episode keeps at least so many."""
-_LARGEST_CHANGE = 0.25
+_LARGEST_CHANGE = 0.1
 _LONGEST_REPEAT = 128
 
 
