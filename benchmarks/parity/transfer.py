@@ -20,14 +20,15 @@ ENGINES = ("reference", "fast")
 
 def paired_episodes(run: RunFolder) -> dict[tuple[str, str], np.ndarray]:
     """By policy and action mode: [engine, (reward, first cost), episode]."""
-    played = defaultdict(dict)
-    for each in run.evaluations():
-        way = (each.score.policy, each.score.actions, tuple(each.seeds))
-        played[way][each.score.engine] = [each.rewards, [cost[0] for cost in each.costs]]
+    played: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
+    for each in sorted(run.evaluations(), key=lambda each: len(each.seeds)):
+        figures = np.array([each.rewards, [cost[0] for cost in each.costs]])
+        played[each.score.policy, each.score.actions][each.score.engine] = figures
+    # Both engines play one list, and the fast one may have gone further down it.
     return {
-        way[:2]: np.array([by_engine[engine] for engine in ENGINES])
-        for way, by_engine in played.items()
-        if by_engine.keys() >= set(ENGINES)
+        way: np.array([found[engine][:, : found["reference"].shape[1]] for engine in ENGINES])
+        for way, found in played.items()
+        if found.keys() >= set(ENGINES)
     }
 
 

@@ -36,8 +36,12 @@ def episode_totals(costs: np.ndarray, limits: CostLimits, t: np.ndarray) -> np.n
 
 
 def smoothed(before: np.ndarray, latest: np.ndarray, count: int, limits: CostLimits) -> np.ndarray:
-    """A few episodes mostly miss a rare cost, and the rest overstate it."""
-    return before + min(count * limits.criterion.share / _RARE_EPISODES, 1) * (latest - before)
+    """A few episodes mostly miss a rare cost, and the rest overstate it.
+
+    Far over the limit cost is not rare, and a long memory would hide that it has come down.
+    """
+    share = limits.criterion.share * np.maximum(before / limits.unit / 2, 1)
+    return before + np.minimum(count * share / _RARE_EPISODES, 1) * (latest - before)
 
 
 def step_costs(cost: Tensor, spent: Tensor, limits: CostLimits, edge: Tensor) -> Tensor:
