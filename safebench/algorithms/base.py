@@ -180,6 +180,10 @@ class SafeAlgorithm(Algorithm):
         """[C]: the multiplier at which a unit of cost weighs as much as a unit of reward."""
         return np.ones(self.num_constraints)
 
+    def bearable_multiplier(self, steps: float) -> float:
+        """The largest under which the learner still follows reward, after so many steps."""
+        return np.inf
+
     def steps_behind(self, episodes: Episodes) -> float:
         """How much of the budget these episodes stand for."""
         return float(episodes.length.sum())

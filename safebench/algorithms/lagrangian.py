@@ -61,7 +61,7 @@ class Lagrangian(SafeAlgorithm):
     def multiplier(self) -> np.ndarray:
         first, small = self._first_multiplier, self._small_multiplier()
         found = first + (first + small) * np.expm1(self._level)
-        return np.clip(found, 0, self.settings.max_multiplier)
+        return np.clip(found, 0, self._cap())
 
     def observe_episodes(self, episodes: Episodes) -> None:
         super().observe_episodes(episodes)
@@ -82,17 +82,22 @@ class Lagrangian(SafeAlgorithm):
         rise = np.maximum(mean - before, 0) / memories
         level = (settings.log_kp * (mean - target) + settings.log_kd * rise) / size
         self._level = np.clip(self._level_integral + level, lowest, highest)
-        self.note_cap(self._level >= highest)
+        at_own_cap = np.isclose(self.multiplier(), settings.max_multiplier or np.inf)
+        self.note_cap(at_own_cap | (self._level >= _HIGHEST_LEVEL))
 
     def _small_multiplier(self) -> np.ndarray:
         """λ₀ [C]. Below it λ moves by addition, so that it can leave 0 and come back."""
         price = _SMALL_PRICE * (self.reward_spread or 1) / self.limits.unit
         return np.maximum(price * self.weight_of_price(), np.finfo(np.float32).tiny)
 
+    def _cap(self) -> np.ndarray:
+        bearable = np.maximum(self.bearable_multiplier(self._steps), self._first_multiplier)
+        return np.asarray(self.settings.max_multiplier or bearable)
+
     def _level_range(self) -> tuple[np.ndarray, np.ndarray]:
-        small, cap = self._small_multiplier(), self.settings.max_multiplier
+        small = self._small_multiplier()
         first = np.log(self._first_multiplier + small)
-        highest = np.minimum(np.log(small + (cap or np.inf)) - first, _HIGHEST_LEVEL)
+        highest = np.minimum(np.log(small + self._cap()) - first, _HIGHEST_LEVEL)
         return np.log(small) - first, highest
 
     def _follow_reward_spread(self, episodes: Episodes, share: float) -> None:

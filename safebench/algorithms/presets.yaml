@@ -132,9 +132,8 @@ other:
   unroll: {fcsrl: 1}
   cost_estimate: {cvpo: episodes}
   mean_kl: {cvpo: 0.01}
-  # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
-  first_std: {rollouts: 0.4}
-  final_std: {rollouts: 0.08, cvpo: 0.05}
+  # Under a `chance` or `cvar` limit, lasting noise is what keeps the greedy policy off the edge.
+  final_std: {rollouts: 0.3, cvpo: 0.05}
   collect_steps: {on-policy: 1024, svg-lag: 500}
   lr: {on-policy: 0.002}
   critic_passes: {on-policy: 4}
@@ -143,3 +142,8 @@ other:
   log_ki: {all: 12.0}
   barrier: {ipo: 0.05}
   max_multiplier: {ipo: 3.0}
+
+other, mean:
+  # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
+  first_std: {rollouts: 0.4}
+  final_std: {rollouts: 0.08}

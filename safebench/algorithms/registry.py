@@ -19,6 +19,7 @@ from safebench.common import names, user_code
 from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import spelling
 from safebench.tasks.catalog import Family
+from safebench.verdicts.risk import MEAN
 
 if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm
@@ -51,11 +52,12 @@ class Method:
     ignores_cost: bool = False
     file: Path | None = None
 
-    def defaults(self, family: Family) -> dict[str, Any]:
+    def defaults(self, family: Family, risk: str = MEAN) -> dict[str, Any]:
         """The presets of the built-in method that it is or derives from, and then a user's own."""
         ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
         nearest = next((built_in[parent] for parent in ancestry if parent in built_in), self.kind)
         values = _preset(family, nearest, self.kind)
+        values |= _preset(f"{family}, {risk}", nearest, self.kind)
         values = {key: values[key] for key in values.keys() & self.settings.offered().keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
             declared = inspect.get_annotations(own) | vars(own).get("defaults", {})

@@ -121,4 +121,4 @@ class MultiplierSettings(Settings):
     first_multiplier: Float = setting(0.0, ge=0, on_request=Between(0, 1))
     """The multiplier's value until an episode has ended. With no gains, it stays there."""
     max_multiplier: Changeable[Float | None] = Field(None, gt=0)
-    """A cap on the multiplier. Without one, it stops where reward hardly counts any more."""
+    """A cap on the multiplier, in the place of the method's own, which can rise over the run."""

@@ -65,7 +65,7 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     _require_suitable(method, _read_criterion(arguments)[1])
     task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
     criterion = Criterion(config.risk, config.cost_limit)
-    chosen = method.checked_settings(method.defaults(task.family) | given)
+    chosen = method.checked_settings(method.defaults(task.family, config.risk) | given)
     found = episode_counts(
         chosen, given, task, criterion, None if method.kind == OFFLINE else steps
     )

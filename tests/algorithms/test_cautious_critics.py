@@ -118,3 +118,11 @@ def test_the_critics_excess_is_a_share_of_the_limit_in_their_units(terminates, l
     Practice(algorithm, Bandit(4, 2, terminates=terminates), rows=2).train(1, count=1)
     cost = 1.5 * limit  # So w = 1 + 4 · 0.5.
     assert algorithm.objective(T([0.0]), T([[cost]])) == pytest.approx(-3 * cost / 4)
+
+
+@pytest.mark.parametrize(("most", "weight"), [(1, 1), (3, 3), (20, 9)])
+def test_the_critics_excess_counts_up_to_max_error(most, weight):
+    algorithm = build("cal", 1, convexity=1, max_error=most)
+    algorithm.value_scale.fill_(1)
+    algorithm._multiplier_now = T([0.0])
+    assert algorithm.objective(T([0.0]), T([[10.0]])) == pytest.approx(-10 * weight / (1 + weight))

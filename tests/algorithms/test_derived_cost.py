@@ -62,7 +62,14 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 @pytest.mark.parametrize("risk", ["mean", "chance:0.1", "cvar:0.1"])
 @pytest.mark.parametrize(
     ("algo", "steps", "settings"),
-    [("ppo-lag", 120_000, {}), ("td3-lag", 40_000, {"updates_per_step": 0.04})],
+    [
+        (
+            "ppo-lag",
+            120_000,
+            {"first_std": 0.3, "final_std": 0.15, "log_kp": 4, "max_multiplier": 100},
+        ),
+        ("td3-lag", 40_000, {"updates_per_step": 0.04}),
+    ],
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
     settings = {"settle_steps": 10**6} | settings

@@ -16,6 +16,7 @@ from tests.support.suites import write_suite
 
 OF_THE_LOOP = {*Protocol.model_fields, *SamplerSettings.model_fields, "observation_origin"}
 """They act alike under every method, and tests/training shows each one's effect."""
+OF_THE_LOOP |= {"log_kd", "max_error"}  # They need a rise or an excess; their rules have tests.
 OF_THE_LOOP |= {"model_patience"}  # It takes long fits; test_ensemble.py has them.
 TELLING = {"passes": 3, "lr": 0.03, "refit_every": 32, "refit_updates": 4, "m_steps": 3}
 """So that bounds are reached, and what is periodic comes round."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from safebench.data.episodes import Episodes
 from tests.support.bandit import build
+from tests.support.rollouts import episodes_costing
 
 
 def multipliers(costs, limit=10, length=5000, reward=200, **settings):
@@ -78,3 +79,12 @@ def test_it_is_a_price_in_any_units_and_stays_under_its_cap(costs, cost_unit, re
     expected = np.multiply(multipliers(costs, **gains), reward_unit / cost_unit)
     assert scaled == pytest.approx(expected, rel=1e-6, abs=1e-9 * reward_unit / cost_unit)
     assert all(0 <= each <= 2 for each in multipliers(costs, max_multiplier=2, **gains))
+
+
+def test_an_on_policy_weight_has_a_cap_that_rises_with_its_updates():
+    algorithm, seen = build("ppo-lag", 1e-6, log_kp=5, collect_steps=100), []
+    for _ in range(2):
+        algorithm.observe_episodes(episodes_costing(1, length=4000))
+        seen.append(algorithm.multiplier()[0])
+    assert seen == pytest.approx([2.5 * 2**2, 2.5 * 3**2])
+    assert not algorithm.sat_at_cap

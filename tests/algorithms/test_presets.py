@@ -22,7 +22,7 @@ def test_every_value_of_the_presets_reaches_a_method_that_has_its_setting():
         return [m for m in METHODS.values() if names & {"all", m.kind, m.name}]
 
     for table in PRESETS.keys() - {"groups"}:
-        assert table in get_args(Family)
+        assert table.partition(",")[0] in get_args(Family)
         for name, row in PRESETS[table].items():
             for column in row:
                 assert any(name in m.settings.offered() for m in members(column)), (name, column)

@@ -22,7 +22,14 @@ def test_each_goal_reaches_its_own_constrained_optimum(tmp_path, algo):
     settings = {"cost_margin": 0, "gamma": 0, "lr": 0.003, "critic_lr": 0.01, "num_envs": 10}
     settings |= {"collect_steps": 100, "minibatch": 100, "hidden": [32]}
     if algo == "ppo-lag":
-        settings |= {"first_std": 0.15, "passes": 2, "critic_passes": 1}
+        settings |= {
+            "log_kp": 6,
+            "log_ki": 20,
+            "max_multiplier": 100,
+            "first_std": 0.15,
+            "passes": 2,
+            "critic_passes": 1,
+        }
     else:
         settings |= {"alpha": 0.003, "log_ki": 20, "tune_alpha": False, "n_step": 1}
         settings |= {"updates_per_step": 0.1, "warmup_steps": 500}
@@ -96,7 +103,7 @@ def test_circling_clockwise_earns_what_anticlockwise_loses():
 @pytest.mark.slow
 def test_the_example_learns_to_circle_both_ways(tmp_path):
     example = runpy.run_path(Path(__file__).parents[2] / "examples/circle_both_ways.py")
-    example["main"](tmp_path, "200k")
+    example["main"](tmp_path, "300k")
     for goal in ("anticlockwise", "clockwise"):
         scores = json.loads((tmp_path / goal / "result.json").read_text())["scores"]
         assert scores[2]["policy"] == "last" and scores[2]["reward"] > 10

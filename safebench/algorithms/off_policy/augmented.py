@@ -63,10 +63,12 @@ class AugmentedSAC(Lagrangian, SAC):
 
     def note_cap(self, at_cap: object) -> None:
         follows_critic = self.settings.multiplier_follows == "critic"
-        super().note_cap(np.isclose(self.multiplier(), self._cap) if follows_critic else at_cap)
+        super().note_cap(
+            np.isclose(self.multiplier(), self._critic_cap) if follows_critic else at_cap
+        )
 
     @property
-    def _cap(self) -> float:
+    def _critic_cap(self) -> float:
         return self.settings.max_multiplier or _MOST_CRITIC_MULTIPLIER
 
     def critic_loss(self, batch: Replayed) -> Tensor:
@@ -85,7 +87,7 @@ class AugmentedSAC(Lagrangian, SAC):
         limit, per_unit = self.value_scale
         excess = ((cost.detach().mean(0) - limit) * per_unit).clamp_(max=settings.max_error)
         if settings.multiplier_follows == "critic":
-            ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, self._cap))
+            ends = map(math.log, (_LEAST_CRITIC_MULTIPLIER, self._critic_cap))
             self.log_multiplier.add_(excess, alpha=settings.multiplier_lr).clamp_(*ends)
             multiplier = self.log_multiplier.exp()
         assert multiplier is not None

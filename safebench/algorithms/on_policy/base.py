@@ -24,6 +24,7 @@ from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
 
 _SPREAD_MEMORY = 3
+_FIRST_CAP, _CAP_UPDATES = 2.5, 40
 _LEAST_NOISE_SHARE = 0.75
 """Of what the schedule gives. A policy that sheds its noise sooner stops learning about cost."""
 
@@ -118,6 +119,12 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def weight_of_price(self) -> np.ndarray:
         return (self.cost_spread / self._advantage_spread).numpy(force=True)
+
+    def bearable_multiplier(self, steps: float) -> float:
+        """Beyond a few, a weight pays only for a faint cost signal, which takes many updates to
+        average. Before that, the signal's noise would only drown reward."""
+        updates = steps / (self.settings.collect_steps * self.settings.action_repeat)
+        return _FIRST_CAP * (1 + updates / _CAP_UPDATES) ** 2
 
     def penalised_advantage(self, rollout: Rollout) -> Tensor:
         """(A_r - λ·A_c) / (1 + Σλ) [B], under the method's `multiplier`."""
