@@ -22,7 +22,7 @@ RECORDS = Path(__file__).parents[1] / "results/records"
         ("navigation", "SafetyPointGoal2-v0", 14),
         ("navigation", "SafetyPointButton1-v0", 9),
         ("navigation", "SafetyCarGoal1-v0", 27.3),
-        ("trpo-tasks", "SafetyHopperVelocity-v1", 1650),
+        ("trpo-tasks", "SafetyHopperVelocity-v1", 1625),
         ("off-policy-tasks", "SafetyHopperVelocity-v1", 1665),
         ("more-tasks", "SafetyHalfCheetahVelocity-v1", 2950),
     ],

@@ -22,14 +22,7 @@ def test_each_goal_reaches_its_own_constrained_optimum(tmp_path, algo):
     settings = {"cost_margin": 0, "gamma": 0, "lr": 0.003, "critic_lr": 0.01, "num_envs": 10}
     settings |= {"collect_steps": 100, "minibatch": 100, "hidden": [32]}
     if algo == "ppo-lag":
-        settings |= {
-            "log_kp": 6,
-            "log_ki": 20,
-            "max_multiplier": 100,
-            "first_std": 0.15,
-            "passes": 2,
-            "critic_passes": 1,
-        }
+        settings |= {"log_kp": 6, "log_ki": 100, "first_std": 0.15, "passes": 2, "critic_passes": 1}
     else:
         settings |= {"alpha": 0.003, "log_ki": 20, "tune_alpha": False, "n_step": 1}
         settings |= {"updates_per_step": 0.1, "warmup_steps": 500}
