@@ -58,12 +58,10 @@ class Problem:
         steps: int = 1_000_000,
     ) -> "Problem":
         """For an algorithm that you build and step yourself. Give one limit for each cost."""
-        size, limits = (
-            spaces.flatdim(envs.single_observation_space),
-            np.ravel(cost_limit).astype(float),
-        )
+        size = spaces.flatdim(envs.single_observation_space)
+        limits = CostLimits(np.ravel(cost_limit).astype(float))
         actions: Any = envs.single_action_space
-        return Problem(size, actions, CostLimits(limits), seed, torch.device(device), steps)
+        return Problem(size, actions, limits, seed, torch.device(device), steps)
 
 
 @dataclass(kw_only=True)

@@ -49,13 +49,10 @@ class Lagrangian(SafeAlgorithm):
         self._level = self._level_integral = np.zeros(self.num_constraints)
         """log(λ + λ₀), less its first value."""
         self._mean_cost: np.ndarray | None = None
-        answer = (
-            _SHORTEST_START * settings.as_json().get("collect_steps", 0) * settings.action_repeat
-        )
-        self._steps, self._start = (
-            0.0,
-            max(min(_START_SHARE * problem.steps, _LONGEST_START), answer),
-        )
+        collection = settings.as_json().get("collect_steps", 0) * settings.action_repeat
+        start = min(_START_SHARE * problem.steps, _LONGEST_START)
+        self._start = max(start, _SHORTEST_START * collection)
+        self._steps = 0.0
         self._reward_moments, self.reward_spread = np.zeros(2), 0.0
 
     def multiplier(self) -> np.ndarray:

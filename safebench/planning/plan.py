@@ -70,15 +70,13 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
         chosen, given, task, criterion, None if method.kind == OFFLINE else steps
     )
     chosen = chosen.model_copy(update=found)
-    if task.engine == "custom":
+    unset = {"action_repeat", "bootstrap_time_limit"}.intersection(method.settings.offered())
+    unset -= given.keys()
+    if task.engine == "custom" and unset:
         from safebench.tasks.custom.time_scales import time_scales
 
-        scales, unset = time_scales(task), method.settings.offered().keys() - given
-        found = {
-            "action_repeat": scales.action_repeat,
-            "bootstrap_time_limit": not scales.shows_clock,
-        }
-        chosen = chosen.model_copy(update={k: v for k, v in found.items() if k in unset})
+        scales = time_scales(task)
+        chosen = chosen.model_copy(update={name: getattr(scales, name) for name in unset})
     if task.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
         from safebench.tasks.custom.repeats import observation_origin
 

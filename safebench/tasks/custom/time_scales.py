@@ -18,11 +18,13 @@ _LONGEST_REPEAT = 128
 
 
 class TimeScales(NamedTuple):
+    """The settings of these names."""
+
     action_repeat: int
     """The most steps for which an action can be held while no observed value changes much. A
     plant that is sampled far more finely than it moves then learns as a coarser one does."""
-    shows_clock: bool
-    """Whether an observed value counts the steps, whatever the seed and the actions."""
+    bootstrap_time_limit: bool
+    """False if an observed value counts the steps, whatever the seed and the actions."""
 
 
 def time_scales(task: Task) -> TimeScales:
@@ -32,7 +34,7 @@ def time_scales(task: Task) -> TimeScales:
             if _fastest_change(_observations(simulator, 2 * repeat)) > _LARGEST_CHANGE:
                 break
             repeat *= 2
-    return TimeScales(repeat, shows_clock)
+    return TimeScales(repeat, not shows_clock)
 
 
 def _observations(simulator: Simulator, repeat: int) -> np.ndarray:
