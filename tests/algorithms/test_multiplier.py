@@ -55,6 +55,10 @@ def test_a_constant_reward_does_not_switch_it_off(limit):
     assert multipliers([30], limit, reward=0, log_kp=1)[0] > 0
 
 
+def test_a_pure_explorer_still_gets_a_multiplier():
+    assert multipliers([30], log_kp=2, reward_scale=0) == pytest.approx([math.e - 1])
+
+
 def test_it_does_not_depend_on_how_episodes_arrive():
     few, many = (multipliers([30] * n, length=50_000 // n, log_ki=3)[-1] for n in (10, 100))
     assert few == pytest.approx(many, rel=0.06)

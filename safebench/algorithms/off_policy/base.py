@@ -147,7 +147,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def weight_of_price(self) -> np.ndarray:
         scales = self.signal_scales().numpy(force=True)
-        return scales[0] / scales[1:]
+        return (scales[0] or 1) / scales[1:]  # A pure explorer sees no reward, but must heed cost.
 
     def signal_scales(self) -> Tensor:
         """[S]: the factors that take reward and each cost into the critics' units."""
