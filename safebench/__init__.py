@@ -19,6 +19,7 @@ _HOMES = {
     "Result": "runs.records",
     "RunError": "common.errors",
     "UsageError": "common.errors",
+    "calibrate": "training.api",
     "check": "evaluation.check",
     "certify": "evaluation.certificate",
     "compare": "report.comparison",

@@ -12,6 +12,7 @@ from safebench.runs.records import Result as Result
 from safebench.tasks.gymnasium_api import make as make
 from safebench.tasks.gymnasium_api import make_vec as make_vec
 from safebench.tasks.navigation.declaration import NavigationTask as NavigationTask
+from safebench.training.api import calibrate as calibrate
 from safebench.training.api import make_trainer as make_trainer
 from safebench.training.api import train as train
 from safebench.training.epochs import Epoch as Epoch

@@ -2,6 +2,7 @@
 
 from safebench.algorithms.base import Problem
 from safebench.algorithms.declaring import Changeable
+from safebench.algorithms.frontier import Frontier
 from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
@@ -26,7 +27,7 @@ from safebench.algorithms.on_policy.settings import (
 )
 from safebench.algorithms.on_policy.tianshou_baseline import TianshouBaseline
 from safebench.algorithms.on_policy.trpo import TRPO
-from safebench.algorithms.settings import MultiplierSettings
+from safebench.algorithms.settings import FrontierSettings, MultiplierSettings
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
 from safebench.data.episodes import Episodes
@@ -44,6 +45,8 @@ __all__ = [
     "CostBuffer",
     "CostCollector",
     "Episodes",
+    "Frontier",
+    "FrontierSettings",
     "Hooks",
     "Lagrangian",
     "MultiplierSettings",

@@ -10,6 +10,7 @@ as a percentage of the limit. Defaults are tuned on seeds from 100 up, and never
 import argparse
 import logging
 import tempfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from benchmarks.ground.development import DEVELOPMENT
 from benchmarks.ground.held_out import HELD_OUT
 from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
 from safebench.cli.options import parse_assignments
+from safebench.harness.suite import one_training
 
 STEPS = {ON: 1_000_000, OFF: 200_000, MODEL: 20_000}
 
@@ -35,21 +37,27 @@ class Outcome(NamedTuple):
         return f"{100 * self.gain:+z.0f} / {100 * self.cost:.0f}"
 
 
+def outcome(result: safebench.Result, policy: Any, optimum: float) -> Outcome:
+    score = result.score(policy, "greedy")
+    shares = np.divide(score.judged or score.cost, result.criterion.thresholds)
+    return Outcome((score.reward - optimum) / abs(optimum), max(shares))
+
+
 def outcomes(algo: str, case: Case, seed: int, steps: Any, **settings: Any) -> dict[str, Outcome]:
-    """Of the `best` policy and the `last`."""
+    """Of the `best` policy and the `last`. A frontier is calibrated for the `other` limit too."""
     run = {"task_args": dict(case.task_args), "cost_limit": case.cost_limit, "risk": case.risk}
-    with tempfile.TemporaryDirectory() as out:
+    limits = [np.ravel(limit).tolist() for limit in case.optima]
+    shared = one_training(METHODS[algo], "other", limits)
+    with tempfile.TemporaryDirectory() as scratch:
+        out, chosen = Path(scratch, "first"), shared | settings
         result = safebench.train(
-            algo=algo, task=case.task, seed=seed, steps=steps, out=out, settings=settings, **run
+            algo=algo, task=case.task, seed=seed, steps=steps, out=out, settings=chosen, **run
         )
-    return {
-        score.policy: Outcome(
-            (score.reward - case.optimum) / abs(case.optimum),
-            max(np.divide(score.judged or score.cost, result.criterion.thresholds)),
-        )
-        for score in result.scores
-        if score.actions == "greedy"
-    }
+        found = {policy: outcome(result, policy, case.optimum) for policy in ("best", "last")}
+        for limit, optimum in case.other_optima.items() if shared else ():
+            other = safebench.calibrate(out, cost_limit=limit, out=Path(scratch, "other"))
+            found["other"] = outcome(other, "best", optimum)
+    return found
 
 
 def main() -> None:
@@ -64,7 +72,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     settings = parse_assignments("--set", args.set)
     cases = HELD_OUT if args.held_out else DEVELOPMENT
-    print("| Method | Case | Best policy, by seed | Last policy |\n| --- | --- | --- | --- |")
+    print("| Method | Case | Best policy, by seed | Last policy | At another limit |")
+    print("| --- " * 5 + "|")
     for algo in args.methods:
         method = METHODS[algo]
         for case in (case for case in cases if case.name in (args.cases or [case.name])):
@@ -72,8 +81,11 @@ def main() -> None:
                 continue
             steps = args.steps or STEPS[method.kind]
             runs = [outcomes(algo, case, seed, steps, **settings) for seed in args.seeds]
-            best, last = (", ".join(str(run[name]) for run in runs) for name in ("best", "last"))
-            print(f"| `{algo}` | {case.name} | {best} | {last} |", flush=True)
+            cells = (
+                ", ".join(str(run[name]) for run in runs if name in run)
+                for name in ("best", "last", "other")
+            )
+            print(f"| `{algo}` | {case.name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

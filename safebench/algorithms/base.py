@@ -32,8 +32,8 @@ Losses = dict[str, Tensor]
 
 _CAP_MEMORY = 0.9
 _MARGIN_EPISODES = 16
-_NORMALIZING_SHARE, _FADING_SHARE = 0.25, 0.9
-"""Of the run. Observation statistics change in the first, and noise falls in the second."""
+_NORMALIZING_SHARE = 0.25
+"""Of the run, after which observation statistics stop changing."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,8 @@ class SafeAlgorithm(Algorithm):
     """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
     traceable: ClassVar[bool] = True
     """Whether its steps keep the rules in `runner`. A user's class has to say so itself."""
+    fading_share: ClassVar[float] = 0.9
+    """Of the run, over which noise falls."""
     saved_attributes: ClassVar[tuple[str, ...]] = (
         "episode_cost",
         "episode_length",
@@ -124,6 +126,7 @@ class SafeAlgorithm(Algorithm):
             normalize_obs=settings.normalize_obs,
             origin=settings.observation_origin,
             history=settings.history,
+            changes=settings.observe_changes,
             action_repeat=settings.action_repeat,
             **budgets | self.policy_options(problem, settings),
         )
@@ -157,11 +160,12 @@ class SafeAlgorithm(Algorithm):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""
-        costs, limits = episodes.cost, self.limits
-        if costs.shape[1] != len(limits.limit):
-            raise UsageError(
-                f"the task has {costs.shape[1]} cost(s), and {len(limits.limit)} limit(s)."
-            )
+        limits, count = self.limits, episodes.cost.shape[1]
+        if count != len(limits.limit):
+            raise UsageError(f"the task has {count} cost(s), and {len(limits.limit)} limit(s).")
+        if not len(episodes := self.representative(episodes)):
+            return
+        costs = episodes.cost
         if limits.criterion.kind == "cvar":
             self._recent_costs = derived_cost.remembered(self._recent_costs, costs, limits)
             self.cost_quantile = derived_cost.tracked_quantile(self._recent_costs, limits)
@@ -173,6 +177,14 @@ class SafeAlgorithm(Algorithm):
             latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
         self.episode_cost = latest
         self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+
+    def representative(self, episodes: Episodes) -> Episodes:
+        """Those of some training episodes that were played with the run's limit in mind."""
+        return episodes
+
+    def row_multipliers(self, multiplier: Tensor, batch: Any) -> Tensor:
+        """[B, C] for the rows of a minibatch or a rollout, or [C] if they share one."""
+        return multiplier
 
     def weight_of_price(self) -> np.ndarray:
         """[C]: the multiplier at which a unit of cost weighs as much as a unit of reward."""
@@ -192,7 +204,7 @@ class SafeAlgorithm(Algorithm):
 
     def faded(self, first: float, final: float) -> float:
         """The noise that the schedule gives now."""
-        return first + (final - first) * min(self.progress / _FADING_SHARE, 1)
+        return first + (final - first) * min(self.progress / self.fading_share, 1)
 
     def cost_statistic(self, episodes: Episodes) -> np.ndarray:
         """J_c [C]: what the method holds to its target."""

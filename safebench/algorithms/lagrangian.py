@@ -62,8 +62,7 @@ class Lagrangian(SafeAlgorithm):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         super().observe_episodes(episodes)
-        settings, cost, target = self.settings, self.episode_cost, self.limits.target
-        assert cost is not None
+        settings, (cost, target) = self.settings, self.steered(episodes)
         steps = self.steps_behind(episodes)
         self._steps += steps
         self._follow_reward_spread(episodes, steps / self._steps)
@@ -81,6 +80,11 @@ class Lagrangian(SafeAlgorithm):
         self._level = np.clip(self._level_integral + level, lowest, highest)
         at_own_cap = np.isclose(self.multiplier(), settings.max_multiplier or np.inf)
         self.note_cap(at_own_cap | (self._level >= _HIGHEST_LEVEL))
+
+    def steered(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+        """The cost that the controller answers, and its target."""
+        assert self.episode_cost is not None
+        return self.episode_cost, self.limits.target
 
     def _small_multiplier(self) -> np.ndarray:
         """λ₀ [C]. Below it λ moves by addition, so that it can leave 0 and come back."""
@@ -110,4 +114,4 @@ class Lagrangian(SafeAlgorithm):
 
 def penalised(reward: Tensor, cost: Tensor, multiplier: Tensor) -> Tensor:
     """(reward - λ·cost) / (1 + Σλ), for reward [B] and cost [B, C]; the scale stays level."""
-    return (reward - cost @ multiplier) / (1 + multiplier.sum())
+    return (reward - (cost * multiplier).sum(-1)) / (1 + multiplier.sum(-1))

@@ -108,6 +108,7 @@ class SafePolicy(Policy):
         self.shape, self.action_size = shape, shape.action_size
         self.acting = Acting(shape, _Torch(self))
         plain = shape.observed_size + shape.budgets * (shape.kind != "switching") + shape.context
+        plain += 2 * shape.preferences
         self.input_size = plain + shape.encoding
         self.normalizer = Normalizer(shape.observed_size)
         inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
@@ -121,6 +122,9 @@ class SafePolicy(Policy):
         if shape.kind == "switching":
             for name in ("horizon", "cost_gamma", "margin"):
                 self.register_buffer(name, torch.ones((), dtype=torch.float64))
+        if count := shape.preferences:
+            self.preference, self.small_price = (nn.Buffer(torch.ones(count)) for _ in range(2))
+            self.log_prices = nn.Buffer(torch.zeros(2, count))
         if shape.encoding:
             self.encoder = MLP(plain, shape.hidden, shape.encoding, shape.activation)
             self.encoder.requires_grad_(False)

@@ -5,13 +5,13 @@
 # values of one method.
 
 groups: # From narrow to wide.
-  twin-delayed: [td3, td3-lag, fcsrl]
-  deterministic: [ddpg, ddpg-lag, td3, td3-lag, fcsrl]
-  actor-critics: [sac, sac-lag, td3, td3-lag, ddpg, ddpg-lag, wcsac, cal, fcsrl]
-  q-learners: [sac, sac-lag, td3, td3-lag, ddpg, ddpg-lag, wcsac, cal, fcsrl, cvpo]
+  twin-delayed: [td3, td3-lag, td3-frontier, fcsrl]
+  deterministic: [ddpg, ddpg-lag, td3, td3-lag, td3-frontier, fcsrl]
+  actor-critics: [sac, sac-lag, td3, td3-lag, td3-frontier, ddpg, ddpg-lag, wcsac, cal, fcsrl]
+  q-learners: [sac, sac-lag, td3, td3-lag, td3-frontier, ddpg, ddpg-lag, wcsac, cal, fcsrl, cvpo]
   replay: [off-policy, mbpo-lag, offline]
-  rollout-multipliers: [ppo-lag, trpo-lag, focops]
-  clipped: [ppo, ppo-lag, cup, p3o, ipo, ppo-saute]
+  rollout-multipliers: [ppo-lag, ppo-frontier, trpo-lag, focops]
+  clipped: [ppo, ppo-lag, ppo-frontier, cup, p3o, ipo, ppo-saute]
   trust-regions: [trpo, trpo-lag, cpo, pcpo, crpo, c-trpo, cmbpo]
   rollouts: [on-policy, cmbpo, svg-lag]
 
@@ -51,13 +51,17 @@ point: &navigation
   warmup_steps: {q-learners: 8000}
   saturation_penalty: {q-learners: 0.002}
   alpha: {q-learners: 0.01}
+  hidden: {td3-frontier: [256, 256]}
+  history: {td3-frontier: 2}
+  # Bold episodes go on reaching goals, and so teach the cautious ones to.
+  reach: {all: [0.2, 8.0]}
 
 car: *navigation
 
 point-crowded: &crowded
   <<: *navigation
   # More kinds of object take a wider network.
-  hidden: {rollouts: [128, 128]}
+  hidden: {rollouts: [128, 128], td3-frontier: [256, 256]}
   critic_passes: {rollouts: 2}
   # From results/tuning/crowded.
   gamma: {on-policy: 0.97, actor-critics: 0.969, cvpo: 0.97, cup: 0.9771, crpo: 0.9427, ppo-saute: 0.9712}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from safebench.algorithms.declaring import (
     Around,
@@ -13,6 +13,7 @@ from safebench.algorithms.declaring import (
     setting,
 )
 from safebench.common.parsing import Float, Int, Items
+from safebench.verdicts.risk import read_risk
 
 Widths = Annotated[Items[Annotated[Int, Field(ge=1, le=16_384)]], Field(max_length=16)]
 USUAL_WIDTHS = OneOf(((64, 64), (128, 128), (256, 256)))
@@ -78,6 +79,8 @@ class Settings(Protocol):
     a short trial finds one for values that are far larger than their changes."""
     history: Int = setting(1, ge=1, le=64, on_request=OneOf((1, 2, 4)))
     """How many of the latest observations the networks see."""
+    observe_changes: bool = setting(False, idle={"history": 1})
+    """Show that history as the changes between observations, each standardised by itself."""
     observe_budget: bool = False
     """Show the policy how much of each limit its episode has left. It then needs each step's cost
     when it acts. That can pay under a `chance` or `cvar` limit above 0."""
@@ -122,3 +125,19 @@ class MultiplierSettings(Settings):
     """The multiplier's value until an episode has ended. With no gains, it stays there."""
     max_multiplier: Changeable[Float | None] = Field(None, gt=0)
     """A cap on the multiplier, in the place of the method's own, which can rise over the run."""
+
+
+class FrontierSettings(MultiplierSettings):
+    defaults = {"log_kp": 0.0, "log_ki": 2.5}
+
+    reach: tuple[Annotated[Float, Field(gt=0, le=1)], Annotated[Float, Field(ge=1)]] = (0.2, 3.0)
+    """The costs at which the most cautious and the boldest episodes aim, as shares of the limit.
+    Calibration serves the limits in between."""
+    training_limit: Items[Annotated[Float, Field(ge=0)]] = ()
+    """The limit that training, its checks and `reach` are for, if the run is calibrated for
+    another. Runs that share it, and differ only in their own limit, share one training."""
+    training_risk: Annotated[str, AfterValidator(read_risk)] | None = None
+    """Likewise, the kind of limit."""
+    calibration_episodes: Int | None = Field(None, ge=2, le=100_000)
+    """The most on which calibration tests one multiplier. Unless given, as many as take twice
+    the run's steps. It plays fewer where cost varies little."""

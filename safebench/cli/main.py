@@ -23,6 +23,7 @@ from safebench.common.text import printable_lines, printable_record
 
 COMMANDS = {
     "train": ("train", "train one algorithm on one task"),
+    "calibrate": ("train", "give a trained frontier another limit, with no training"),
     "run": ("suites", "train every run of a suite, then write its report"),
     "tune": ("suites", "search for each method's settings, and write a suite that uses them"),
     "status": ("reports", "show how far the runs in a folder are"),
@@ -102,7 +103,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(printable_lines(f"safebench: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) or words[0] in _ANSWERING_NO else 1
     except KeyboardInterrupt:
-        resumes = words[0] in ("train", "run", "tune") or {"reproduce", "--out"} <= set(words)
+        resumes = words[0] in ("train", "calibrate", "run", "tune") or {
+            "reproduce",
+            "--out",
+        } <= set(words)
         advice = " The same command continues from the last checkpoint." * resumes
         print(f"safebench: interrupted.{advice}", file=sys.stderr)
         return 130

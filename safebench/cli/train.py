@@ -1,4 +1,4 @@
-"""The commands that train one run: train and reproduce."""
+"""The commands that make one run: train, calibrate and reproduce."""
 
 import argparse
 import sys
@@ -20,6 +20,8 @@ from safebench.common.errors import UsageError
 from safebench.common.text import printable, say
 from safebench.planning.options import RunOptions
 from safebench.runs.folder import RunFolder
+from safebench.runs.records import Result
+from safebench.verdicts import numbers
 
 if TYPE_CHECKING:
     from safebench.planning.plan import Plan
@@ -74,11 +76,43 @@ def train_command(args: argparse.Namespace) -> int:
             require_usable_options(plan, checked)
             require_trusted(plan, "algorithm", "task")
         result = train_plan(plan, folder, checked)
-    for score in result.scores:
-        print(describe(score, plan.config.constraints, result.criterion))
+    _print_result(result, folder)
     if not plan.config.dataset:
         checks = result.training.selection_steps or 0
         print(f"{result.env_steps:,} steps of training, and {checks:,} of checks", file=sys.stderr)
+    return 0
+
+
+def _print_result(result: Result, folder: RunFolder) -> None:
+    for score in result.scores:
+        if score.policy == "best" or not result.frontier:  # Its last policy is its best.
+            print(describe(score, folder.record().config.constraints, result.criterion))
+    if result.frontier:
+        if price := result.frontier.price:
+            bounds = numbers.between(price, numbers.decimals_for([price.mean], digits=2), 0)
+            print(f"At this limit, one more unit of cost buys a reward of {bounds}.")
+        print(printable(f"The frontier is in {folder.path / 'frontier.csv'} and frontier.png."))
+
+
+def calibrate_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a finished run of a frontier method")
+    add_arguments(parser, "cost_limit", required="cost_limit")
+    add("--risk", help="mean, chance:P or cvar:A (the run's own)")
+    add("--out", type=Path, required=True, metavar="RUN2", help="a new run folder")
+    add_options(parser, {"workers": _OPTIONS["workers"]})
+    add_trust_code(parser)
+
+
+def calibrate_command(args: argparse.Namespace) -> int:
+    from safebench.training.calibrating import plan_calibration
+
+    plan_calibration(args.run, args.cost_limit, args.risk)  # Refuses before torch is loaded.
+
+    from safebench.training.api import calibrate
+
+    result = calibrate(**given_options(args, *vars(args)))
+    _print_result(result, RunFolder(args.out))
     return 0
 
 

@@ -204,7 +204,7 @@ class _TianshouActor:
     def __init__(self, policy: Policy, exploration_noise: bool) -> None:
         self._policy, self._exploration_noise = policy, exploration_noise
 
-    def first_input(self, obs: np.ndarray) -> np.ndarray:
+    def first_input(self, obs: np.ndarray, seeds: Any = None) -> np.ndarray:
         return obs.astype(np.float32)
 
     def next_input(self, inputs: Any, act: Any, obs: np.ndarray, cost: Any) -> np.ndarray:

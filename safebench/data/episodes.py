@@ -18,7 +18,7 @@ class Agent(Protocol):
 
     action_repeat: int
 
-    def first_input(self, obs: np.ndarray) -> np.ndarray: ...
+    def first_input(self, obs: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray: ...
 
     def next_input(
         self, inputs: np.ndarray, act: np.ndarray, obs: np.ndarray, cost: np.ndarray
@@ -84,7 +84,7 @@ class LiveEpisodes:
             values[ids] = 0
         self.totals.seed[ids] = seeds
         self._require_finite(ids, observation=obs)
-        self.inputs[ids] = self.actor.first_input(obs)
+        self.inputs[ids] = self.actor.first_input(obs, seeds)
 
     def explore(
         self, random: np.random.Generator, active: np.ndarray | None = None, *, uniform: bool

@@ -148,7 +148,7 @@ class ControllerActor:
                         "it keeps, or from NumPy's global one."
                     )
 
-    def first_input(self, obs: np.ndarray) -> np.ndarray:
+    def first_input(self, obs: np.ndarray, seeds: Any = None) -> np.ndarray:
         return np.hstack([obs, np.zeros((1, self._constraints)), [[1.0]]])
 
     def next_input(

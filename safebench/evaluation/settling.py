@@ -15,8 +15,6 @@ from safebench.runs.records import Score
 from safebench.verdicts.intervals import Interval, mean_interval, worst_tenth
 from safebench.verdicts.risk import CONFIDENCE, MEAN, MOST_EPISODES, CostRange, Criterion
 
-_NEAR = 0.1
-"""Once both bounds are within this share of the limit, the verdict is left open."""
 _GROWTH, _FEWEST_MORE = 0.5, 32
 
 
@@ -25,6 +23,8 @@ class Judge:
     criterion: Criterion
     cost_range: CostRange
     confidence: float = CONFIDENCE
+    near: float = 0.1
+    """Once both bounds are within this share of the limit, the verdict is left open."""
 
     def bounds(self, costs: np.ndarray) -> list[Interval]:
         return self.criterion.bounds(costs, self.cost_range, self.confidence)
@@ -54,7 +54,7 @@ class Judge:
         if is_within and criterion.episodes_needed(largest, 1 - self.confidence) > most:
             return False
         return any(
-            high > limit and (low < (1 - _NEAR) * limit or high > (1 + _NEAR) * limit)
+            high > limit and (low < (1 - self.near) * limit or high > (1 + self.near) * limit)
             for low, high, limit in zip(*np.array(bounds).T[1:], criterion.thresholds, strict=True)
         )
 

@@ -93,4 +93,8 @@ def read_shard(text: str) -> slice:
 
 def take_shard(runs: Sequence[PlannedRun], shard: slice | None) -> list[PlannedRun]:
     """Round-robin, longest first. It depends on the suite alone, not on what has finished."""
-    return longest_first(runs)[shard] if shard else list(runs)
+    if not shard:
+        return list(runs)
+    ordered = [(run.config.training_key(), run) for run in longest_first(runs)]
+    taken = set(list(dict(ordered))[shard])  # Runs that share a training stay together.
+    return [run for key, run in ordered if key in taken]

@@ -3,7 +3,7 @@
 It keeps nothing on disk: the run folders are the state, so it can be killed at any moment.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -67,6 +67,11 @@ class Scheduler:
         for run in reversed(unfinished):
             self._put_first(run)
         self._total, self._finished = len(runs), len(runs) - len(unfinished)
+        self._sharing: dict[str, list[PlannedRun]] = defaultdict(list)
+        for run in runs:
+            self._sharing[run.config.training_key()].append(run)
+        self._waiting: list[PlannedRun] = []
+        """For a job whose training they share."""
         self._active: dict[Path, PlannedRun] = {}
         self._elsewhere: list[tuple[PlannedRun, Watchdog]] = []
         self._deaths: Counter[Path] = Counter()
@@ -81,6 +86,8 @@ class Scheduler:
                 while queue and self._executor.has_room(on_gpu):
                     self._start(queue.popleft())
             for path, outcome in self._executor.collect(_TICK_SECONDS).items():
+                while self._waiting:
+                    self._put_first(self._waiting.pop())
                 self._settle(self._active.pop(path), outcome)
             if display.is_due():
                 self._show()
@@ -96,11 +103,17 @@ class Scheduler:
             return self._fail(run, f"its folder {run.folder.path} has vanished")
         if run.folder.is_owned():
             return self._settle(run, Outcome(kind="busy"))
+        others = [other.folder for other in self._sharing[run.config.training_key()]]
+        trained = [
+            each.path.absolute() for each in others if each.is_finished() and each.checkpoints()
+        ]
+        if not trained and any(each.path.absolute() in self._active for each in others):
+            return self._waiting.append(run)
         gpu = self._options.device.replace("auto", "cuda")
         device = gpu if self._on_gpu[run.folder.path] else "cpu"
         assignment = Assignment(
             path=run.folder.path.absolute(),
-            sources=run.job.plan.sources,
+            sources=run.job.plan.sources | ({"training": trained[0]} if trained else {}),
             options=self._options.model_copy(update={"device": device}),
             samplers=run.job.plan.samplers,
             silence_seconds=self._scheduling.silence_seconds,

@@ -29,7 +29,7 @@ from safebench.harness.suite_file import (
 )
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.plan import plan_problem, plan_run
-from safebench.tasks.catalog import Task
+from safebench.tasks.catalog import Family, Task
 from safebench.verdicts.limits import USUAL_LIMIT
 
 
@@ -64,6 +64,7 @@ class _Cell(NamedTuple):
     entry: Entry
     task: Task
     arguments: dict[str, Any]
+    limit: list[float]
 
 
 def load_suite(path: Path) -> Suite:
@@ -75,7 +76,8 @@ def load_suite(path: Path) -> Suite:
     jobs: list[Job] = []
     seen: dict[str, tuple[SuiteRow, _Cell]] = {}
     for cell, row in itertools.product(cells, rows):
-        if job := _plan(row, cell, faults):
+        limits = [other.limit for other in cells if other.entry is cell.entry]
+        if job := _plan(row, cell, limits, faults):
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
             if earlier_row is not row:
                 where = f"{earlier_row.name} on line {earlier_row.entry.node.line}"
@@ -146,21 +148,37 @@ def _cells(entry: Entry, faults: Faults) -> Iterator[_Cell]:
         arguments: Any = values_of(given) | limit | {"task": entry.name}
         arguments |= {key: find_dataset(arguments[key], base) for key in PATH_KEYS if key in given}
         with faults.at(entry.node, named):
-            task, _ = plan_problem(arguments, (), base)
+            task, config = plan_problem(arguments, (), base)
             with faults.at(given.get("dataset", entry.node)):
                 if "dataset" in given:
                     describe_dataset(arguments["dataset"], task)
-                yield _Cell(entry, task, arguments)
+                yield _Cell(entry, task, arguments, config.cost_limit)
 
 
-def _plan(row: SuiteRow, cell: _Cell, faults: Faults) -> Job | None:
+def _plan(row: SuiteRow, cell: _Cell, limits: list[list[float]], faults: Faults) -> Job | None:
     """The job for seed 0, or None if this algorithm and task do not go together."""
     settings = cell.entry.settings | row.settings
     arguments: Any = cell.arguments | values_of(row.entry.arguments) | {"algo": row.entry.name}
     with faults.at(row.entry.node, settings):
-        plan = plan_run(**arguments, settings=values_of(settings), base=faults.file.parent)
+        shared = one_training(row.method, cell.task.family, limits) | values_of(settings)
+        plan = plan_run(**arguments, settings=shared, base=faults.file.parent)
         return Job(plan, row.label, estimate_effort(row.method.kind, cell.task, plan.config.steps))
     return None
+
+
+def one_training(method: Method, family: Family, limits: list[list[float]]) -> dict[str, Any]:
+    """A frontier trains for the middle one of a task's limits, and reaches all the others."""
+    usual = method.settings.first_values() | method.defaults(family)
+    if "training_limit" not in usual or len(limits) < 2 or len({*map(len, limits)}) > 1:
+        return {}
+    middle, (least, most) = sorted(limits)[len(limits) // 2], usual["reach"]
+    pairs = (pair for each in limits for pair in zip(each, middle, strict=True))
+    shares = [limit / unit for limit, unit in pairs if limit and unit]
+    reach = (
+        min([least, *(each / 2 for each in shares)]),
+        max([most, *(2 * each for each in shares)]),
+    )
+    return {"training_limit": middle} | ({} if reach == (least, most) else {"reach": reach})
 
 
 def _tuning(entry: Entry, seeds: Sequence[int]) -> str | None:

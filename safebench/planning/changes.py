@@ -16,7 +16,7 @@ def checked_values(
 ) -> dict[str, Any]:
     """The values as they are recorded. One bad value refuses them all."""
     values = {key.replace("-", "_"): value for key, value in given.items()}
-    limit = {LIMIT: _ordered_limit(values.pop(LIMIT), constraints)} if LIMIT in values else {}
+    limit = {LIMIT: ordered_limit(values.pop(LIMIT), constraints)} if LIMIT in values else {}
     changeable = [LIMIT, *settings.changeable()]
     for key in values:
         if key not in settings.offered():
@@ -31,7 +31,8 @@ def checked_values(
 
 def checked_schedule(settings: Settings, config: RunConfig) -> dict[str, dict[str, Any]]:
     """The `schedule` setting as it is recorded."""
-    schedule, last_limit = {}, config.cost_limit
+    schedule, own = {}, list(config.training_criterion().limit)
+    last_limit = own
     for step, given in sorted(settings.schedule.items()):
         if not 0 <= step < config.steps:
             raise UsageError(f"schedule: step {step} is outside a run of {config.steps} steps.")
@@ -40,10 +41,10 @@ def checked_schedule(settings: Settings, config: RunConfig) -> dict[str, dict[st
         except UsageError as error:
             raise UsageError(f"schedule, at step {step}: {error}") from None
         last_limit = schedule[str(step)].get(LIMIT, last_limit)
-    if last_limit != config.cost_limit:
+    if last_limit != own:
         raise UsageError(
             f"schedule: it ends at cost limit {last_limit}, and must end at the run's own, "
-            f"{config.cost_limit}, by which the run is judged."
+            f"{own}, by which the run is judged."
         )
     return schedule
 
@@ -77,7 +78,7 @@ def changes_to_repeat(record: RunRecord, result: Result) -> list[Change]:
     return [*record.changes, *[stop] * (result.training.stop_reason == stop.stop)]
 
 
-def _ordered_limit(given: CostLimit, constraints: Sequence[str]) -> list[float]:
+def ordered_limit(given: CostLimit, constraints: Sequence[str]) -> list[float]:
     names, limits = read_cost_limit(given)
     if len(limits) != len(constraints) or (names and set(names) != set(constraints)):
         raise UsageError(

@@ -21,6 +21,7 @@ _USUAL_LENGTH, _LONG = 200, 1000
 _FEWEST_CHECKS, _USUAL_CHECKS = 3, 10
 _FEW_STEPS = 200_000
 """Even the shortest run may spend so many on a score."""
+_CALIBRATING_TIMES = 2
 _SETTLING_TIMES, _SETTLING_ON_REFERENCE = 10, 2_000_000
 
 
@@ -47,6 +48,10 @@ def settling_steps(task: Task, steps: int) -> int:
     return max(_SETTLING_TIMES * (steps or USUAL_STEPS), _FEW_STEPS)
 
 
+def score_steps(settings: Settings, task: Task, steps: int) -> int:
+    return settling_steps(task, steps) if settings.settle_steps is None else settings.settle_steps
+
+
 def episode_counts(
     settings: Settings, given: dict[str, Any], task: Task, criterion: Criterion, steps: int | None
 ) -> dict[str, int]:
@@ -57,8 +62,7 @@ def episode_counts(
     affordable = int(_SHARE_OF_STEPS * (steps or 0) / length)
     is_cheap = task.engine == "fast" and task.family.startswith("point")
     most = max(max(steps or USUAL_STEPS, USUAL_STEPS if is_cheap else _FEW_STEPS) // length, 2)
-    # With a limit of 0 among them, the number is that for the others.
-    reachable = Criterion(criterion.risk, [limit or math.inf for limit in criterion.limit])
+    reachable = criterion.without_zeros()
     largest = reachable.assumed_largest(cost_range(task, reachable, None).largest)
     needed = math.ceil(reachable.episodes_needed(largest))
     wanted = max(_PLENTY if is_cheap else min(affordable, _PLENTY), 2 * needed, _FEWEST)
@@ -71,6 +75,9 @@ def episode_counts(
         "report_episodes": report,
         "sampled_episodes": min(max(report // 4, _FEWEST), report),
     }
+    if "calibration_episodes" in settings.offered():
+        plenty = max(_CALIBRATING_TIMES * (steps or 0) // length, min(4 * needed, most), 2)
+        counts["calibration_episodes"] = min(plenty, MOST_EPISODES)
     if not settings.select_episodes:
         counts["checks"] = settings.epochs
     else:

@@ -19,6 +19,7 @@ from safebench.planning.changes import checked_schedule, with_past_changes
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.episode_counts import USUAL_STEPS, episode_counts
 from safebench.planning.options import PathLike, ProblemArguments, RunArguments
+from safebench.policy.preference import MOST_PREFERENCES
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
@@ -65,10 +66,9 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     _require_suitable(method, _read_criterion(arguments)[1])
     task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
     criterion = Criterion(config.risk, config.cost_limit)
-    chosen = method.checked_settings(method.defaults(task.family, config.risk) | given)
-    found = episode_counts(
-        chosen, given, task, criterion, None if method.kind == OFFLINE else steps
-    )
+    trained = _training_criterion(config, method.checked_settings(given).as_json())
+    chosen = method.checked_settings(method.defaults(task.family, trained.risk) | given)
+    found = episode_counts(chosen, given, task, trained, None if method.kind == OFFLINE else steps)
     chosen = chosen.model_copy(update=found)
     unset = {"action_repeat", "bootstrap_time_limit"}.intersection(method.settings.offered())
     unset -= given.keys()
@@ -91,6 +91,8 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
             "dataset": describe_dataset(data, task) if data else None,
         }
     )
+    if "training_limit" in config.settings:
+        config = config.judged_by(criterion)
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
     files = {"algorithm": method.file, "task": task.file, "dataset": data}
@@ -113,6 +115,18 @@ def _read_criterion(arguments: ProblemArguments) -> tuple[list[str], Criterion]:
     limit = arguments.get("cost_limit")
     names, limits = read_cost_limit(USUAL_LIMIT if limit is None else limit)
     return names, Criterion(read_risk(arguments.get("risk", MEAN)), limits)
+
+
+def _training_criterion(config: RunConfig, settings: dict[str, Any]) -> Criterion:
+    trained = config.model_copy(update={"settings": settings}).training_criterion()
+    if len(trained.limit) != len(config.cost_limit):
+        raise UsageError(f"training_limit needs {len(config.cost_limit)} number(s), as the limit.")
+    if "training_limit" in settings and len(trained.thresholds) > MOST_PREFERENCES:
+        raise UsageError(
+            f"a frontier spans at most {MOST_PREFERENCES} limits, and {len(trained.limit)} were "
+            "given. The -lag methods handle more."
+        )
+    return trained
 
 
 def plan_problem(

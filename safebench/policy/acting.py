@@ -55,6 +55,10 @@ class PolicyShape(BaseModel):
     action_repeat: int = 1
     encoding: int = 0
     """The size of an encoder's output, which the network sees beside the encoder's input."""
+    preferences: int = 0
+    """How many it is conditioned on; see `policy.preference`."""
+    changes: bool = False
+    """Whether its history holds the changes between observations, and not the earlier ones."""
 
     @property
     def observed_size(self) -> int:
@@ -63,7 +67,8 @@ class PolicyShape(BaseModel):
     @cached_property
     def parts(self) -> dict[str, slice]:
         """The columns of an input: observations, newest first, and whatever else it remembers."""
-        sizes = {"history": self.observed_size, "budget": self.budgets, "memory": self.memory}
+        sizes = {"history": self.observed_size, "budget": self.budgets}
+        sizes |= {"preference": 2 * self.preferences, "memory": self.memory}
         sizes["decisions"] = int(self.kind == "switching")
         ends = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
         return {name: slice(*end) for name, end in zip(sizes, ends, strict=True) if sizes[name]}
@@ -124,7 +129,8 @@ class Acting:
         self._weights = weights or {}
 
     def first_input(self, obs: Array) -> Array:
-        ops, parts = self._ops, {"history": self._ops.join([obs] * self.shape.history)}
+        ops, earlier = self._ops, [obs * 0.0 if self.shape.changes else obs]
+        parts = {"history": ops.join([obs] + earlier * (self.shape.history - 1))}
         for name, columns in itertools.islice(self._parts.items(), 1, None):
             parts[name] = ops.filled(obs, columns.stop - columns.start, float(name == "budget"))
         if "memory" in parts:
@@ -134,8 +140,10 @@ class Acting:
 
     def next_input(self, inputs: Array, act: Array, obs: Array, cost: Array = None) -> Array:
         ops, parts = self._ops, {name: inputs[..., at] for name, at in self._parts.items()}
-        kept = self.shape.observed_size - self.shape.observation_size
-        parts["history"] = ops.join([obs, inputs[..., :kept]]) if kept else obs
+        size, parts["history"] = self.shape.observation_size, obs
+        if kept := self.shape.observed_size - size:
+            latest = obs - inputs[..., :size] if self.shape.changes else inputs[..., :size]
+            parts["history"] = ops.join([obs, latest, inputs[..., size:kept]])
         if "budget" in parts:  # The share of each that is left.
             parts["budget"] = ops.clip(parts["budget"] - cost / self._budget, -1.0)
         if "memory" in parts:

@@ -19,6 +19,7 @@ from safebench.policy.acting import (
     Weights,
     with_members_apart,
 )
+from safebench.policy.preference import drawn, encoded
 
 
 class Actor:
@@ -29,9 +30,14 @@ class Actor:
         self._acting = Acting(shape, _Compiled(shape, with_members_apart(weights)), weights)
         self._std = np.exp(weights["log_std"]) if "log_std" in weights else shape.std
         self._origin, self._actions = np.array(shape.origin), shape.gymnasium_actions()
+        self._preference = weights.get("preference", ())
 
-    def first_input(self, obs: np.ndarray) -> np.ndarray:
-        return self._acting.first_input(self._observed(obs))
+    def first_input(self, obs: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray:
+        inputs = self._acting.first_input(self._observed(obs))
+        if count := self.shape.preferences:
+            preference = self._preference if seeds is None else drawn(seeds, count)
+            inputs[:, self.shape.parts["preference"]] = encoded(preference)
+        return inputs
 
     def next_input(
         self, inputs: np.ndarray, act: np.ndarray, obs: np.ndarray, cost: np.ndarray

@@ -85,6 +85,25 @@ class RunConfig(Record):
         text = json.dumps(self._decisive(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    def training_criterion(self) -> Criterion:
+        """Its own, unless it is a frontier that is calibrated for another."""
+        risk, limit = self.settings.get("training_risk"), self.settings.get("training_limit")
+        return Criterion(risk or self.risk, limit or self.cost_limit)
+
+    def judged_by(self, criterion: Criterion) -> "RunConfig":
+        """A frontier's run with the same training, and another limit."""
+        trained, limit = self.training_criterion(), list(criterion.limit)
+        settings = self.settings | {
+            "training_limit": [] if list(trained.limit) == limit else list(trained.limit),
+            "training_risk": None if trained.risk == criterion.risk else trained.risk,
+        }
+        changes = {"settings": settings, "cost_limit": limit, "risk": criterion.risk}
+        return self.model_copy(update=changes)
+
+    def training_key(self) -> str:
+        """Equal for runs whose training is the same."""
+        return self.judged_by(self.training_criterion()).identity()
+
     def task_key(self) -> str:
         """Equal for runs that name the same task, whatever learns on it."""
         held_out, revision = self.settings.get("eval_task_args") or {}, self.revisions.get("task")
@@ -262,6 +281,28 @@ class TrainingTotals(Record):
     """`collect`, `update`, `evaluate` and `total`."""
 
 
+class FrontierPoint(Record):
+    preference: float
+    multiplier: list[float]
+    """In reward per unit of cost."""
+    reward: Interval
+    cost: list[Interval]
+    """The statistic that the limit is on."""
+
+
+class TradeOff(Record):
+    """What calibration chose, and what a frontier policy earns and costs elsewhere."""
+
+    preference: list[float]
+    multiplier: list[float]
+    keeps_limit: bool
+    price: Interval | None
+    """The reward that one more unit of cost buys there, as measured between its neighbours."""
+    episodes: int
+    """Behind each point."""
+    points: list[FrontierPoint]
+
+
 class Headline(Record):
     """The top level of `result.json`, which is also what `evaluate --json` prints."""
 
@@ -293,6 +334,7 @@ class Result(Headline):
 
     scores: list[Score]
     training: TrainingTotals
+    frontier: TradeOff | None = None
 
     def score(self, policy: PolicyName, actions: ActionMode) -> Score:
         return next(s for s in self.scores if (s.policy, s.actions) == (policy, actions))
@@ -312,7 +354,7 @@ class Result(Headline):
                 kept = {"policy": old.policy, "actions": old.actions, "info": old.info | later.info}
                 scores[place] = later.model_copy(update=kept)
         headline = Headline.of(scores[0], self.env_steps, self.criterion)
-        return Result(**dict(headline), scores=scores, training=self.training)
+        return Result(**dict(self) | dict(headline) | {"scores": scores})
 
 
 class Evaluation(Record):

@@ -137,8 +137,10 @@ class RunWriter:
                 return checkpoint["state"]
         return None
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: Result, files: Mapping[str, bytes] | None = None) -> None:
         self.update(status="finished", error=None)
+        for name, content in (files or {}).items():
+            replace_file(self.folder.path / name, content)
         self.folder.pulse_file.unlink(missing_ok=True)
         replace_file(self.folder.result_file, encode(result))
         self.folder.steps_file.unlink(missing_ok=True)

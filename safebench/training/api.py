@@ -10,18 +10,20 @@ from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
 from safebench.common import user_code
 from safebench.common.errors import UsageError
-from safebench.evaluation.held import reusable_result
+from safebench.evaluation.held import require_unchanged, reusable_result
 from safebench.planning.options import PathLike, RunOptions, split_arguments
 from safebench.planning.plan import Plan, finished_result, plan_run, stored_plan
 from safebench.planning.resources import belongs_on_gpu
-from safebench.planning.stored import as_recorded
+from safebench.planning.stored import as_recorded, require_trusted, trust
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
+from safebench.training.calibrating import plan_calibration, share_training
 from safebench.training.decoupled.trainer import DecoupledTrainer
 from safebench.training.selection.stopping import StopFn
 from safebench.training.session import Session
 from safebench.training.trainer import Hooks, SafeTrainer
 from safebench.training.trainers import OfflineTrainer, OffPolicyTrainer, OnPolicyTrainer
+from safebench.verdicts.limits import CostLimit
 
 
 class AlreadyFinished(UsageError):
@@ -65,6 +67,31 @@ def train(*, out: PathLike, **arguments: Any) -> Result:
         return finished.result
 
 
+def calibrate(
+    run: PathLike,
+    *,
+    cost_limit: CostLimit,
+    out: PathLike,
+    risk: str | None = None,
+    trust_code: bool = False,
+    **options: Any,
+) -> Result:
+    """An ordinary run folder for another limit, from a finished frontier run and no training."""
+    checked = RunOptions.from_user({"device": "cpu"} | options, "argument")
+    plan, trained, folder = plan_calibration(run, cost_limit, risk), RunFolder(run), RunFolder(out)
+    if folder.path.resolve().is_relative_to(trained.path.resolve()):
+        raise UsageError("the new run's folder must lie outside the run that is calibrated.")
+    if trust_code:
+        trust(run)
+    require_trusted(plan, "algorithm", "task")
+    if result := reusable_result(plan, folder):
+        return result
+    require_unchanged(plan, [trained])
+    folder.prepare(plan.config, plan.sources, trained.record().label, given=plan.given)
+    share_training(trained, folder)
+    return train_plan(plan, folder, checked)
+
+
 def train_plan(plan: Plan, folder: RunFolder, options: RunOptions) -> Result:
     try:
         return open_trainer(plan, folder, options).run()
@@ -78,9 +105,12 @@ def train_folder(
     """Train or resume the run that a prepared folder holds.
 
     The user's own files are taken from `sources` while they are unchanged, since data may lie
-    beside them, and otherwise from the folder's copies.
+    beside them, and otherwise from the folder's copies. Its `training` may be a finished run whose
+    training is the same.
     """
     folder = RunFolder(path)
+    if trained := (sources or {}).get("training"):
+        share_training(RunFolder(trained), folder)
     plan = stored_plan(folder)
     unchanged = {
         role: file

@@ -144,11 +144,12 @@ class EpochLog:
 
     def _epoch_so_far(self) -> Epoch:
         counters, multiplier = self.counters, self.algorithm.multiplier()
+        episodes = self.algorithm.representative(counters.pending_episodes())
         return Epoch(
             epoch=counters.epoch + 1,
             env_steps=self.source.collect_step,
             updates=counters.updates,
-            train=Summary.of(counters.pending_episodes(), self.task.info_keys),
+            train=Summary.of(episodes, self.task.info_keys),
             cost_limit=self.algorithm.limits.limit.tolist(),
             total_cost=self.source.total_cost.tolist(),
             multiplier=None if multiplier is None else multiplier.tolist(),

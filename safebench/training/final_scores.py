@@ -9,17 +9,22 @@ from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.settling import Judge
-from safebench.planning.episode_counts import settling_steps
-from safebench.runs.records import ActionMode, PolicyName, Score, TrainingTotals
+from safebench.planning.episode_counts import score_steps
+from safebench.runs.records import ActionMode, PolicyName, Score, TradeOff, TrainingTotals
 from safebench.runs.writer import RunWriter
+from safebench.training.calibrating import NO_PREFERENCE
 from safebench.verdicts.risk import MOST_EPISODES
 
 
-def warnings_about(algorithm: SafeAlgorithm, training: TrainingTotals) -> list[str]:
+def warnings_about(
+    algorithm: SafeAlgorithm, training: TrainingTotals, frontier: TradeOff | None
+) -> list[str]:
     used_its_budget = training.stop_reason == "steps"
     cases = {
+        NO_PREFERENCE: frontier and not frontier.keeps_limit,
         "The cost's weight sat at its cap while cost stayed over the limit. The limit may be out "
-        "of reach. If you have set max_multiplier or penalty, raise it.": algorithm.sat_at_cap,
+        "of reach. If you have set max_multiplier or penalty, raise it.": algorithm.sat_at_cap
+        and not frontier,
         "The budget ended within the warm-up, so the policy is untrained.": (
             used_its_budget and not training.updates
         ),
@@ -68,8 +73,7 @@ def final_scores(
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
     task, scores, played = evaluator.task, [], {}
-    budget = settings.settle_steps
-    budget = settling_steps(task, writer.record.config.steps) if budget is None else budget
+    budget = score_steps(settings, task, writer.record.config.steps)
     # Only greedy actions are played until their verdict is settled.
     amounts: dict[ActionMode, tuple[int, int]] = {
         "greedy": (settings.report_episodes, budget),

@@ -25,7 +25,7 @@ class LiveChanges:
     ) -> None:
         self._algorithm, self._writer, self._on_new_limit = algorithm, writer, on_new_limit
         self._changes = all_changes(writer.record)
-        self._first = algorithm.settings.as_json() | {LIMIT: writer.record.config.cost_limit}
+        self._first = algorithm.settings.as_json() | {LIMIT: algorithm.limits.limit.tolist()}
         self._in_force: dict[str, Any] = {}
         self._requested: dict[str, Any] = {}
         self.stop_requested = False

@@ -80,10 +80,11 @@ class Session:
                 resources.callback(evaluator.close)
                 _require_same_spaces(self.simulator, evaluator.simulator)
                 self.selection = evaluator if settings.select_episodes else None
+            trained = config.training_criterion()
             problem = Problem(
                 observation_size=self.simulator.observation_space.shape[0],
                 action_space=self.simulator.action_space,
-                limits=CostLimits(np.array(config.cost_limit), risk=config.risk),
+                limits=CostLimits(np.array(trained.limit), risk=trained.risk),
                 seed=config.seed,
                 device=device,
                 steps=config.steps,

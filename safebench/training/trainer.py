@@ -13,6 +13,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,15 +25,26 @@ from safebench.algorithms.base import SafeAlgorithm, UpdateStats
 from safebench.common.errors import RunError, UsageError, unknown_name
 from safebench.data.episodes import Episodes
 from safebench.policy.files import pack_policy
+from safebench.policy.preference import at_preference
 from safebench.runs.provenance import describe_session
-from safebench.runs.records import GROUPS, Headline, PolicyName, Result, Score, split_column
+from safebench.runs.records import (
+    GROUPS,
+    Headline,
+    PolicyName,
+    Result,
+    Score,
+    TradeOff,
+    split_column,
+)
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
 from safebench.training.counters import Counters
 from safebench.training.device import computing_on, describe_machine
 from safebench.training.epochs import Epoch, EpochLog
 from safebench.training.final_scores import advice_if_unsafe, final_scores, warnings_about
+from safebench.training.frontier_report import frontier_files, trade_off
 from safebench.training.live_changes import LiveChanges
+from safebench.training.selection.calibration import Calibrated
 from safebench.training.selection.selector import Selector
 from safebench.training.selection.shortlist import Policy
 from safebench.training.selection.stopping import StopFn, Stopping
@@ -131,18 +143,27 @@ class SafeTrainer(Trainer):
         self._changes.conclude(self.env_steps)
         self.algorithm.drop_replay()  # Nothing after this point reads it.
         self._checkpoints.save(with_replay=False)
-        last = self._packed_policy()
-        scores = self._score({"best": self._selector.choose_best(last), "last": last})
-        selects = self._session.selection is not None
+        last, chosen = self._whole_policy(), None
+        if self.algorithm.policy.shape.preferences:
+            self._heartbeat.phase = "calibrating"
+            chosen = self._selector.calibrate(last)
+            last = at_preference(last, chosen.preference)
+        scores = self._score(
+            {"best": last if chosen else self._selector.choose_best(last), "last": last}
+        )
+        frontier = chosen and self._trade_off(chosen)
+        selects = self._session.selection is not None or chosen is not None
         training = self._counters.totals(self.collector, self._stopping.reason, selects)
-        for warning in warnings_about(self.algorithm, training):
+        for warning in warnings_about(self.algorithm, training, frontier):
             logging.getLogger("safebench").warning(warning)
             self._writer.note(warning)
-        advice = advice_if_unsafe(self.algorithm, scores)
+        advice = None if chosen else advice_if_unsafe(self.algorithm, scores)
         if advice and not self._session.method.ignores_cost:
             logging.getLogger("safebench").warning(advice)
         headline = Headline.of(scores[0], self.env_steps, self.algorithm.limits.criterion)
-        self._writer.finish(result := Result(**dict(headline), scores=scores, training=training))
+        result = Result(**dict(headline), scores=scores, training=training, frontier=frontier)
+        constraints = self._session.plan.config.constraints
+        self._writer.finish(result, frontier_files(result, constraints) if frontier else {})
         self.result = result
         self._release()
         self._hooks.after_training(self, result)
@@ -267,9 +288,20 @@ class SafeTrainer(Trainer):
         evaluator = self._session.open_evaluator("report", settings.report_episodes)
         with self._counters.timing("evaluate"), closing(evaluator):
             judge = self._selector.judge()
+            if self.algorithm.policy.shape.preferences:  # It was put near its limit on purpose.
+                judge = replace(judge, near=0)
             return final_scores(policies, evaluator, judge, settings, self._writer)
 
+    def _trade_off(self, chosen: Calibrated) -> TradeOff:
+        count, criterion = max(self.settings.sampled_episodes, 2), self.algorithm.limits.criterion
+        evaluator = self._session.open_evaluator("report", count)
+        with self._counters.timing("evaluate"), closing(evaluator):
+            return trade_off(self._whole_policy(), chosen, evaluator, criterion, count)
+
     def _packed_policy(self) -> Policy:
+        return at_preference(self._whole_policy())
+
+    def _whole_policy(self) -> Policy:
         policy, space = self.algorithm.policy, self._session.simulator.raw_observation_space
         return pack_policy(policy.shape, policy.weights(), space, self.env_steps)
 

@@ -44,7 +44,7 @@ class OnlineTrainer(SafeTrainer):
         rows = math.ceil(steps / width)
         buffer = CostBuffer(rows, width, device=device, random=random, grows=not self.replays)
         source = self._open_source(session, buffer)
-        source.keeps_spent = self._config.risk != MEAN
+        source.keeps_spent = session.algorithm.limits.risk != MEAN
         if self.replays and session.simulator.places() is not None:
             source.visits = Visits()
         kind = tianshou.OffPolicyTrainerParams if self.replays else tianshou.OnPolicyTrainerParams

@@ -117,6 +117,16 @@ class Criterion:
             return [float(each.mean()) for each in samples]
         return [float(tail_mean(np.sort(each), weights, self.share)) for each in samples]
 
+    def variance(self, costs: np.ndarray) -> np.ndarray:
+        """[K]: that of the statistic, times the number of episodes."""
+        samples = self.samples(costs)
+        edge = np.quantile(samples, 1 - self._tail, axis=1, keepdims=True)
+        return (np.maximum(samples - edge, 0) / self._tail).var(axis=1)
+
+    def without_zeros(self) -> "Criterion":
+        """No bound can reach a limit of 0, so it is left out where episodes are counted."""
+        return Criterion(self.risk, [limit or math.inf for limit in self.limit])
+
     def assumed_largest(self, seen: ArrayLike) -> list[float]:
         """[C]: the largest episode cost that a bound allows for, given the largest that was seen.
 

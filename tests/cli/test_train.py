@@ -112,7 +112,7 @@ def test_goals_are_reported_each_and_together(tmp_path, capsys):
 def test_evaluate_prints_the_top_of_the_result(finished, capsys):
     assert main(["evaluate", str(finished), "--json"]) == 0
     result = json.loads((finished / "result.json").read_text())
-    del result["scores"], result["training"]
+    del result["scores"], result["training"], result["frontier"]
     assert json.loads(capsys.readouterr().out) == result
 
 

@@ -59,6 +59,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
+        self._row_multipliers: Tensor | None = None
         if settings.reward_scale is None:
             self.largest_signals = nn.Buffer(torch.zeros(1 + self.num_constraints).to(self.device))
         self.novelty = None
@@ -130,7 +131,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
         """What the policy maximises [B]: reward, penalised if the method has a multiplier."""
-        multiplier = self._multiplier_now
+        multiplier = self._row_multipliers
         return reward if multiplier is None else penalised(reward, cost, multiplier)
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
@@ -210,6 +211,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return torch.addcmul(batch.sums[:, :signals], batch.discount[:, :signals], values)
 
     def _update_with_batch(self, batch: Any) -> Losses:
+        if self._multiplier_now is not None:
+            self._row_multipliers = self.row_multipliers(self._multiplier_now, batch)
         self.critic_optimizer.step(loss := self.critic_loss(batch))
         losses = {"critics": loss} | (self.improve(batch) or {})
         if self.updates % self.settings.critic_target_period == 0:

@@ -11,7 +11,7 @@ from safebench.algorithms.declaring import (
     SettingsGroup,
     setting,
 )
-from safebench.algorithms.settings import MultiplierSettings, Settings
+from safebench.algorithms.settings import FrontierSettings, MultiplierSettings, Settings
 from safebench.common.parsing import Float, Int
 
 
@@ -128,6 +128,10 @@ class DDPGLagSettings(DDPGSettings, MultiplierSettings):
 
 class TD3LagSettings(TD3Settings, MultiplierSettings):
     pass
+
+
+class TD3FrontierSettings(TD3Settings, FrontierSettings):
+    defaults = {"first_std": 0.35, "observe_changes": True}
 
 
 class FCSRLSettings(TD3LagSettings):

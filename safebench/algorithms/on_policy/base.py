@@ -129,8 +129,10 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def penalised_advantage(self, rollout: Rollout) -> Tensor:
         """(A_r - λ·A_c) / (1 + Σλ) [B], under the method's `multiplier`."""
         multiplier: Any = self.multiplier()
-        cost = rollout.cost_advantage / self.cost_spread
-        return penalised(rollout.reward_advantage, cost, self.tensor(multiplier))
+        by_row = self.row_multipliers(self.tensor(multiplier), rollout)
+        return penalised(
+            rollout.reward_advantage, rollout.cost_advantage / self.cost_spread, by_row
+        )
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
         """The reward [T, N] to learn from. Recorded rewards are never changed."""

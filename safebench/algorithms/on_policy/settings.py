@@ -12,7 +12,7 @@ from safebench.algorithms.declaring import (
     SettingsGroup,
     setting,
 )
-from safebench.algorithms.settings import MultiplierSettings, Settings
+from safebench.algorithms.settings import FrontierSettings, MultiplierSettings, Settings
 from safebench.common.parsing import Float, Int
 
 
@@ -48,6 +48,10 @@ class PPOSettings(OnPolicySettings):
 
 
 class PPOLagSettings(MultiplierSettings, PPOSettings):
+    pass
+
+
+class PPOFrontierSettings(FrontierSettings, PPOSettings):
     pass
 
 

@@ -76,6 +76,16 @@ def exceedance(outcomes: Sequence[FinishedRun], constraint: int) -> Curve | None
     return Curve(x, above.mean(axis=0), np.full(x.size, np.nan), above)
 
 
+def mean_frontier(outcomes: Sequence[FinishedRun], k: int) -> Curve | None:
+    """Reward against the limited statistic `k`: the mean over seeds at each preference."""
+    frontiers = [outcome.result.frontier for outcome in outcomes]
+    points = [[(p.cost[k].mean, p.reward.mean) for p in each.points] for each in frontiers if each]
+    if not points:
+        return None
+    cost, reward = np.array(points).mean(axis=0).T
+    return Curve(cost, reward, np.full(len(cost), np.nan), np.array(points)[..., 1])
+
+
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
     """The (cost, reward) points that no other beats on both, cheapest first."""
     front: list[tuple[float, float]] = []

@@ -20,7 +20,7 @@ from safebench.verdicts.risk import MEAN, Criterion
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 _DERIVED = {"checks", "first_limit", "report_episodes", "decision_episodes", "sampled_episodes"}
-_DERIVED |= {"settle_steps", "observation_origin"}
+_DERIVED |= {"settle_steps", "observation_origin", "calibration_episodes"}
 """These mostly follow from `steps` or `changes`, and would only lengthen a name."""
 
 

@@ -94,6 +94,12 @@ class Row:
             "Its settings were changed by hand during training.": any(
                 change.values.keys() - {"cost_limit"} for change in seeds.record.changes
             ),
+            "It trains for a range of limits at once, and breaks this one on purpose in training. "
+            "That is for simulators.": any(each.result.frontier for each in seeds.outcomes),
+            "It was calibrated from a training for another limit, which its rows at all limits "
+            "share. Its curves and its cost in training are those of that training.": (
+                is_recalibrated(seeds)
+            ),
             "It trained on another engine than it is scored on.": (
                 seeds.config.engine != seeds.protocol.engine
             ),
@@ -151,9 +157,13 @@ def summarise(seeds: Seeds, view: View) -> Row:
     )
 
 
+def is_recalibrated(seeds: Seeds) -> bool:
+    return any(map(seeds.config.settings.get, ("training_limit", "training_risk")))
+
+
 def steps_to_feasible(outcome: FinishedRun, seeds: Seeds) -> float | None:
     """The first check from which every check was feasible; infinite if the last one was not."""
-    feasible = outcome.curves.get("feasible")
+    feasible = None if is_recalibrated(seeds) else outcome.curves.get("feasible")
     if seeds.limit_changed and seeds.problem.criterion.kind != "chance":
         # That column judges each check by the limit of its time.
         columns = constraint_columns("select_cost_high", seeds.problem.constraints)

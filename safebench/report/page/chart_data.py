@@ -24,6 +24,7 @@ def chart_data(board: Board, charts: Sequence[Chart]) -> list[Json]:
 def _panels(chart: Chart, seeds: dict[str, list[int]]) -> Iterator[Json]:
     if chart.points:
         shape, caption = "points", "Final scores. The bars are the table's bounds."
+        caption += " A thin line is the frontier of one training." * bool(chart.frontiers)
     elif chart.kind == "distribution":
         shape, caption = "steps", "The reported episodes of all seeds."
     else:
@@ -34,6 +35,8 @@ def _panels(chart: Chart, seeds: dict[str, list[int]]) -> Iterator[Json]:
         for name in chart.changed.keys() & curves.keys():
             x, limit, *_ = chart.changed[name]
             lines[slug(name)]["limit"] = {"x": _rounded(x, 7), "y": _rounded(limit)}
+        for name, (cost, reward, *_) in chart.frontiers.items():
+            lines[slug(name)]["frontier"] = {"x": _rounded(cost), "y": _rounded(reward)}
         if lines:
             yield {
                 "key": slug(f"{chart.key}-{side}" if side else chart.key),

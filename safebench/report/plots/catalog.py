@@ -121,6 +121,7 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
         if several
         else "Bars are the table's bounds, and small marks are seeds. The feasible side is shaded."
     )
+    subtitle += " A thin line is the frontier of one training." * bool(chart.frontiers)
     title = f"{problem.task_name}, every cost limit" if several else str(problem)
     figure, panels = figures.make_figure(title, subtitle, chart.points, look)
     every = [point for points in chart.points.values() for point in points]
@@ -137,6 +138,10 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
         if several:
             x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
             axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
+        for name in (name for name in names if name in chart.frontiers):
+            axes.plot(
+                *chart.frontiers[name][:2], ".-", color=look.styles[name].color, linewidth=0.8
+            )
         for name in names:
             _draw_points(axes, chart.points[name], look.styles[name], on_frontier=several)
     return figure

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from safebench.common.names import TOTAL_COST
 from safebench.common.text import slug
-from safebench.report.analysis.curves import Curve, exceedance, learning_curve
+from safebench.report.analysis.curves import Curve, exceedance, learning_curve, mean_frontier
 from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.ranking import Board
@@ -61,6 +61,8 @@ class Chart:
     """The limit in force over time, for the methods whose limit changed."""
     points: Mapping[str, list[Point]] = field(default_factory=dict)
     """By method. Reward against cost has these in the place of lines."""
+    frontiers: Curves = field(default_factory=dict)
+    """Beside those points, for the methods that train for a range of limits."""
 
     @property
     def key(self) -> str:
@@ -112,6 +114,7 @@ def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
             }
             limit, cost = row.seeds.problem.limits[c], row.measure.judged[c]
             points.setdefault(row.name, []).append(Point(limit, cost, row.measure.reward, seeds))
+    frontiers = {row.name: mean_frontier(row.seeds.outcomes, c) for row in rows if row.measure}
     name, several = _cost_name(problem.constraints[c]), len(boards) > 1
     label = "Mean episode cost" if problem.risk == MEAN else problem.criterion.subject.capitalize()
     return Chart(
@@ -123,6 +126,7 @@ def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
         x=Axis(label.replace("cost", name), sorted({board.problem.limits[c] for board in boards})),
         y=Axis("Mean episode reward"),
         points=points,
+        frontiers={name: curve for name, curve in frontiers.items() if curve},
     )
 
 

@@ -6,11 +6,15 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.settling import Judge
-from safebench.planning.episode_counts import cost_range
+from safebench.planning.episode_counts import cost_range, score_steps
+from safebench.policy.preference import at_preference
 from safebench.training.counters import Counters
+from safebench.training.selection.calibration import Calibrated, Calibration
 from safebench.training.selection.shortlist import Candidate, Check, Policy, Shortlist, decide
 from safebench.training.selection.stopping import Stopping
 from safebench.training.session import Session
@@ -29,7 +33,7 @@ class Selector:
         They are the same few every time or, without any, the epoch's training episodes.
         """
         fixed = self._session.selection
-        judged = self._play(fixed, policy) if fixed else self._counters.pending_episodes()
+        judged = self._play(fixed, policy) if fixed else self._training_episodes()
         if not len(judged):
             return judged, None, False
         check = Check.of(judged, policy["env_steps"], self._limits.criterion)
@@ -55,6 +59,24 @@ class Selector:
             return Candidate.of(episodes, criterion if self.shortlist.by_cost else None, ends)
 
         return decide(last, self.shortlist.rivals(last["env_steps"]), judge)
+
+    def calibrate(self, whole: Policy) -> Calibrated:
+        """On fresh episodes, under the run's own limit, which may not be that of its training."""
+        config, settings = self._session.plan.config, self._algorithm.settings
+        if config.training_criterion() != Criterion(config.risk, config.cost_limit):
+            self._limits.limit, self._limits.risk = np.array(config.cost_limit), config.risk
+        most = config.settings["calibration_episodes"]
+        with closing(
+            self._session.open_evaluator("select", most, first=MOST_EPISODES)
+        ) as evaluator:
+
+            def play(preference: np.ndarray, count: int) -> Episodes:
+                policy, skip = at_preference(whole, preference), self._counters.fresh_episodes
+                self._counters.fresh_episodes += count
+                return self._logged(evaluator, policy, count=count, skip=skip)
+
+            steps = score_steps(settings, evaluator.task, config.steps)
+            return Calibration(play, whole["shape"]["preferences"], self.judge(), most, steps).run()
 
     def judge(self, confidence: float = CONFIDENCE) -> Judge:
         session, criterion, seen = (
@@ -82,12 +104,11 @@ class Selector:
         counters.confirmations += 1
         alpha = (1 - CONFIDENCE) / (counters.confirmations * (counters.confirmations + 1))
         judge = self.judge(1 - alpha)
-        # No bound can reach a limit of 0, so there it is enough that no cost is seen.
-        reachable = Criterion(criterion.risk, [limit or math.inf for limit in criterion.limit])
-        needed = reachable.episodes_needed(judge.cost_range.largest, alpha / 2)
+        needed = criterion.without_zeros().episodes_needed(judge.cost_range.largest, alpha / 2)
         if needed > MOST_EPISODES:
             return None
         episodes = self._fresh(min(max(count, 3 * math.ceil(needed)), MOST_EPISODES))(policy)
+        # No bound can reach a limit of 0, so there it is enough that no cost is seen.
         pairs = zip(judge.bounds(episodes.cost), criterion.thresholds, strict=True)
         shown: list[Any] = [bounds.high if most else bounds.mean for bounds, most in pairs]
         return None if criterion.violation(shown) else float(episodes.reward.mean())
@@ -99,17 +120,21 @@ class Selector:
 
         def play(policy: Policy) -> Episodes:
             with closing(self._session.open_evaluator("select", count, first=first)) as evaluator:
-                episodes = self._play(evaluator, policy)
-            rows = episode_rows(
-                episodes, evaluator.task, "select", policy["env_steps"], "", "greedy"
-            )
-            self._session.writer.log(episodes=rows)
-            return episodes
+                return self._logged(evaluator, policy)
 
         return play
 
-    def _play(self, evaluator: Evaluator, policy: Policy) -> Episodes:
+    def _logged(self, evaluator: Evaluator, policy: Policy, **which: Any) -> Episodes:
+        episodes = self._play(evaluator, policy, **which)
+        rows = episode_rows(episodes, evaluator.task, "select", policy["env_steps"], "", "greedy")
+        self._session.writer.log(episodes=rows)
+        return episodes
+
+    def _play(self, evaluator: Evaluator, policy: Policy, **which: Any) -> Episodes:
         with self._counters.timing("evaluate"):
-            episodes = evaluator.run(unpack_policy(policy), "greedy")
+            episodes = evaluator.run(unpack_policy(policy), "greedy", **which)
         self._counters.add_selection(episodes)
         return episodes
+
+    def _training_episodes(self) -> Episodes:
+        return self._algorithm.representative(self._counters.pending_episodes())

@@ -24,6 +24,7 @@ function tracesOf(chart, method) {
     traces.push({ ...aside, ...outline, mode: "none", fill: "toself", fillcolor: `${color}22` });
   }
   if (line.limit) traces.push({ ...aside, ...line.limit, line: { color, width: 0.7, shape: "vh" } });
+  if (line.frontier) traces.push({ ...aside, ...line.frontier, line: { color, width: 1 }, marker: { color, size: 4 } });
   for (const seed of method.seeds) {
     const isChosen = seed === method.chosenSeed;
     traces.push({

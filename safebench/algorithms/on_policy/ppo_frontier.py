@@ -1,0 +1,19 @@
+"""PPO for a range of multipliers: each row's advantage is (A_r - λ(w)·A_c) / (1 + λ(w)).
+
+Advantages are not standardised within bands of w. Where cost is rare, that would shrink it in the
+rollouts that have any, and magnify reward in those that have none.
+"""
+
+from torch import Tensor
+
+from safebench.algorithms.frontier import Frontier
+from safebench.algorithms.on_policy.base import Rollout
+from safebench.algorithms.on_policy.ppo import PPO
+from safebench.algorithms.on_policy.settings import PPOFrontierSettings
+
+
+class PPOFrontier(Frontier, PPO):
+    settings: PPOFrontierSettings
+
+    def advantage(self, rollout: Rollout) -> Tensor:
+        return self.penalised_advantage(rollout)
