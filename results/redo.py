@@ -33,6 +33,7 @@ SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off
 SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "trpo-tasks"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
+SUITES += ["every-limit"]
 RESCORED = {
     "SafetyPointGoal1-v0": 32,
     "SafetyPointGoal2-v0": 16,
