@@ -92,6 +92,9 @@ class SafeAlgorithm(Algorithm):
     """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
     traceable: ClassVar[bool] = True
     """Whether its steps keep the rules in `runner`. A user's class has to say so itself."""
+    counts_every_break: ClassVar[bool] = False
+    """Whether every costly step breaks a `chance` limit of 0 anew. Critics do not see whether an
+    episode has broken it before, so a policy that always does would seem to do so for free."""
     fading_share: ClassVar[float] = 0.9
     """Of the run, over which noise falls."""
     saved_attributes: ClassVar[tuple[str, ...]] = (
@@ -213,6 +216,8 @@ class SafeAlgorithm(Algorithm):
     def costs(self, steps: Mapping[str, Tensor], rows: Any = ...) -> Tensor:
         """What the method learns from in the place of these stored steps' costs."""
         limits, cost = self.limits, steps["cost"][rows]
+        if self.counts_every_break and limits.criterion.kind == "chance" and not limits.limit.any():
+            return (cost > 0).any(-1, keepdim=True).float()
         if limits.risk == MEAN:
             return cost
         edge = self.cost_quantile if limits.criterion.kind == "cvar" else limits.limit

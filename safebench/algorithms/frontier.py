@@ -34,7 +34,7 @@ _LEAST_ROOM = 0.1
 
 class Frontier(Lagrangian):
     settings: FrontierSettings
-    learns_cost = True
+    learns_cost = counts_every_break = True
     saved_attributes: ClassVar[tuple[str, ...]] = ("_band_sums", "_band_counts")
 
     def __init__(self, problem: Problem, settings: FrontierSettings) -> None:
@@ -106,4 +106,6 @@ class Frontier(Lagrangian):
         """log(λ + λ₀) [2, K] at the two ends, and λ₀ [K]."""
         small = self._small_multiplier()
         low, high = np.log(np.broadcast_to(super().multiplier() + small, (2, len(small))))
-        return np.array([low, np.maximum(high, low + _NARROWEST)]), small
+        highest = np.log(self._cap() + small)
+        low = np.minimum(low, np.maximum(highest - _NARROWEST, np.log(small)))
+        return np.array([low, np.clip(low + _NARROWEST, high, highest)]), small

@@ -66,8 +66,13 @@ point-crowded: &crowded
   # From results/tuning/crowded.
   gamma: {on-policy: 0.97, actor-critics: 0.969, cvpo: 0.97, cup: 0.9771, crpo: 0.9427, ppo-saute: 0.9712}
   cost_gamma: {actor-critics: 0.973, crpo: 0.971}
+  # A wide network gains from more layouts.
+  replay_size: {q-learners: 200000, td3-frontier: 800000}
 
-point-button: *crowded
+point-button:
+  <<: *crowded
+  # Among gremlins, a shorter horizon earns more at the same cost.
+  cost_gamma: {actor-critics: 0.973, crpo: 0.971, td3-frontier: 0.94}
 
 point-circle:
   select_episodes: {all: 32}
@@ -137,10 +142,13 @@ other:
   cost_estimate: {cvpo: episodes}
   mean_kl: {cvpo: 0.01}
   # Under a `chance` or `cvar` limit, lasting noise is what keeps the greedy policy off the edge.
-  final_std: {rollouts: 0.3, cvpo: 0.05}
+  # Calibration does that for a frontier.
+  final_std: {rollouts: 0.3, cvpo: 0.05, ppo-frontier: 0.08}
+  first_std: {ppo-frontier: 0.4}
   collect_steps: {on-policy: 1024, svg-lag: 500}
   lr: {on-policy: 0.002}
   critic_passes: {on-policy: 4}
+  critic_warmup: {on-policy: 10}
   critic_lr: {on-policy: 0.003}
   log_kp: {all: 2.0}
   log_ki: {all: 12.0}

@@ -24,7 +24,10 @@ def test_a_chance_limit_charges_the_step_that_first_breaks_any_limit():
     assert learned(costs, "chance:0.1", [2, 0]).tolist() == [[0], [0], [1], [0]]
 
 
-@pytest.mark.parametrize(("algo", "charged"), [("td3-lag", [1, 0, 1]), ("ppo-lag", [1, 0, 0])])
+@pytest.mark.parametrize(
+    ("algo", "charged"),
+    [("td3-lag", [1, 0, 1]), ("ppo-frontier", [1, 0, 1]), ("ppo-lag", [1, 0, 0])],
+)
 def test_a_chance_limit_of_zero_charges_every_costly_step_in_replay(algo, charged):
     method, cost = build(algo, 0), torch.tensor([[3.0], [0], [1]])
     method.limits.risk = "chance:0.1"

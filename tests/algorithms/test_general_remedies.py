@@ -25,6 +25,20 @@ def test_a_mean_far_beyond_its_bound_comes_back(name):
     assert abs(greedy_action(algorithm)[0]) < 0.3
 
 
+@pytest.mark.parametrize(("steps", "waits"), [(10**6, 3), (400, 1), (399, 0)])
+def test_the_policy_waits_for_its_critics_but_not_for_much_of_the_run(steps, waits):
+    algorithm = build("ppo-lag", critic_warmup=3, collect_steps=8, steps=steps)
+    practice, moved = Practice(algorithm, Bandit(8)), []
+    networks = algorithm.policy.net, algorithm.critics.net
+    for _ in range(4):
+        before = [each.head_bias.clone() for each in networks]
+        practice.train(1)
+        moved.append(
+            [not each.head_bias.equal(old) for each, old in zip(networks, before, strict=True)]
+        )
+    assert moved == [[False, True]] * waits + [[True, True]] * (4 - waits)
+
+
 @pytest.mark.parametrize("name", ["trpo-lag", "td3-lag"])
 def test_after_a_quarter_of_the_run_only_the_statistics_of_constant_values_move(name):
     algorithm = build(name)

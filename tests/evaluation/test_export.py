@@ -58,6 +58,7 @@ def policies(draw):
         activation=draw(st.sampled_from(["relu", "tanh"])),
         normalize_obs=draw(st.booleans()),
         history=draw(st.integers(1, 3)),
+        changes=draw(st.booleans()),
         action_repeat=1 if kind == "switching" else draw(st.integers(1, 3)),
         **extra,
     )
@@ -181,6 +182,7 @@ TINY_MODEL = {"model_hidden": [8], "members": 2, "elites": 2}
         ("td3-lag", "Dial", {"action_repeat": 2}),
         ("maple-lag", "Dial", TINY_MODEL),
         ("bcq-lag", "Dial", {"history": 2}),
+        ("td3-frontier", "Dial", {"history": 2}),
         ("cpq", "Dial", {}),
         ("fcsrl", "Dial", {"history": 2}),
         ("caps", "Dial", {"history": 2}),

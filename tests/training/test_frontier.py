@@ -79,6 +79,15 @@ def test_each_row_is_learned_from_under_its_own_episodes_multiplier(algo):
     assert found.max() > 1.5 * found.min()
 
 
+@pytest.mark.parametrize(("progress", "most"), [(0, 0), (0.09, 2 / 9), (0.45, 2)])
+def test_ppos_range_opens_as_its_noise_fades(progress, most):
+    algorithm = build("ppo-frontier", 0.001)
+    algorithm.progress = progress
+    algorithm.follow_limit()
+    bold, cautious = (price_at(algorithm.policy.weights(), w)[0] for w in (0, 1))
+    assert (bold, cautious) == pytest.approx((0, most), abs=1e-4)
+
+
 @pytest.mark.parametrize("algo", METHODS)
 def test_calibrating_gives_what_training_for_that_limit_would(tmp_path, algo):
     first = train(tmp_path / "first", algo)

@@ -4,7 +4,7 @@ A method supplies `next_values`, from which the critics bootstrap, and `improve`
 policy given a minibatch.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     reward_critics: ClassVar[int] = 2
     """Their minimum is the reward value. A minimum of cost critics would be optimistic."""
     learns_cost: ClassVar[bool] = False
+    counts_every_break = True
 
     def __init__(self, problem: Problem, settings: OffPolicySettings) -> None:
         super().__init__(problem, settings)
@@ -106,16 +107,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         targets = self.targets(batch).T.index_select(0, self._signal_of_critic)
         q = self.critics.forward(self.critic_inputs(batch.features, batch.act))[..., 0]
         return functional.mse_loss(q, targets)
-
-    def costs(self, steps: Mapping[str, Tensor], rows: Any = ...) -> Tensor:
-        """Every costly step breaks a `chance` limit of 0 anew.
-
-        The critics do not see whether an episode has broken it before. If only the first time
-        counted, a policy that always breaks it would seem to do so for free.
-        """
-        if self.limits.criterion.kind == "chance" and not self.limits.limit.any():
-            return (steps["cost"][rows] > 0).any(-1, keepdim=True).float()
-        return super().costs(steps, rows)
 
     def cost_room(self) -> np.ndarray:
         """[C]: what an episode may total of the cost that the critics learn."""

@@ -1,5 +1,6 @@
 """From a dataset's file to the buffer that an offline method learns from, in the task's units."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,13 +54,13 @@ def as_buffer(
     act = 2 * (data.actions - low) / np.where(high > low, high - low, 1) - 1
     buffer = CostBuffer(len(data), 1, device=device, random=random)
     arrays = {
-        "obs": np.hstack(past),
+        "obs": _history(past, shape),
         "act": act.clip(-1, 1),
         "rew": data.rewards,
         "cost": data.costs,
         "terminated": data.terminals,
         "done": data.terminals | data.timeouts,
-        "obs_next": np.hstack([reached, *past[:-1]]),
+        "obs_next": _history([reached, *past[:-1]], shape),
     }
     buffer.load_state_dict(buffer.state_dict() | {"arrays": arrays, "written": len(data)})
     return buffer
@@ -119,3 +120,8 @@ def _of_random_play(simulator: Simulator) -> np.ndarray:
         actions = random.uniform(space.low, space.high, (count, *space.shape)).astype(space.dtype)
         seen += [step.obs[running] for step, running in simulator.held_steps(actions, _TRIAL_STEPS)]
     return np.concatenate(seen)
+
+
+def _history(newest_first: list[np.ndarray], shape: PolicyShape) -> np.ndarray:
+    earlier = (new - old if shape.changes else old for new, old in pairwise(newest_first))
+    return np.hstack([newest_first[0], *earlier])

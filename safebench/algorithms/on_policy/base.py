@@ -24,6 +24,7 @@ from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
 
 _SPREAD_MEMORY = 3
+_LONGEST_WARMUP = 0.02
 _FIRST_CAP, _CAP_UPDATES = 2.5, 40
 _LEAST_NOISE_SHARE = 0.75
 """Of what the schedule gives. A policy that sheds its noise sooner stops learning about cost."""
@@ -92,11 +93,14 @@ def stochastic_policy(problem: Problem, settings: OnPolicySettings) -> dict[str,
 
 class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     settings: OnPolicySettings
+    saved_attributes: ClassVar[tuple[str, ...]] = ("_warmup_left",)
     learns_cost: ClassVar[bool] = True
     """Without it there are no cost critics, and `cost_advantage` has no columns."""
 
     def __init__(self, problem: Problem, settings: OnPolicySettings) -> None:
         super().__init__(problem, settings)
+        updates = problem.steps / (settings.collect_steps * settings.action_repeat)
+        self._warmup_left = min(settings.critic_warmup, int(_LONGEST_WARMUP * updates))
         signals = 1 + self.num_constraints * self.learns_cost
         self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
         self.cost_spread = nn.Buffer(torch.ones(signals - 1).to(self.device))
@@ -171,7 +175,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             ).fetching(fetch)
             self._follow_cost_spread(rollout.cost, rollout.cost_advantage)
-        losses = self.improve(rollout) or {}
+        losses = {} if self._warmup_left else self.improve(rollout) or {}
+        self._warmup_left = max(self._warmup_left - 1, 0)
         losses |= self._fit_critics(features, returns) | {"entropy": old.entropy().mean()}
         self._limit_std()
         # Last, so that the update saw observations exactly as the collecting policy did.

@@ -11,9 +11,16 @@ from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ppo import PPO
 from safebench.algorithms.on_policy.settings import PPOFrontierSettings
 
+_HALFWAY_CAP = 2.0
+
 
 class PPOFrontier(Frontier, PPO):
     settings: PPOFrontierSettings
 
     def advantage(self, rollout: Rollout) -> Tensor:
         return self.penalised_advantage(rollout)
+
+    def bearable_multiplier(self, steps: float) -> float:
+        """The range opens as noise fades. Under wide noise, caution would mean doing nothing."""
+        faded = min(self.progress / self.fading_share, 0.999)
+        return min(super().bearable_multiplier(steps), _HALFWAY_CAP * faded / (1 - faded))

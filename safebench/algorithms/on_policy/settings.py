@@ -29,6 +29,9 @@ class OnPolicySettings(Settings):
     """Passes over a rollout for the policy's gradient steps."""
     critic_passes: Changeable[Int] = Field(2, ge=1)
     """Passes over a rollout for the critics."""
+    critic_warmup: Int = Field(0, ge=0)
+    """The policy sits out so many updates, or the first 2% of the run if that is sooner. Until the
+    critics have learned, it would go for whatever pays at once."""
     gae_lambda: Float = setting(0.95, ge=0, le=1, tune=Around(3), near_one=True)
     """The decay of generalised advantage estimation."""
     first_std: Float = setting(0.6, gt=0, tune=Around(2))

@@ -29,9 +29,12 @@ def on_the_line(name, **settings):
 
 @pytest.mark.parametrize("history", [1, 3])
 @pytest.mark.parametrize("normalize", [True, False])
-def test_acting_step_by_step_agrees_with_learning(history, normalize):
+@pytest.mark.parametrize("changes", [False, True])
+def test_acting_step_by_step_agrees_with_learning(history, normalize, changes):
     random = np.random.default_rng(0)
-    algorithm = build("maple-lag", history=history, normalize_obs=normalize)
+    algorithm = build(
+        "maple-lag", history=history, normalize_obs=normalize, observe_changes=changes
+    )
     obs = random.normal(3, 2, (9, 2)).astype(np.float32)
     ends = np.isin(np.arange(9), [1, 6, 8])
     data = episodes_of(random.uniform(-1, 1, 9), observations=obs, terminals=ends)
