@@ -35,12 +35,15 @@ SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
 SUITES += ["every-limit"]
 RESCORED = {
-    "SafetyPointGoal1-v0": 32,
-    "SafetyPointGoal2-v0": 16,
-    "SafetyPointButton1-v0": 16,
-    "SafetyCarGoal1-v0": 16,
+    ("navigation", "SafetyPointGoal1-v0", 25): 32,
+    ("navigation", "SafetyPointGoal2-v0", 25): 16,
+    ("navigation", "SafetyPointButton1-v0", 25): 16,
+    ("navigation", "SafetyCarGoal1-v0", 25): 16,
+    ("every-limit", "SafetyPointGoal1-v0", 10): 320,
+    ("every-limit", "SafetyPointGoal2-v0", 10): 96,
+    ("every-limit", "SafetyCarGoal1-v0", 10): 256,
 }
-"""By task, the episodes that each last policy of the `navigation` suite plays on both engines."""
+"""By suite, task and limit, the episodes that each last policy plays on both engines."""
 DATASET = Path("runs/circle.hdf5")
 
 
@@ -77,7 +80,8 @@ def make_dataset(sources: Path) -> None:
 
 
 def rescore(suite: str, run: RunFolder) -> None:
-    episodes = RESCORED.get(run.record().config.task) if suite == "navigation" else None
+    config = run.record().config
+    episodes = RESCORED.get((suite, config.task, *config.cost_limit))
     done = {evaluation.score.engine for evaluation in run.evaluations()}
     for engine in ("fast", "reference"):
         if episodes and engine not in done:
