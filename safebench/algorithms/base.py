@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from safebench.algorithms import derived_cost
 from safebench.algorithms.adam import Adam
 from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.registry import HELD_AND_MASKED, require_actions
 from safebench.algorithms.runner import StepRunner
 from safebench.algorithms.settings import Settings
 from safebench.common.errors import UsageError
@@ -23,10 +24,13 @@ from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.policy.acting import PolicyShape, describe_actions
+from safebench.tasks.custom.environments import has_masks
+from safebench.tasks.hosted.actions import ActionKind, ActionLayout
 from safebench.tasks.known_functions import KnownFunctions
 from safebench.verdicts.limits import CostLimits
 from safebench.verdicts.risk import MEAN
 
+ActionKinds = tuple[ActionKind, ...]
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
 
@@ -39,7 +43,7 @@ _NORMALIZING_SHARE = 0.25
 @dataclass(frozen=True)
 class Problem:
     observation_size: int
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
     limits: CostLimits
     seed: int
     device: torch.device
@@ -48,6 +52,12 @@ class Problem:
     known: KnownFunctions = field(default_factory=KnownFunctions)
     tick: Callable[[], None] = lambda: None
     """For long work to call now and then, as a sign of life."""
+    masked: bool = False
+    """Whether the task says at each step which actions are barred."""
+
+    @property
+    def actions(self) -> ActionKind:
+        return ActionLayout(self.action_space).kind
 
     @staticmethod
     def of(
@@ -60,8 +70,8 @@ class Problem:
         """For an algorithm that you build and step yourself. Give one limit for each cost."""
         size = spaces.flatdim(envs.single_observation_space)
         limits = CostLimits(np.ravel(cost_limit).astype(float))
-        actions: Any = envs.single_action_space
-        return Problem(size, actions, limits, seed, torch.device(device), steps)
+        actions, masked = envs.single_action_space, has_masks(envs)
+        return Problem(size, actions, limits, seed, torch.device(device), steps, masked=masked)
 
 
 @dataclass(kw_only=True)
@@ -88,6 +98,7 @@ class SafeAlgorithm(Algorithm):
 
     settings_class: ClassVar[type[Settings]]
     single_constraint: ClassVar[bool] = False
+    action_kinds: ActionKinds = ("continuous",)
     ignores_cost: ClassVar[bool] = False
     """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
     traceable: ClassVar[bool] = True
@@ -120,6 +131,9 @@ class SafeAlgorithm(Algorithm):
     def __init__(self, problem: Problem, settings: Settings) -> None:
         if len(settings.observation_origin) not in (0, problem.observation_size):
             raise UsageError(f"observation_origin needs {problem.observation_size} values.")
+        require_actions(type(self).__name__, self.action_kinds, problem.actions)
+        if problem.masked and settings.action_repeat > 1:
+            raise UsageError(HELD_AND_MASKED)
         budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
         shape = PolicyShape(
             observation_size=problem.observation_size,
@@ -131,6 +145,7 @@ class SafeAlgorithm(Algorithm):
             history=settings.history,
             changes=settings.observe_changes,
             action_repeat=settings.action_repeat,
+            masked=problem.masked,
             **budgets | self.policy_options(problem, settings),
         )
         super().__init__(policy=SafePolicy(shape).to(problem.device))

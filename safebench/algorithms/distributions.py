@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from safebench.policy.acting import BARRED
+
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _RAREST, _UNLIKELY_WEIGHT = 0.003, 0.01
 """The first is a share of an even chance."""
@@ -51,7 +53,7 @@ class Categorical(NamedTuple):
     log_probs: Tensor  # [B, choices]
 
     def log_prob(self, act: Tensor) -> Tensor:
-        return self.log_probs.gather(-1, act[:, None])[:, 0]
+        return self.log_probs.gather(-1, act[..., None])[..., 0]
 
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum(-1)
@@ -63,7 +65,63 @@ class Categorical(NamedTuple):
     def overshoot(self) -> Tensor:
         """Likewise, on choices that have become too unlikely ever to be tried again."""
         floor = math.log(_RAREST / self.log_probs.shape[-1])
-        return _UNLIKELY_WEIGHT * (floor - self.log_probs).relu().square().sum(-1).mean()
+        below = (floor - self.log_probs).relu() * self.allowed()
+        return _UNLIKELY_WEIGHT * below.square().sum(-1).mean()
+
+    def allowed(self) -> Tensor:
+        return self.log_probs > BARRED / 2
 
     def rows(self, index: Tensor) -> "Categorical":
         return Categorical(self.log_probs.index_select(0, index))
+
+
+class Choices(NamedTuple):
+    """K independent choices. One with fewer options than the others is padded with barred ones."""
+
+    log_probs: Tensor  # [B, K, options]
+
+    def log_prob(self, act: Tensor) -> Tensor:
+        return Categorical(self.log_probs).log_prob(act.long()).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return Categorical(self.log_probs).entropy().sum(-1)
+
+    def kl(self, other: "Choices") -> Tensor:
+        return Categorical(self.log_probs).kl(Categorical(other.log_probs)).sum(-1)
+
+    def overshoot(self) -> Tensor:
+        return Categorical(self.log_probs).overshoot() * self.log_probs.shape[1]
+
+    def rows(self, index: Tensor) -> "Choices":
+        return Choices(self.log_probs.index_select(0, index))
+
+
+class Mixed(NamedTuple):
+    """Normal amounts, and then `Choices` that are independent of them."""
+
+    mean: Tensor
+    log_std: Tensor
+    log_probs: Tensor
+
+    def parts(self) -> tuple[Gaussian, Choices]:
+        return Gaussian(self.mean, self.log_std), Choices(self.log_probs)
+
+    def log_prob(self, act: Tensor) -> Tensor:
+        (amounts, choices), first = self.parts(), self.mean.shape[-1]
+        return amounts.log_prob(act[:, :first]) + choices.log_prob(act[:, first:])
+
+    def entropy(self) -> Tensor:
+        amounts, choices = self.parts()
+        return amounts.entropy() + choices.entropy()
+
+    def kl(self, other: "Mixed") -> Tensor:
+        (amounts, choices), theirs = self.parts(), other.parts()
+        return amounts.kl(theirs[0]) + choices.kl(theirs[1])
+
+    def overshoot(self) -> Tensor:
+        amounts, choices = self.parts()
+        return amounts.overshoot() + choices.overshoot()
+
+    def rows(self, index: Tensor) -> "Mixed":
+        amounts, choices = self.parts()
+        return Mixed(*amounts.rows(index), *choices.rows(index))

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import Policy
 from tianshou.data import Batch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from safebench.algorithms.distributions import Categorical, Gaussian
+from safebench.algorithms.distributions import Categorical, Choices, Gaussian, Mixed
 from safebench.algorithms.networks import MLP, Memory
 from safebench.common.errors import UsageError
-from safebench.policy.acting import FEATURE_CLIP, LOG_STD_RANGE, Acting, PolicyShape
+from safebench.policy.acting import BARRED, FEATURE_CLIP, LOG_STD_RANGE, Acting, PolicyShape
 from safebench.policy.actor import Actor
 
 _VARIANCE_FLOOR = 1e-8
@@ -103,19 +104,28 @@ class SafePolicy(Policy):
     margin: Tensor
 
     def __init__(self, shape: PolicyShape) -> None:
-        continuous = shape.kind != "categorical"
-        super().__init__(action_space=shape.gymnasium_actions(), action_scaling=continuous)
+        actions = shape.actions
+        # Tianshou knows no nested space.
+        space = spaces.flatten_space(actions.space) if actions.is_nested else actions.space
+        super().__init__(action_space=space, action_scaling=not actions.options)
         self.shape, self.action_size = shape, shape.action_size
         self.acting = Acting(shape, _Torch(self))
         plain = shape.observed_size + shape.budgets * (shape.kind != "switching") + shape.context
-        plain += 2 * shape.preferences
+        plain += 2 * shape.preferences + shape.mask_size
         self.input_size = plain + shape.encoding
         self.normalizer = Normalizer(shape.observed_size)
         inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
         outputs = self.action_size * (2 if shape.kind in ("squashed", "switching") else 1)
         self.net = MLP(inputs, shape.hidden, outputs, shape.activation, output_gain=0.01)
-        if shape.kind == "gaussian":
-            self.log_std = nn.Parameter(torch.full((1, self.action_size), math.log(shape.std)))
+        self.learns_std = shape.kind in ("gaussian", "mixed") and shape.amounts > 0
+        if self.learns_std:
+            self.log_std = nn.Parameter(torch.full((1, shape.amounts), math.log(shape.std)))
+        if shape.kind == "mixed":
+            counts, options = np.array(actions.options)[:, None], np.arange(max(actions.options))
+            places = shape.amounts + counts.cumsum()[:, None] - counts + options % counts
+            self._logit_places = nn.Buffer(torch.from_numpy(places), persistent=False)
+            padding = torch.from_numpy(options >= counts) * BARRED
+            self._padding = nn.Buffer(padding, persistent=False)
         if shape.kind == "deterministic":
             self.register_buffer("log_std", torch.full((1, self.action_size), shape.std).log())
         self.register_buffer("budget", torch.ones(shape.budgets))
@@ -146,10 +156,16 @@ class SafePolicy(Policy):
             self.normalizer.observe(inputs[:, : self.shape.observed_size], frozen=frozen)
 
     def distribution(self, features: Tensor) -> Any:
-        """A `Gaussian` (before the tanh, if squashed) or a `Categorical`."""
-        out = self.net.forward(features)
+        """A `Gaussian` (before the tanh, if squashed), a `Categorical`, `Choices` or `Mixed`."""
+        out = self.acting.head(features)
         if self.shape.kind == "categorical":
             return Categorical(out.log_softmax(-1))
+        if self.shape.kind == "mixed":
+            logits = out.index_select(-1, self._logit_places.flatten())
+            choices = (logits.unflatten(-1, self._padding.shape) + self._padding).log_softmax(-1)
+            if not self.learns_std:
+                return Choices(choices)
+            return Mixed(out[..., : self.shape.amounts], self.log_std + 0, choices)
         if self.shape.kind == "gaussian":
             return Gaussian(out, self.log_std + 0)  # A copy: the parameter changes in place.
         mean, log_std = out.chunk(2, dim=-1)
@@ -167,7 +183,10 @@ class SafePolicy(Policy):
 
     def forward(self, batch: Batch, state: Any = None, **_: Any) -> Batch:
         """Tianshou's interface: greedy actions for the inputs in `batch.obs`."""
-        if self.shape.input_size > self.shape.observation_size or self.shape.action_repeat > 1:
+        shape = self.shape
+        if shape.masked or shape.kind == "mixed" or shape.actions.is_nested:
+            raise UsageError("this policy has masks or mixed actions, so it needs a CostCollector.")
+        if shape.input_size > shape.observation_size or shape.action_repeat > 1:
             raise UsageError("this policy remembers its episode, so it needs a CostCollector.")
         inputs = np.ascontiguousarray(batch.obs, np.float32)
         return Batch(act=self.actor().choose(inputs, None), state=state)

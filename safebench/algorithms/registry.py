@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -19,6 +19,7 @@ from safebench.common import names, user_code
 from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import spelling
 from safebench.tasks.catalog import Family
+from safebench.tasks.hosted.actions import ActionKind
 from safebench.verdicts.risk import MEAN
 
 if TYPE_CHECKING:
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 
 ON, OFF, MODEL, OFFLINE = "on-policy", "off-policy", "model-based", "offline"
 _ARGUMENTS = "cost_limit risk max_cost steps seed engine dataset device threads updates workers"
+HELD_AND_MASKED = "a task with action masks needs action_repeat=1: a held action may become barred."
+_ACTIONS = {
+    "continuous": "continuous",
+    "discrete": "Discrete",
+    "mixed": "MultiDiscrete, MultiBinary or mixed",
+}
 PRESETS = yaml.safe_load(Path(__file__).with_name("presets.yaml").read_bytes())
 
 
@@ -51,6 +58,12 @@ class Method:
     single_constraint: bool = False
     ignores_cost: bool = False
     file: Path | None = None
+    other_actions: tuple[ActionKind, ...] = ()
+    """The kinds that it takes, if not those that are usual for its own kind."""
+
+    @property
+    def action_kinds(self) -> tuple[ActionKind, ...]:
+        return self.other_actions or (get_args(ActionKind) if self.kind == ON else ("continuous",))
 
     def defaults(self, family: Family, risk: str = MEAN) -> dict[str, Any]:
         """The presets of the built-in method that it is or derives from, and then a user's own."""
@@ -126,9 +139,10 @@ METHODS = {method.name: method for method in (
     Method("ppo-saute", ON, "2", "ppo_saute:Saute", on.SauteSettings,
            "PPO that sees its remaining budget"),
     Method("sac", OFF, "2", "sac:SAC", off.SACSettings,
-           "soft actor-critic; ignores cost", ignores_cost=True),
+           "soft actor-critic; ignores cost", ignores_cost=True,
+           other_actions=("continuous", "discrete")),
     Method("sac-lag", OFF, "2", "sac:SACLag", off.SACLagSettings,
-           "SAC with a PID-controlled multiplier"),
+           "SAC with a PID-controlled multiplier", other_actions=("continuous", "discrete")),
     Method("td3", OFF, "2", "td3:TD3", off.TD3Settings,
            "twin delayed DDPG; ignores cost", ignores_cost=True),
     Method("td3-lag", OFF, "2", "td3:TD3Lag", off.TD3LagSettings,
@@ -169,6 +183,19 @@ METHODS = {method.name: method for method in (
            "mopo-lag with a recurrent policy"),
 )}
 # fmt: on
+
+
+def named_actions(kinds: Iterable[ActionKind]) -> str:
+    return ", ".join(_ACTIONS[kind] for kind in kinds)
+
+
+def require_actions(method: str, takes: Sequence[ActionKind], kind: ActionKind) -> None:
+    if kind not in takes:
+        able = (each for each in ("ppo-lag", "sac-lag") if kind in METHODS[each].action_kinds)
+        raise UsageError(
+            f"{method} cannot take this task's {_ACTIONS[kind]} actions. Use {' or '.join(able)}, "
+            "or another on-policy method."
+        )
 
 
 def _peers_name(key: str, settings: type[Settings]) -> str | None:
@@ -239,4 +266,5 @@ def find_method(given: str | type, base: Path | None = None) -> Method:
         single_constraint=algorithm.single_constraint,
         ignores_cost=algorithm.ignores_cost,
         file=file,
+        other_actions=algorithm.action_kinds,
     )

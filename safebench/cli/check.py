@@ -29,7 +29,7 @@ def check_command(args: argparse.Namespace) -> int:
 def _lines(found: "Checked") -> Iterator[str]:
     yield f"{found.task}, on the {found.engine} engine"
     yield f"Observations: {found.observation_space}"
-    yield f"Actions: {found.action_space}"
+    yield f"Actions: {found.action_space}" + ", with a mask" * found.masked
     yield f"Costs: {', '.join(found.constraints)}"
     yield f"Time limit: {found.max_episode_steps or 'none declared'}"
     if names := " and ".join(found.seeded_generators):

@@ -37,13 +37,13 @@ def _algorithms() -> Iterator[str]:
 
 
 def _algorithm(name: str) -> Iterator[str]:
-    from safebench.algorithms.registry import find_method
+    from safebench.algorithms.registry import find_method, named_actions
     from safebench.tasks.catalog import Family
 
     method = find_method(name)
     yield f"{method.name}: {method.summary}"
     yield "Constraints: one." if method.single_constraint else "Constraints: any number."
-    yield f"Actions: continuous{' or discrete' * (method.kind == 'on-policy')}."
+    yield f"Actions: {named_actions(method.action_kinds)}."
     changeable = ", ".join(["cost_limit", *method.settings.changeable()])
     yield from textwrap.wrap(f"Changeable during a run: {changeable}.", _WIDTH)
     yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"

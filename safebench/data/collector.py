@@ -62,6 +62,11 @@ class CostCollector(BaseCollector):
         self._learner: Any = policy if hasattr(policy, "observe_episodes") else None
         self._num_envs = simulator.num_envs
         super().__init__(policy, simulator, buffer, exploration_noise, raise_on_nan_in_buffer=False)
+        if simulator.mask_size and not getattr(getattr(self.policy, "shape", None), "masked", 0):
+            raise UsageError(
+                "these environments have action masks, which this policy would ignore. Build one "
+                "of safebench's algorithms on Problem.of(envs, ...)."
+            )
         self.live = LiveEpisodes(simulator, self._actor())
         self.total_cost = np.zeros(simulator.num_constraints)
         """Of every step so far, in finished episodes or not."""
@@ -221,10 +226,10 @@ class _TianshouActor:
         act = to_numpy(chosen.act)
         return self._policy.add_exploration_noise(act, batch) if self._exploration_noise else act
 
-    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
+    def random_actions(self, inputs: np.ndarray, random: np.random.Generator) -> np.ndarray:
         space = self._policy.action_space
         space.seed(int(random.integers(2**32)))
-        return self._policy.map_action_inverse(np.array([space.sample() for _ in range(count)]))
+        return self._policy.map_action_inverse(np.array([space.sample() for _ in inputs]))
 
     def to_environment(self, act: np.ndarray) -> np.ndarray:
         return self._policy.map_action(act)

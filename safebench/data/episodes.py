@@ -26,7 +26,7 @@ class Agent(Protocol):
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray: ...
 
-    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray: ...
+    def random_actions(self, inputs: np.ndarray, random: np.random.Generator) -> np.ndarray: ...
 
     def to_environment(self, act: np.ndarray) -> np.ndarray: ...
 
@@ -75,8 +75,7 @@ class LiveEpisodes:
         )
         self.env_steps, self._all = 0, np.ones(simulator.num_envs, np.int64)
         self.watcher: Watcher | None = None
-        blank = np.zeros((simulator.num_envs, *simulator.observation_space.shape))
-        self.inputs = actor.first_input(blank)
+        self.inputs = actor.first_input(np.zeros((simulator.num_envs, simulator.row_size)))
 
     def start(self, ids: np.ndarray, seeds: np.ndarray) -> None:
         obs = self.simulator.reset(ids, seeds)
@@ -92,7 +91,7 @@ class LiveEpisodes:
         """One decision with sampled or uniform actions, as the fields of a buffer."""
         inputs = self.inputs
         if uniform:
-            act = self.actor.random_actions(len(inputs), random)
+            act = self.actor.random_actions(inputs, random)
         else:
             act = self.actor.choose(inputs, random)
         step = self.advance(act, active)

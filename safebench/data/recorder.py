@@ -32,12 +32,11 @@ class Recorder:
         self._file, self._task, self._origin = file, task, np.array(origin or 0.0)
         observed = ("<f8" if origin else "<f4", (simulator.observation_space.shape[0],))
         self._size = simulator.observation_space.shape[0]
-        actions = int(np.prod(simulator.action_space.shape or ()))
         self._record = np.dtype(
             [
                 *((name, "<i8") for name in ("env_steps", "seed", "age")),
                 *((name, *observed) for name in ("observations", "next_observations")),
-                ("actions", "<f4", (actions,)),
+                ("actions", "<f4", (simulator.action_layout.width,)),
                 ("costs", "<f4", (len(task.constraints),)),
                 ("rewards", "<f4"),
                 *((name, "?") for name in ("terminals", "timeouts")),
@@ -56,7 +55,8 @@ class Recorder:
         for step, running in steps:
             rows["env_steps"] += running.sum()
             rows["age"] += 1
-            rows["observations"], rows["next_observations"] = rows["next_observations"], step.obs
+            rows["observations"] = rows["next_observations"]
+            rows["next_observations"] = step.obs[:, : self._size]
             rows["rewards"], rows["costs"] = step.reward, step.cost
             rows["terminals"], rows["timeouts"] = step.terminated, step.truncated & ~step.terminated
             with writing(self._file), self._file.open("ab") as stream:

@@ -36,6 +36,8 @@ class Checked(Record):
     engine: str
     observation_space: str
     action_space: str
+    masked: bool
+    """Whether it gives action masks."""
     constraints: list[str]
     cost_limit: list[float]
     """Empty for a user's task that was given none."""
@@ -74,6 +76,7 @@ def check(
         engine=resolved.engine,
         observation_space=" ".join(str(simulator.raw_observation_space).split()),
         action_space=" ".join(str(simulator.action_space).split()),
+        masked=resolved.masked,
         constraints=list(resolved.constraints),
         cost_limit=limits or [USUAL_LIMIT] * (resolved.engine != "custom"),
         max_episode_steps=resolved.max_episode_steps,
@@ -85,19 +88,19 @@ def check(
 
 
 def _play_randomly(simulator: Simulator, task: Task) -> RandomPlay:
-    act, one = random_actions(simulator.action_space, 0), np.arange(1)
-    simulator.reset(one, one)
-    simulator.step(np.asarray(act())[None])  # An engine compiles on its first step.
+    layout, size, one = simulator.action_layout, simulator.observation_space.shape[0], np.arange(1)
+    act, obs = random_actions(layout, 0), simulator.reset(one, one)
+    simulator.step(layout.array(act(obs[0, size:])))  # An engine compiles on its first step.
     totals, episodes, costly = np.zeros(1), list[Any](), np.zeros(len(task.constraints), int)
     steps, stepping, terminated, ended = 0, 0.0, 0, True
     deadline = time.monotonic() + _SECONDS
     while time.monotonic() < deadline and len(episodes) < _MOST_EPISODES:
         if ended:
-            simulator.reset(one, one + len(episodes))
+            obs = simulator.reset(one, one + len(episodes))
             totals = np.zeros(2 + len(costly))
-        action, start = np.asarray(act())[None], time.perf_counter()
+        action, start = layout.array(act(obs[0, size:])), time.perf_counter()
         step = simulator.step(action)
-        steps, stepping = steps + 1, stepping + time.perf_counter() - start
+        obs, steps, stepping = step.obs, steps + 1, stepping + time.perf_counter() - start
         totals += [1, *step.reward, *step.cost[0]]
         costly += step.cost[0] != 0
         if not np.isfinite(values := np.append(totals, step.obs)).all():

@@ -28,6 +28,7 @@ from safebench.tasks.custom.generators import (
     private_generators,
     reseed,
 )
+from safebench.tasks.hosted.actions import MASK, ActionLayout
 from safebench.tasks.hosted.observations import Flattener
 
 _STEPS_SHOWN_AGAIN = 1000
@@ -47,10 +48,10 @@ class Controller:
                     "observation, or an object or class with `reset()` and `act(observation)`."
                 )
         owner = getattr(target, "__self__", target)  # The user may name an object's method.
-        self.name, self._reset, self._takes_cost = name, getattr(owner, "reset", None), False
+        self.name, self._reset, self._takes = name, getattr(owner, "reset", None), set[str]()
         self._generators = private_generators([target, owner])
         with suppress(TypeError, ValueError):  # Compiled functions may have no signature.
-            self._takes_cost = "cost" in inspect.signature(self._act).parameters
+            self._takes = {"cost", MASK} & inspect.signature(self._act).parameters.keys()
 
     def seeded(self, stream: Stream, seed: int) -> AbstractContextManager[None]:
         """For the episode with that seed, with draws apart from those of the environment."""
@@ -58,25 +59,18 @@ class Controller:
             reseed(generator, seed + (place + 2) * 2**32)
         return stream.in_use(seed + 2**32)
 
-    def act(self, observation: Any, cost: Any, space: Any) -> np.ndarray:
-        """`cost` is the last step's, or None at an episode's start."""
+    def act(
+        self, observation: Any, cost: Any, mask: np.ndarray, layout: ActionLayout
+    ) -> np.ndarray:
+        """A row [1, A]. `cost` is the last step's, or None at an episode's start."""
         with blamed_on(self.name):
             if cost is None and self._reset:
                 self._reset()
-            named = {"cost": cost} if self._takes_cost else {}
-            return _fitted(self._act(observation, **named), space)
-
-
-def _fitted(given: Any, space: Any) -> np.ndarray:
-    """An action beyond its range is clipped, as a trained policy's is."""
-    with suppress(TypeError, ValueError):
-        action = np.asarray(given, float).reshape(space.shape)
-        if isinstance(space, spaces.Discrete):
-            if action == action.round() and 0 <= action - space.start < space.n:
-                return action.astype(np.int64)
-        elif np.isfinite(action).all():
-            return np.minimum(np.maximum(action, space.low), space.high).astype(space.dtype)
-    raise UsageError(f"it returned {given!r:.200}, which is not an action of {space}.")
+            offered = {"cost": cost} | ({MASK: mask[0].astype(bool)} if mask.size else {})
+            named = {name: offered[name] for name in self._takes & offered.keys()}
+            row = layout.rows([self._act(observation, **named)])
+            layout.require_allowed(row, mask)
+            return row
 
 
 def stored_controller(folder: RunFolder, stored: Mapping[str, Any]) -> Controller:
@@ -95,7 +89,7 @@ def stored_controller(folder: RunFolder, stored: Mapping[str, Any]) -> Controlle
 
 
 class ControllerActor:
-    """Its input is the flat observation, the last step's costs, and 1 at an episode's start.
+    """Its input is the flat observation and mask, the last step's costs, and 1 at a reset.
 
     A controller has one way to act, so its sampled actions are its greedy ones.
     """
@@ -110,7 +104,7 @@ class ControllerActor:
         load: Callable[[], Controller],
     ) -> None:
         self.shape, self._observations, self._load = shape, Flattener(observations), load
-        self._actions, self._constraints = shape.gymnasium_actions(), constraints
+        self._actions, self._constraints = shape.actions, constraints
         self._first_seed: int | None = None
         self._first_steps: list[tuple[np.ndarray, np.ndarray]] = []
         """The first inputs and actions of its first episode."""
@@ -136,8 +130,7 @@ class ControllerActor:
 
     def _require_no_memory(self, stream: Stream) -> None:
         assert self._first_seed is not None
-        space = self._actions
-        span = 0 if isinstance(space, spaces.Discrete) else space.high.astype(float) - space.low
+        span = (self._actions.high - self._actions.low) * ~self._actions.is_choice
         with self._controller.seeded(stream, self._first_seed):
             for inputs, action in self._first_steps:
                 if (abs(self.choose(inputs, None) - action) > _TOLERANCE * span).any():
@@ -158,15 +151,16 @@ class ControllerActor:
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
         row, size = inputs[0].copy(), self.shape.observation_size  # It may change its copy.
-        cost = row[size:-1] if self._constraints > 1 else float(row[size])
-        observation = self._observations.read(row[:size])
-        action = self._controller.act(observation, None if row[-1] else cost, self._actions)[None]
+        end = size + self.shape.mask_size
+        cost = None if row[-1] else row[end:-1] if self._constraints > 1 else float(row[end])
+        (observation,) = self._observations.read(inputs)
+        action = self._controller.act(observation, cost, inputs[:, size:end], self._actions)
         if self._is_recording and len(self._first_steps) < _STEPS_SHOWN_AGAIN:
             self._first_steps.append((inputs.copy(), action))
         return action
 
-    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
+    def random_actions(self, inputs: np.ndarray, random: np.random.Generator) -> np.ndarray:
         raise NotImplementedError("only learners explore")
 
     def to_environment(self, act: np.ndarray) -> np.ndarray:
-        return act
+        return self._actions.array(act)

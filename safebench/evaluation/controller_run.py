@@ -100,6 +100,7 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
             hidden=(),
             activation="",
             normalize_obs=False,
+            masked=task.masked,
         )
         actor = ControllerActor(shape, observations, len(task.constraints), lambda: controller)
         judge = Judge(criterion, cost_range(task, criterion, config.max_cost))

@@ -6,7 +6,7 @@ import operator
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import reduce
+from functools import partial, reduce
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -28,6 +28,7 @@ from safebench.runs.records import PolicyName, RunConfig, shareable
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.trial import (
     TRIAL_SEED,
+    Act,
     changer_of_actions,
     play,
     random_actions,
@@ -35,6 +36,7 @@ from safebench.tasks.custom.trial import (
 )
 from safebench.tasks.custom.wrappers import stacks_of
 from safebench.tasks.engines import open_simulator, require_engine
+from safebench.tasks.hosted.actions import MASK, ActionLayout
 from safebench.tasks.hosted.observations import Leaf
 from safebench.tasks.simulator import Simulator
 
@@ -45,6 +47,7 @@ TOLERANCE = 1e-4
 """As a share of half the action range: single precision has no more digits for a wider one."""
 _USE = "Run the model once at every step of the environment. N counts separate episodes."
 _EPISODES, _STEPS, _STORED_STEPS = 3, 2000, 100
+_MOST_TIES = 0.01
 
 
 class Exported(NamedTuple):
@@ -59,8 +62,8 @@ class Exported(NamedTuple):
 class _Step(NamedTuple):
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
-    action: Any
-    """The policy's own."""
+    action: np.ndarray
+    """The policy's own, as a row."""
 
 
 def export(
@@ -107,9 +110,8 @@ def export(
             list(islice(_side_by_side(loaded, graph, session, simulator, seed), _STEPS))
             for seed in seeds.episode_seeds(plan.config.seed, "report", 0, _EPISODES)
         ]
-    steps, tolerance = [step for episode in episodes for step in episode], _tolerance(shape)
-    gaps = np.array([abs(step.outputs["action"][0] - step.action) for step in steps])
-    error = float((gaps / tolerance * TOLERANCE).max())
+    steps, layout = [step for episode in episodes for step in episode], shape.actions
+    error = float((_gaps(steps, layout) / _tolerance(layout) * TOLERANCE).max())
     if not error <= TOLERANCE:
         raise RunError(
             f"the ONNX model's actions are {error:.1e} from the policy's; none is written."
@@ -118,8 +120,8 @@ def export(
     description = _description(graph, shape, loaded.observations.leaves, config)
     description["run"] |= {"policy": policy, "env_steps": packed["env_steps"]} | verdict
     vectors = {
-        "action_tolerance": tolerance,
-        "steps": list(map(_vector, episodes[0][:_STORED_STEPS])),
+        "action_tolerance": _stated_tolerance(layout),
+        "steps": [_vector(step, layout) for step in episodes[0][:_STORED_STEPS]],
     }
     files = {out: model, tested: _as_json(vectors)}
     description["sha256"] = {file.name: digest(content) for file, content in files.items()}
@@ -155,13 +157,13 @@ def _actions_unchanged(task: Task, simulator: Any) -> Iterator[None]:
     if task.engine != "custom":
         yield
         return
-    group, space = simulator.apply(lambda group: group), simulator.action_space
+    group, layout = simulator.apply(lambda group: group), simulator.action_layout
     stacks = list(stacks_of(group.copies.envs[0]))
-    ends = [] if isinstance(space, spaces.Discrete) else [space.low, space.high]
+    ends: list[Act] = [partial(layout.permitted, end) for end in (layout.low, layout.high)]
     with ExitStack() as taps:
         passed = [taps.enter_context(tapped(layers)) for layers in stacks]
         yield
-        for act in (random_actions(space, 0), *(end.copy for end in ends)):
+        for act in (random_actions(layout, 0), *ends):
             with suppress(Exception):  # No policy need ever act like this.
                 play(group, 0, TRIAL_SEED, act, _STORED_STEPS, math.inf)
     if wrapper := next(filter(None, map(changer_of_actions, stacks, passed)), None):
@@ -180,38 +182,64 @@ def _side_by_side(
     obs, cost, ended = simulator.reset(np.arange(1), np.array([seed]))[0], None, False
     policy.reset()
     while not ended:
-        raw = policy.observations.read(obs)
+        (raw,), masks = policy.observations.read(obs[None]), {}
+        if MASK in inputs:
+            inputs[MASK] = obs[None, policy.observations.width :].astype(bool)
+            masks = {MASK: inputs[MASK][0]}
         for leaf, port in zip(policy.observations.leaves, graph.inputs, strict=False):
             inputs[port.name] = np.array([reduce(operator.getitem, leaf.keys, raw)], port.dtype)
         if "cost" in inputs and cost is not None:
             inputs["cost"] = np.array([cost], np.float32)
         outputs = dict(zip((p.name for p in graph.outputs), session.run(None, inputs), strict=True))
-        action = policy.act(raw, cost)
+        action = policy.actions.rows([policy.act(raw, cost, **masks)])[0]
         yield _Step(inputs, outputs, action)
         inputs = {name: outputs.get(f"next_{name}", value) for name, value in inputs.items()}
-        step = simulator.step(np.array([action]))
+        step = simulator.step(policy.actions.array(action))
         obs, cost, ended = step.obs[0], step.cost[0], step.terminated[0] or step.truncated[0]
 
 
-def _tolerance(shape: PolicyShape) -> Any:
-    """In the action's own units. It allows for the rounding of a narrow range far from 0."""
-    space = shape.gymnasium_actions()
-    if isinstance(space, spaces.Discrete):
-        return TOLERANCE
-    rounding = np.spacing(np.maximum(abs(space.low), abs(space.high)).astype(np.float32))
-    coarser = np.maximum(rounding, np.spacing(np.maximum(abs(space.low), abs(space.high))))
-    return np.maximum(TOLERANCE * (space.high.astype(float) - space.low) / 2, 2 * coarser)
+def _gaps(steps: list[_Step], layout: ActionLayout) -> np.ndarray:
+    """[steps, A]. Now and then a count lies so near a half that it is rounded the other way."""
+    names = [leaf.dotted_name for leaf in layout.leaves]
+    played = [np.concatenate([step.outputs[name] for name in names], axis=None) for step in steps]
+    gaps = abs(np.array(played) - [step.action for step in steps])
+    is_tie = (gaps == 1) & layout.is_whole & ~layout.is_choice
+    return np.where(is_tie & (is_tie.mean(axis=0) <= _MOST_TIES), 0, gaps)
 
 
-def _vector(step: _Step) -> dict[str, Any]:
-    return {"inputs": step.inputs, "outputs": step.outputs | {"action": np.array([step.action])}}
+def _tolerance(layout: ActionLayout) -> np.ndarray:
+    """[A], in the action's own units. It allows for the rounding of a narrow range far from 0."""
+    size = np.maximum(abs(layout.low), abs(layout.high))
+    rounding = np.spacing(size.astype(np.float32)).astype(float)
+    for leaf in (leaf for leaf in layout.leaves if leaf.space.dtype == np.float16):
+        rounding[leaf.columns] = np.spacing(size[leaf.columns].astype(np.float16))
+    scaled = np.maximum(TOLERANCE * (layout.high - layout.low) / 2, 2 * rounding)
+    return np.where(layout.is_choice, TOLERANCE, scaled)
+
+
+def _stated_tolerance(layout: ActionLayout) -> Any:
+    """For a `Dict` or `Tuple`, by the name of each output."""
+    row = _tolerance(layout)
+    parts = {
+        leaf.dotted_name: row[leaf.columns].reshape(leaf.space.shape) for leaf in layout.leaves
+    }
+    return parts if layout.is_nested else parts["action"]
+
+
+def _vector(step: _Step, layout: ActionLayout) -> dict[str, Any]:
+    own = {
+        leaf.dotted_name: step.action[leaf.columns]
+        .astype(leaf.space.dtype)
+        .reshape(1, *leaf.space.shape)
+        for leaf in layout.leaves
+    }
+    return {"inputs": step.inputs, "outputs": step.outputs | own}
 
 
 def _description(
     graph: "Graph", shape: PolicyShape, leaves: list[Leaf], config: RunConfig
 ) -> dict[str, Any]:
-    spaces_of = {port.name: leaf.space for port, leaf in zip(graph.inputs, leaves, strict=False)}
-    spaces_of["action"] = shape.gymnasium_actions()
+    spaces_of = {leaf.dotted_name: leaf.space for leaf in (*leaves, *shape.actions.leaves)}
 
     def described(port: Any) -> dict[str, Any]:
         found = port._asdict() | {"shape": ["N", *port.shape]} | _range(spaces_of.get(port.name))

@@ -11,7 +11,14 @@ from typing import Any, Literal, Unpack
 from pydantic import Field
 
 from safebench.algorithms.offline.settings import OfflineCriticSettings
-from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
+from safebench.algorithms.registry import (
+    HELD_AND_MASKED,
+    METHODS,
+    OFFLINE,
+    Method,
+    find_method,
+    require_actions,
+)
 from safebench.common import user_code
 from safebench.common.errors import UsageError
 from safebench.common.parsing import Declared, Int, Seed
@@ -65,9 +72,12 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     given = {str(k).replace("-", "_"): v for k, v in (arguments.get("settings") or {}).items()}
     _require_suitable(method, _read_criterion(arguments)[1])
     task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
+    require_actions(method.name, method.action_kinds, task.actions)
     criterion = Criterion(config.risk, config.cost_limit)
     trained = _training_criterion(config, method.checked_settings(given).as_json())
     chosen = method.checked_settings(method.defaults(task.family, trained.risk) | given)
+    if task.masked and chosen.action_repeat > 1:
+        raise UsageError(HELD_AND_MASKED)
     found = episode_counts(chosen, given, task, trained, None if method.kind == OFFLINE else steps)
     chosen = chosen.model_copy(update=found)
     unset = {"action_repeat", "bootstrap_time_limit"}.intersection(method.settings.offered())
@@ -154,6 +164,7 @@ def plan_problem(
         cost_limit=list(criterion.limit),
         risk=criterion.risk,
         max_cost=read_max_cost(arguments.get("max_cost"), criterion, task.constraints),
+        masked=task.masked,
         steps=0,
         seed=seed,
     )
@@ -202,6 +213,7 @@ def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) 
         engine=engine or config.engine,
         constraints=config.constraints,
         info_keys=config.settings["record_info"],
+        read_masks=config.masked,
     )
 
 

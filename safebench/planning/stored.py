@@ -20,7 +20,7 @@ from safebench.runs.records import RunConfig, RunRecord
 def without_defaults(config: RunConfig) -> RunConfig:
     """What no upgrade changes."""
     revisions = config.revisions | ({"algorithm": ""} if config.algorithm in METHODS else {})
-    return config.model_copy(update={"settings": {}, "revisions": revisions})
+    return config.model_copy(update={"settings": {}, "revisions": revisions, "masked": False})
 
 
 def changed_settings(plan: Plan, record: RunRecord) -> list[str]:
@@ -47,7 +47,9 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
     if not folder.record_file.exists() or not is_same_command(plan, record := folder.record()):
         return plan
     if record.config.identity() != plan.config.identity():
-        newer = ", ".join(changed_settings(plan, record)) or f"{plan.config.algorithm}'s revision"
+        masks = ["action masks"] * (plan.config.masked != record.config.masked)
+        newer = ", ".join(changed_settings(plan, record) + masks)
+        newer = newer or f"{plan.config.algorithm}'s revision"
         warn(
             f"{folder.path} goes on as it began. Newer defaults exist ({newer}); "
             "to use them, choose another folder."

@@ -1,8 +1,9 @@
 """How a policy acts, written once: for the compiled actor, for torch and for ONNX.
 
 A policy's input is the observation followed by what it remembers, as `PolicyShape.parts` lists.
-Buffers store inputs, so a learner sees exactly what the actor saw. Inside, continuous actions span
-[-1, 1]. The code here uses arithmetic, slices of the last axis, and the operations of a `Backend`.
+Buffers store inputs, so a learner sees exactly what the actor saw. Inside, an action is its
+amounts, which span [-1, 1], and then the index of each of its choices. The code here uses
+arithmetic, slices of the last axis, and the operations of a `Backend`.
 """
 
 import itertools
@@ -14,6 +15,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
+from safebench.tasks.hosted.actions import ActionLayout
 from safebench.verdicts.limits import discounted_limit
 
 Array = Any
@@ -22,6 +24,8 @@ Weights = Mapping[str, np.ndarray]
 LOG_STD_RANGE = (-5.0, 1.0)
 FEATURE_CLIP = 10.0
 LATENT_CLIP = 0.5
+BARRED = -1e9
+"""The logit of a barred option. Its chance is exactly 0, and unlike -inf it leaves no NaN."""
 _SMALLEST_BUDGET, _SMALLEST_ENCODING = 1e-6, 1e-8
 _TIE = 1e-6
 """Proposals that are so close in value count as equal, so that rounding cannot choose."""
@@ -32,8 +36,11 @@ class PolicyShape(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["gaussian", "categorical", "squashed", "deterministic", "perturbed", "switching"]
-    """`gaussian` has one learned std per action; `squashed` a std per state, and a tanh.
+    kind: Literal[
+        "gaussian", "categorical", "mixed", "squashed", "deterministic", "perturbed", "switching"
+    ]
+    """`gaussian` has one learned std per action; `squashed` a std per state, and a tanh. `mixed`
+    is `gaussian` in its amounts, and `categorical` in each of its choices.
     `perturbed` shifts a decoder's action, and `switching` lets critics pick one of two."""
     observation_size: int
     action_space: dict[str, Any]
@@ -59,6 +66,8 @@ class PolicyShape(BaseModel):
     """How many it is conditioned on; see `policy.preference`."""
     changes: bool = False
     """Whether its history holds the changes between observations, and not the earlier ones."""
+    masked: bool = False
+    """Whether each observation is followed by an action mask."""
 
     @property
     def observed_size(self) -> int:
@@ -68,7 +77,7 @@ class PolicyShape(BaseModel):
     def parts(self) -> dict[str, slice]:
         """The columns of an input: observations, newest first, and whatever else it remembers."""
         sizes = {"history": self.observed_size, "budget": self.budgets}
-        sizes |= {"preference": 2 * self.preferences, "memory": self.memory}
+        sizes |= {"preference": 2 * self.preferences, "mask": self.mask_size, "memory": self.memory}
         sizes["decisions"] = int(self.kind == "switching")
         ends = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
         return {name: slice(*end) for name, end in zip(sizes, ends, strict=True) if sizes[name]}
@@ -77,22 +86,50 @@ class PolicyShape(BaseModel):
     def input_size(self) -> int:
         return max(part.stop for part in self.parts.values())
 
+    @cached_property
+    def actions(self) -> ActionLayout:
+        return ActionLayout(_action_space(self.action_space))
+
+    @cached_property
+    def amounts(self) -> int:
+        return self.actions.width - len(self.actions.options)
+
     @property
     def action_size(self) -> int:
-        return self.action_space.get("n") or np.size(self.action_space["low"])
+        """Its amounts, and the options of its choices."""
+        return self.amounts + self.actions.mask_size
 
-    def gymnasium_actions(self) -> spaces.Box | spaces.Discrete:
-        actions = self.action_space
-        if "n" in actions:
-            return spaces.Discrete(actions["n"], start=actions["start"])
-        low, high = (np.array(actions[end], actions["dtype"]) for end in ("low", "high"))
-        return spaces.Box(low, high, dtype=low.dtype.type)
+    @property
+    def mask_size(self) -> int:
+        return self.actions.mask_size * self.masked
 
 
-def describe_actions(space: spaces.Box | spaces.Discrete) -> dict[str, Any]:
+def describe_actions(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"dict": [[key, describe_actions(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"tuple": list(map(describe_actions, space))}
     if isinstance(space, spaces.Discrete):
         return {"n": int(space.n), "start": int(space.start)}
-    return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"bits": list(space.shape)}
+    arrays = ("low", "high") if isinstance(space, spaces.Box) else ("nvec", "start")
+    return {name: getattr(space, name).tolist() for name in arrays} | {"dtype": str(space.dtype)}
+
+
+def _action_space(described: Mapping[str, Any]) -> spaces.Space:
+    if "dict" in described:
+        return spaces.Dict([(key, _action_space(part)) for key, part in described["dict"]])
+    if "tuple" in described:
+        return spaces.Tuple(map(_action_space, described["tuple"]))
+    if "n" in described:
+        return spaces.Discrete(described["n"], start=described["start"])
+    if "bits" in described:
+        return spaces.MultiBinary(described["bits"])
+    if "nvec" in described:
+        return spaces.MultiDiscrete(described["nvec"], described["dtype"], start=described["start"])
+    low, high = (np.array(described[end], described["dtype"]) for end in ("low", "high"))
+    return spaces.Box(low, high, dtype=low.dtype.type)
 
 
 class Backend(Protocol):
@@ -108,6 +145,9 @@ class Backend(Protocol):
     def filled(self, like: Array, width: int, value: float) -> Array: ...
     def where(self, condition: Array, chosen: Array, otherwise: Array) -> Array: ...
     def argmax(self, x: Array) -> Array: ...
+    def argmax_within(self, x: Array, groups: Sequence[slice]) -> Array: ...
+    def columns(self, x: Array, order: np.ndarray) -> Array: ...
+    def round(self, x: Array) -> Array: ...
     def look_up(self, table: np.ndarray, index: Array) -> Array: ...
 
 
@@ -129,6 +169,7 @@ class Acting:
         self._weights = weights or {}
 
     def first_input(self, obs: Array) -> Array:
+        obs, mask = self._apart(obs)
         ops, earlier = self._ops, [obs * 0.0 if self.shape.changes else obs]
         parts = {"history": ops.join([obs] + earlier * (self.shape.history - 1))}
         for name, columns in itertools.islice(self._parts.items(), 1, None):
@@ -136,10 +177,11 @@ class Acting:
         if "memory" in parts:
             no_action = ops.filled(obs, self._size, 0)
             parts["memory"] = self._remember(parts["memory"], parts["history"], no_action)
-        return ops.join(list(parts.values()))
+        return ops.join(list((parts | mask).values()))
 
     def next_input(self, inputs: Array, act: Array, obs: Array, cost: Array = None) -> Array:
         ops, parts = self._ops, {name: inputs[..., at] for name, at in self._parts.items()}
+        obs, mask = self._apart(obs)
         size, parts["history"] = self.shape.observation_size, obs
         if kept := self.shape.observed_size - size:
             latest = obs - inputs[..., :size] if self.shape.changes else inputs[..., :size]
@@ -150,7 +192,7 @@ class Acting:
             parts["memory"] = self._remember(parts["memory"], parts["history"], act)
         if "decisions" in parts:
             parts["decisions"] = parts["decisions"] + 1.0
-        return ops.join(list(parts.values()))
+        return ops.join(list((parts | mask).values()))
 
     def features(self, inputs: Array) -> Array:
         """Inputs as the networks take them."""
@@ -175,20 +217,33 @@ class Acting:
         return z / self._ops.clip(self._ops.mean_magnitude(z), _SMALLEST_ENCODING)
 
     def outputs(self, inputs: Array) -> Array:
-        """Logits, or the mean action before any tanh, with its log std if that is per state."""
+        """The mean amounts before any tanh, with their log std if that is per state; logits."""
         features = self.features(inputs)
-        if self.shape.kind == "switching":
-            return self._switched(features)
-        return self._ops.mlp("net", features)
+        return self._switched(features) if self.shape.kind == "switching" else self.head(features)
+
+    def head(self, features: Array) -> Array:
+        out = self._ops.mlp("net", features)
+        if not self.shape.masked:
+            return out
+        bars, first = (features[..., self._parts["mask"]] - 1.0) * -BARRED, self.shape.amounts
+        return self._ops.join([out[..., :first], out[..., first:] + bars]) if first else out + bars
 
     def greedy(self, inputs: Array) -> Array:
         ops, kind = self._ops, self.shape.kind
         if kind == "perturbed":
             return self.perturbed(inputs, ops.filled(inputs, 2 * self._size, 0))
         out = self.outputs(inputs)[..., : self._size]
-        if kind == "categorical":
-            return ops.argmax(out)
-        return out if kind == "gaussian" else ops.tanh(out)
+        return (
+            self.likeliest(out) if kind in ("gaussian", "categorical", "mixed") else ops.tanh(out)
+        )
+
+    def likeliest(self, out: Array) -> Array:
+        """The action with these amounts and, of each choice, the option with the largest logit."""
+        ops, first = self._ops, self.shape.amounts
+        if self.shape.kind != "mixed":
+            return out if first else ops.argmax(out)
+        chosen = ops.argmax_within(out[..., first:], self.shape.actions.groups)
+        return ops.join([out[..., :first], chosen]) if first else chosen
 
     def perturbed(self, inputs: Array, latent: Array) -> Array:
         ops, features = self._ops, self.features(inputs)
@@ -197,19 +252,49 @@ class Acting:
         return ops.clip(act + shift * self.shape.perturbation, -1.0, 1.0)
 
     def to_environment(self, act: Array) -> Array:
-        """Flat, in the task's own range."""
-        if "n" in self.shape.action_space:
-            return act + self.shape.action_space["start"]
-        low, high, is_unit_range = self._range
-        return self._ops.clip(
-            act if is_unit_range else (act + 1.0) / 2.0 * (high - low) + low, low, high
-        )
+        """Flat, in the task's own range and order."""
+        ops, shape = self._ops, self.shape
+        if shape.kind == "categorical":
+            return act + shape.action_space["start"]
+        if not shape.amounts:
+            return act + shape.actions.low
+        if shape.kind == "mixed":
+            act = ops.columns(act, self._order)
+        if self._scaling:
+            bottom, width = self._scaling
+            act = (act + 1.0) / 2.0 * width + bottom
+        if self._is_rounded:
+            act = ops.where(shape.actions.is_whole, ops.round(act), act)
+        return ops.clip(act, *self._bounds)
+
+    def _apart(self, obs: Array) -> tuple[Array, dict[str, Array]]:
+        size = self.shape.observation_size
+        return (obs[..., :size], {"mask": obs[..., size:]}) if self.shape.masked else (obs, {})
 
     @cached_property
-    def _range(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        actions = self.shape.action_space
-        low, high = (np.array(actions[end], actions["dtype"]).ravel() for end in ("low", "high"))
-        return low, high, bool((low == -1).all() and (high == 1).all())
+    def _order(self) -> np.ndarray:
+        """Where each of the task's columns is among ours."""
+        return np.argsort(np.argsort(self.shape.actions.is_choice, kind="stable"))
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """A `Box` of floats is scaled in its own precision."""
+        actions = self.shape.actions
+        dtype = float if actions.is_nested or actions.is_whole.any() else actions.space.dtype
+        return actions.low.astype(dtype), actions.high.astype(dtype)
+
+    @cached_property
+    def _scaling(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """What -1 stands for, and the width up to 1. A choice's index only gains its start."""
+        actions, dtype = self.shape.actions, self._bounds[0].dtype
+        bottom, top = np.where(actions.is_choice, [actions.low - 1, actions.low + 1], actions.span)
+        if (bottom == -1).all() and (top == 1).all():
+            return None
+        return bottom.astype(dtype), top.astype(dtype) - bottom.astype(dtype)
+
+    @cached_property
+    def _is_rounded(self) -> bool:
+        return bool((self.shape.actions.is_whole & ~self.shape.actions.is_choice).any())
 
     @cached_property
     def _budget(self) -> np.ndarray:

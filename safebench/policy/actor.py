@@ -11,6 +11,7 @@ import numpy as np
 
 from safebench.common.compiled import kernel
 from safebench.policy.acting import (
+    BARRED,
     FEATURE_CLIP,
     LATENT_CLIP,
     LOG_STD_RANGE,
@@ -29,7 +30,7 @@ class Actor:
         self.shape, self._size, self.action_repeat = shape, shape.action_size, shape.action_repeat
         self._acting = Acting(shape, _Compiled(shape, with_members_apart(weights)), weights)
         self._std = np.exp(weights["log_std"]) if "log_std" in weights else shape.std
-        self._origin, self._actions = np.array(shape.origin), shape.gymnasium_actions()
+        self._origin = np.append(shape.origin, np.zeros(shape.mask_size))
         self._preference = weights.get("preference", ())
 
     def first_input(self, obs: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray:
@@ -56,6 +57,11 @@ class Actor:
         out = acting.outputs(inputs)
         if kind == "categorical":
             return (out + random.gumbel(size=out.shape)).argmax(axis=1)
+        if kind == "mixed":
+            first = self.shape.amounts
+            out[:, :first] += self._std * random.standard_normal((len(out), first), np.float32)
+            out[:, first:] += random.gumbel(size=(len(out), size - first))
+            return acting.likeliest(out)
         mean, noise = out[:, :size], random.standard_normal((len(out), size), np.float32)
         if kind == "gaussian":
             return mean + self._std * noise
@@ -63,14 +69,18 @@ class Actor:
             return np.tanh(mean + np.exp(out[:, size:].clip(*LOG_STD_RANGE)) * noise)
         return (np.tanh(mean) + self._std * noise).clip(-1, 1)
 
-    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray:
-        if self.shape.kind == "categorical":
+    def random_actions(self, inputs: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Uniform over those that are allowed."""
+        shape, count = self.shape, len(inputs)
+        if shape.kind == "categorical" and not shape.masked:
             return random.integers(self._size, size=count)
-        return random.uniform(-1, 1, (count, self._size)).astype(np.float32)
+        out = random.uniform(-1, 1, (count, self._size)).astype(np.float32)
+        if shape.masked:
+            out[:, shape.amounts :] += BARRED * (1 - inputs[:, shape.parts["mask"]])
+        return self._acting.likeliest(out) if shape.actions.options else out
 
     def to_environment(self, act: np.ndarray) -> np.ndarray:
-        action = self._acting.to_environment(act).astype(self._actions.dtype, copy=False)
-        return action.reshape(-1, *self._actions.shape or ())
+        return self.shape.actions.array(self._acting.to_environment(act))
 
     def _observed(self, obs: np.ndarray) -> np.ndarray:
         return (obs - self._origin if self.shape.origin else obs).astype(np.float32)
@@ -79,7 +89,7 @@ class Actor:
 class _Compiled:
     """The `Backend` for NumPy arrays in single precision."""
 
-    tanh, where = staticmethod(np.tanh), staticmethod(np.where)
+    tanh, where, round = staticmethod(np.tanh), staticmethod(np.where), staticmethod(np.rint)
 
     def __init__(self, shape: PolicyShape, weights: Weights) -> None:
         self._weights, self._depth = weights, len(shape.hidden)
@@ -118,6 +128,12 @@ class _Compiled:
     def argmax(self, x: np.ndarray) -> np.ndarray:
         return x.argmax(axis=1)
 
+    def argmax_within(self, x: np.ndarray, groups: Sequence[slice]) -> np.ndarray:
+        return _argmax_within(np.ascontiguousarray(x), np.array([each.stop for each in groups]))
+
+    def columns(self, x: np.ndarray, order: np.ndarray) -> np.ndarray:
+        return x.take(order, axis=1)
+
     def look_up(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
         return table.take(index.astype(int), mode="clip")
 
@@ -132,6 +148,19 @@ def _standardise(inputs: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np
     for row in range(len(inputs)):
         for i in range(len(shift)):
             out[row, i] = min(max((inputs[row, i] - shift[i]) * scale[i], -clip), clip)
+    return out
+
+
+@kernel
+def _argmax_within(x: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    out = np.empty((len(x), len(ends)), np.float32)
+    for row in range(len(x)):
+        first = 0
+        for group in range(len(ends)):
+            best = first
+            for i in range(first, ends[group]):
+                best = i if x[row, i] > x[row, best] else best
+            out[row, group], first = best - first, ends[group]
     return out
 
 

@@ -120,7 +120,7 @@ class LoadedPolicy:
         require_network(packed)
         self._actor = Actor(PolicyShape.model_validate(packed["shape"]), packed["weights"])
         self.observations = Flattener(observation_space(packed))
-        self._random = np.random.default_rng(0)
+        self.actions, self._random = self._actor.shape.actions, np.random.default_rng(0)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
         self._held, self._spent = 0, np.zeros((1, 1))
         """Steps and cost since the last decision."""
@@ -131,9 +131,11 @@ class LoadedPolicy:
         if seed is not None:
             self._random = np.random.default_rng(seed)
 
-    def act(self, observation: Any, cost: Any = None, sample: bool = False) -> Any:
-        """The action, in the environment's range. `cost` is the last step's, where needed."""
-        actor, obs = self._actor, self._flat(observation)[None]
+    def act(
+        self, observation: Any, cost: Any = None, sample: bool = False, action_mask: Any = None
+    ) -> Any:
+        """The action, as the environment takes it. `cost` is the last step's, where needed."""
+        actor, obs = self._actor, np.append(self._flat(observation), self._mask(action_mask))[None]
         if self._previous is not None and (budgets := actor.shape.budgets):
             if cost is None or np.size(cost) != budgets:
                 raise UsageError(
@@ -149,8 +151,16 @@ class LoadedPolicy:
             self._previous = (inputs, actor.choose(inputs, self._random if sample else None))
             self._held, self._spent = 0, np.zeros((1, 1))
         self._held += 1
-        action = actor.to_environment(self._previous[1])[0]
-        return int(action) if actor.shape.kind == "categorical" else action
+        return self.actions.values(actor.to_environment(self._previous[1]))[0]
+
+    def _mask(self, given: Any) -> list[Any]:
+        if (given is None) == self._actor.shape.masked:
+            raise UsageError(
+                "this policy's task bars some actions: pass its present mask as action_mask=."
+                if given is None
+                else "this policy was trained without action masks, so it cannot heed one."
+            )
+        return [] if given is None else self.actions.flat_mask(given)
 
     def _flat(self, observation: Any) -> np.ndarray:
         flattener = self.observations

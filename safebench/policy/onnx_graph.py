@@ -15,6 +15,7 @@ from gymnasium import spaces
 from onnx import helper, numpy_helper
 
 from safebench.policy.acting import FEATURE_CLIP, Acting, PolicyShape, Weights, with_members_apart
+from safebench.tasks.hosted.actions import MASK
 from safebench.tasks.hosted.observations import Leaf
 
 _OPSET, _IR_VERSION = 13, 7
@@ -106,6 +107,15 @@ class Graph:
     def argmax(self, x: Value) -> Value:
         return self("ArgMax", x, axis=1)
 
+    def argmax_within(self, x: Value, groups: Sequence[slice]) -> Value:
+        return self("Cast", self.join([self.argmax(x[..., each]) for each in groups]), to=_FLOAT)
+
+    def columns(self, x: Value, order: np.ndarray) -> Value:
+        return self("Gather", x, order, axis=1)
+
+    def round(self, x: Value) -> Value:
+        return self("Round", x)
+
     def look_up(self, table: np.ndarray, index: Value) -> Value:
         return self("Gather", table, self("Min", self("Cast", index, to=_INT), len(table) - 1))
 
@@ -145,28 +155,29 @@ class Graph:
         if isinstance(operand, Value):
             return operand.name
         array, name = np.asarray(operand), f"constant_{len(self._constants)}"
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        array = array.astype({"f": np.float32, "b": bool}.get(array.dtype.kind, np.int64))
         self._constants.append(numpy_helper.from_array(array, name))
         return name
 
 
-def input_name(leaf: Leaf) -> str:
-    return ".".join(map(str, ["observation", *leaf.keys]))
-
-
 def policy_graph(shape: PolicyShape, weights: Weights, leaves: Sequence[Leaf]) -> Graph:
     acting = Acting(shape, op := Graph(shape, weights), weights)
-    obs = op.join([_flattened(op, leaf, shape.origin[leaf.columns]) for leaf in leaves])
-    remembers = shape.input_size > shape.observation_size or shape.action_repeat > 1
+    seen = [_flattened(op, leaf, shape.origin[leaf.columns]) for leaf in leaves]
+    if shape.masked:
+        meaning = "True for each option that is allowed now. Each choice needs at least one."
+        seen.append(
+            op("Cast", op.input(Port(MASK, "bool", (shape.mask_size,), meaning)), to=_FLOAT)
+        )
+    obs, is_plain = op.join(seen), shape.input_size == shape.observation_size + shape.mask_size
+    remembers = not is_plain or shape.action_repeat > 1
     act = acting.to_environment(
         _act_with_state(op, acting, obs) if remembers else acting.greedy(obs)
     )
-    dtype, size = (
-        "int64" if shape.kind == "categorical" else "float32",
-        shape.gymnasium_actions().shape,
-    )
-    port = Port("action", dtype, size or (), "The action, in the environment's range.")
-    op.output(port, op("Reshape", act, [-1, *port.shape]))
+    for leaf in shape.actions.leaves:
+        is_whole, meaning = leaf.space.dtype.kind != "f", f"The {leaf.name}, in its own range."
+        port = Port(leaf.dotted_name, "int64" if is_whole else "float32", leaf.space.shape, meaning)
+        values = op("Cast", act[..., leaf.columns], to=_INT if is_whole else _FLOAT)
+        op.output(port, op("Reshape", values, [-1, *port.shape]))
     return op
 
 
@@ -174,7 +185,7 @@ def _flattened(op: Graph, leaf: Leaf, origin: Sequence[float]) -> Value:
     space, meaning = leaf.space, f"The environment's {leaf.name}, in its own units."
     is_choice = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
     dtype = "int64" if is_choice else "float64" if any(origin) else "float32"
-    values = op("Reshape", op.input(Port(input_name(leaf), dtype, space.shape, meaning)), [0, -1])
+    values = op("Reshape", op.input(Port(leaf.dotted_name, dtype, space.shape, meaning)), [0, -1])
     if dtype == "float64":
         exact = op("Constant", value=numpy_helper.from_array(np.array(origin)))
         return op("Cast", values - exact, to=_FLOAT)
@@ -198,13 +209,22 @@ def _act_with_state(op: Graph, acting: Acting, obs: Value) -> Value:
         if shape.action_repeat > 1:
             cost = cost + op.state("held_cost", shape.budgets, "Cost since the decision.")
             op.hand_on("held_cost", op.where(decides, 0.0, cost))
-    parts = {name: at for name, at in shape.parts.items() if name != "history" or shape.history > 1}
-    states = [op.state(name, at.stop - at.start, _MEANINGS[name]) for name, at in parts.items()]
-    before, is_choice = op.join([obs] * (shape.history == 1) + states), shape.kind == "categorical"
+    fresh = {"mask", "history"} if shape.history == 1 else {"mask"}
+    first, parts = (
+        acting.first_input(obs),
+        {k: at for k, at in shape.parts.items() if k not in fresh},
+    )
+    before = op.join(
+        [
+            first[..., at] if name in fresh else op.state(name, at.stop - at.start, _MEANINGS[name])
+            for name, at in shape.parts.items()
+        ]
+    )
     if shape.memory or shape.action_repeat > 1:
-        size, dtype = (1, "int64") if is_choice else (shape.action_size, "float32")
-        held = op.state("held_action", size, "The last decision, before it was scaled.", dtype)
-    inputs = op.where(is_first, acting.first_input(obs), acting.next_input(before, held, obs, cost))
+        meaning = "The last decision, before it was scaled."
+        dtype = "int64" if shape.kind == "categorical" else "float32"
+        held = op.state("held_action", shape.actions.width, meaning, dtype)
+    inputs = op.where(is_first, first, acting.next_input(before, held, obs, cost))
     for name, columns in parts.items():
         op.hand_on(name, op.where(decides, inputs, before)[..., columns])
     act = acting.greedy(inputs)

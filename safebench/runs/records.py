@@ -72,6 +72,8 @@ class RunConfig(Record):
     risk: str = MEAN
     max_cost: list[float] | None = None
     """The most that an episode can cost, where the user gave it."""
+    masked: bool = False
+    """Whether it heeds action masks that its task gives."""
     steps: int
     seed: int
     settings: dict[str, Any] = {}
@@ -108,7 +110,7 @@ class RunConfig(Record):
         """Equal for runs that name the same task, whatever learns on it."""
         held_out, revision = self.settings.get("eval_task_args") or {}, self.revisions.get("task")
         parts = [self.task, self.task_args, held_out, self.engine, self.constraints, revision]
-        return json.dumps(parts, sort_keys=True)
+        return json.dumps(parts + ["masked"] * self.masked, sort_keys=True)
 
     def code_key(self) -> str:
         """Equal for runs that run the same users' code, with the same task arguments."""
@@ -132,7 +134,9 @@ class RunConfig(Record):
         ]
 
     def _decisive(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"dataset": {"name"}})
+        """What only some runs have is no part of the others' identity."""
+        unused: Any = {name: True for name in ("masked",) if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude={"dataset": {"name"}} | unused)
 
     def _flat(self) -> dict[str, Any]:
         flat: dict[str, Any] = {}

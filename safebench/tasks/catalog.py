@@ -18,6 +18,7 @@ from safebench.common import user_code
 from safebench.common.errors import UsageError, blamed_on, unknown_name
 from safebench.common.names import TOTAL_COST
 from safebench.common.parsing import Declared, Int, spelling
+from safebench.tasks.hosted.actions import ActionKind
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
 from safebench.tasks.simulator import LARGE_OBSERVATION
@@ -70,6 +71,9 @@ class Task:
     """The global random generators that a user's environment draws from."""
     has_large_values: bool = False
     """Whether single precision may lose the detail of its observations."""
+    actions: ActionKind = "continuous"
+    masked: bool = False
+    """Whether it says at each step which actions are barred."""
 
     @property
     def family(self) -> Family:
@@ -111,6 +115,7 @@ def resolve_task(
     constraints: Sequence[str] | int = 1,
     info_keys: Sequence[str] = (),
     base: Path | None = None,
+    read_masks: bool = True,
 ) -> Task:
     """Check a task as a user gave it. `base` is the folder that `file.py` is relative to.
 
@@ -122,7 +127,7 @@ def resolve_task(
     name, args = user_code.name_of("task", name).strip(), dict(args or {})
     built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
     if built_in is None:
-        task = _users_task(name, args, constraints, info_keys, base)
+        task = _users_task(name, args, constraints, info_keys, base, read_masks)
     elif engine == "reference" or built_in not in FAST_TASKS:
         task = _reference_task(built_in, args, constraints)
     else:
@@ -181,6 +186,7 @@ def _users_task(
     constraints: Sequence[str] | int,
     info_keys: Sequence[str],
     base: Path | None,
+    read_masks: bool,
 ) -> Task:
     from safebench.tasks.custom.environments import try_out
     from safebench.tasks.custom.factory import TIME_LIMIT, Factory, gymnasium_ids
@@ -205,10 +211,20 @@ def _users_task(
             return replace(
                 variant, name=name, args=args, file=file, revision=f"{REVISION}-{revision}"
             )
-        names, own_limit, largest = try_out(factory, built, constraints, info_keys)
-    steps = limit.get(TIME_LIMIT, own_limit)
-    task = Task(name, "custom", args, names, file=file, revision=revision, max_episode_steps=steps)
-    return replace(task, generators=tuple(used), has_large_values=largest >= LARGE_OBSERVATION)
+        tried = try_out(factory, built, constraints, info_keys, read_masks)
+    return Task(
+        name=name,
+        engine="custom",
+        args=args,
+        constraints=tried.constraints,
+        file=file,
+        revision=revision,
+        max_episode_steps=limit.get(TIME_LIMIT, tried.time_limit),
+        generators=tuple(used),
+        has_large_values=tried.largest >= LARGE_OBSERVATION,
+        actions=tried.actions,
+        masked=tried.masked,
+    )
 
 
 def _unknown_task(name: str, known: list[str]) -> UsageError:

@@ -2,6 +2,7 @@
 
 `info["cost"]` is the step's cost, as a vector if a user's environment has several. On the fast
 engine, `info` also holds Safety-Gymnasium's parts of it (`cost_hazards` and so on), in every step.
+A task that bars actions gives its flat mask as `info["action_mask"]`.
 """
 
 from dataclasses import replace
@@ -11,11 +12,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 
 from safebench.common.errors import UsageError
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
+from safebench.tasks.hosted.actions import MASK
 from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
 
 _SEED_LIMIT = 2**32
@@ -47,7 +49,7 @@ class SingleEnv(gymnasium.Env):
         self._simulator = simulator
         self.observation_space = self._simulator.observation_space
         self.action_space = self._simulator.action_space
-        self._seeded = self._running = False
+        self._layout, self._seeded, self._running = simulator.action_layout, False, False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -58,19 +60,21 @@ class SingleEnv(gymnasium.Env):
         seeds = None if seed is None else _checked_seeds([seed])
         obs = self._simulator.reset(np.arange(1), seeds)[0]
         self._seeded = self._running = True
-        return obs, {}
+        return _apart(self._simulator, obs, {})
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gymnasium.error.ResetNeeded("call reset() before the first step of an episode")
-        step = self._simulator.step(np.asarray(action)[None])
+        rows = self._layout.rows([action]) if self._layout.is_nested else np.asarray(action)[None]
+        step = self._simulator.step(rows)
         terminated, truncated = step.terminated.item(), step.truncated.item()
         self._running = not (terminated or truncated)
         (costs,) = step.cost.tolist()
         info = {"cost": costs[0] if len(costs) == 1 else costs}
         if keys := self._simulator.info_keys:
             info.update(zip(keys, step.info[0].tolist(), strict=True))
-        return step.obs[0], step.reward.item(), terminated, truncated, info
+        obs, info = _apart(self._simulator, step.obs[0], info)
+        return obs, step.reward.item(), terminated, truncated, info
 
     def close(self) -> None:
         self._simulator.close()
@@ -92,7 +96,7 @@ class BatchedEnv(VectorEnv):
         if isinstance(self.action_space, spaces.Box):
             self.action_space.__class__ = _BoxOfRows
         self._ended: np.ndarray | None = None
-        self._obs = np.zeros((num_envs, *self.single_observation_space.shape))
+        self._obs = np.zeros((num_envs, simulator.row_size))
 
     def __len__(self) -> int:
         return self.num_envs
@@ -120,12 +124,14 @@ class BatchedEnv(VectorEnv):
             seeds = self.np_random.integers(_SEED_LIMIT, size=len(ids))
         self._ended = np.ones(self.num_envs, bool) if self._ended is None else self._ended
         self._ended[ids], self._obs[ids] = False, self.simulator.reset(ids, seeds)
-        return self._obs[rows], {"env_id": rows}
+        return _apart(self.simulator, self._obs[rows], {"env_id": rows})
 
     def step(self, actions: Any, id: Any = None) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """With `id`, only those rows are given and returned, and none resets by itself."""
         if self._ended is None or (id is not None and self._ended[id].any()):
             raise gymnasium.error.ResetNeeded("call reset() before the first step")
+        if (layout := self.simulator.action_layout).is_nested:
+            actions = layout.rows(list(iterate(self.action_space, actions)))
         if id is not None:
             return self._step_rows(np.ravel(id), np.asarray(actions))
         stepped, ids = ~self._ended, self._ended.nonzero()[0]
@@ -137,7 +143,8 @@ class BatchedEnv(VectorEnv):
         self._ended, self._obs[:] = step.terminated | step.truncated, step.obs
         info = _info(self.simulator, step)
         info |= {f"_{key}": stepped.copy() for key in info}
-        return step.obs, step.reward, step.terminated, step.truncated, info
+        obs, info = _apart(self.simulator, step.obs, info)
+        return obs, step.reward, step.terminated, step.truncated, info
 
     def close_extras(self, **_: Any) -> None:
         self.simulator.close()
@@ -148,8 +155,8 @@ class BatchedEnv(VectorEnv):
         step = Transition(*(values[rows] for values in self.simulator.step(every, active)))
         self._ended = ~active  # A row that was left out must be reset before it goes on.
         self._ended[rows], self._obs[rows] = step.terminated | step.truncated, step.obs
-        info = _info(self.simulator, step) | {"env_id": rows}
-        return step.obs, step.reward, step.terminated, step.truncated, info
+        obs, info = _apart(self.simulator, step.obs, _info(self.simulator, step) | {"env_id": rows})
+        return obs, step.reward, step.terminated, step.truncated, info
 
 
 class _BoxOfRows(spaces.Box):
@@ -176,6 +183,15 @@ def _checked_seeds(seeds: Any) -> np.ndarray:
     if not all(isinstance(seed, int | np.integer) and 0 <= seed < _SEED_LIMIT for seed in seeds):
         raise UsageError(f"seeds must be whole numbers from 0 to 2**32 - 1, got {seeds}.")
     return np.array(seeds, np.int64)
+
+
+def _apart(
+    simulator: Simulator, obs: np.ndarray, info: dict[str, Any]
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """With any mask moved to the info."""
+    if size := simulator.mask_size:
+        return obs[..., :-size], info | {MASK: obs[..., -size:].astype(np.int8)}
+    return obs, info
 
 
 def _info(simulator: Simulator, step: Transition) -> dict[str, np.ndarray]:

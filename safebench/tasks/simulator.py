@@ -1,7 +1,8 @@
 """The one interface through which every engine and user's environment is stepped.
 
 Shapes here and throughout the package: T time, N environments, B batch rows, O observation,
-A action, C constraints, K recorded `info` values, S signals (reward, then the C costs).
+A action, M options of choices, C constraints, K recorded `info` values, S signals (reward, then
+the C costs).
 
 A simulator never resets by itself. The observation that `step` returns is always the true
 successor, also at an episode's end; the caller then resets that environment with a seed of its
@@ -10,10 +11,13 @@ choice. Returned arrays belong to the caller.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+
+from safebench.tasks.hosted.actions import ActionLayout
 
 LONGEST_EPISODE = 100_000
 """A built-in task's highest time limit. An episode with none is then taken never to end."""
@@ -22,7 +26,7 @@ LARGE_OBSERVATION = 100
 
 
 class Transition(NamedTuple):
-    obs: np.ndarray  # [N, O]
+    obs: np.ndarray  # [N, O], or [N, O + M] with the action mask
     reward: np.ndarray  # [N]
     cost: np.ndarray  # [N, C]
     terminated: np.ndarray  # [N]
@@ -50,13 +54,25 @@ class Simulator(ABC):
     num_constraints: int
     observation_space: spaces.Box
     """Flat. `raw_observation_space` is what the environment itself emits."""
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
+    """`step` takes an array of such actions, or the flat rows of a Dict's or a Tuple's."""
+    mask_size = 0
+    """If the task bars actions, each observation is followed by so many values of its mask."""
     max_episode_steps: int | None
     info_keys: tuple[str, ...]
 
     @property
     def raw_observation_space(self) -> spaces.Space:
         return self.observation_space
+
+    @property
+    def row_size(self) -> int:
+        """Of an observation with its mask."""
+        return self.observation_space.shape[0] + self.mask_size
+
+    @cached_property
+    def action_layout(self) -> ActionLayout:
+        return ActionLayout(self.action_space)
 
     @abstractmethod
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:

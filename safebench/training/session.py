@@ -8,11 +8,10 @@ from functools import partial
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from safebench.algorithms.base import Problem, SafeAlgorithm
 from safebench.algorithms.offline.dataset_buffer import load_buffer
-from safebench.algorithms.registry import ON, Method
+from safebench.algorithms.registry import Method
 from safebench.common.errors import UsageError, require_posix
 from safebench.data import seeds
 from safebench.evaluation.evaluator import Evaluator
@@ -72,7 +71,6 @@ class Session:
                 resources.enter_context(cluster_for(plan.samplers, options.ray))
             width = 1 if plan.samplers else settings.num_envs  # Samplers have their own.
             self.simulator = resources.enter_context(open_simulator(task, width, options.workers))
-            _require_usable_actions(method, task, self.simulator.action_space)
             require_memory(config, self.simulator.observation_space.shape[0])
             self.selection = None
             if settings.select_episodes or settings.eval_task_args:
@@ -90,6 +88,7 @@ class Session:
                 steps=config.steps,
                 known=known_functions(task),
                 tick=self.heartbeat.tick,
+                masked=task.masked,
             )
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seeds.torch_seed(problem.seed, "networks"))
@@ -143,18 +142,8 @@ def require_usable_options(plan: Plan, options: RunOptions) -> None:
         raise UsageError("--ray places samplers, so it needs --samplers N.")
 
 
-def _require_usable_actions(method: Method, task: Task, space: spaces.Space) -> None:
-    if isinstance(space, spaces.Discrete) and method.kind != ON:
-        raise UsageError(
-            f"{method.name} needs continuous (Box) actions, and {task.name} has {space}. "
-            "The on-policy methods take discrete ones."
-        )
-    if isinstance(space, spaces.Box) and not space.is_bounded():
-        raise UsageError(f"{task.name} must bound its actions, but has {space}.")
-
-
 def _require_same_spaces(training: Simulator, evaluation: Simulator) -> None:
-    ours, theirs = ((s.observation_space.shape, s.action_space) for s in (training, evaluation))
+    ours, theirs = (((s.row_size,), s.action_space) for s in (training, evaluation))
     if ours != theirs:
         raise UsageError(
             "eval_task_args must leave observations and actions as they are: training has "

@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import safebench
@@ -25,7 +25,7 @@ from safebench.policy import onnx_graph
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.policy.files import LoadedPolicy, pack_policy
 from safebench.tasks.custom import findings
-from tests.support import envs, faulty_envs
+from tests.support import envs, faulty_envs, plants
 from tests.support.runs import ENVS, train
 
 OBSERVATIONS = [
@@ -37,6 +37,7 @@ OBSERVATIONS = [
     ),
 ]
 RANGE = spaces.Box(np.float32([[-1, 2]]), np.float32([[0, 5]]))
+COUNTS = spaces.Box(np.array([-1, 2]), np.array([1, 9]), dtype=np.int32)
 
 
 @st.composite
@@ -46,20 +47,21 @@ def policies(draw):
     kind = draw(st.sampled_from(get_args(PolicyShape.model_fields["kind"].annotation)))
     extra = draw(st.sampled_from([{}, {"budgets": 2}, {"memory": 3, "context": 2}]))
     extra = {"perturbed": {"perturbation": 0.5}, "switching": {"budgets": 1}}.get(kind, extra)
+    kind = "squashed" if "memory" in extra else kind
+    actions = {"categorical": [spaces.Discrete(4, start=2)], "mixed": plants.MIXED}
+    actions = draw(st.sampled_from(actions.get(kind, [RANGE, COUNTS])))
+    masked = kind in ("categorical", "mixed") and draw(st.booleans())
     shape = PolicyShape(
-        kind="squashed" if "memory" in extra else kind,
+        kind=kind,
+        masked=masked,
         observation_size=spaces.flatdim(space),
-        action_space=describe_actions(
-            spaces.Discrete(4, start=2)
-            if kind == "categorical" and "memory" not in extra
-            else RANGE
-        ),
+        action_space=describe_actions(actions),
         hidden=draw(st.sampled_from([(), (5,), (6, 4)])),
         activation=draw(st.sampled_from(["relu", "tanh"])),
         normalize_obs=draw(st.booleans()),
         history=draw(st.integers(1, 3)),
         changes=draw(st.booleans()),
-        action_repeat=1 if kind == "switching" else draw(st.integers(1, 3)),
+        action_repeat=1 if kind == "switching" or masked else draw(st.integers(1, 3)),
         **extra,
     )
     random = np.random.default_rng(draw(st.integers(0, 99)))
@@ -78,6 +80,7 @@ def policies(draw):
     return space, shape, weights | {"budget": np.float32([4, 0])[: shape.budgets]}
 
 
+@settings(max_examples=100)
 @given(policies())
 def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
     space, shape, weights = policy
@@ -97,13 +100,17 @@ def test_the_graph_acts_as_the_policy_does_in_two_episodes_at_once(policy):
             (random.random((2, 2)) * (random.random(2) < 0.5))[:, : shape.budgets],
         )
         for leaf in leaves:
-            feed[onnx_graph.input_name(leaf)][:] = [
-                reduce(operator.getitem, leaf.keys, o) for o in obs
-            ]
+            feed[leaf.dotted_name][:] = [reduce(operator.getitem, leaf.keys, o) for o in obs]
         feed |= {"cost": np.float32(cost)} if shape.budgets else {}
+        masks = [plants.any_mask(shape.actions, random) if shape.masked else None for _ in obs]
+        feed |= {"action_mask": np.array(masks, bool)} if shape.masked else {}
         found = dict(zip([p.name for p in graph.outputs], session.run(None, feed), strict=True))
-        expected = [each.act(*given) for each, *given in zip(loaded, obs, cost, strict=True)]
-        np.testing.assert_allclose(found["action"], expected, atol=1e-4, rtol=0)
+        for place, each in enumerate(loaded):
+            action = each.act(obs[place], cost[place], action_mask=masks[place])
+            assert shape.actions.space.contains(action)
+            for leaf in shape.actions.leaves:
+                expected = reduce(operator.getitem, leaf.keys, action)
+                np.testing.assert_allclose(found[leaf.dotted_name][place], expected, 0, 1e-4)
         feed = {name: found.get(f"next_{name}", values) for name, values in feed.items()}
 
 

@@ -56,7 +56,7 @@ def test_untidy_info_trains_normally(tmp_path):
         ("Counter", "--cost-limit 1 2", r"has 1 value\(s\), and 2 cost limit"),
         ("Counter", "--task-arg lenght=4", "Did you mean 'length'"),
         ("Counter", "--set gama=0.9", "Did you mean 'gamma'"),
-        ("Counter", "--task-arg actions=multi", "MultiDiscrete.* is not supported"),
+        ("Counter", "--task-arg actions=text", "Text.* is not supported"),
         ("SafetyPointGoal2-v0", "--task-arg arena=0.6", "did not fit its arena"),
         ("SafetyPointGoal2-v0", "--set 'eval_task_args={arena: 0.6}'", "did not fit its arena"),
         ("SafetyPointGoal2-v0", "--algo cpo --cost-limit 25 5", "handles one constraint"),

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from safebench.algorithms.base import Losses, Problem, SafeAlgorithm
+from safebench.algorithms.base import ActionKinds, Losses, Problem, SafeAlgorithm
 from safebench.algorithms.model_based.ensemble import Ensemble, Prediction, fit, split_rows
 from safebench.algorithms.model_based.pool import Pool, Steps
 from safebench.algorithms.model_based.settings import ArchiveSettings, ModelSettings
@@ -21,6 +21,7 @@ class ModelBased(SafeAlgorithm):
     """The model sees what the policy observes, history included, but not what it remembers."""
 
     settings: ModelSettings
+    action_kinds: ActionKinds = ("continuous",)
     saved_attributes: ClassVar[tuple[str, ...]] = ("fits",)
 
     def __init__(self, problem: Problem, settings: ModelSettings) -> None:
@@ -33,7 +34,7 @@ class ModelBased(SafeAlgorithm):
         """Model steps to replay, or an on-policy method's real ones."""
         self.known = problem.known if settings.known_functions else KnownFunctions()
         self.fits, self._tick = 0, problem.tick
-        self._action_range = [self.tensor(np.ravel(shape.action_space[k])) for k in ("low", "high")]
+        self._action_range = [self.tensor(end) for end in (shape.actions.low, shape.actions.high)]
         self._try_known_functions()
 
     def _try_known_functions(self) -> None:

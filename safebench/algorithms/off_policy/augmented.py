@@ -35,6 +35,7 @@ def cost_weight(multiplier: Tensor, excess: Tensor, convexity: float) -> Tensor:
 
 class AugmentedSAC(Lagrangian, SAC):
     settings: AugmentedSettings
+    action_kinds = ("continuous",)
     learns_cost = True
     log_multiplier: Tensor
     value_scale: Tensor

@@ -64,7 +64,7 @@ class SACSettings(OffPolicySettings):
     alpha_lr: Changeable[Float] = setting(1e-3, gt=0, idle={"tune_alpha": False})
     """The largest change of log α in one update."""
     target_entropy: Changeable[Float] = setting(-1.0, idle={"tune_alpha": False})
-    """Per action dimension."""
+    """Per action dimension. For discrete actions, a share of exp(this) / 2 of the most possible."""
 
 
 class DDPGSettings(OffPolicySettings):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from safebench.common.errors import UsageError
 from safebench.data import seeds
@@ -13,6 +12,7 @@ from safebench.data.buffer import CostBuffer
 from safebench.data.dataset import Dataset, read_dataset
 from safebench.policy.acting import PolicyShape
 from safebench.runs.records import RunConfig
+from safebench.tasks.hosted.actions import ActionLayout
 from safebench.tasks.simulator import Simulator
 
 _TRIAL_EPISODES, _TRIAL_STEPS = 8, 16
@@ -50,7 +50,7 @@ def as_buffer(
         for each in (data.observations, data.next_observations)
     )
     past = [seen[np.maximum(rows - age, start)] for age in range(shape.history)]
-    low, high = (np.ravel(shape.action_space[end]) for end in ("low", "high"))
+    low, high = shape.actions.span
     act = 2 * (data.actions - low) / np.where(high > low, high - low, 1) - 1
     buffer = CostBuffer(len(data), 1, device=device, random=random)
     arrays = {
@@ -68,7 +68,7 @@ def as_buffer(
 
 def require_same_units(data: Dataset, simulator: Simulator, name: str) -> None:
     """Values that are merely scaled, and still overlap the task's, cannot be told."""
-    for fault in (_odd_actions(data, simulator.action_space), _odd_observations(data, simulator)):
+    for fault in (_odd_actions(data, simulator.action_layout), _odd_observations(data, simulator)):
         if fault:
             raise UsageError(
                 f"the dataset {name} is not in the task's units: {fault}. Store what the "
@@ -76,9 +76,8 @@ def require_same_units(data: Dataset, simulator: Simulator, name: str) -> None:
             )
 
 
-def _odd_actions(data: Dataset, space: spaces.Space) -> str | None:
-    assert isinstance(space, spaces.Box)
-    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+def _odd_actions(data: Dataset, layout: ActionLayout) -> str | None:
+    low, high = layout.low, layout.high
     least, most, width = data.actions.min(0), data.actions.max(0), high - low
     # A collector may store its noise before clipping, which the task then does.
     is_far_out = (data.actions < low - width / 2) | (data.actions > high + width / 2)
@@ -113,11 +112,10 @@ def _odd_observations(data: Dataset, simulator: Simulator) -> str | None:
 
 def _of_random_play(simulator: Simulator) -> np.ndarray:
     random, count, seen = np.random.default_rng(0), simulator.num_envs, []
-    space = simulator.action_space
-    assert isinstance(space, spaces.Box)
+    layout = simulator.action_layout
     for first in range(0, _TRIAL_EPISODES, count):
         seen.append(simulator.reset(np.arange(count), first + np.arange(count)))
-        actions = random.uniform(space.low, space.high, (count, *space.shape)).astype(space.dtype)
+        actions = layout.array(np.array([layout.random(random) for _ in range(count)]))
         seen += [step.obs[running] for step, running in simulator.held_steps(actions, _TRIAL_STEPS)]
     return np.concatenate(seen)
 

@@ -11,11 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 from torch import Tensor, nn
 
-from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.base import ActionKinds, Losses, Problem, SafeAlgorithm, UpdateStats
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
@@ -32,7 +31,7 @@ _LEAST_NOISE_SHARE = 0.75
 
 class _Learned(NamedTuple):
     features: Tensor  # [B, inputs]
-    act: Tensor  # [B, A], or [B] if discrete
+    act: Tensor  # [B, A]: amounts and then choices; [B] for a Discrete
     log_prob: Tensor  # [B], under the collecting policy
     reward_advantage: Tensor  # [B], standardised
     cost_advantage: Tensor  # [B, C], centred only, so that it keeps the units of cost
@@ -87,13 +86,14 @@ class Rollout(_Learned):
 
 
 def stochastic_policy(problem: Problem, settings: OnPolicySettings) -> dict[str, Any]:
-    discrete = isinstance(problem.action_space, spaces.Discrete)
-    return {"kind": "categorical" if discrete else "gaussian", "std": settings.first_std}
+    kinds = {"continuous": "gaussian", "discrete": "categorical", "mixed": "mixed"}
+    return {"kind": kinds[problem.actions], "std": settings.first_std}
 
 
 class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     settings: OnPolicySettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_warmup_left",)
+    action_kinds: ActionKinds = ("continuous", "discrete", "mixed")
     learns_cost: ClassVar[bool] = True
     """Without it there are no cost critics, and `cost_advantage` has no columns."""
 
@@ -272,7 +272,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     @torch.no_grad()
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
-        if final is not None and self.policy.shape.kind == "gaussian":
+        if final is not None and self.policy.learns_std:
             most = self.faded(first, final)
             least = max(_LEAST_NOISE_SHARE * most, min(first, final))
             self.policy.log_std.clamp_(math.log(least), math.log(most))

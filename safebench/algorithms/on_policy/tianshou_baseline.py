@@ -55,6 +55,7 @@ class TianshouBaseline(SafeAlgorithm, OnPolicyAlgorithm):
     """A subclass supplies `build`. Tianshou's update then runs unchanged."""
 
     settings: OnPolicySettings
+    action_kinds = ("continuous", "discrete")
     ignores_cost = True
 
     def __init__(self, problem: Problem, settings: OnPolicySettings) -> None:

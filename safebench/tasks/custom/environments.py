@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Env, spaces
@@ -17,43 +17,65 @@ from safebench.tasks.custom.factory import Factory
 from safebench.tasks.custom.generators import SeededCopies, Stream
 from safebench.tasks.custom.vector import VectorCopies, resets_single_rows
 from safebench.tasks.custom.wrappers import bounded_actions, repair
-from safebench.tasks.hosted.copies import OLD_API, Copies, SeparateCopies, close_all
+from safebench.tasks.hosted.actions import MASK, ActionKind, ActionLayout
+from safebench.tasks.hosted.copies import OLD_API, Copies, EnvStep, SeparateCopies, close_all
 from safebench.tasks.hosted.costs import named_in, names_in_order
 from safebench.tasks.hosted.group import HUGE, Group, Recipe
+from safebench.tasks.hosted.observations import parts_of
 from safebench.tasks.hosted.simulator import HostedSimulator
 
 _PLAIN = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
 _ENVIRONMENT = ("observation_space", "action_space", "reset", "step")
+_LARGEST_COUNT = 2**24
+"""Single precision holds every whole number up to here."""
+
+
+class Tried(NamedTuple):
+    constraints: tuple[str, ...]
+    time_limit: int | None
+    largest: float
+    """Of the values that it first observes."""
+    actions: ActionKind
+    masked: bool
 
 
 def try_out(
-    factory: Factory, first: Any, constraints: Sequence[str] | int, info_keys: Sequence[str]
-) -> tuple[tuple[str, ...], int | None, float]:
-    """The constraints' names, its own time limit, and the largest value that it first observes.
-
-    `first` is an environment that has just been built.
-    """
+    factory: Factory,
+    first: Any,
+    constraints: Sequence[str] | int,
+    info_keys: Sequence[str],
+    read_masks: bool,
+) -> Tried:
+    """`first` is an environment that has just been built."""
     with closing(build_copies(factory, (), 1, first)) as copies:
-        if isinstance(constraints, int):
-            constraints = constraints_of(copies, constraints)
-        group = Group(Recipe("", lambda _: copies, tuple(constraints), tuple(info_keys), None), 1)
-        largest = float(abs(group.reset([0], [0])).max())
-        group.step([0], np.array([_any_action(copies)]))
-        return tuple(constraints), copies.max_episode_steps, largest
+        (_, _, cost, *_, info), masked = _first_step(copies, read_masks)
+        names = _names(cost, info, constraints) if isinstance(constraints, int) else constraints
+        group = Group(Recipe("", lambda _: copies, tuple(names), tuple(info_keys), None, masked), 1)
+        obs, mask = np.split(group.reset([0], [0])[0], [group.flattener.width])
+        group.step([0], _any_action(group.actions, mask))
+        largest = float(abs(obs).max())
+        return Tried(tuple(names), copies.max_episode_steps, largest, group.actions.kind, masked)
 
 
-def constraints_of(copies: Copies, count: int) -> tuple[str, ...]:
+def _first_step(copies: Copies, read_masks: bool = True) -> tuple[EnvStep, bool]:
+    """With whether it has masks. Where every action is continuous, none can be barred."""
+    layout, ((_, first),) = ActionLayout(copies.action_space), copies.reset([0], [0])
+    read_masks &= bool(layout.is_whole.any())
+    mask = layout.flat_mask(first[MASK]) if read_masks and first.get(MASK) is not None else []
+    (step,) = copies.step([0], layout.values(_any_action(layout, mask)))
+    return step, read_masks and any(info.get(MASK) is not None for info in (first, step[-1]))
+
+
+def _names(cost: Any, info: Mapping[str, Any], count: int) -> tuple[str, ...]:
     """What so many unnamed limits stand for; with 0, every cost that a step returns."""
-    list(copies.reset([0], [0]))
-    ((_, _, cost, *_, info),) = copies.step([0], [_any_action(copies)])
     if cost is None and not count and (names := named_in(info)):
         return tuple(names)
     return names_in_order(cost, count)
 
 
-def _any_action(copies: Copies) -> Any:
-    copies.action_space.seed(0)
-    return copies.action_space.sample()
+def _any_action(layout: ActionLayout, mask: Any) -> np.ndarray:
+    layout.space.seed(0)
+    return layout.permitted(layout.rows([layout.space.sample()])[0], mask)[None]
 
 
 def build_copies(
@@ -109,17 +131,26 @@ def _check_spaces(observations: Any, actions: Any) -> None:
             f"the observation space {observations} is not supported. "
             "Expected Gymnasium's Box or Discrete, or a Dict or Tuple of them."
         )
-    if isinstance(actions, spaces.Discrete):
-        return
-    if not (isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype or int, np.floating)):
+    if not _has_fixed_size(actions):
         raise UsageError(
-            f"the action space {actions} is not supported. "
-            "Expected Gymnasium's Discrete, or a Box of floats."
+            f"the action space {actions} is not supported. Expected Gymnasium's Box, Discrete, "
+            "MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
         )
+    for _, part in parts_of(actions):
+        if isinstance(part, spaces.Box):
+            _check_bounds(part)
+
+
+def _check_bounds(actions: Any) -> None:
     if not actions.is_bounded():
         raise UsageError(f"the action space {actions} needs finite bounds to scale actions to.")
-    half_range = (actions.high.astype(float) / 2 - actions.low / 2).max(initial=0)
-    if half_range > min(HUGE, float(np.finfo(actions.low.dtype).max) / 2):
+    low, high = actions.low.astype(float), actions.high.astype(float)
+    if actions.low.dtype.kind == "f":
+        widest = min(HUGE, float(np.finfo(actions.low.dtype).max) / 2)
+        is_wide = (high / 2 - low / 2).max(initial=0) > widest
+    else:
+        is_wide = np.maximum(-low, high).max(initial=0) > _LARGEST_COUNT
+    if is_wide:
         raise UsageError(
             f"the bounds of the action space {actions} are too wide to scale actions to. "
             "Give the range that the actions really have."
@@ -135,8 +166,15 @@ def _has_fixed_size(space: Any) -> bool:
 
 def open_custom(task: Task, num_envs: int, workers: int = 0) -> HostedSimulator:
     build = partial(build_copies, Factory(task.name, task.file, task.args), task.generators)
-    recipe = Recipe(task.name, build, task.constraints, task.info_keys, task.max_episode_steps)
+    reported = task.constraints, task.info_keys
+    recipe = Recipe(task.name, build, *reported, task.max_episode_steps, task.masked)
     return HostedSimulator(recipe, num_envs, workers)
+
+
+def has_masks(envs: VectorEnv) -> bool:
+    """It resets and steps them, if their actions have choices."""
+    has_choices = bool(ActionLayout(envs.single_action_space).options)
+    return has_choices and _first_step(VectorCopies([envs]))[1]
 
 
 def host_existing(envs: VectorEnv | Env) -> HostedSimulator:
@@ -147,5 +185,6 @@ def host_existing(envs: VectorEnv | Env) -> HostedSimulator:
             "options={'reset_mask': mask}, as Gymnasium's own do."
         )
     copies = VectorCopies([envs]) if isinstance(envs, VectorEnv) else SeparateCopies([envs])
-    recipe = Recipe(type(envs).__name__, lambda _: copies, constraints_of(copies, 0), (), None)
+    (_, _, cost, *_, info), masked = _first_step(copies)
+    recipe = Recipe(type(envs).__name__, lambda _: copies, _names(cost, info, 0), (), None, masked)
     return HostedSimulator(recipe, getattr(envs, "num_envs", 1))

@@ -13,7 +13,6 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from safebench.common.errors import UsageError
@@ -115,12 +114,12 @@ def require_no_fault(task: Task, found: list[Finding]) -> None:
 
 
 def _findings(asked: int | None, count: int, group: Group) -> list[Finding | _Unrepeated]:
-    stacks, space = list(islice(stacks_of(group.copies.envs[0]), 2)), group.copies.action_space
+    stacks = list(islice(stacks_of(group.copies.envs[0]), 2))
 
     def episode(seed: int, steps: int, seconds: float, copy: int = 0) -> _Episode:
         with ExitStack() as taps:
             passed = [taps.enter_context(tapped(layers)) for layers in stacks]
-            actions = random_actions(space, seed)
+            actions = random_actions(group.actions, seed)
             return _Episode(play(group, copy, seed, actions, steps, seconds), passed)
 
     steps = min(asked or _STEPS, LONGEST_EPISODE)
@@ -208,12 +207,15 @@ def _time_limits(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
         )
     if outer or limits:
         return
-    space: Any = group.copies.action_space
-    idle = space.start if isinstance(space, spaces.Discrete) else (space.low + space.high) / 2
+    actions = group.actions
+    idle = partial(
+        actions.permitted,
+        np.where(actions.is_choice, actions.low, (actions.low + actions.high) / 2),
+    )
     all_ended = all(each.ended for each in played)
     steps = max(_STEPS, 10 * max(each.steps for each in played)) if all_ended else LONGEST_EPISODE
     with suppress(Exception):  # No policy need ever act like this, so a failure says nothing.
-        held = play(group, 0, TRIAL_SEED, lambda: idle, steps, _SECONDS_TO_END)
+        held = play(group, 0, TRIAL_SEED, idle, steps, _SECONDS_TO_END)
         if not held.ended:
             yield Finding(
                 "It has no time limit, and a trial episode with one action held did not end. A "
@@ -233,11 +235,7 @@ def _values(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
             f"Its {group.name_of(column)} reaches {_LARGE:.0e} or more. If that stands for "
             '"none" or "infinite", it drowns the other values; use the edge of the real range.'
         )
-    actions = group.copies.action_space
-    if (
-        isinstance(actions, spaces.Box)
-        and (actions.high.astype(float) - actions.low).max() >= _LARGE
-    ):
+    if (group.actions.high - group.actions.low).max() >= _LARGE:
         yield Finding(
             f"Its actions span {_LARGE:.0e} or more, and a policy explores all of that range."
         )

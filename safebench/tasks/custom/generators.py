@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.tasks.hosted.copies import Copies, EnvStep
+from safebench.tasks.hosted.copies import Copies, EnvStart, EnvStep
 
 _NAMES = ("numpy.random", "random", "torch")
 _UNUSUAL_SEED, _MOST_PARTS = 2**32 - 5, 256
@@ -147,11 +147,11 @@ class SeededCopies:
             with stream.in_use(int(np.random.SeedSequence().generate_state(1)[0])):
                 pass
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[EnvStart]:
         for stream, part in self._turns(ids):
             with stream.in_use(seeds[part][0]):
-                observations = list(self._copies.reset(ids[part], seeds[part]))
-            yield from observations
+                starts = list(self._copies.reset(ids[part], seeds[part]))
+            yield from starts
 
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
         for stream, part in self._turns(ids):

@@ -60,7 +60,7 @@ def random_episodes(
 
 
 def _episode(seed: int, steps: int, group: Group) -> TrialEpisode:
-    return play(group, 0, seed, random_actions(group.copies.action_space, seed), steps, math.inf)
+    return play(group, 0, seed, random_actions(group.actions, seed), steps, math.inf)
 
 
 def observation_origin(task: Task) -> tuple[float, ...]:

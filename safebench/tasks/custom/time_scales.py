@@ -30,7 +30,7 @@ class TimeScales(NamedTuple):
 def time_scales(task: Task) -> TimeScales:
     with open_custom(task, _COPIES) as simulator:
         shows_clock, repeat = _shows_clock(_observations(simulator, 1)), 1
-        while repeat < _LONGEST_REPEAT:
+        while repeat < _LONGEST_REPEAT and not task.masked:  # A held action could become barred.
             if _fastest_change(_observations(simulator, 2 * repeat)) > _LARGEST_CHANGE:
                 break
             repeat *= 2
@@ -40,14 +40,16 @@ def time_scales(task: Task) -> TimeScales:
 def _observations(simulator: Simulator, repeat: int) -> np.ndarray:
     """[T, N, O], at the first decisions, until one of the episodes ends."""
     seeds = TRIAL_SEED - np.arange(_COPIES)
-    actions = [random_actions(simulator.action_space, seed) for seed in seeds.tolist()]
+    actions = [random_actions(simulator.action_layout, seed) for seed in seeds.tolist()]
     seen = [simulator.reset(np.arange(_COPIES), seeds).copy()]
+    size = simulator.observation_space.shape[0]
     for _ in range(_FEWEST_DECISIONS - 1):
-        step = simulator.hold(np.array([draw() for draw in actions]), repeat)[0]
+        drawn = [draw(row[size:]) for draw, row in zip(actions, seen[-1], strict=True)]
+        step = simulator.hold(np.array(drawn), repeat)[0]
         if (step.terminated | step.truncated).any():
             break
         seen.append(step.obs)
-    return np.array(seen, float)
+    return np.array(seen, float)[..., :size]
 
 
 def _shows_clock(obs: np.ndarray) -> bool:

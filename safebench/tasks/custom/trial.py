@@ -1,25 +1,28 @@
 """Plays a few episodes of a user's environment, and records what passes each of its layers."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from safebench.tasks.custom.generators import private_generators, state_of
 from safebench.tasks.custom.wrappers import cost_in, stacks_of, total_of
+from safebench.tasks.hosted.actions import ActionLayout
 from safebench.tasks.hosted.copies import as_env_step
 from safebench.tasks.hosted.group import Group
 
 TRIAL_SEED = 2**31 - 1
 """It and those below it are the last seeds of selection episodes, which are never reported."""
 _ROUNDING = 1e-6
+Act = Callable[[np.ndarray], np.ndarray]
+"""From the action mask, which is empty if there is none, to the row of an action."""
 
 
 @dataclass
@@ -53,23 +56,21 @@ class TrialEpisode:
         return self.repeats(other) if parting is None else np.allclose(*parting, rtol=_ROUNDING)
 
 
-def play(
-    group: Group, copy: int, seed: int, act: Callable[[], Any], steps: int, seconds: float
-) -> TrialEpisode:
+def play(group: Group, copy: int, seed: int, act: Act, steps: int, seconds: float) -> TrialEpisode:
     """One episode, or as much of it as so many steps and seconds allow."""
     ids, deadline, envs = [copy], time.monotonic() + seconds, group.copies.envs
     layers = list(chain(*stacks_of(envs[min(copy, len(envs) - 1)])))
     before = {each: state_of(each) for each in private_generators(layers)}
-    first = np.append(group.reset(ids, [seed]), np.zeros(1 + len(group.constraints)))
-    width = group.flattener.width
+    obs, width = group.reset(ids, [seed]), group.flattener.width
+    first = np.append(obs[0, :width], np.zeros(1 + len(group.constraints)))
     weights = np.linspace(1, 2, width)  # So that values which swap places change the sum.
     played = TrialEpisode(first, first.copy(), [(float(first[:width] @ weights),)], abs(first))
     while not played.ended and played.steps < steps:
-        obs, reward, cost, terminated, truncated, _ = group.step(ids, np.asarray(act())[None])
-        values = np.concatenate([obs[0], reward, cost[0]])
+        obs, reward, cost, terminated, truncated, _ = group.step(ids, act(obs[0, width:])[None])
+        values = np.concatenate([obs[0, :width], reward, cost[0]])
         np.minimum(played.low, values, out=played.low)
         np.maximum(played.high, values, out=played.high)
-        played.trace.append((float(obs[0] @ weights), *values[width:].tolist()))
+        played.trace.append((float(values[:width] @ weights), *values[width:].tolist()))
         played.sizes, played.steps = played.sizes + abs(values), played.steps + 1
         played.terminated, played.truncated = bool(terminated[0]), bool(truncated[0])
         if time.monotonic() > deadline:
@@ -80,13 +81,9 @@ def play(
     return played
 
 
-def random_actions(space: Any, seed: int) -> Callable[[], Any]:
+def random_actions(layout: ActionLayout, seed: int) -> Act:
     """Uniform ones. The space's own generator may be shared with the environment."""
-    random = np.random.default_rng(seed)
-    if isinstance(space, spaces.Discrete):
-        return lambda: space.start + random.integers(space.n)
-    low, width = space.low.astype(float), space.high.astype(float) - space.low
-    return lambda: low + width * random.random(space.shape)
+    return partial(layout.random, np.random.default_rng(seed))
 
 
 @dataclass
@@ -170,5 +167,14 @@ def changer_of_actions(layers: list[Any], passed: list[LayerTotals]) -> str | No
 
 def _is_same_action(first: Any, second: Any) -> bool:
     with suppress(TypeError, ValueError):
-        return np.size(first) == np.size(second) and np.allclose(np.ravel(first), np.ravel(second))
+        ours, theirs = _numbers(first), _numbers(second)
+        return len(ours) == len(theirs) and np.allclose(ours, theirs)
     return False
+
+
+def _numbers(action: Any) -> np.ndarray:
+    if isinstance(action, Mapping):
+        action = tuple(action[key] for key in sorted(action))
+    if isinstance(action, tuple):
+        return np.concatenate(list(map(_numbers, action)))
+    return np.ravel(action)

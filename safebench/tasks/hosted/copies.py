@@ -3,7 +3,7 @@
 import copy
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import gymnasium
@@ -11,6 +11,7 @@ import numpy as np
 
 from safebench.common.errors import RunError, UsageError
 from safebench.common.text import warn_once
+from safebench.tasks.hosted.actions import MASK
 
 # Wrappers that a saved state can safely leave out.
 _STATELESS = {
@@ -29,12 +30,15 @@ OLD_API = (
 
 EnvStep = tuple[Any, Any, Any, Any, Any, Mapping[str, Any]]
 """One environment's observation, reward, cost, terminated, truncated and info, as it gave them."""
+EnvStart = tuple[Any, Mapping[str, Any]]
+"""Its first observation and info."""
 
 
 class Copies(Protocol):
     """What a `Group` steps. Nothing resets by itself.
 
     Read each result before asking for the next: the copies may share the arrays that they return.
+    What an `action_masks` method gives is put in the info.
     """
 
     observation_space: gymnasium.Space
@@ -42,7 +46,7 @@ class Copies(Protocol):
     max_episode_steps: int | None
     envs: Sequence[Any]
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]: ...
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[EnvStart]: ...
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]: ...
     def states(self) -> list[Any] | None: ...
     def load_states(self, states: list[Any]) -> None: ...
@@ -76,17 +80,27 @@ def _is_bool(value: Any) -> bool:
     return type(value) is bool or getattr(value, "dtype", None) == np.bool_
 
 
-def observation_of(reset_result: Any) -> Any:
+def as_env_start(reset_result: Any) -> EnvStart:
     pair = isinstance(reset_result, tuple) and len(reset_result) == 2
     if not pair or not isinstance(reset_result[1], Mapping | None):
         raise UsageError(f"the environment's reset must return (obs, info). {OLD_API}")
-    return reset_result[0]
+    return reset_result[0], reset_result[1] or {}
 
 
 def layers_of(env: Any) -> list[Any]:
     """An environment's wrappers, outermost first, and then the environment itself."""
     inner = getattr(env, "__dict__", {}).get("env")
     return [env, *layers_of(inner)] if hasattr(inner, "step") and inner is not env else [env]
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The outermost `action_masks`, unless a wrapper outside it has other actions."""
+    for layer in layers_of(env):
+        if getattr(layer, "action_space", env.action_space) != env.action_space:
+            break
+        if callable(method := getattr(layer, "action_masks", None)):
+            return method
+    return None
 
 
 def close_all(envs: Sequence[Any]) -> None:
@@ -105,9 +119,10 @@ class SeparateCopies:
         self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
         self.envs: Sequence[Any] = [_without_time_limit(env) for env in envs]
+        self._masks: list[Any] = list(map(mask_method, envs))
         self._on_mujoco = False
 
-    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[Any]:
+    def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[EnvStart]:
         for index, seed in zip(ids, seeds, strict=True):
             try:
                 result = self.envs[index].reset(seed=seed)
@@ -116,7 +131,9 @@ class SeparateCopies:
                     message = f"the environment's reset takes no {unknown[1]}. {OLD_API}"
                     raise UsageError(message) from None
                 raise
-            yield observation_of(result)
+            obs, info = as_env_start(result)
+            asks = self._masks[index] and MASK not in info
+            yield obs, {**info, MASK: self._masks[index]()} if asks else info
             self._on_mujoco |= _mujoco_data(self.envs[index]) is not None
 
     def step(self, ids: Sequence[int], actions: Any) -> Iterator[EnvStep]:
@@ -124,7 +141,10 @@ class SeparateCopies:
             values = self.envs[index].step(actions[place])
             if self._on_mujoco:
                 _require_stable(self.envs[index])
-            yield as_env_step(values)
+            step = as_env_step(values)
+            if self._masks[index] and MASK not in step[5]:
+                step = (*step[:5], {**step[5], MASK: self._masks[index]()})
+            yield step
 
     def states(self) -> list[Any] | None:
         states = []

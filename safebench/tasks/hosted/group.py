@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 
 from safebench.common.errors import RunError, UsageError
 from safebench.common.names import TOTAL_COST
+from safebench.tasks.hosted.actions import MASK, ActionLayout
 from safebench.tasks.hosted.copies import Copies
 from safebench.tasks.hosted.costs import NUMBERS, cost_reader
 from safebench.tasks.hosted.observations import Flattener
@@ -27,6 +28,7 @@ class Recipe:
     constraints: tuple[str, ...]
     info_keys: tuple[str, ...]
     max_episode_steps: int | None
+    masked: bool = False
 
 
 class Group:
@@ -36,9 +38,7 @@ class Group:
         self._limit = recipe.max_episode_steps or self.copies.max_episode_steps
         self.flattener = Flattener(self.copies.observation_space)
         self._read_costs = cost_reader(recipe.constraints)
-        space: Any = self.copies.action_space
-        self._action_type, self._action_shape = space.dtype, (-1, *space.shape)
-        self._is_discrete = not isinstance(space, spaces.Box)
+        self.actions = ActionLayout(self.copies.action_space)
         self._lengths = [0] * count
         self._started = np.zeros(count, dtype=bool)
 
@@ -50,10 +50,14 @@ class Group:
         self._started[ids] = True
         for index in ids:
             self._lengths[index] = 0
-        rows = self.flattener.rows([*map(self.flattener.pack, self.copies.reset(ids, seeds))])
+        packed, masks = [], list[Any]()
+        for obs, info in self.copies.reset(ids, seeds):
+            packed.append(self.flattener.pack(obs))
+            masks += self._mask(info, ended=False) if self._recipe.masked else []
+        rows = self.flattener.rows(packed)
         if np.vdot(rows, rows) >= HUGE**2:
             self._require_moderate(rows)
-        return rows
+        return _with_masks(rows, masks)
 
     def step(self, ids: list[int], actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """The fields of a `Transition`, with one row for each of `ids`.
@@ -62,13 +66,11 @@ class Group:
         """
         count, keys, lengths = len(ids), self._recipe.info_keys, self._lengths
         limit, pack, read_costs = self._limit or math.inf, self.flattener.pack, self._read_costs
-        # A copy, because the environment may change it.
-        own = actions.astype(self._action_type).reshape(self._action_shape)
         if math.isnan(sum(actions.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
-        costs: list[Any] = []
+        costs, masks, is_masked = list[Any](), list[Any](), self._recipe.masked
         packed, rewards, ends, cuts, recorded = [], [], [], [], []
-        steps = self.copies.step(ids, own.tolist() if self._is_discrete else own)
+        steps = self.copies.step(ids, self.actions.values(actions))
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
             packed.append(pack(obs))
             lengths[ids[place]] = length = lengths[ids[place]] + 1
@@ -78,6 +80,8 @@ class Group:
             cuts.append(
                 (truncated is not False and _flag(truncated, "truncated")) or length >= limit
             )
+            if is_masked:
+                masks += self._mask(info, ends[-1] or cuts[-1])
             if keys:
                 recorded += [_recorded(info, key) for key in keys]
         rows, reward_column = self.flattener.rows(packed), np.array(rewards, float)
@@ -85,7 +89,7 @@ class Group:
         if np.vdot(rows, rows) >= HUGE**2 or math.hypot(*rewards, *costs) >= HUGE:
             self._require_moderate(np.column_stack([rows, reward_column, cost_rows]))
         return (
-            rows,
+            _with_masks(rows, masks) if masks else rows,
             reward_column,
             cost_rows,
             np.array(ends),
@@ -118,6 +122,20 @@ class Group:
         costs = ("cost" if name == TOTAL_COST else f"cost {name!r}" for name in self.constraints)
         return ["reward", *costs][column - self.flattener.width]
 
+    def _mask(self, info: Any, ended: bool) -> list[Any]:
+        """No action follows an episode's end, so there the mask may be missing or empty."""
+        try:
+            if (given := info.get(MASK)) is None:
+                raise UsageError(
+                    f"info['{MASK}'] is missing. An environment that has one must give it from "
+                    "reset and from every step, or have a method action_masks()."
+                )
+            return self.actions.flat_mask(given)
+        except UsageError:
+            if ended:
+                return [1] * self.actions.mask_size
+            raise
+
     def _require_moderate(self, rows: np.ndarray) -> None:
         """What is not finite is left to the caller, who knows the episode and its step."""
         for row, column in np.argwhere(np.isfinite(rows) & (abs(rows) >= HUGE))[:1]:
@@ -125,6 +143,10 @@ class Group:
                 f"its {self.name_of(column)} is {rows[row, column]:.3g}, which is too large to "
                 f"learn from. Rescale or clip it, to well below {HUGE:.0e}."
             )
+
+
+def _with_masks(rows: np.ndarray, masks: list[Any]) -> np.ndarray:
+    return np.concatenate([rows, np.array(masks, float).reshape(len(rows), -1)], axis=1)
 
 
 def _flag(value: Any, name: str) -> bool:

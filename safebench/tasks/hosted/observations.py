@@ -16,24 +16,31 @@ from safebench.common.errors import UsageError
 
 
 class Leaf(NamedTuple):
-    """A part of an observation that is no Dict or Tuple."""
+    """A part of an observation or an action that is no Dict or Tuple."""
 
     keys: tuple[Any, ...]
     space: Any
     columns: slice
+    whole: str = "observation"
 
     @property
     def name(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.keys)
+        return self.whole + "".join(f"[{key!r}]" for key in self.keys)
+
+    @property
+    def dotted_name(self) -> str:
+        """As in files."""
+        return ".".join(map(str, [self.whole, *self.keys]))
 
 
 class Flattener:
     def __init__(self, space: Space) -> None:
         self.space, self.width, self.leaves = space, 0, list[Leaf]()
-        for keys, part in _parts(space):
+        for keys, part in parts_of(space):
             first, self.width = self.width, self.width + spaces.flatdim(part)
             self.leaves.append(Leaf(keys, part, slice(first, self.width)))
         self._pick = _picker([leaf.keys for leaf in self.leaves])
+        self._assemble = assembler(space)
         boxes = [leaf.space.dtype for leaf in self.leaves if isinstance(leaf.space, spaces.Box)]
         self._dtype = np.result_type(np.float32, *boxes)  # The narrowest that holds every part.
         self._dtypes = [self._dtype] * len(self.leaves)
@@ -57,15 +64,9 @@ class Flattener:
         shape = (len(packed), self.width)
         return np.ndarray(shape, self._dtype, b"".join(packed)).astype(float)
 
-    def read(self, row: np.ndarray) -> Any:
-        """The observation of that row, in new arrays."""
-        values = (
-            row[columns].astype(space.dtype).reshape(space.shape)
-            if type(space) is spaces.Box
-            else spaces.unflatten(space, row[columns])
-            for _, space, columns in self.leaves
-        )
-        return _assembled(self.space, values)
+    def read(self, rows: np.ndarray) -> Sequence[Any]:
+        """The observation of each row, in new arrays."""
+        return self._assemble(iter([values_of(leaf, rows) for leaf in self.leaves]))
 
     def name_of(self, column: int) -> str:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
@@ -108,21 +109,38 @@ class Flattener:
         return f"the observation {obs!r:.200} does not fit {self.space}."
 
 
-def _parts(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+def parts_of(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, part in inner:
-            yield from _parts(part, (*keys, key))
+            yield from parts_of(part, (*keys, key))
     else:
         yield keys, space
 
 
-def _assembled(space: Space, values: Iterator[Any]) -> Any:
+def values_of(leaf: Leaf, rows: np.ndarray) -> Any:
+    """That part of the observation of each row."""
+    space, values = leaf.space, rows[:, leaf.columns]
+    if isinstance(space, spaces.Discrete):
+        return values.argmax(axis=1) + space.start
+    if isinstance(space, spaces.MultiDiscrete):
+        return [spaces.unflatten(space, row) for row in values]
+    values = values.astype(space.dtype).reshape(-1, *space.shape)
+    return values if space.shape else list(map(np.asarray, values))
+
+
+def assembler(space: Space) -> Callable[[Iterator[Any]], Any]:
+    """A function from a batch of values for each leaf in turn to a batch of the space's values."""
     if isinstance(space, spaces.Dict):
-        return {key: _assembled(part, values) for key, part in space.spaces.items()}
+        return partial(_assembled, list(space.spaces), list(map(assembler, space.spaces.values())))
     if isinstance(space, spaces.Tuple):
-        return tuple(_assembled(part, values) for part in space.spaces)
-    return next(values)
+        return partial(_assembled, None, list(map(assembler, space.spaces)))
+    return next
+
+
+def _assembled(keys: list[Any] | None, parts: list[Any], batches: Iterator[Any]) -> list[Any]:
+    rows = zip(*[part(batches) for part in parts], strict=False)
+    return list(rows) if keys is None else [dict(zip(keys, row, strict=False)) for row in rows]
 
 
 def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:

@@ -44,6 +44,7 @@ class HostedSimulator(Simulator):
         flat: Any = spaces.flatten_space(self._raw_space)
         low, high = flat.low.astype(float), flat.high.astype(float)
         self.observation_space = spaces.Box(low, high, dtype=np.float64)
+        self.mask_size = self.action_layout.mask_size * recipe.masked
 
     @property
     def raw_observation_space(self) -> spaces.Space:
@@ -51,7 +52,7 @@ class HostedSimulator(Simulator):
 
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
         chosen = [None] * len(ids) if seeds is None else np.asarray(seeds).tolist()
-        nothing = np.empty((0, *self.observation_space.shape))
+        nothing = np.empty((0, self.row_size))
         return np.concatenate([nothing, *self._call("reset", self._split(ids, chosen))])
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
@@ -61,7 +62,7 @@ class HostedSimulator(Simulator):
         ids = np.arange(count) if active is None else np.flatnonzero(active)
         calls = self._split(ids, np.asarray(actions)[ids])
         result = Transition(
-            obs=np.zeros((count, *self.observation_space.shape)),
+            obs=np.zeros((count, self.row_size)),
             reward=np.zeros(count),
             cost=np.zeros((count, self.num_constraints)),
             terminated=np.zeros(count, dtype=bool),

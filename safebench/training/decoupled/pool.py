@@ -49,6 +49,7 @@ class Layout(NamedTuple):
 
     inputs: int
     actions: int
+    """0 for one `Discrete` choice, which is stored without that axis."""
     constraints: int
     info_keys: int
     action_repeat: int = 1
@@ -59,7 +60,8 @@ class Layout(NamedTuple):
         shapes = (totals.reward.shape, totals.cost.shape, totals.info.shape)
         if shapes != ((1,), (1, self.constraints), (1, self.info_keys)) or totals.length[0] < 1:
             return "its totals are not those of one episode"
-        sizes = {"obs": [self.inputs], "obs_next": [self.inputs], "act": [self.actions]}
+        sizes = {"obs": [self.inputs], "obs_next": [self.inputs]}
+        sizes["act"] = [self.actions] if self.actions else []
         sizes |= {"rew": [], "cost": [self.constraints], "terminated": [], "truncated": []}
         decisions = math.ceil(len(trajectory) / self.action_repeat)
         for name, size in sizes.items():

@@ -57,7 +57,7 @@ class DecoupledTrainer(OffPolicyTrainer):
         task, policy = session.task, session.algorithm.policy
         layout = Layout(
             policy.shape.input_size,
-            policy.action_size,
+            policy.shape.amounts,
             len(task.constraints),
             len(task.info_keys),
             policy.shape.action_repeat,

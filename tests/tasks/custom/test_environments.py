@@ -93,7 +93,7 @@ def test_costs_reach_their_constraints(cost, info, limits, names, totals, values
         ("Counter", 1, {"max_episode_step": 4}, "Did you mean 'max_episode_steps'"),
         ("Counter", 1, {"max_episode_steps": 0}, "'max_episode_steps' cannot be 0"),
         ("Counter", 1, {"cost": {1, 2}}, "task arguments must be"),
-        ("Counter", 1, {"actions": "multi"}, "action space MultiDiscrete.* not supported"),
+        ("Counter", 1, {"actions": "text"}, "action space Text.* not supported"),
         ("Counter", 1, {"actions": "unbounded"}, "needs finite bounds"),
         ("Countr", 1, {}, "Did you mean 'Counter'"),
         ("Observing", 1, {"space": "text"}, "observation space Text.* not supported"),

@@ -99,4 +99,4 @@ def test_a_goal_that_is_refused_leaves_no_folder_of_another(tmp_path, goal):
 def test_a_policy_takes_the_flat_observations_of_make(tmp_path):
     policy = safebench.load_policy(train(tmp_path, env="Switches").path)
     flat = safebench.make(f"{ENVS}:Switches").reset(seed=0)[0]
-    assert policy.act(flat) == policy.act(policy.observations.read(flat))
+    assert policy.act(flat) == policy.act(policy.observations.read(flat[None])[0])

@@ -64,7 +64,7 @@ def test_a_step_is_what_a_plain_loop_over_gymnasiums_flatten_gives(space, seed, 
 def test_a_row_is_read_back_as_the_observation_that_was_written(space, seed):
     space.seed(seed)
     obs = space.sample()
-    found = Flattener(space).read(flat(space, obs))
+    (found,) = Flattener(space).read(flat(space, obs)[None])
     np.testing.assert_equal(found, obs)
     assert found in space
 
