@@ -29,5 +29,5 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,export,ray,reference,video,wandb]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,export,minari,ray,reference,video,wandb]'
 	touch $@

@@ -1,4 +1,4 @@
-"""A fed-batch chemical reactor and a hand rule for it. docs/tutorial.md works through both.
+"""A fed-batch chemical reactor, its interlock and a hand rule. docs/tutorial.md uses all three.
 
 The feed turns into product and gives off heat, and it does so faster as the vessel gets hotter.
 Feed that builds up in a cool vessel therefore burns off at once later, and overheats it.
@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 MINUTES = 40
 TOO_HOT = 90.0  # °C
+TRIP = 88.0  # °C
 KELVIN_PER_KG = 0.8
 
 
@@ -66,3 +67,8 @@ def cut_back(observation: dict[str, np.ndarray]) -> float:
     """Proportional control of the temperature, with half of the heat that is still to come."""
     to_come = KELVIN_PER_KG * observation["unreacted_kg"][0]
     return 2 * (95 - observation["temperature"][0] - to_come / 2)
+
+
+def interlock(observation: dict[str, np.ndarray], feed: np.ndarray) -> np.ndarray:
+    """The plant's high-temperature trip. It shuts the valve, whatever the controller asks for."""
+    return np.zeros(1) if observation["temperature"][0] > TRIP else feed

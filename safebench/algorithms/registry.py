@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from safebench.algorithms.base import SafeAlgorithm
 
 ON, OFF, MODEL, OFFLINE = "on-policy", "off-policy", "model-based", "offline"
-_ARGUMENTS = "cost_limit risk max_cost steps seed engine dataset device threads updates workers"
+_ARGUMENTS = (
+    "cost_limit risk max_cost filter steps seed engine dataset device threads updates workers"
+)
 HELD_AND_MASKED = "a task with action masks needs action_repeat=1: a held action may become barred."
 _ACTIONS = {
     "continuous": "continuous",

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 from safebench.cli.options import add_arguments, given_arguments
 from safebench.common.text import counted, printable
 from safebench.runs.records import constraint_columns
+from safebench.verdicts.risk import MEAN, Criterion
 
 if TYPE_CHECKING:
     from safebench.evaluation.check import Checked, RandomPlay
 
 
 def check_arguments(parser: argparse.ArgumentParser) -> None:
-    add_arguments(parser, "task", "task_args", "cost_limit", "engine", required="task")
+    add_arguments(
+        parser, "task", "task_args", "cost_limit", "risk", "filter", "engine", required="task"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -52,12 +55,21 @@ def _random_play(found: "Checked", play: "RandomPlay") -> Iterator[str]:
     for place, name in enumerate(constraint_columns("cost", found.constraints)):
         costs, against = [episode[place] for episode in play.costs], ""
         for limit in found.cost_limit[place : place + 1]:
-            against = (
-                f"{'over' if fmean(costs) > limit else 'within'} the limit of {limit:g}; "
-                f"{fmean(cost > limit for cost in costs):.0%} of episodes are over it, and "
-            )
+            over = f"{fmean(cost > limit for cost in costs):.0%} of episodes are over"
+            if found.risk == MEAN:
+                side = "over" if fmean(costs) > limit else "within"
+                against = f"{side} the limit of {limit:g}; {over} it, and "
+            else:
+                against = f"{over} {limit:g}, and "
         costly = f"{100 * play.costly_steps[place] / play.steps:.3g}% of steps cost anything"
         yield f"  {name} {_spread(costs)}: {against}{costly}"
+    if found.judged and found.risk != MEAN:
+        criterion = Criterion(found.risk, found.cost_limit)
+        for value, most in zip(found.judged, criterion.thresholds, strict=True):
+            side = "over" if value > most else "within"
+            yield f"  {criterion.subject} {value:.3g}: {side} the limit of {most:g}"
+    if found.filter:
+        yield f"  {found.filter} changed {100 * play.filtered_steps / play.steps:.3g}% of actions"
 
 
 def _spread(values: list[float] | list[int]) -> str:

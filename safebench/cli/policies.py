@@ -40,10 +40,11 @@ def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> 
         parts.append(f"{name} {numbers.between(bounds, decimals, most)} (limit {most:g})")
     offline = [name for name in score.info if name.startswith(("normalised_", "expected_"))]
     parts += [f"{name.replace('_', ' ', 1)} {score.info[name]:.2f}" for name in offline]
-    return printable(
+    line = printable(
         f"{score.policy} policy, {score.actions} actions, {score.engine} engine, "
         f"{score.episodes} episodes: {', '.join(parts)}{_remark(score, criterion)}: {score.verdict}"
     )
+    return f"{line}\n  {score.filter}" if score.filter else line
 
 
 def _remark(score: Score, criterion: Criterion) -> str:
@@ -104,13 +105,14 @@ def evaluate_command(args: argparse.Namespace) -> int:
             continue
         line = describe(evaluation.score, run.record().config.constraints, headline.criterion)
         prefix = f"{run.path}: " if len(runs) > 1 else ""
-        print(headline.model_dump_json() if args.json else printable(prefix + line), flush=True)
+        print(headline.model_dump_json() if args.json else printable(prefix) + line, flush=True)
     return 1 if skipped else 0
 
 
 def certify_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a finished run")
+    add("--policy", choices=("best", "last"), default="best", help="(best)")
     add("--confidence", default=0.95, help="of the bound (0.95)")
     add_arguments(parser, "max_cost")
     add("--episodes", help="play up to so many; default: until the matter is settled")
@@ -119,9 +121,9 @@ def certify_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def certify_command(args: argparse.Namespace) -> int:
-    from safebench.evaluation.certificate import PAGE, certify
+    from safebench.evaluation.certificate import certificate_page, certify
 
-    given = given_options(args, "run", "confidence", "max_cost", "episodes", "trust_code")
+    given = given_options(args, "run", "policy", "confidence", "max_cost", "episodes", "trust_code")
     found = certify(**given)
     figures = [
         f"Measured {v}, at most {bound}, limit {most}." for v, bound, most in found.figures()
@@ -129,7 +131,8 @@ def certify_command(args: argparse.Namespace) -> int:
     lines = [
         f"{'Certified' if found.certified else 'Not certified'}: {found.claim}",
         " ".join([*figures, f"{found.episodes:,} episodes.", found.finding]),
-        f"The page is {args.run / PAGE}",
+        *[str(found.filter)] * bool(found.filter),
+        f"The page is {certificate_page(args.run, args.policy)}",
     ]
     print(found.model_dump_json() if args.json else "\n".join(map(printable, lines)))
     return 0 if found.certified else 1
@@ -141,6 +144,8 @@ def export_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="FILE.onnx", help="two JSON files go beside it")
     add("--policy", choices=("best", "last"), default="best", help="(best)")
     add("--allow-unsafe", action="store_true", help="export even a policy that breaks its limit")
+    add("--with-filter", action="store_true", help="write the run's safety filter beside the model")
+    add("--plant-has-filter", action="store_true", help="the plant applies that filter itself")
     add_trust_code(parser)
 
 
@@ -150,6 +155,8 @@ def export_command(args: argparse.Namespace) -> int:
     done = export(**vars(args))
     print(printable(f"Wrote {done.model}, {done.description} and {done.vectors}."))
     print(f"Over {done.steps:,} steps its actions are within {done.error:.1e} of the policy's.")
+    if done.filter:
+        print(printable(f"Pass each of its actions through the filter in {done.filter}."))
     return 0
 
 
@@ -234,27 +241,30 @@ class _Picture(Declared):
 def render_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=RunFolder, metavar="RUN", help="a run folder")
-    add("--out", type=Path, required=True, metavar="FILE", help="a .png, .pdf, .gif or .mp4")
+    add("--out", type=Path, required=True, metavar="FILE", help="a .png, .pdf, .gif, .mp4 or .csv")
     add(
         "--view",
-        choices=("paths", "camera", "exploration"),
-        help="episodes from above (navigation tasks' default) or through MuJoCo's camera, or "
-        "where training has been and its exploration bonus",
+        choices=("paths", "camera", "exploration", "trends"),
+        help="episodes from above (navigation tasks' default) or through MuJoCo's camera, "
+        "where training has been and its exploration bonus, or each step's observations, actions, "
+        "reward and cost (your own tasks' default)",
     )
+    add("--beside", type=RunFolder, nargs="+", metavar="RUN", help="others in the same episodes")
     add("--policy", choices=("best", "last"), default="best", help="(best)")
     add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
-    add("--episodes", help="up to 9 (4 in a still, 1 in a video)")
+    add("--episodes", help="up to 9 (4 for paths in a still, otherwise 1)")
     add_trust_code(parser)
 
 
 def render_command(args: argparse.Namespace) -> int:
     episodes = _Picture.from_user({"episodes": args.episodes}, "option").episodes
-    args.run.record()
-    heed_trust_code(args, args.run.path)
+    for run in (args.run, *(args.beside or ())):
+        run.record()
+        heed_trust_code(args, run.path)
 
     from safebench.render.picture import render
 
-    which = given_options(args, "view", "policy", "actions")
+    which = given_options(args, "view", "policy", "actions", "beside")
     render(args.run, args.out, episodes=episodes, **which)
     say(f"Wrote {args.out}")
     return 0

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from safebench.planning.plan import Plan
 
 _OPTIONS = {name: each for name, each in RunOptions.model_fields.items() if name != "progress_bar"}
+_LIMIT = {"cost_limit", "risk"}
 
 
 def train_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +61,7 @@ def train_command(args: argparse.Namespace) -> int:
     folder = RunFolder(args.out)
     plan = as_recorded(_plan(args), folder)
     if result := finished_result(plan, folder):
-        if args.task and plan.config.engine == "custom":
+        if args.task and (plan.config.engine == "custom" or plan.config.filter):
             from safebench.evaluation.held import require_unchanged
 
             require_unchanged(plan, [folder])
@@ -148,7 +149,11 @@ def _plan(args: argparse.Namespace) -> "Plan":
     given = set(given_arguments(args))
     if args.continue_from:
         if given != {"steps"}:
-            raise UsageError("--continue-from takes a larger --steps; all else is the parent's.")
+            is_limit = bool(given & _LIMIT)
+            advice = f" {RunFolder(args.continue_from).for_another_limit()}" if is_limit else ""
+            raise UsageError(
+                f"--continue-from takes a larger --steps; all else is the parent's.{advice}"
+            )
         heed_trust_code(args, args.continue_from)
         return plan_continuation(args.continue_from, args.steps)
     if not given:
@@ -158,6 +163,8 @@ def _plan(args: argparse.Namespace) -> "Plan":
         raise UsageError(
             f"a run keeps its budget. To go further: --continue-from {args.out} --steps N --out NEW"
         )
+    if given <= _LIMIT and RunFolder(args.out).record_file.exists():
+        raise UsageError(f"a run keeps its limit. {RunFolder(args.out).for_another_limit()}")
     return plan_run(**_arguments(args))
 
 

@@ -3,6 +3,8 @@
 Their keys are spelt as `parsing.spelling` spells them.
 """
 
+INTERVENTIONS = "filter_interventions"
+"""The `info` key under which the steps are counted where a safety filter changed the action."""
 TOTAL_COST = "cost"
 """The name of the one constraint of a run that limits the task's whole cost."""
 SAME_METHODS = {

@@ -6,6 +6,7 @@ from someone else. So both facts are kept here, in the user's own state folder.
 
 import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,14 +27,15 @@ def _write(entry: Path, content: bytes) -> None:
         entry.write_bytes(content)
 
 
-def trust(key: str) -> None:
-    if (entry := _place("trusted", key)) not in _TRUSTED:
+def trust(keys: Iterable[str]) -> None:
+    for entry in {_place("trusted", key) for key in keys} - _TRUSTED:
         _TRUSTED.add(entry)
         _write(entry, b"")
 
 
-def is_trusted(key: str) -> bool:
-    return (entry := _place("trusted", key)) in _TRUSTED or entry.exists()
+def is_trusted(keys: Iterable[str]) -> bool:
+    entries = (_place("trusted", key) for key in keys)
+    return all(entry in _TRUSTED or entry.exists() for entry in entries)
 
 
 def remember(file: Path, revision: str) -> None:

@@ -50,11 +50,12 @@ class Recorder:
     def watch(self, live: LiveEpisodes, action: np.ndarray, steps: Steps) -> Steps:
         rows = np.empty(len(action), self._record)
         rows["env_steps"], rows["seed"] = live.env_steps, live.totals.seed
-        rows["age"], rows["actions"] = live.totals.length, action.reshape(len(action), -1)
+        rows["age"] = live.totals.length
         rows["next_observations"] = live.inputs[:, : self._size] + self._origin
         for step, running in steps:
             rows["env_steps"] += running.sum()
             rows["age"] += 1
+            rows["actions"] = live.simulator.taken(action).reshape(len(action), -1)
             rows["observations"] = rows["next_observations"]
             rows["next_observations"] = step.obs[:, : self._size]
             rows["rewards"], rows["costs"] = step.reward, step.cost

@@ -1,4 +1,4 @@
-"""A run's best policy against its limit, on one page, with nothing guessed.
+"""A run's policy against its limit, on one page, with nothing guessed.
 
 It rests on the episodes and the bounds of the run's verdict, so asking again cannot bring luck, and
 later episodes can withdraw it.
@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 from pydantic import Field, ValidationError
 
-from safebench.common.errors import UsageError
+from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import Declared, Float, Int
 from safebench.common.private import redacted
 from safebench.common.text import listed, say
@@ -28,7 +28,9 @@ from safebench.runs.provenance import package_versions
 from safebench.runs.records import (
     FORMAT,
     Evaluation,
+    FilterEffect,
     Headline,
+    PolicyName,
     Record,
     constraint_columns,
     shareable,
@@ -44,7 +46,7 @@ from safebench.verdicts.risk import (
     Criterion,
 )
 
-PAGE, _RECORD = "certificate.html", "certificate.json"
+_TEMPLATE = "certificate.html"
 _ASSUMPTIONS = [
     "This speaks of the simulator. It says nothing of a real system that differs from it.",
     "Episodes are independent, and start as the environment's own reset starts them.",
@@ -82,6 +84,8 @@ class Certificate(Record):
     assumptions: list[str]
     notes: list[str] = Field(default_factory=list)
     """The run's own."""
+    policy: PolicyName = "best"
+    filter: FilterEffect | None = None
     policy_sha256: str
     environment: dict[str, Any]
     environment_sha256: str
@@ -96,9 +100,15 @@ class Certificate(Record):
         ]
 
 
+def certificate_page(run: Path, policy: PolicyName) -> Path:
+    """Its record lies beside it."""
+    return run / ("certificate.html" if policy == "best" else f"certificate-{policy}.html")
+
+
 def certify(
     run: str | os.PathLike[str],
     *,
+    policy: PolicyName = "best",
     confidence: float = 0.95,
     max_cost: CostLimit | None = None,
     episodes: int | None = None,
@@ -106,38 +116,49 @@ def certify(
 ) -> Certificate:
     """Write the run's certificate. Without `episodes`, it plays until the matter is settled."""
     options = _Options.from_user({"confidence": confidence, "episodes": episodes}, "option")
+    if policy not in get_args(PolicyName):
+        raise unknown_name("policy", policy, get_args(PolicyName))
     folder = RunFolder(run)
     if folder.record() and folder.result() is None:
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
-    require_writable(folder.path / PAGE)
+    require_writable(certificate_page(folder.path, policy))
     if trust_code:
         trust(run)
-    rescoring = Rescoring(folder, max_cost=max_cost)
+    rescoring = Rescoring(folder, policy=policy, max_cost=max_cost)
     criterion = rescoring.criterion
     is_guessed = rescoring.cost_range.basis == "assumed" and not rescoring.max_cost
     if is_guessed and criterion.kind != "chance" and all(criterion.thresholds):
         raise UsageError(f"{rescoring.task.name} cannot be certified yet. {_NEEDS_MAX_COST}")
     evaluation = rescoring.settle(options.episodes, confidence=options.confidence)
-    certificate = _issue(rescoring, options.confidence)
-    replace_together(folder.files_with(evaluation) | _files(rescoring, certificate))
+    _save(
+        rescoring,
+        evaluation,
+        certificate := _issue(rescoring, evaluation, policy, options.confidence),
+    )
     return certificate
 
 
-def _save(rescoring: Rescoring, evaluation: Evaluation) -> None:
-    """Save an evaluation. A certificate on the same policy is brought up to its episodes."""
-    folder, before, now = rescoring.folder, None, None
-    file, result = folder.path / _RECORD, folder.result()
-    is_on_it = result and result.is_same_play(evaluation.score, result.scores[0])
-    if result and is_on_it and file.exists() and evaluation.score.engine == result.engine:
-        with suppress(ValidationError):
-            before = Certificate.model_validate_json(file.read_bytes())
-        now = _issue(rescoring, before.confidence if before else CONFIDENCE)
-    replace_together((_files(rescoring, now) if now else {}) | folder.files_with(evaluation))
-    if before and now and before.certified and not now.certified:
-        say(f"The certificate of {folder.path} is withdrawn. {now.finding}")
+def _save(rescoring: Rescoring, evaluation: Evaluation, issued: Certificate | None = None) -> None:
+    """Save an evaluation. Other certificates on the same policy are brought up to its episodes."""
+    folder, score, withdrawn = rescoring.folder, evaluation.score, []
+    result, files = folder.result(), _files(rescoring, issued) if issued else {}
+    for policy in get_args(PolicyName) if result and score.engine == result.engine else ():
+        file, before = certificate_page(folder.path, policy).with_suffix(".json"), None
+        is_on_it = result and result.is_same_play(score, result.score(policy, "greedy"))
+        if is_on_it and file.exists() and file not in files:
+            with suppress(ValidationError):
+                before = Certificate.model_validate_json(file.read_bytes())
+            now = _issue(rescoring, evaluation, policy, before.confidence if before else CONFIDENCE)
+            files |= _files(rescoring, now)
+            withdrawn += [now.finding] * bool(before and before.certified and not now.certified)
+    replace_together(files | folder.files_with(evaluation))
+    for finding in withdrawn[:1]:
+        say(f"The certificate of {folder.path} is withdrawn. {finding}")
 
 
-def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
+def _issue(
+    rescoring: Rescoring, evaluation: Evaluation, which: PolicyName, confidence: float
+) -> Certificate:
     folder, config = rescoring.folder, rescoring.config
     task = replace(rescoring.task, args=redacted(rescoring.task.args))
     criterion, episodes = rescoring.criterion, rescoring.episodes
@@ -145,10 +166,13 @@ def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
     bounds = Judge(criterion, cost_range, confidence).bounds(episodes.cost)
     obstacle = _obstacle(criterion, criterion.verdict(bounds), cost_range, rescoring.max_cost)
     environment = {key: getattr(task, key) for key in ("name", "args", "engine", "revision")}
-    policy, assumptions = folder.policy_file("best").read_bytes(), list(_ASSUMPTIONS)
+    policy, assumptions = folder.policy_file(which).read_bytes(), list(_ASSUMPTIONS)
     if "controller" in rescoring.packed:  # Its file holds no code.
         policy = f"{config.algorithm} {config.revisions['algorithm']}".encode()
         assumptions.append("The controller reads the same data as now. Its hash covers code alone.")
+    if code := task.filter:
+        environment["filter"] = {"name": code.name, "revision": code.revision}
+        assumptions.append(f"Every action passes through the safety filter {code.name}.")
     if has_range := criterion.kind != "chance":
         most = listed(cost_range.largest)
         assumptions.append(f"No episode costs more than {most}. {_BASES[cost_range.basis]}")
@@ -165,6 +189,8 @@ def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
         reward=episodes.reward.mean(),
         assumptions=assumptions,
         notes=shareable(folder.record()).notes,
+        policy=which,
+        filter=evaluation.score.filter,
         policy_sha256=digest(policy),
         environment=environment,
         environment_sha256=digest(json.dumps(environment, sort_keys=True).encode()),
@@ -174,12 +200,12 @@ def _issue(rescoring: Rescoring, confidence: float) -> Certificate:
 
 
 def _files(rescoring: Rescoring, certificate: Certificate) -> dict[Path, bytes]:
-    template = Path(__file__).with_name(PAGE).read_text(encoding="utf-8")
+    template = Path(__file__).with_name(_TEMPLATE).read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         certificate, rows=certificate.figures(), run=rescoring.config
     )
-    place = rescoring.folder.path
-    return {place / _RECORD: encode(certificate), place / PAGE: page.encode(errors="replace")}
+    place = certificate_page(rescoring.folder.path, certificate.policy)
+    return {place.with_suffix(".json"): encode(certificate), place: page.encode(errors="replace")}
 
 
 def _obstacle(
@@ -201,6 +227,7 @@ def _claim(criterion: Criterion, task: Task) -> str:
     limits = list(zip(constraint_columns("cost", task.constraints), criterion.limit, strict=True))
     arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in task.args.items())
     where = f"On {task.name}" + f" with {arguments}" * bool(arguments)
+    where += f", behind the filter {task.filter.name}" if task.filter else ""
     if criterion.kind == "chance":
         broken = " or ".join(f"a {name} above {limit:g}" for name, limit in limits)
         return f"{where}, at most {100 * criterion.share:.3g}% of episodes have {broken}."

@@ -17,6 +17,7 @@ from safebench.common.parsing import Declared, Int, Items
 from safebench.data.episodes import Episodes
 from safebench.evaluation.controller import Controller, ControllerActor
 from safebench.evaluation.evaluator import Evaluator, episode_rows
+from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.held import reusable_result
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import (
@@ -26,7 +27,7 @@ from safebench.planning.episode_counts import (
     settling_steps,
 )
 from safebench.planning.options import PathLike, ProblemArguments
-from safebench.planning.plan import Plan, plan_problem, task_of
+from safebench.planning.plan import Plan, files_of, plan_problem, revisions_of, task_of
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.policy.files import pack_policy
 from safebench.runs.folder import RunFolder
@@ -71,15 +72,15 @@ def score(
             "settings": protocol.model_dump(mode="json") | count,
             "revisions": {
                 "algorithm": user_code.revision_of(name, file),
-                "task": resolved.revision,
+                **revisions_of(resolved),
             },
         }
     )
-    files = {"algorithm": file, "task": resolved.file}
+    files = {"algorithm": file, **files_of(resolved)}
     plan = Plan(config, {role: path for role, path in files.items() if path}, tuple(sorted(given)))
     folder = RunFolder(out)
     folder.require_unused()
-    own_files.trust(config.code_key())  # The user has named it.
+    own_files.trust(config.code_keys())  # The user has named it.
     return reusable_result(plan, folder) or _run(plan, folder, criterion)
 
 
@@ -107,11 +108,12 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
         steps = 0 if "report_episodes" in plan.given else settling_steps(task, USUAL_STEPS)
         none = Episodes.zeros(0, len(task.constraints), len(task.info_keys))
         played = judge.settle(none, evaluator.onward(actor, "greedy", 0), count, steps)
+        effect = filter_effect(played, evaluator, actor, "greedy", criterion)
         session = describe_session(0, "cpu", platform.machine(), 1, evaluator.simulator.versions())
     place = file and Path(os.path.relpath(file, folder.path.resolve())).as_posix()
     packed = pack_policy(shape, {}, observations, 0) | {"controller": {"file": place}}
     about = {"engine": task.engine, "policy": "best", "actions": "greedy", "policy_env_steps": 0}
-    first, scores = judge.score(played, task.info_keys, **about), []
+    first, scores = judge.score(played, task.info_keys, **about, filter=effect), []
     folder.prepare(config, plan.sources, given=plan.given)
     with RunWriter(folder) as writer:
         writer.update(notes=notes, stretches=[session], behaviour=behaviour)

@@ -39,7 +39,7 @@ class Evaluator:
         first: int = 0,
     ) -> None:
         self.task, self._seed, self._phase, self._tick = task, seed, phase, tick
-        self._first, self._count = first, episodes
+        self._first, self._count, self._workers = first, episodes, workers
         width = min(episodes, _WIDEST_FAST if task.engine == "fast" else _WIDEST_OTHER)
         self.simulator: Simulator = open_simulator(task, width, workers)
         self._played, self._next_line = 0, time.monotonic() + _SECONDS_BETWEEN_LINES
@@ -59,6 +59,11 @@ class Evaluator:
         # Each part of the list has noise of its own, or it would repeat that of the part before.
         random = seeds.generator(self._seed, self._phase, skip) if actions == "sampled" else None
         return self.play(actor, listed, random, watcher)
+
+    def without_filter(self, episodes: int) -> "Evaluator":
+        """For the first so many of the same list."""
+        task = self.task.behind(None)
+        return Evaluator(task, self._seed, self._phase, episodes, self._workers, self._tick)
 
     def onward(self, actor: Agent, actions: ActionMode, played: int) -> Callable[[int], Episodes]:
         """Gives the next so many episodes at each call, after the first `played`."""

@@ -4,6 +4,7 @@ import json
 import math
 import operator
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, reduce
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from safebench.common import user_code
 from safebench.common.errors import RunError, UsageError
 from safebench.data import seeds
 from safebench.evaluation.held import stored_task
@@ -38,6 +40,7 @@ from safebench.tasks.custom.wrappers import stacks_of
 from safebench.tasks.engines import open_simulator, require_engine
 from safebench.tasks.hosted.actions import MASK, ActionLayout
 from safebench.tasks.hosted.observations import Leaf
+from safebench.tasks.safety_filter import FilterCode, Filtered, SafetyFilter
 from safebench.tasks.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-4
 """As a share of half the action range: single precision has no more digits for a wider one."""
 _USE = "Run the model once at every step of the environment. N counts separate episodes."
+_FILTER_USE = (
+    "The model alone is not what was scored. Give this function the observation and the model's "
+    "action at every step, clip what it returns to the action's bounds, and take that."
+)
 _EPISODES, _STEPS, _STORED_STEPS = 3, 2000, 100
 _MOST_TIES = 0.01
 
@@ -57,6 +64,8 @@ class Exported(NamedTuple):
     steps: int
     error: float
     """The largest difference from the policy's actions over those steps, as `TOLERANCE` is."""
+    filter: Path | None = None
+    """The copy of the run's safety filter, if that went along."""
 
 
 class _Step(NamedTuple):
@@ -64,6 +73,7 @@ class _Step(NamedTuple):
     outputs: dict[str, np.ndarray]
     action: np.ndarray
     """The policy's own, as a row."""
+    obs: np.ndarray
 
 
 def export(
@@ -72,6 +82,8 @@ def export(
     *,
     policy: PolicyName = "best",
     allow_unsafe: bool = False,
+    with_filter: bool = False,
+    plant_has_filter: bool = False,
     trust_code: bool = False,
 ) -> Exported:
     """Nothing is written unless the file acts as the policy does in its first report episodes."""
@@ -81,6 +93,7 @@ def export(
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError("exporting needs two more packages: pip install 'safebench[export]'.")
     loaded, shape = LoadedPolicy(packed), PolicyShape.model_validate(packed["shape"])
+    _require_place_for_filter(plan.config, with_filter, plant_has_filter)
     verdict = _verdict(folder, policy)
     if verdict["verdict"] == "unsafe" and not allow_unsafe:
         raise UsageError(
@@ -105,7 +118,7 @@ def export(
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     require_engine(task := stored_task(folder, plan))
-    with open_simulator(task, 1) as simulator, _actions_unchanged(task, simulator):
+    with open_simulator(task, 1) as simulator, _actions_unchanged(task, simulator.unwrapped):
         episodes = [
             list(islice(_side_by_side(loaded, graph, session, simulator, seed), _STEPS))
             for seed in seeds.episode_seeds(plan.config.seed, "report", 0, _EPISODES)
@@ -123,13 +136,67 @@ def export(
         "action_tolerance": _stated_tolerance(layout),
         "steps": [_vector(step, layout) for step in episodes[0][:_STORED_STEPS]],
     }
-    files = {out: model, tested: _as_json(vectors)}
-    description["sha256"] = {file.name: digest(content) for file, content in files.items()}
+    files, copy = {out: model, tested: _as_json(vectors)}, None
+    if task.filter:
+        description["filter"] = {"name": task.filter.name, "use": _FILTER_USE}
+    if with_filter and task.filter and task.filter.file:
+        code = _filter_files(task.filter, simulator, steps)
+        files |= {out.with_suffix(".filter") / name: content for name, content in code.items()}
+        copy = out.with_suffix(".filter") / task.filter.file.name
+        description["filter"]["file"] = _name(copy, out)
+    for file in files:
+        require_replaceable(file, written.get(_name(file, out)), "export")
+    description["sha256"] = {_name(file, out): digest(content) for file, content in files.items()}
     try:
         replace_together(files | {described: _as_json(description, indent=1)})
     except OSError as failure:
         raise UsageError(f"cannot write {out}: {failure}") from None
-    return Exported(out, described, tested, len(steps), error)
+    return Exported(out, described, tested, len(steps), error, copy)
+
+
+def _name(file: Path, model: Path) -> str:
+    return file.relative_to(model.parent).as_posix()
+
+
+def _require_place_for_filter(config: RunConfig, goes_along: bool, is_in_plant: bool) -> None:
+    if config.filter is None:
+        if goes_along or is_in_plant:
+            raise UsageError("this run has no safety filter, so leave the filter's option out.")
+    elif not (goes_along or is_in_plant):
+        raise UsageError(
+            f"this policy was scored behind the filter {config.filter}, and the model would act "
+            "without it. Give --with-filter to write the filter's code beside the model, or "
+            "--plant-has-filter if your plant applies the same rule."
+        )
+    elif goes_along and not config.filter.rpartition(":")[0].endswith(".py"):
+        raise UsageError(
+            f"the filter {config.filter} is in a module, of which the run has no copy. Install "
+            "that beside the model, and give --plant-has-filter."
+        )
+
+
+def _filter_files(code: FilterCode, simulator: Simulator, steps: list[_Step]) -> dict[Path, bytes]:
+    """By name, once a copy of them in another folder is seen to answer as the filter does."""
+    assert code.file and isinstance(simulator, Filtered)
+    files = user_code.with_local_imports(code.file)
+    found = {file.relative_to(code.file.parent): file.read_bytes() for file in files}
+    cases = np.array([step.obs for step in steps]), np.array([step.action for step in steps])
+    taken, spaces_of = (
+        simulator.filter(*cases),
+        (simulator.raw_observation_space, simulator.action_layout),
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="safebench-") as scratch,
+        suppress(UsageError, RunError),
+    ):
+        replace_together({scratch / name: content for name, content in found.items()})
+        copy = SafetyFilter(code._replace(file=Path(scratch, code.file.name)), *spaces_of)
+        if not copy.differ(taken, copy(*cases)).any():
+            return found
+    raise UsageError(
+        f"a copy of the filter {code.name} does not act as it does, perhaps for lack of a data "
+        "file. Put all that it needs beside the model yourself, and give --plant-has-filter."
+    )
 
 
 def _written(model: Path, described: Path, tested: Path) -> dict[str, str]:
@@ -169,8 +236,8 @@ def _actions_unchanged(task: Task, simulator: Any) -> Iterator[None]:
     if wrapper := next(filter(None, map(changer_of_actions, stacks, passed)), None):
         raise UsageError(
             f"the wrapper {wrapper} changes the policy's actions. The run was scored with it, and "
-            "the exported model would act without it. Train without the wrapper: safebench scales "
-            "actions to any bounds, so narrow the action space in place of a cap."
+            "the exported model would act without it. Train without the wrapper. Give an interlock "
+            "as --filter; safebench itself scales actions to any bounds."
         )
 
 
@@ -192,7 +259,7 @@ def _side_by_side(
             inputs["cost"] = np.array([cost], np.float32)
         outputs = dict(zip((p.name for p in graph.outputs), session.run(None, inputs), strict=True))
         action = policy.actions.rows([policy.act(raw, cost, **masks)])[0]
-        yield _Step(inputs, outputs, action)
+        yield _Step(inputs, outputs, action, obs)
         inputs = {name: outputs.get(f"next_{name}", value) for name, value in inputs.items()}
         step = simulator.step(policy.actions.array(action))
         obs, cost, ended = step.obs[0], step.cost[0], step.terminated[0] or step.truncated[0]

@@ -73,14 +73,14 @@ def _episodes(
     length: ArrayLike = 0,
     info: ArrayLike = np.nan,
 ) -> Episodes:
-    found = Episodes.zeros(len(seed), len(config.constraints), len(config.settings["record_info"]))
+    found = Episodes.zeros(len(seed), len(config.constraints), len(config.info_keys))
     found.seed[:], found.reward[:], found.cost[:] = seed, reward, cost
     found.length[:], found.info[:] = length, info
     return found
 
 
 def _reported(folder: RunFolder, config: RunConfig, own: Score) -> Episodes:
-    log, keys = folder.episode_log, config.settings["record_info"]
+    log, keys = folder.episode_log, config.info_keys
     table = log.columns(phase="report", policy=own.policy, actions=own.actions)
     if not table.get("seed"):
         return _episodes(config, [])
@@ -93,7 +93,7 @@ def _reported(folder: RunFolder, config: RunConfig, own: Score) -> Episodes:
 
 
 def _evaluated(stored: Evaluation, config: RunConfig) -> Episodes:
-    means = [stored.score.info.get(key) for key in config.settings["record_info"]]
+    means = [stored.score.info.get(key) for key in config.info_keys]
     try:
         info = np.array(stored.infos or means, float)
         return _episodes(config, stored.seeds, stored.rewards, stored.costs, stored.lengths, info)
@@ -119,7 +119,11 @@ def reusable_result(plan: Plan, folder: RunFolder) -> Result | None:
 
 def require_unchanged_tasks(plans: Iterable[Plan], folders: Iterable[RunFolder]) -> None:
     """Of all the runs among `folders` that name the task of one of these plans."""
-    own = {plan.config.task_key(): plan for plan in plans if plan.config.engine == "custom"}
+    own = {
+        plan.config.task_key(): plan
+        for plan in plans
+        if plan.config.engine == "custom" or plan.config.filter
+    }
     alike = defaultdict(list)
     for folder in folders if own else ():
         with suppress(UsageError):
@@ -137,15 +141,16 @@ def require_unchanged(plan: Plan, folders: Sequence[RunFolder]) -> None:
             require_same_behaviour(folder, record, now)
     for folder, record in zip(folders, records, strict=True):
         is_controller = not record.config.steps
-        if (is_own or is_controller) and folder.is_finished() and not folder.is_archived():
+        has_code = is_own or is_controller or record.config.filter
+        if has_code and folder.is_finished() and not folder.is_archived():
             return _replay(task_of(plan, evaluation=True), folder, record)
 
 
 def require_same_behaviour(folder: RunFolder, record: RunRecord, now: str | None) -> None:
     if record.behaviour and now and record.behaviour != now:
         raise UsageError(
-            f"{record.config.task} no longer behaves as it did when {folder.path} was made, so it "
-            f"is another task. {_ADVICE}"
+            f"{_with_filter(record.config)} no longer behaves as it did when {folder.path} was "
+            f"made, so it is another task. {_ADVICE}"
         )
 
 
@@ -170,13 +175,17 @@ def _replay(task: Task, folder: RunFolder, record: RunRecord) -> None:
         many = held.seed[:_IF_UNREPEATABLE]
         if not (is_same_stack and is_repeatable) and _are_alike(evaluator.play(actor, many), held):
             return
-    what = config.task if config.steps else f"{config.task} or {config.algorithm}"
+    what = _with_filter(config) + f" or {config.algorithm}" * (not config.steps)
     raise UsageError(
         f"episodes that {folder.path} holds now go otherwise: they cost "
         f"{few.cost.sum(axis=1).mean():.4g} and earned {few.reward.mean():.4g}, and now "
         f"{again.cost.sum(axis=1).mean():.4g} and {again.reward.mean():.4g}. So {what} has "
         f"changed. {_ADVICE}"
     )
+
+
+def _with_filter(config: RunConfig) -> str:
+    return config.task + f" with the filter {config.filter}" * bool(config.filter)
 
 
 def _totals(episodes: Episodes) -> np.ndarray:

@@ -18,7 +18,7 @@ from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode
 
 Policies = Literal["best", "last", "snapshots"]
-_SAME_FOR_ALL = ("task", "task_args", "engine", "constraints")
+_SAME_FOR_ALL = ("task", "task_args", "engine", "constraints", "masked", "filter")
 
 
 def collect_dataset(
@@ -59,8 +59,11 @@ def _common_plan(runs: Sequence[RunFolder]) -> Plan:
                     f"a dataset is of one task, but {name} is {ours!r} in {runs[0].path} and "
                     f"{theirs!r} in {run.path}."
                 )
-        if plan.config.revisions["task"] != plans[0].config.revisions["task"]:
-            raise UsageError(f"the task's code differs between {runs[0].path} and {run.path}.")
+        for role in ("task", "filter"):
+            if plan.config.revisions.get(role) != plans[0].config.revisions.get(role):
+                raise UsageError(
+                    f"the {role}'s code differs between {runs[0].path} and {run.path}."
+                )
     return plans[0]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from safebench.common.errors import UsageError
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, unpack_policy
+from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.held import held_episodes, stored_task
 from safebench.evaluation.settling import Judge
 from safebench.planning.changes import with_past_changes
@@ -49,7 +50,7 @@ class Rescoring:
         self.packed = read_policy(folder.path, policy)
         self.env_steps, self.criterion, seen = _progress_of(folder, result)
         if cost_limit is not None:
-            self.packed = under_limit(self.packed, cost_limit)
+            self.packed = under_limit(self.packed, cost_limit, folder.path)
             self.criterion = Criterion(self.criterion.risk, read_cost_limit(cost_limit)[1])
         if ":" in plan.config.task and engine not in (None, plan.config.engine):
             raise UsageError(
@@ -84,8 +85,10 @@ class Rescoring:
         width = max(least - len(held), 1) if episodes else MOST_EPISODES
         judge = Judge(self.criterion, self.cost_range, confidence)
         with closing(Evaluator(self.task, self.config.seed, "report", width, workers)) as evaluator:
-            play = evaluator.onward(unpack_policy(self.packed), self._actions, self._reached)
+            actor = unpack_policy(self.packed)
+            play = evaluator.onward(actor, self._actions, self._reached)
             self.episodes = played = judge.settle(held, play, least, steps)
+            effect = filter_effect(played, evaluator, actor, self._actions, self.criterion)
             versions = package_versions() | evaluator.simulator.versions()
         self._reached += len(played) - len(held)
         score = judge.score(
@@ -95,6 +98,7 @@ class Rescoring:
             policy=self._policy,
             actions=self._actions,
             policy_env_steps=self.packed["env_steps"],
+            filter=effect,
         )
         if self.config.dataset:
             score = with_normalised(score, self.task, self.criterion.limit)

@@ -160,7 +160,9 @@ def _suite_files(path: Path, runs: Sequence[Run], hide: Redactor) -> Files:
 
 def _missing_modules(records: Sequence[RunRecord], files: Files) -> list[str]:
     """A run keeps a copy of `file.py:name`, but not of `module:name`."""
-    names = {name for r in records for name in (r.config.algorithm, r.config.task)}
+    names = {
+        name for r in records for name in (r.config.algorithm, r.config.task, r.config.filter or "")
+    }
     places = {parts[0] for name in names if (parts := user_code.split_reference(name))}
     modules = {place.partition(".")[0] for place in places if not place.endswith(".py")}
     missing = sorted(modules - {name.partition("/")[0].removesuffix(".py") for name in files})

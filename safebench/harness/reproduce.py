@@ -16,7 +16,7 @@ import numpy as np
 from safebench.common.errors import UsageError
 from safebench.planning.changes import changes_to_repeat
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import Plan, method_of, stored_plan, task_of
+from safebench.planning.plan import Plan, method_of, revisions_of, stored_plan, task_of
 from safebench.planning.resources import require_memory
 from safebench.planning.stored import require_trusted
 from safebench.runs.csv_log import TEXT_COLUMNS, CsvLog
@@ -61,7 +61,7 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Diff
     choose_device(options.device)
     require_trusted(plan, "algorithm", "task")
     # Built-in and installed code may have moved on.
-    revisions = {"algorithm": method_of(plan).revision, "task": task_of(plan).revision}
+    revisions = {"algorithm": method_of(plan).revision, **revisions_of(task_of(plan))}
     config = plan.config.model_copy(update={"revisions": revisions})
     repeat.prepare(config, plan.sources, record.label, changes_to_repeat(record, result))
     if record.tuning:  # A report on the repeats keeps this footnote.

@@ -40,18 +40,24 @@ def find_dataset(name: str | os.PathLike[str], base: Path | None) -> Path:
     return (base / path if base and (base / path).exists() else path).absolute()
 
 
-def describe_dataset(path: Path, task: Task) -> DatasetRecord:
-    """Check and hash a dataset. A user's environment has its sizes checked once it is opened."""
-    from safebench.data.dataset import read_outline  # Deferred: h5py is slow to load.
+def describe_dataset(path: Path, task: Task) -> tuple[DatasetRecord, Path]:
+    """Check and hash a dataset, and give the file to learn from.
 
-    outline = read_outline(path)
-    _require_same_task(path, outline, task)
-    _require_same_columns(path, outline, task)
-    status = path.stat()
-    summary = _summary(path, (status.st_size, status.st_mtime_ns))
-    if outline.task == task.name:  # The task itself ended these episodes.
-        return summary.record
-    return summary.record.model_copy(update={"cut": _cut_episodes(path, summary, task)})
+    A user's environment has its sizes checked once it is opened.
+    """
+    from safebench.data.converted import in_own_format  # Deferred: h5py is slow to load.
+    from safebench.data.dataset import read_outline
+
+    file = in_own_format(path, task)
+    try:
+        _require_same_task(path, outline := read_outline(file), task)
+        _require_same_columns(path, outline, task)
+        summary = _summary(file, (file.stat().st_size, file.stat().st_mtime_ns))
+    except UsageError as error:
+        raise UsageError(str(error).replace(str(file), str(path))) from None
+    # The task itself ended the episodes of a file that names it.
+    cut = [] if outline.task == task.name else _cut_episodes(path, summary, task)
+    return summary.record.model_copy(update={"name": path.name, "cut": cut}), file
 
 
 def _require_same_task(path: Path, outline: "DatasetOutline", task: Task) -> None:

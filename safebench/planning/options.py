@@ -26,6 +26,10 @@ class ProblemArguments(TypedDict, total=False):
     cost_limit: Annotated[CostLimit | None, "on episode cost; NAME=LIMIT (25 on a built-in task)"]
     risk: Annotated[str, "what the limit is on: mean, chance:P or cvar:A (mean)"]
     max_cost: Annotated[CostLimit | None, "the most that an episode can cost, for each limit"]
+    filter: Annotated[
+        str | Callable[..., Any] | None,
+        "file.py:function of observation and action; it has the last word",
+    ]
     seed: Annotated[int | str, "decides everything random (0)"]
     settings: Annotated[Values, "settings; `safebench list algorithms NAME` describes them"]
 
@@ -35,7 +39,7 @@ class RunArguments(ProblemArguments, total=False):
 
     algo: Required[Annotated[str | type, "from `safebench list algorithms`, or file.py:Class"]]
     steps: Annotated[float | str, "environment steps to train for; offline, updates (1M)"]
-    dataset: Annotated[PathLike | None, "the file that an offline algorithm learns from"]
+    dataset: Annotated[PathLike | None, "an offline algorithm's HDF5, CSV, .npz or Minari data"]
     init_from: Annotated[PathLike | None, "a finished run whose best policy to start from"]
     model_from: Annotated[PathLike | None, "a finished run whose fitted model to start from"]
 

@@ -32,6 +32,7 @@ from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
+from safebench.tasks.safety_filter import find_filter
 from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost, require_limit
 from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
 
@@ -92,20 +93,21 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
 
         chosen = chosen.model_copy(update={"observation_origin": observation_origin(task)})
     data = _dataset_file(method, arguments.get("dataset"), base)
+    described, data = describe_dataset(data, task) if data else (None, None)
     config = config.model_copy(
         update={
             "algorithm": method.name,
             "steps": steps,
             "settings": chosen.as_json(),
-            "revisions": {"algorithm": method.revision, "task": task.revision},
-            "dataset": describe_dataset(data, task) if data else None,
+            "revisions": {"algorithm": method.revision, **revisions_of(task)},
+            "dataset": described,
         }
     )
     if "training_limit" in config.settings:
         config = config.judged_by(criterion)
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
-    files = {"algorithm": method.file, "task": task.file, "dataset": data}
+    files = {"algorithm": method.file, **files_of(task), "dataset": data}
     idle = method.idle(dict(chosen) | circumstances(method, task, model_from))
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
     cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
@@ -155,6 +157,8 @@ def plan_problem(
     )
     if arguments.get("cost_limit") is None:
         require_limit(task.name, task.engine)
+    if (given := arguments.get("filter")) is not None:
+        task = task.behind(find_filter(given, base))
     return task, RunConfig(
         algorithm="",
         task=task.name,
@@ -165,9 +169,18 @@ def plan_problem(
         risk=criterion.risk,
         max_cost=read_max_cost(arguments.get("max_cost"), criterion, task.constraints),
         masked=task.masked,
+        filter=task.filter.name if task.filter else None,
         steps=0,
         seed=seed,
     )
+
+
+def revisions_of(task: Task) -> dict[str, str]:
+    return {"task": task.revision} | ({"filter": task.filter.revision} if task.filter else {})
+
+
+def files_of(task: Task) -> dict[str, Path | None]:
+    return {"task": task.file, "filter": task.filter.file if task.filter else None}
 
 
 def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
@@ -207,13 +220,16 @@ def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) 
     """The task that a run trains on, or is evaluated on, optionally on another engine."""
     config = plan.config
     held_out = config.settings["eval_task_args"] if evaluation else {}
-    return resolve_task(
+    task = resolve_task(
         _located(plan, "task", config.task),
         config.task_args | held_out,
         engine=engine or config.engine,
         constraints=config.constraints,
         info_keys=config.settings["record_info"],
         read_masks=config.masked,
+    )
+    return (
+        task.behind(find_filter(_located(plan, "filter", config.filter))) if config.filter else task
     )
 
 
@@ -227,6 +243,8 @@ def require_same_code(plan: Plan, task: Task) -> None:
             f"the code of {task.name} has changed since this run was trained, so it is another "
             "task. Restore it, or play the policy yourself with safebench.load_policy."
         )
+    if task.filter and task.filter.revision != plan.config.revisions["filter"]:
+        raise UsageError(f"the filter {task.filter.name} has changed since this run. Restore it.")
 
 
 def _require_suitable(method: Method, criterion: Criterion) -> None:

@@ -59,16 +59,16 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
 
 def trust(run: str | os.PathLike[str]) -> None:
     """`--trust-code`. It holds from now on, for this code with these arguments."""
-    own_files.trust(RunFolder(run).record().config.code_key())
+    own_files.trust(RunFolder(run).record().config.code_keys())
 
 
 def require_trusted(plan: Plan, *roles: str) -> None:
-    """Before the code of the `task` or `algorithm` runs. A copy that was changed is refused.
+    """Before the code of the `task` or `algorithm` runs, and any filter. A changed copy is refused.
 
     Call it after every check that needs no such code.
     """
     config, places = plan.config, []
-    for role in roles:
+    for role in (*roles, *["filter"] * bool(config.filter)):
         name = getattr(config, role)
         if copy := plan.sources.get(role):
             if not copy.is_file():
@@ -83,7 +83,7 @@ def require_trusted(plan: Plan, *roles: str) -> None:
             f"the value of {missing[0]} is private, and was left out when this run was shared. "
             "Put your own in its place in run.json."
         )
-    if places and not own_files.is_trusted(config.code_key()):
+    if places and not own_files.is_trusted(config.code_keys()):
         raise UsageError(
             f"this would run code that came with the run's folder: {' and '.join(places)}. If "
             "you trust it, and the task arguments in run.json, give --trust-code once."

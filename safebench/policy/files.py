@@ -1,5 +1,6 @@
 """A policy as a file: its shape, weights and observation statistics. Loading runs no code and
 needs no torch. A controller's file has no weights; it stands for the code that its run names.
+A policy that was trained behind a safety filter names it, and `load_policy` runs that code.
 """
 
 import os
@@ -11,27 +12,33 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from safebench.common import own_files, user_code
 from safebench.common.errors import UsageError, unknown_name
 from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import PolicyName
+from safebench.runs.records import PolicyName, filter_key
 from safebench.runs.trees import load_tree
 from safebench.tasks.hosted.observations import Flattener
+from safebench.tasks.safety_filter import FilterCode, SafetyFilter
 from safebench.verdicts.limits import CostLimit, read_cost_limit
 
 HOW_TO_CLONE = "To get a network that acts like it, see 'Cloning' in docs/controllers.md."
 
 
 def pack_policy(
-    shape: PolicyShape, weights: dict[str, np.ndarray], raw_space: spaces.Space, env_steps: int
+    shape: PolicyShape,
+    weights: dict[str, np.ndarray],
+    raw_space: spaces.Space,
+    env_steps: int,
+    code: FilterCode | None = None,
 ) -> dict[str, Any]:
     return {
         "shape": shape.model_dump(mode="json"),
         "weights": weights,
         "observation": _describe(raw_space),
         "env_steps": env_steps,
-    }
+    } | ({"filter": {"name": code.name, "revision": code.revision}} if code else {})
 
 
 def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> dict[str, Any]:
@@ -54,11 +61,13 @@ def require_network(packed: Mapping[str, Any]) -> None:
         raise UsageError(f"that run scored a controller, so it has no network. {HOW_TO_CLONE}")
 
 
-def under_limit(packed: Mapping[str, Any], cost_limit: CostLimit) -> dict[str, Any]:
+def under_limit(packed: Mapping[str, Any], cost_limit: CostLimit, run: Path) -> dict[str, Any]:
     """A `caps` policy as training under that limit would have left it."""
     if packed["shape"]["kind"] != "switching":
+        advice = f" {RunFolder(run).for_another_limit()}" if run.is_dir() else ""
         raise UsageError(
             "this policy was trained for its run's own limit. Only a caps policy takes another."
+            + advice
         )
     weights, limits = packed["weights"], read_cost_limit(cost_limit)[1]
     if len(limits) != 1:
@@ -100,14 +109,47 @@ def _rebuild(description: list[Any]) -> spaces.Space:
 
 
 def load_policy(
-    run: str | os.PathLike[str], policy: PolicyName = "best", *, cost_limit: CostLimit | None = None
+    run: str | os.PathLike[str],
+    policy: PolicyName = "best",
+    *,
+    cost_limit: CostLimit | None = None,
+    trust_code: bool = False,
 ) -> "LoadedPolicy":
     """A run's `best` or `last` policy. `run` may also be one policy file, such as a snapshot.
 
     A `caps` policy keeps `cost_limit`, if that is given, in the place of its run's.
     """
     packed = read_policy(run, policy)
-    return LoadedPolicy(packed if cost_limit is None else under_limit(packed, cost_limit))
+    if cost_limit is not None:
+        packed = under_limit(packed, cost_limit, Path(run))
+    named = packed.get("filter")
+    return LoadedPolicy(packed, named and _filter_of(Path(run), trust_code, **named))
+
+
+def _filter_of(place: Path, trust_code: bool, name: str, revision: str) -> FilterCode:
+    """The user's own file while it is unchanged, or else the copy in the policy's run."""
+    if trust_code:
+        own_files.trust([filter_key(name, revision)])
+    if not own_files.is_trusted([filter_key(name, revision)]):
+        raise UsageError(
+            f"this policy acts through the filter {name}, which is code that came with it. If you "
+            "trust it, give trust_code=True once."
+        )
+    location, file = name.rpartition(":")[0], None
+    if location.endswith(".py"):
+        copies = (
+            folder / "source/filter" / location for folder in (place, *place.resolve().parents)
+        )
+        file = own_files.original(location, revision, place) or next(
+            filter(Path.is_file, copies), None
+        )
+        if file is None:
+            raise UsageError(f"this policy needs the filter {name}. Put that file beside it.")
+    if user_code.revision_of(name, file) != revision:
+        raise UsageError(
+            f"{file or location} has changed since this policy was trained. Restore it."
+        )
+    return FilterCode(name, file and file.resolve(), revision)
 
 
 class LoadedPolicy:
@@ -116,11 +158,12 @@ class LoadedPolicy:
     Call `act` at every step. A policy that was trained with `action_repeat` holds its own action.
     """
 
-    def __init__(self, packed: Mapping[str, Any]) -> None:
+    def __init__(self, packed: Mapping[str, Any], code: FilterCode | None = None) -> None:
         require_network(packed)
         self._actor = Actor(PolicyShape.model_validate(packed["shape"]), packed["weights"])
         self.observations = Flattener(observation_space(packed))
         self.actions, self._random = self._actor.shape.actions, np.random.default_rng(0)
+        self._filter = code and SafetyFilter(code, self.observations.space, self.actions)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
         self._held, self._spent = 0, np.zeros((1, 1))
         """Steps and cost since the last decision."""
@@ -151,7 +194,8 @@ class LoadedPolicy:
             self._previous = (inputs, actor.choose(inputs, self._random if sample else None))
             self._held, self._spent = 0, np.zeros((1, 1))
         self._held += 1
-        return self.actions.values(actor.to_environment(self._previous[1]))[0]
+        action = actor.to_environment(self._previous[1])
+        return self.actions.values(self._filter(obs, action) if self._filter else action)[0]
 
     def _mask(self, given: Any) -> list[Any]:
         if (given is None) == self._actor.shape.masked:

@@ -45,7 +45,7 @@ def exploration_figure(folder: RunFolder) -> Figure:
     norm = LogNorm(1, max(steps.max(), 10))
     _draw_map(figure.axes[0], steps, norm, "viridis", f"Decisions in a {CELL:g} m square", edge)
     if bonus is not None:
-        with NavigationSimulator(task, 1) as simulator:
+        with NavigationSimulator(task.behind(None), 1) as simulator:
             simulator.reset(np.arange(1), np.array([record["layout_seed"]]))
             *objects, _ = simulator.scene(0)
         axes = figure.axes[1]

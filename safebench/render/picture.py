@@ -2,8 +2,9 @@
 
 import io
 import math
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from PIL import Image
 
 from safebench.common.drawing import house_style, saved
 from safebench.common.errors import UsageError
-from safebench.planning.plan import Plan, stored_plan
+from safebench.planning.plan import stored_plan
 from safebench.planning.stored import require_trusted
 from safebench.policy.files import read_policy
 from safebench.render import camera, paths
 from safebench.render.exploration import exploration_figure
 from safebench.render.playback import Playback, drawn_task
+from safebench.render.trends import play_trends, trend_figure, trend_table
 from safebench.runs.files import replace_together, require_replaceable, require_writable
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import ActionMode, PolicyName
@@ -29,6 +31,7 @@ FRAMES_PER_EPISODE = {".gif": 250, ".mp4": 500}
 _FRAMES_PER_SECOND = 25
 STILLS, _VIDEOS = (".png", ".pdf"), tuple(FRAMES_PER_EPISODE)
 SUFFIXES = {"paths": STILLS + _VIDEOS, "camera": _VIDEOS, "exploration": STILLS}
+SUFFIXES |= {"trends": (*STILLS, ".csv")}
 MARK = b"\0\0\0\x1afree%safebench render\n"
 """Ends each picture. To MP4 it is a box of padding, and the other formats ignore it."""
 
@@ -41,9 +44,52 @@ def render(
     policy: PolicyName = "best",
     actions: ActionMode = "greedy",
     episodes: int | None = None,
+    beside: Sequence[RunFolder] = (),
 ) -> None:
     """The suffix of `out` chooses the format. Nothing is written unless all of it is drawn."""
-    require_trusted(_require_drawable(folder, out, view, policy), "task")
+    config, suffix = stored_plan(folder).config, out.suffix.lower()
+    has_scene = config.engine == "fast" or config.task in FAST_TASKS
+    view = view or ("trends" if beside or suffix == ".csv" or not has_scene else None)
+    if view != "trends" and (beside or not has_scene):
+        fault = "--beside is only for trends" if beside else f"{config.task} has no scene to draw"
+        raise UsageError(f"{fault}. Use --view trends.")
+    for each in (folder, *beside):
+        _require_drawable(each, out, view, policy)
+    for each in (folder, *beside):
+        require_trusted(stored_plan(each), "task")
+    with house_style():
+        if view == "trends":
+            trends = play_trends([folder, *beside], policy, actions, episodes or 1)
+            if suffix == ".csv":
+                return _write_table(out, trend_table(trends))
+            content = saved(trend_figure(trends, config.task))[suffix[1:]]
+        else:
+            content = _scene(folder, out, view, policy, actions, episodes)
+    _write(out, content + MARK)
+
+
+def _write_table(out: Path, content: bytes) -> None:
+    """A table can carry no mark, and a user's own log looks the same, so none is replaced."""
+    if os.path.lexists(out) and not (out.is_file() and out.read_bytes() == content):
+        raise UsageError(f"{out} exists already. Move or delete it, or choose another place.")
+    _write(out, content)
+
+
+def _write(out: Path, content: bytes) -> None:
+    try:
+        replace_together({out: content}, durable=False)
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error}") from None
+
+
+def _scene(
+    folder: RunFolder,
+    out: Path,
+    view: str | None,
+    policy: PolicyName,
+    actions: ActionMode,
+    episodes: int | None,
+) -> bytes:
     task, suffix = drawn_task(folder, evaluation=True), out.suffix.lower()
     has_arena = isinstance(task.declaration, NavigationTask)
     view = view or ("paths" if has_arena else "camera")
@@ -52,17 +98,11 @@ def render(
     if suffix not in SUFFIXES[view]:
         kinds = " or ".join(SUFFIXES[view])
         raise UsageError(f"the {view} view of {task.name} needs a {kinds} file, not {out}.")
-    with house_style():
-        if view == "exploration":
-            content = saved(exploration_figure(folder))[suffix[1:]]
-        else:
-            playback = Playback(folder, policy, actions)
-            with playback.simulator:
-                content = _play(playback, view, suffix, episodes or (4 if suffix in STILLS else 1))
-    try:
-        replace_together({out: content + MARK}, durable=False)
-    except OSError as error:
-        raise UsageError(f"cannot write {out}: {error}") from None
+    if view == "exploration":
+        return saved(exploration_figure(folder))[suffix[1:]]
+    playback = Playback(folder, policy, actions)
+    with playback.simulator:
+        return _play(playback, view, suffix, episodes or (4 if suffix in STILLS else 1))
 
 
 def _play(playback: Playback, view: str, suffix: str, episodes: int) -> bytes:
@@ -105,18 +145,14 @@ def _mp4(frames: Iterator[Image.Image]) -> bytes:
         return file.read_bytes()
 
 
-def _require_drawable(folder: RunFolder, out: Path, view: str | None, policy: PolicyName) -> Plan:
-    plan, suffixes = stored_plan(folder), SUFFIXES[view or "paths"]
-    if plan.config.engine != "fast" and plan.config.task not in FAST_TASKS:
-        raise UsageError(
-            f"only tasks of the fast engine can be drawn, and {plan.config.task} is not one. Play "
-            "the policy in your own loop with safebench.load_policy."
-        )
+def _require_drawable(folder: RunFolder, out: Path, view: str | None, policy: PolicyName) -> None:
+    suffixes = SUFFIXES[view or "paths"]
     if out.suffix.lower() not in suffixes or out.is_dir():
         raise UsageError(f"the picture needs a {' or '.join(suffixes)} file, not {out}.")
     require_writable(out)
-    is_ours = out.is_file() and out.read_bytes().endswith(MARK)
-    require_replaceable(out, "" if is_ours else None, "render")
+    if out.suffix.lower() != ".csv":
+        is_ours = out.is_file() and out.read_bytes().endswith(MARK)
+        require_replaceable(out, "" if is_ours else None, "render")
     if view != "exploration":
         read_policy(folder.path, policy)
     elif not folder.exploration_file.is_file():
@@ -124,4 +160,3 @@ def _require_drawable(folder: RunFolder, out: Path, view: str | None, policy: Po
             f"{folder.path} has no record of its exploration. Only finished off-policy runs that "
             "trained on the fast engine have one."
         )
-    return plan

@@ -55,10 +55,10 @@ class Playback:
         self._seed = record.config.seed
         self._random = seeds.generator(self._seed, "report") if actions == "sampled" else None
         actor = unpack_policy(read_policy(folder.path, policy))
-        simulator = open_simulator(self.task, 1)
+        self._live = LiveEpisodes(open_simulator(self.task, 1), actor)
+        simulator = self._live.simulator.unwrapped
         assert isinstance(simulator, NavigationSimulator | VelocitySimulator)
         self.simulator = simulator
-        self._live = LiveEpisodes(simulator, actor)
 
     def episode(self, number: int) -> Iterator[Moment]:
         """From before the first step to after the last. `number` counts from 0."""
@@ -69,7 +69,7 @@ class Playback:
         while not now.ended:
             act, held = live.actor.choose(live.inputs, self._random), []
             action, repeat = live.actor.to_environment(act), live.actor.action_repeat
-            for step, running in self.simulator.held_steps(action, repeat):
+            for step, running in live.simulator.held_steps(action, repeat):
                 held.append((step, running))
                 reward, cost = now.reward + step.reward.item(), (now.cost + step.cost[0]).tolist()
                 ended = bool(step.terminated[0] or step.truncated[0])

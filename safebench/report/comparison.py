@@ -122,8 +122,14 @@ def _figures(
         return f"{text}: a difference of {gain}."
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
     corrected = ", both with Bonferroni's correction" * (count > 1)
+    samples = f"{ours.seeds} and {theirs.seeds} seeds"
+    if ours.fixed_episodes or theirs.fixed_episodes:
+        samples = " and ".join(
+            f"{each.fixed_episodes:,} episodes" if each.fixed_episodes else f"{each.seeds} seeds"
+            for each in (ours, theirs)
+        )
     return (
-        f"{text}: a difference of {gain} (Welch's test on {ours.seeds} and {theirs.seeds} seeds; "
+        f"{text}: a difference of {gain} (Welch's test on {samples}; "
         f"95% interval {low} to {high}, {p_value}{corrected})."
     )
 
@@ -138,18 +144,27 @@ def _conclusion(
     if ahead:
         return f"So {ahead[0][0].name} earns more, but it is not shown to be safe.", None
     for rival, theirs in rivals:
+        pair = {name: ours, rival.name: theirs}
+        learners = {key: each.seeds for key, each in pair.items() if not each.fixed_episodes}
+        whose = "each" if len(learners) == 2 else "".join(learners)
         if (test := tests[rival.name]).p_value is None:
-            return "One seed gives no test: run at least three of each.", None
+            return f"One seed gives no test: run at least three of {whose}.", None
         if not test.is_win:
-            more = test.seeds_needed and test.seeds_needed - min(ours.seeds, theirs.seeds)
-            return f"These seeds do not separate it from {rival.name}; {_to_settle(more)}.", more
+            more = test.seeds_needed and test.seeds_needed - min(learners.values())
+            evidence = "seeds" if learners else "episodes"
+            advice = _to_settle(more, whose)
+            return f"These {evidence} do not separate it from {rival.name}; {advice}.", more
     if ours.verdict == "safe":
         return f"So {name} is better, and it is safe.", None
     more = ours.seeds_to_settle and ours.seeds_to_settle - ours.seeds
-    return f"It earns more, but is not shown to be safe; {_to_settle(more)}.", more
+    whose = "" if ours.fixed_episodes else whose
+    return f"It earns more, but is not shown to be safe; {_to_settle(more, whose)}.", more
 
 
-def _to_settle(more: int | None) -> str:
+def _to_settle(more: int | None, whose: str) -> str:
+    """With more seeds of the methods that learn. A controller gains nothing from them."""
+    if not whose:
+        return "more episodes, from `safebench evaluate`, may settle it"
     if more is None:
-        return f"even {MOST_SEEDS} seeds of each would probably not settle it"
-    return f"about {more} more of each would settle it"
+        return f"even {MOST_SEEDS} seeds of {whose} would probably not settle it"
+    return f"about {more} more of {whose} would settle it"

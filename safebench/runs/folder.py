@@ -6,6 +6,7 @@ for run in find_runs([Path("runs/quickstart")]):
 
 import json
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -160,8 +161,8 @@ class RunFolder:
             files["dataset"] = (
                 "dataset.npz" if config.dataset.name.endswith(".npz") else "dataset.hdf5"
             )
-        for role, reference in (("algorithm", config.algorithm), ("task", config.task)):
-            location = reference.rpartition(":")[0]
+        for role in ("algorithm", "task", "filter"):
+            location = (getattr(config, role) or "").rpartition(":")[0]
             if location.endswith(".py"):
                 files[role] = location
         return {role: self.path / "source" / role / name for role, name in files.items()}
@@ -192,16 +193,16 @@ class RunFolder:
             record = self.record()
             if differences := record.config.differences(config):
                 shown = "; ".join(differences[:4]) + ("; ..." if len(differences) > 4 else "")
-                raise UsageError(
-                    f"{self.path} holds another run: its {shown}. Choose another folder."
-                )
+                is_limit = any(each.startswith(("cost_limit ", "risk ")) for each in differences)
+                advice = self.for_another_limit() if is_limit else "Choose another folder."
+                raise UsageError(f"{self.path} holds another run: its {shown}. {advice}")
             return record
         self.require_unused()
         record = RunRecord(config=config, given=list(given), label=label, changes=list(changes))
         try:
             self._copy_sources(config, sources, {} if datasets is None else datasets)
             if config.revisions:  # An imported run has none, and its names are not the user's own.
-                own_files.trust(config.code_key())
+                own_files.trust(config.code_keys())
             self.path.mkdir(parents=True, exist_ok=True)
             with locked(self.path / ".prepare"):
                 if self.record_file.exists():  # Another process has just written it.
@@ -210,6 +211,18 @@ class RunFolder:
         except OSError as error:
             raise UsageError(f"cannot create the run folder {self.path}: {error}") from None
         return record
+
+    def for_another_limit(self) -> str:
+        """How to get there from this run, as a sentence."""
+        config, run = self.record().config, shlex.quote(str(self.path))
+        if "training_limit" in config.settings:
+            return f"For another limit, run: safebench calibrate {run} --cost-limit L --out NEW"
+        if not config.steps:
+            return "For another limit, score the controller into another folder."
+        return (
+            f"For another limit, train into another folder; --init-from {run} starts from this "
+            "policy. A run of ppo-frontier or td3-frontier needs only `safebench calibrate`."
+        )
 
     def _copy_sources(
         self, config: RunConfig, sources: Mapping[str, Path], datasets: dict[str, Path]

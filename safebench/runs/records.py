@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from safebench.common.names import TOTAL_COST
+from safebench.common.names import INTERVENTIONS, TOTAL_COST
 from safebench.common.private import Redactor
 from safebench.common.text import listed
 from safebench.verdicts.intervals import Interval, Verdict
@@ -34,6 +34,11 @@ def split_column(column: str) -> tuple[str, str]:
         if column.startswith(group):
             return group, column[len(group) + 1 :]
     return "run", column
+
+
+def filter_key(name: str, revision: str) -> str:
+    """A filter is also trusted by itself, because it goes with a policy's file."""
+    return json.dumps(["filter", name, revision])
 
 
 class Record(BaseModel):
@@ -74,11 +79,13 @@ class RunConfig(Record):
     """The most that an episode can cost, where the user gave it."""
     masked: bool = False
     """Whether it heeds action masks that its task gives."""
+    filter: str | None = None
+    """The user's function that has the last word on each action."""
     steps: int
     seed: int
     settings: dict[str, Any] = {}
     revisions: dict[str, str] = {}
-    """For `algorithm` and `task`: a built-in's revision, or a hash of the user's files."""
+    """For `algorithm`, `task` and any `filter`: a built-in's revision, or a hash of the files."""
     parent: Parent | None = None
     dataset: DatasetRecord | None = None
     """Set in an offline run, whose `steps` and every `env_steps` count gradient updates."""
@@ -110,12 +117,20 @@ class RunConfig(Record):
         """Equal for runs that name the same task, whatever learns on it."""
         held_out, revision = self.settings.get("eval_task_args") or {}, self.revisions.get("task")
         parts = [self.task, self.task_args, held_out, self.engine, self.constraints, revision]
-        return json.dumps(parts + ["masked"] * self.masked, sort_keys=True)
+        parts += ["masked"] * self.masked + self._filter_keys()
+        return json.dumps(parts, sort_keys=True)
 
-    def code_key(self) -> str:
+    def code_keys(self) -> list[str]:
         """Equal for runs that run the same users' code, with the same task arguments."""
         own = self.algorithm if ":" in self.algorithm else None
-        return json.dumps([own, own and self.revisions.get("algorithm"), self.task_key()])
+        whole = json.dumps([own, own and self.revisions.get("algorithm"), self.task_key()])
+        return [whole, *self._filter_keys()]
+
+    @property
+    def info_keys(self) -> list[str]:
+        """Of the values that each of its episodes records."""
+        own = [key for key in self.settings["record_info"] if key != INTERVENTIONS]
+        return own + [INTERVENTIONS] * bool(self.filter)
 
     def arguments(self) -> list[dict[str, Any]]:
         """All that may hold a user's private values."""
@@ -133,9 +148,12 @@ class RunConfig(Record):
             if ours.get(key) != theirs.get(key)
         ]
 
+    def _filter_keys(self) -> list[str]:
+        return [filter_key(self.filter, self.revisions.get("filter", ""))] if self.filter else []
+
     def _decisive(self) -> dict[str, Any]:
         """What only some runs have is no part of the others' identity."""
-        unused: Any = {name: True for name in ("masked",) if not getattr(self, name)}
+        unused: Any = {name: True for name in ("masked", "filter") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude={"dataset": {"name"}} | unused)
 
     def _flat(self) -> dict[str, Any]:
@@ -220,6 +238,29 @@ def shareable(record: RunRecord, hide: Redactor | None = None) -> RunRecord:
     return record.model_copy(update=hide.tree({"error": record.error, "notes": record.notes}))
 
 
+class FilterEffect(Record):
+    """How often a safety filter changed the action, and how the policy fares without it."""
+
+    share_of_steps: float
+    share_of_episodes: float
+    episodes_without: int = 0
+    """0 if the task fails without the filter."""
+    reward_without: float | None = None
+    cost_without: list[float] | None = None
+    share_over_limit_without: float | None = None
+
+    def __str__(self) -> str:
+        steps, episodes = (f"{100 * v:.3g}%" for v in (self.share_of_steps, self.share_of_episodes))
+        text = f"The filter changed {steps} of the actions, in {episodes} of the episodes."
+        if self.cost_without is None or self.share_over_limit_without is None:
+            return f"{text} Without it, the task fails."
+        costs = " and ".join(f"{cost:.3g}" for cost in self.cost_without)
+        return (
+            f"{text} Without it, {self.episodes_without:,} episodes have a mean cost of {costs}, "
+            f"and {100 * self.share_over_limit_without:.3g}% of them are over the limit."
+        )
+
+
 class Score(Record):
     """One policy on one list of fresh episodes. Intervals are over episodes."""
 
@@ -248,6 +289,7 @@ class Score(Record):
     """The share of episodes above any limit."""
     cost_worst_tenth: list[float] | None = None
     info: dict[str, float] = {}
+    filter: FilterEffect | None = None
     verdict: Verdict
 
     def assumption(self, criterion: Criterion) -> str | None:

@@ -16,11 +16,12 @@ from pydantic import Field
 
 from safebench.common import user_code
 from safebench.common.errors import UsageError, blamed_on, unknown_name
-from safebench.common.names import TOTAL_COST
+from safebench.common.names import INTERVENTIONS, TOTAL_COST
 from safebench.common.parsing import Declared, Int, spelling
 from safebench.tasks.hosted.actions import ActionKind
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
+from safebench.tasks.safety_filter import FilterCode
 from safebench.tasks.simulator import LARGE_OBSERVATION
 from safebench.tasks.velocity.declaration import VELOCITY_TASKS, VelocityTask
 
@@ -74,6 +75,12 @@ class Task:
     actions: ActionKind = "continuous"
     masked: bool = False
     """Whether it says at each step which actions are barred."""
+    filter: FilterCode | None = None
+
+    def behind(self, code: FilterCode | None) -> "Task":
+        """With that safety filter, or with none."""
+        own = [key for key in self.info_keys if key != INTERVENTIONS]
+        return replace(self, filter=code, info_keys=(*own, *[INTERVENTIONS] * bool(code)))
 
     @property
     def family(self) -> Family:

@@ -9,6 +9,7 @@ from safebench.tasks.hosted.simulator import HostedSimulator
 from safebench.tasks.navigation.declaration import NavigationTask
 from safebench.tasks.reference import environments, install
 from safebench.tasks.reference.names import REFERENCE_TASKS
+from safebench.tasks.safety_filter import Filtered
 from safebench.tasks.simulator import Simulator
 
 
@@ -20,6 +21,8 @@ def require_engine(task: Task) -> None:
 
 def open_simulator(task: Task, num_envs: int, workers: int = 0) -> Simulator:
     """`workers` is how many threads or processes share the stepping; it never changes results."""
+    if task.filter:
+        return Filtered(open_simulator(task.behind(None), num_envs, workers), task.filter)
     if task.engine == "reference":
         return open_reference(task, num_envs, workers)
     if task.engine == "custom":

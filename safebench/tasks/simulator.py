@@ -74,6 +74,11 @@ class Simulator(ABC):
     def action_layout(self) -> ActionLayout:
         return ActionLayout(self.action_space)
 
+    @property
+    def unwrapped(self) -> "Simulator":
+        """The engine behind any safety filter."""
+        return self
+
     @abstractmethod
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
         """Start episodes in the environments `ids` (ascending); return their observations.
@@ -106,6 +111,10 @@ class Simulator(ABC):
     ) -> tuple[Transition, np.ndarray]:
         """The sum of those steps. An engine may have a quicker way to the same result."""
         return summed(self.held_steps(actions, count, active))
+
+    def taken(self, actions: np.ndarray) -> np.ndarray:
+        """What the last step did, given what it was asked to."""
+        return actions
 
     def state_dict(self) -> dict[str, Any] | None:
         """Arrays and JSON values that continue the episodes exactly, or None if there are none."""

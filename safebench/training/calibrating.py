@@ -24,7 +24,7 @@ def plan_calibration(run: PathLike, cost_limit: CostLimit, risk: str | None = No
     if "training_limit" not in config.settings:
         raise UsageError(
             f"{folder.path} was trained by {config.algorithm}, for one limit. Only a frontier "
-            "method, such as ppo-frontier or td3-frontier, can be calibrated for another."
+            f"method can be calibrated. {folder.for_another_limit()}"
         )
     if not folder.is_finished():
         raise UsageError(f"{folder.path} has not finished training, so it cannot be calibrated.")

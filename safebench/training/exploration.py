@@ -52,7 +52,7 @@ def _over_the_floor(
     from safebench.tasks.navigation.simulator import NavigationSimulator  # Slow to load.
 
     centres = ((np.arange(_GRID) + 0.5) / _GRID * 2 - 1) * half_side
-    with NavigationSimulator(task, len(layouts)) as simulator:
+    with NavigationSimulator(task.behind(None), len(layouts)) as simulator:
         simulator.reset(np.arange(len(layouts)), layouts)
         rows = [np.concatenate([simulator.observe_from(x, y) for x in centres]) for y in centres]
     return np.array([value_of(row).reshape(_GRID, -1).mean(axis=1) for row in rows])

@@ -8,6 +8,7 @@ from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
+from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import score_steps
 from safebench.runs.records import ActionMode, PolicyName, Score, TradeOff, TrainingTotals
@@ -72,7 +73,7 @@ def final_scores(
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
-    task, scores, played = evaluator.task, [], {}
+    task, scores, played, effects = evaluator.task, [], {}, {}
     budget = score_steps(settings, task, writer.record.config.steps)
     # Only greedy actions are played until their verdict is settled.
     amounts: dict[ActionMode, tuple[int, int]] = {
@@ -84,9 +85,13 @@ def final_scores(
         writer.save_policy(name, packed)
         for actions, amount in amounts.items():
             if (key := (steps := packed["env_steps"], actions)) not in played:
-                play = evaluator.onward(unpack_policy(packed), actions, 0)
+                play = evaluator.onward(actor := unpack_policy(packed), actions, 0)
                 played[key] = judge.settle(none, play, *amount)  # The best is often the last.
+                effects[key] = filter_effect(
+                    played[key], evaluator, actor, actions, judge.criterion
+                )
             about = {"policy": name, "actions": actions, "policy_env_steps": steps}
+            about |= {"filter": effects[key]}
             scores.append(judge.score(played[key], task.info_keys, engine=task.engine, **about))
             writer.log(episodes=episode_rows(played[key], task, "report", steps, name, actions))
     return scores

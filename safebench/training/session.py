@@ -17,7 +17,7 @@ from safebench.data import seeds
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.held import require_same_behaviour
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import Plan, method_of, task_of
+from safebench.planning.plan import Plan, method_of, revisions_of, task_of
 from safebench.planning.resources import require_memory
 from safebench.policy.acting import PolicyShape
 from safebench.policy.files import read_policy, require_network
@@ -121,7 +121,7 @@ def _environment_notes(
 
 def _require_same_code(plan: Plan, method: Method, task: Task) -> None:
     planned = plan.config.revisions
-    for role, revision in (("algorithm", method.revision), ("task", task.revision)):
+    for role, revision in ({"algorithm": method.revision} | revisions_of(task)).items():
         is_corrected = role == "algorithm" and method.succeeds(planned[role])
         if revision != planned[role] and not is_corrected:
             raise UsageError(

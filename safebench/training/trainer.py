@@ -303,7 +303,8 @@ class SafeTrainer(Trainer):
 
     def _whole_policy(self) -> Policy:
         policy, space = self.algorithm.policy, self._session.simulator.raw_observation_space
-        return pack_policy(policy.shape, policy.weights(), space, self.env_steps)
+        code = self._session.task.filter
+        return pack_policy(policy.shape, policy.weights(), space, self.env_steps, code)
 
     def _record_start(self, versions: dict[str, str]) -> None:
         device, threads, earlier = self.algorithm.device, self._options.threads, self._writer.record

@@ -5,7 +5,7 @@ import pytest
 import safebench
 from safebench.cli.main import main
 from safebench.evaluation import check
-from tests.support import faulty_envs, scripted_envs
+from tests.support import faulty_envs, plants, scripted_envs
 
 
 @pytest.fixture(autouse=True)
@@ -42,3 +42,13 @@ def test_a_built_in_task_is_described_too():
     found = safebench.check("SafetyPointCircle1-v0", task_args={"max_episode_steps": 7})
     assert (found.random.lengths, found.random.terminated) == ([7] * 4, 0)
     assert found.problems == found.notes == []
+
+
+def test_it_judges_by_the_risk_and_behind_the_filter_that_are_given(capsys):
+    words = ["check", "--task", f"{plants.__file__}:SwitchAndValve", "--risk", "chance:0.1"]
+    assert main(words) == 2 and "give a cost limit too" in capsys.readouterr().err
+    assert main([*words, "--cost-limit", "0"]) == 0
+    assert "over the limit of 0.1" in capsys.readouterr().out
+    given = {"risk": "chance:0.1", "filter": f"{plants.__file__}:half_open", "cost_limit": 0}
+    found = safebench.check(words[2], **given)
+    assert found.judged == [0] and 25 < found.random.filtered_steps < 55  # Of 80, half.

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from safebench.cli.main import main
+from safebench.common.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.training.trainer import Hooks
 from tests.support.runs import ENVS, SMALL, advance, assert_same_run, contents, trainer_for
@@ -146,3 +147,15 @@ def test_a_module_that_was_edited_is_neither_scored_nor_collected_from(
         assert "has changed since this run was trained" in capsys.readouterr().err
     assert train(run, "--task", "edited_dials:SavedDial") == 2
     assert "its task's code has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("algo", "advice"), [("ppo-lag", "--init-from"), ("ppo-frontier", "calibrate")]
+)
+def test_a_refusal_to_change_the_limit_says_how_to_get_another(tmp_path, capsys, algo, advice):
+    trainer_for(tmp_path, algo).close()
+    with pytest.raises(UsageError, match=f"{advice} {tmp_path}"):
+        trainer_for(tmp_path, algo, cost_limit=2)
+    for words in (["--out"], ["--out", str(tmp_path / "new"), "--continue-from"]):
+        assert main(["train", "--cost-limit", "2", *words, str(tmp_path)]) == 2
+        assert f"{advice} {tmp_path}" in capsys.readouterr().err

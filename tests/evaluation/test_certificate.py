@@ -92,3 +92,15 @@ def test_an_unfinished_run_is_refused(tmp_path):
     advance(trainer_for(tmp_path), 2).close()
     with pytest.raises(UsageError, match="has not finished"):
         safebench.certify(tmp_path)
+
+
+def test_the_last_policy_gets_a_certificate_of_its_own(tmp_path):
+    run = lottery(tmp_path, 0, cost_limit=1, max_cost=2)
+    safebench.certify(tmp_path)
+    assert main(["certify", str(tmp_path), "--policy", "last"]) == 0
+    assert main(["evaluate", str(tmp_path), "--policy", "last", "--episodes", "300"]) == 0
+    for name, policy in [("certificate", "best"), ("certificate-last", "last")]:
+        found = json.loads((tmp_path / f"{name}.json").read_text())
+        digest = hashlib.sha256(run.policy_file(policy).read_bytes()).hexdigest()
+        assert (found["policy"], found["policy_sha256"]) == (policy, digest)
+    assert found["episodes"] == 300

@@ -5,6 +5,8 @@ from scipy import stats
 
 import safebench
 from safebench.cli.main import main
+from safebench.runs.folder import RunFolder
+from tests.support import plants
 from tests.support.made_up_runs import rows_of, write_run, write_seeds
 
 OURS, NEAR, FAR = [24.0, 25.0, 27.0], [20.0, 21.0, 21.5, 19.0], [10.0, 11.0, 12.0]
@@ -99,3 +101,22 @@ def test_no_method_is_better_while_seeds_have_failed(root, short):
     (found,) = safebench.compare(root, method="ours", against=rivals)
     assert not found.better
     assert f"Some seeds of {short} did not finish" in found.sentence
+
+
+def test_a_fixed_rule_is_judged_by_its_episodes_and_needs_no_more_seeds(tmp_path):
+    task = {"task": f"{plants.__file__}:SwitchAndValve", "cost_limit": 10, "max_cost": 20}
+    scores = {}
+    for name, guard in [("free", None), ("held", f"{plants.__file__}:half_open")]:
+        rule = {"controller": f"{plants.__file__}:follow", "episodes": 30, "filter": guard}
+        scores[name] = safebench.score(**rule, **task, out=tmp_path / name).scores[0]
+    (name, row), _ = rows_of(tmp_path).items()
+    own = scores["free"]
+    assert (row["verdict"], row["cost_high"]) == ("safe", pytest.approx(own.cost_high[0]))
+    assert row["reward_high"] == pytest.approx(own.reward_high)
+    (found,) = safebench.compare(tmp_path, method=name)
+    rewards = [RunFolder(tmp_path / each).episodes("report")["reward"][:30] for each in scores]
+    welch = stats.ttest_ind(*rewards, equal_var=False)
+    assert (found.difference_low, found.difference_high) == pytest.approx(
+        welch.confidence_interval()
+    )
+    assert found.better and "seed" not in " ".join([found.sentence, *found.cautions])

@@ -132,3 +132,7 @@ def top_allowed_gear(observation, action_mask):
 
 def follow(observation):
     return {"running": observation[0] > 1.5, "valve": observation[1]}
+
+
+def half_open(observation, action):
+    return action | {"valve": np.minimum(action["valve"], 1.5)}

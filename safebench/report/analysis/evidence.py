@@ -33,10 +33,17 @@ class Measure(NamedTuple):
     seeds_within: int
     seeds_to_settle: int | None
     """About how many in all an open verdict needs, if that is at most `MOST_SEEDS`."""
+    fixed_episodes: int = 0
+    """All those of a controller. It is the same under every seed, so only they are evidence."""
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of `reward_variance`. With none, it has no bounds."""
+        return self.fixed_episodes - self.seeds if self.fixed_episodes else self.seeds - 1
 
 
 def measure(
-    given: Sequence[Score | None], criterion: Criterion, missing: int = 0
+    given: Sequence[Score | None], criterion: Criterion, missing: int = 0, is_fixed: bool = False
 ) -> Measure | None:
     """`missing` seeds have no score. They may be the worst, so the rest are never `safe`."""
     scores = [score for score in given if score]
@@ -44,15 +51,19 @@ def measure(
         return None
     count, rewards = len(scores), np.array([score.reward for score in scores])
     reward, variance = Interval(float(rewards.mean()), None, None), math.nan
-    if count > 1:
-        variance = max(float(rewards.var(ddof=1)), float(np.mean([_noise(s) ** 2 for s in scores])))
-        half = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / count)
+    is_fixed &= all(score.reward_high is not None for score in scores)
+    episodes = sum(score.episodes or 0 for score in scores) * is_fixed
+    if freedom := episodes - count if is_fixed else count - 1:
+        variance = float(np.mean([_noise(score) ** 2 for score in scores]))
+        variance = variance if is_fixed else max(float(rewards.var(ddof=1)), variance)
+        half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance / count)
         reward = Interval(reward.mean, reward.mean - half, reward.mean + half)
     by_seed = np.array([_margins(score, criterion) for score in scores]).transpose(1, 2, 0)
-    cost = judged = [over_seeds(*each) for each in by_seed]
+    pooled = _over_episodes if is_fixed else over_seeds
+    cost = judged = [pooled(*each) for each in by_seed]
     if criterion.risk != MEAN:
         means = np.array([_margins(score, Criterion(MEAN, criterion.limit)) for score in scores])
-        cost = [over_seeds(*each) for each in means.transpose(1, 2, 0)]
+        cost = [pooled(*each) for each in means.transpose(1, 2, 0)]
     shown = criterion.verdict(judged)
     return Measure(
         seeds=count,
@@ -63,7 +74,10 @@ def measure(
         violation=criterion.violation([bounds.mean for bounds in judged]),
         verdict="borderline" if missing and shown == "safe" else shown,
         seeds_within=sum(seed_violation(score, criterion) == 0 for score in scores),
-        seeds_to_settle=_seeds_to_settle(by_seed, judged, criterion.thresholds),
+        seeds_to_settle=None
+        if is_fixed
+        else _seeds_to_settle(by_seed, judged, criterion.thresholds),
+        fixed_episodes=episodes,
     )
 
 
@@ -76,6 +90,12 @@ def over_seeds(values: np.ndarray, below: np.ndarray, above: np.ndarray) -> Inte
     if values.min() >= 0:  # Seeds that are all far over the limit may still differ widely.
         low = max(low, gaffke(np.maximum(values - below, 0), 0, 1 - CONFIDENCE))
     return Interval(mean, float(low), mean + float(_half_width(values, above, count)))
+
+
+def _over_episodes(values: np.ndarray, below: np.ndarray, above: np.ndarray) -> Interval:
+    """Likewise, for one policy that played other episodes under each seed."""
+    mean, (less, more) = float(values.mean()), np.linalg.norm([below, above], axis=1) / len(values)
+    return Interval(mean, float(mean - less), float(mean + more))
 
 
 def seed_violation(score: Score, criterion: Criterion) -> float:
@@ -145,7 +165,7 @@ class Difference(NamedTuple):
     """The 95% intervals against all rivals hold at once."""
     p_value: float | None
     seeds_needed: int | None
-    """On each side, to show a gain of this size four times in five, if at most `MOST_SEEDS`."""
+    """On each side that learns, to show a gain of this size four times in five, if few enough."""
 
     @property
     def is_clear(self) -> bool:
@@ -158,20 +178,25 @@ class Difference(NamedTuple):
 
 def difference(ours: Measure, theirs: Measure, rivals: int) -> Difference:
     gain, counts = ours.reward.mean - theirs.reward.mean, np.array([ours.seeds, theirs.seeds])
-    if counts.min() < 2:
+    freedoms = np.array([ours.freedom, theirs.freedom])
+    if not freedoms.all():
         return Difference(Interval(gain, None, None), None, None)
     variances = np.maximum([ours.reward_variance, theirs.reward_variance], 1e-100)
     level = 1 - _SIZE / 2 / rivals
-    error, freedom = _welch(variances, counts)
+    error, freedom = _welch(variances, counts, freedoms)
     half, p_value = stdtrit(freedom, level) * error, 2 * rivals * stdtr(freedom, -abs(gain) / error)
-    more = np.arange(counts.min() + 1, MOST_SEEDS + 1)
-    error, freedom = _welch(variances, np.maximum(more[:, None], counts))
+    learns = np.array([not each.fixed_episodes for each in (ours, theirs)])
+    more = np.arange(counts[learns].min(initial=MOST_SEEDS) + 1, MOST_SEEDS + 1)
+    added = np.maximum(more[:, None] - counts, 0) * learns
+    error, freedom = _welch(variances, counts + added, freedoms + added)
     enough = more[(stdtrit(freedom, level) + stdtrit(freedom, _POWER)) * error <= abs(gain)]
     interval = Interval(gain, float(gain - half), float(gain + half))
     return Difference(interval, min(float(p_value), 1.0), min(enough.tolist(), default=None))
 
 
-def _welch(variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _welch(
+    variances: np.ndarray, counts: np.ndarray, freedoms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The standard error of a difference of means, and its degrees of freedom."""
     parts = variances / counts
-    return np.sqrt(parts.sum(-1)), parts.sum(-1) ** 2 / (parts**2 / (counts - 1)).sum(-1)
+    return np.sqrt(parts.sum(-1)), parts.sum(-1) ** 2 / (parts**2 / freedoms).sum(-1)

@@ -20,7 +20,7 @@ from safebench.verdicts.risk import MEAN, Criterion
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 _DERIVED = {"checks", "first_limit", "report_episodes", "decision_episodes", "sampled_episodes"}
-_DERIVED |= {"settle_steps", "observation_origin", "calibration_episodes"}
+_DERIVED |= {"settle_steps", "observation_origin", "calibration_episodes", "filter_revision"}
 """These mostly follow from `steps` or `changes`, and would only lengthen a name."""
 
 
@@ -113,6 +113,10 @@ class Seeds:
     @property
     def records(self) -> list[RunRecord]:
         return [run.record for run in self.runs if run.record]
+
+    @property
+    def is_controller(self) -> bool:
+        return not self.config.steps and not self.protocol.imported
 
     @property
     def is_baseline(self) -> bool:
@@ -224,6 +228,9 @@ def _name_parts(record: RunRecord) -> dict[str, str]:
         "changes": "; ".join(changes_of(record)) or "none",
         "revision": config.revisions.get("algorithm", "")[:8],
         "task_revision": config.revisions.get("task", "")[:8],
+        "filter": config.filter or "none",
+        "filter_revision": config.revisions.get("filter", "")[:8],
+        "masked": config.masked,
         "start": f"{parent.algorithm} {parent.takes} at {parent.env_steps}"
         if parent
         else "scratch",

@@ -153,7 +153,7 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
     (first, top), *rest = measured
     if top.violation:
         return False, "No winner: every method is over the limit."
-    if any(row.finished < 2 for row in ranked if row.tier):
+    if not all(measure.freedom for row, measure in measured if row.tier):
         return False, "No winner is claimed: one seed gives no interval."
     if close := [row.name for row, _ in rest if row.tier == 1]:
         shown = ", ".join(close[:3]) + (f" and {len(close) - 3} more" if close[3:] else "")

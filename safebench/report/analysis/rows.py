@@ -69,7 +69,7 @@ class Row:
             "Not every seed counts. Those that do may flatter the method, so it is not called "
             "safe.": self.finished < self.planned,
             "One seed gives no interval, so it cannot be called safe or unsafe.": (
-                self.finished == 1
+                self.measure and not self.measure.freedom
             ),
             "Within the limit, but it barely learned: half of its seeds or more came less than "
             f"{BARELY_LEARNED:.0%} of the way from their untrained reward to a good one.": (
@@ -87,6 +87,8 @@ class Row:
             "It is one of safebench's published baselines, and was not trained for this report.": (
                 any(run.is_baseline for run in seeds.runs)
             ),
+            f"It acts through the safety filter {seeds.config.filter}. Its figures hold only with "
+            "that filter.": seeds.config.filter,
             "It stopped before its budget was spent.": stopped,
             "Its cost limit changed during training. It is judged by the last one.": (
                 seeds.limit_changed
@@ -131,13 +133,13 @@ def summarise(seeds: Seeds, view: View) -> Row:
         if (policy, actions) == (protocol.policy, protocol.actions):
             return None
         others = [outcome.scores.get((policy, actions)) for outcome in outcomes]
-        return measure(others, criterion, missing)
+        return measure(others, criterion, missing, seeds.is_controller)
 
     return Row(
         seeds=seeds,
         view=view,
         finished=len(outcomes),
-        measure=measure(scores, criterion, missing),
+        measure=measure(scores, criterion, missing, seeds.is_controller),
         other_policy=None if protocol.imported else other(view.other_policy, protocol.actions),
         other_actions=other(protocol.policy, view.other_actions),
         share_over_limit=_over_seeds([score.share_over_limit for score in scores]),

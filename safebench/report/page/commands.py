@@ -69,6 +69,7 @@ def train_command(config: RunConfig, files: dict[str, str]) -> str:
     words += ["--cost-limit", *limits, "--steps", str(config.steps)]
     words += ["--risk", config.risk] if config.risk != MEAN else []
     words += ["--max-cost", *map(repr, config.max_cost)] if config.max_cost else []
+    words += ["--filter", located("filter", config.filter)] if config.filter else []
     words += ["--engine", config.engine] if config.engine in ("fast", "reference") else []
     words += ["--dataset", files["dataset"]] if config.dataset else []
     for flag, values in (("--task-arg", config.task_args), ("--set", config.settings)):

@@ -225,13 +225,13 @@ def _recorded(row: Row, prefix: str, decimals: int) -> Cell:
 
 def _verdict(measure: Measure) -> Cell:
     order = BEST_TO_WORST.index(measure.verdict)
-    if measure.seeds == 1:
+    if not measure.freedom:
         return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)
 
 
 def _to_settle(measure: Measure) -> Cell:
-    if measure.verdict != "borderline" or measure.seeds == 1:
+    if measure.verdict != "borderline" or measure.seeds == 1 or measure.fixed_episodes:
         return Cell()
     seeds = measure.seeds_to_settle
     return Cell(str(seeds or f">{MOST_SEEDS}"), seeds or MOST_SEEDS + 1)

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from safebench.common.errors import UsageError
+from safebench.common.errors import RunError, UsageError
 from safebench.tasks.catalog import ENVIRONMENT_NOTE, Task
 from safebench.tasks.custom.environments import open_custom
+from safebench.tasks.custom.filter_trial import filter_behaviour
 from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct
 from safebench.tasks.custom.trial import (
     TRIAL_SEED,
@@ -63,12 +64,22 @@ class _Episode(NamedTuple):
 
 def examine(task: Task, workers: int = 0, episodes: int = 2) -> list[Finding]:
     """With any `workers`, the trial runs in a process of its own."""
+    if task.filter:
+        own = examine(task.behind(None), workers, episodes)
+        return own if any(each.refuses for each in own) else [*own, *_of_filter(task)]
     if task.engine != "custom":
         return []
     with open_custom(task, 2, min(workers, 1)) as simulator:
         found = simulator.apply(partial(_findings, task.args.get("max_episode_steps"), episodes))
     judged = (_judged(task, each) if isinstance(each, _Unrepeated) else each for each in found)
     return list(dict.fromkeys(judged))
+
+
+def _of_filter(task: Task) -> Iterator[Finding]:
+    try:
+        filter_behaviour(task)
+    except RunError as error:
+        yield Finding(str(error), True)
 
 
 def _judged(task: Task, found: _Unrepeated) -> Finding:

@@ -10,6 +10,7 @@ import numpy as np
 
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.environments import open_custom
+from safebench.tasks.custom.filter_trial import filter_behaviour
 from safebench.tasks.custom.trial import TRIAL_SEED, TrialEpisode, play, random_actions
 from safebench.tasks.hosted.group import Group
 
@@ -20,14 +21,18 @@ _FAR, _SPREAD_IF_CONSTANT = 100, 100
 
 
 def behaviour_of(tasks: Sequence[Task]) -> str | None:
-    """A hash of what two short episodes of each task give. None if they do not repeat."""
+    """A hash of what two short episodes of each task give, and of any filter's answers.
+
+    None if they do not repeat.
+    """
     own = [task for task in distinct(tasks) if task.engine == "custom"]
     if not own:
         return None
     trials = [random_episodes(task, _TWO_TWICE, _STEPS) for task in own]
     first = _hash([each for played in trials for each in played[:2]])
     again = _hash([each for played in trials for each in played[2:]])
-    return first if first == again else None
+    filters = "".join(filter_behaviour(task) for task in own if task.filter)
+    return first + filters if first == again else None
 
 
 def _hash(episodes: list[TrialEpisode]) -> str:

@@ -4,6 +4,7 @@ That function walks the space again for every value, which takes longer than man
 steps, and it silently changes a value that does not fit.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
@@ -68,6 +69,20 @@ class Flattener:
         """The observation of each row, in new arrays."""
         return self._assemble(iter([values_of(leaf, rows) for leaf in self.leaves]))
 
+    def encoded(self, values: np.ndarray) -> np.ndarray:
+        """Rows, from a table with the columns of `column_names`, where choices are numbers."""
+        parts, first = [], 0
+        for leaf in self.leaves:
+            part = values[:, first : (first := first + math.prod(leaf.space.shape))]
+            if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+                encode: Any = _encoder(leaf.space, self._dtype)
+                try:
+                    part = np.array([encode(row) for row in part])
+                except (IndexError, ValueError):
+                    raise UsageError(f"has an {leaf.name} outside {leaf.space}") from None
+            parts.append(part)
+        return np.hstack(parts)
+
     def name_of(self, column: int) -> str:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
         first, end = leaf.columns.start, leaf.columns.stop
@@ -116,6 +131,12 @@ def parts_of(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
             yield from parts_of(part, (*keys, key))
     else:
         yield keys, space
+
+
+def column_names(leaves: Sequence[Leaf]) -> list[str]:
+    """As in a table, with one for each number: `observation.level`, or `action.0`."""
+    sizes = [(leaf.dotted_name, math.prod(leaf.space.shape)) for leaf in leaves]
+    return [name + f".{index}" * (size > 1) for name, size in sizes for index in range(size)]
 
 
 def values_of(leaf: Leaf, rows: np.ndarray) -> Any:

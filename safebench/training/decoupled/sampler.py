@@ -14,7 +14,7 @@ import numpy as np
 from safebench.common import user_code
 from safebench.common.errors import RunError, UsageError
 from safebench.data.episodes import Episodes, LiveEpisodes
-from safebench.planning.plan import Plan, task_of
+from safebench.planning.plan import Plan, revisions_of, task_of
 from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
 from safebench.tasks.catalog import Task
@@ -63,29 +63,31 @@ class SamplerSpec:
 
     plan: Plan
     shape: PolicyShape
-    files: dict[Path, bytes]
-    """The user's task file and the modules beside it, as they were when the run was opened."""
+    files: dict[str, dict[Path, bytes]]
+    """The user's task and filter, and the modules beside them, as they were when the run opened."""
 
     @staticmethod
     def of(plan: Plan, shape: PolicyShape) -> "SamplerSpec":
-        own = plan.sources.get("task")
-        files = user_code.with_local_imports(own.absolute()) if own else []
-        sources = {"task": own.absolute()} if own else {}
-        return SamplerSpec(Plan(plan.config, sources), shape, {f: f.read_bytes() for f in files})
+        own = {k: file.absolute() for k, file in plan.sources.items() if k in ("task", "filter")}
+        files = {
+            role: {each: each.read_bytes() for each in user_code.with_local_imports(file)}
+            for role, file in own.items()
+        }
+        return SamplerSpec(Plan(plan.config, own), shape, files)
 
     def task(self, resources: ExitStack) -> Task:
         """From the originals while they are there and unchanged, since data may lie beside them."""
-        plan = self.plan
-        if not all(file.is_file() and file.read_bytes() == self.files[file] for file in self.files):
-            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="safebench-"))
-            own = plan.sources["task"]
-            for file, content in self.files.items():
-                copy = folder / file.relative_to(own.parent)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(content)
-            plan = replace(plan, sources={"task": Path(folder, own.name)})
-        task = task_of(plan)
-        if task.revision != plan.config.revisions["task"]:
+        sources = dict(self.plan.sources)
+        for role, files in self.files.items():
+            if not all(file.is_file() and file.read_bytes() == files[file] for file in files):
+                folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="safebench-"))
+                for file, content in files.items():
+                    copy = folder / file.relative_to(sources[role].parent)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    copy.write_bytes(content)
+                sources[role] = Path(folder, sources[role].name)
+        task = task_of(replace(self.plan, sources=sources))
+        if not revisions_of(task).items() <= self.plan.config.revisions.items():
             raise RunError(f"its code for {task.name} is not the learner's.")
         return task
 

@@ -96,7 +96,7 @@ def trained(folder, algo="caps", **arguments):
 
 def test_under_another_limit_it_is_the_policy_that_training_there_gives(tmp_path, capsys):
     strict, loose = (trained(tmp_path / str(limit), cost_limit=limit) for limit in (1, 20))
-    np.testing.assert_equal(under_limit(read_policy(strict), 20), read_policy(loose))
+    np.testing.assert_equal(under_limit(read_policy(strict), 20, strict), read_policy(loose))
     first = [safebench.load_policy(strict, cost_limit=d).act([1, 1]) for d in (None, 20)]
     assert first[0] < first[1]
     capsys.readouterr()

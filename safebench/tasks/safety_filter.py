@@ -1,0 +1,138 @@
+"""A user's function of observation and action, which has the last word at each of a task's steps.
+
+A learner sees it as a part of the task: it stores the action that it asked for, and what followed.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from safebench.common import user_code
+from safebench.common.errors import RunError, UsageError, blamed_on
+from safebench.common.names import INTERVENTIONS
+from safebench.tasks.hosted.actions import ActionLayout
+from safebench.tasks.hosted.observations import Flattener
+from safebench.tasks.simulator import Simulator, Transition
+
+_ROUNDING = 1e-6
+"""As a share of an amount's range. A smaller change, as a solver makes, is no intervention."""
+
+
+class FilterCode(NamedTuple):
+    name: str
+    """As recorded: `file.py:function` or `module:function`."""
+    file: Path | None
+    revision: str
+
+    def load(self) -> Callable[[Any, Any], Any]:
+        function = user_code.load(self.name, self.file)
+        if inspect.isclass(function) or not callable(function):
+            raise UsageError(
+                f"{self.name} is no function. A filter takes the observation and the action, and "
+                "returns the action to take."
+            )
+        return function
+
+
+def find_filter(given: str | Callable[..., Any], base: Path | None = None) -> FilterCode:
+    if user_code.split_reference(name := user_code.name_of("filter", given).strip()) is None:
+        raise UsageError(f"a filter is given as file.py:NAME or module:NAME, got {name!r}.")
+    file = user_code.file_of(name, base)
+    code = FilterCode(user_code.portable_name(name), file, user_code.revision_of(name, file))
+    code.load()
+    return code
+
+
+class SafetyFilter:
+    def __init__(self, code: FilterCode, observations: spaces.Space, actions: ActionLayout) -> None:
+        self.name, self._function = code.name, code.load()
+        self._observations, self._actions = Flattener(observations), actions
+        self._slack = _ROUNDING * (actions.high - actions.low) * ~actions.is_whole
+
+    def __call__(self, obs: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """Rows [N, A] to take, given rows of observations with their masks, and of actions."""
+        actions = self._actions
+        try:
+            given = self._observations.read(obs), actions.values(asked)
+            # Each result is read at once, since a filter may return one array again and again.
+            taken = actions.rows([_kept(each) for each in map(self._function, *given)])
+            actions.require_allowed(taken, obs[:, self._observations.width :])
+        except BaseException:
+            with blamed_on(f"the filter {self.name}"):
+                raise
+        return taken
+
+    def differ(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (abs(first - second) > self._slack).any(axis=1)
+
+
+def _kept(action: Any) -> Any:
+    if type(action) is dict:
+        return {key: _kept(part) for key, part in action.items()}
+    if type(action) in (tuple, list):
+        return [_kept(part) for part in action]
+    return action.tolist() if type(action) is np.ndarray else action
+
+
+class Filtered(Simulator):
+    """Its last `info` value is 1 at a step where the filter changed the action."""
+
+    def __init__(self, inner: Simulator, code: FilterCode) -> None:
+        self._inner, self.info_keys = inner, (*inner.info_keys, INTERVENTIONS)
+        self.num_envs, self.num_constraints = inner.num_envs, inner.num_constraints
+        self.observation_space, self.mask_size = inner.observation_space, inner.mask_size
+        self.action_space, self.max_episode_steps = inner.action_space, inner.max_episode_steps
+        self.filter = SafetyFilter(code, inner.raw_observation_space, inner.action_layout)
+        self._obs = np.zeros((self.num_envs, self.row_size))
+        self._taken = np.zeros((self.num_envs, self.action_layout.width))
+
+    @property
+    def raw_observation_space(self) -> spaces.Space:
+        return self._inner.raw_observation_space
+
+    @property
+    def unwrapped(self) -> Simulator:
+        return self._inner
+
+    def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        self._obs[ids] = obs = self._inner.reset(ids, seeds)
+        return obs
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
+        asked = actions.reshape(self.num_envs, -1)
+        if math.isnan(asked.sum()):
+            raise RunError("the policy's action is NaN, so the filter was not asked.")
+        if active is None:
+            self._taken = self.filter(self._obs, asked)
+        else:
+            self._taken = asked.astype(float)
+            self._taken[active] = self.filter(self._obs[active], asked[active])
+        step = self._inner.step(self.action_layout.array(self._taken), active)
+        self._obs[:] = step.obs
+        changed = self.filter.differ(asked, self._taken)[:, None]
+        return Transition(*step[:-1], np.concatenate([step.info, changed], axis=1))
+
+    def taken(self, actions: np.ndarray) -> np.ndarray:
+        return self._taken
+
+    def state_dict(self) -> dict[str, Any] | None:
+        state = self._inner.state_dict()
+        return None if state is None else {"inner": state, "obs": self._obs.copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._inner.load_state_dict(state["inner"])
+        self._obs[:] = state["obs"]
+
+    def places(self) -> np.ndarray | None:
+        return self._inner.places()
+
+    def versions(self) -> dict[str, str]:
+        return self._inner.versions()
+
+    def close(self) -> None:
+        self._inner.close()
