@@ -1,6 +1,7 @@
-# The suite that docs/tutorial.md tunes and runs.
+# The problem of docs/tutorial.md as a suite, to tune and to run on several seeds.
 algorithms: ppo-lag
 tasks: reactor.py:Reactor
+filter: reactor.py:interlock
 cost_limits: 0
 risk: chance:0.01
 steps: 100k

@@ -1,6 +1,5 @@
 """The tutorials' commands, run as they are written, on smaller budgets."""
 
-import json
 import os
 import re
 import runpy
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 
 import safebench
+from safebench.harness.suite import load_suite
 from safebench.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -56,20 +56,19 @@ def test_the_first_steps_end_with_a_comparison_of_the_readers_method():
 
 
 def test_the_tutorial_ends_with_a_certified_policy_that_plays_from_onnx():
-    suite = Path("examples/reactor.yaml")
-    less = {"100k": "30k", "seeds: 3": "seeds: 2", "leaders: 2": "leaders: 1", "0.01": "0.1"}
-    suite.write_text(smaller(suite.read_text(), less))
-    fewer = {"--trials 6": "--trials 2", "0 1 2": "0 1", "chance:0.01": "chance:0.1"}
-    printed = shell(smaller(blocks("tutorial.md", "sh"), fewer))
+    less = {"500k": "40k", "chance:0.05": "chance:0.3", "chance:0.01": "chance:0.2"}
+    printed = shell(smaller(blocks("tutorial.md", "sh"), less))
     assert "It is ready to train on." in printed and "Certified: " in printed
-    assert RunFolder("runs/rule/seed0").result().verdict == "safe"
+    assert RunFolder("runs/rule").result().verdict == "safe"
+    assert Path("runs/frontier/frontier.png").exists() and Path("trends.png").exists()
+    assert load_suite(Path("examples/reactor.yaml")).jobs[0].plan.config.filter
 
-    reactor = runpy.run_path("examples/reactor.py")["Reactor"]
+    exported = runpy.run_path("reactor.filter/reactor.py")
+    reactor, action = exported["Reactor"], 'outputs["action"][0]'
     loop = {"lift.": "reactor.", "env.reset()": "env.reset(seed=1)"}
-    exec(smaller(blocks("export.md", "python"), loop), played := {"env": reactor()})
-    described = json.loads(Path("reactor.description.json").read_text())["run"]
-    (run,) = Path("runs/learned").glob(f"*/*{described['identity']}")
-    env, policy = reactor(), safebench.load_policy(run)
+    loop |= {action: f"interlock(observation, {action})"}
+    exec(smaller(blocks("export.md", "python"), loop), played := exported | {"env": reactor()})
+    env, policy = reactor(), safebench.load_policy("runs/learned")
     observation, _ = env.reset(seed=1)
     for _ in range(40):
         observation, *_ = env.step(policy.act(observation))

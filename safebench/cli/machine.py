@@ -28,6 +28,7 @@ def doctor_command(args: argparse.Namespace) -> int:
         "reference engine": _reference_engine,
         "clusters": lambda: _extra("ray", "ray"),
         "video": lambda: _extra("video", "mujoco", "imageio-ffmpeg"),
+        "Minari datasets": lambda: _extra("minari", "minari"),
         "live curves": lambda: _extra("wandb", "wandb"),
     }
     status = 0

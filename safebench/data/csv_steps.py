@@ -16,7 +16,7 @@ import numpy as np
 
 from safebench.common.errors import UsageError
 from safebench.common.parsing import thousands_separator
-from safebench.common.text import decoded, warn_once
+from safebench.common.text import counted, decoded, warn_once
 from safebench.data.other_layouts import Arrays, require_room
 from safebench.runs.records import constraint_columns
 from safebench.tasks.hosted.actions import ActionLayout
@@ -44,20 +44,15 @@ def from_csv(
     optional = {"next_observations": [f"next_{name}" for name in observed]}
     optional |= {"terminals": ["terminated"], "timeouts": ["truncated"]}
     wanted |= {key: names for key, names in optional.items() if any(map(table.places_of, names))}
-    values, parts, cut = table.numbers(wanted), [], 0
-    for rows in _episodes(table, values.pop("steps")[:, 0]):
-        episode = _transitions(
-            table, rows, {key: each[rows] for key, each in values.items()}, wanted
-        )
-        if "terminals" in wanted and "timeouts" in wanted and not episode.is_ended:
-            cut += 1
-        else:
-            parts.append(episode.arrays)
-    if not parts:
-        raise UsageError("has no whole episode: none ends with terminated or truncated")
-    if cut:
-        warn_once(f"{cut:,} episodes in {path} end with neither flag set, and are left out.")
-    arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    values = table.numbers(wanted)
+    episodes = [
+        _transitions(table, rows, {key: each[rows] for key, each in values.items()}, wanted)
+        for rows in _episodes(table, values["steps"][:, 0])
+    ]
+    parts = _whole(path, episodes, has_both_flags={"terminals", "timeouts"} <= wanted.keys())
+    arrays = {
+        key: np.concatenate([part[key] for part in parts]) for key in parts[0] if key != "steps"
+    }
     for key in ("observations", "next_observations"):
         arrays[key] = observations.encoded(arrays[key])
     return arrays
@@ -174,8 +169,8 @@ def _episodes(table: _Table, steps: np.ndarray) -> list[np.ndarray]:
     for row, name in enumerate(table.cells("episode")):
         if not name or not math.isfinite(steps[row]):
             raise UsageError(f"has no {'step' if name else 'episode'} on line {table.lines[row]}")
-        by_name.setdefault(name, []).append(row)
-    found = []
+        by_name.setdefault(" ".join(name.split()), []).append(row)
+    found, start = [], min(max(steps.min(), 0), 1)
     for name, listed in by_name.items():
         rows = np.array(listed)[np.argsort(steps[listed], kind="stable")]
         for place in np.flatnonzero(np.diff(steps[rows]) != 1)[:1]:
@@ -184,8 +179,11 @@ def _episodes(table: _Table, steps: np.ndarray) -> list[np.ndarray]:
                 f"goes from step {before} to step {after} in episode {name[:40]!r}. Each episode "
                 "needs one row for each of its steps"
             )
-        if steps[rows[0]] not in (0, 1):
-            raise UsageError(f"begins episode {name[:40]!r} at step {steps[rows[0]]:g}, not 0 or 1")
+        if (first := steps[rows[0]]) != start:
+            raise UsageError(
+                f"begins episode {name[:40]!r} at step {first:g} (line {table.lines[rows[0]]}). "
+                "All must begin at 0, or all at 1"
+            )
         found.append(rows)
     return found
 
@@ -193,6 +191,19 @@ def _episodes(table: _Table, steps: np.ndarray) -> list[np.ndarray]:
 class _Episode(NamedTuple):
     arrays: Arrays
     is_ended: bool
+
+
+def _whole(path: Path, episodes: list[_Episode], has_both_flags: bool) -> list[Arrays]:
+    """Part of an episode would pass for a cheap one. The longest may have met a time limit."""
+    lengths = np.array([len(each.arrays["rewards"]) for each in episodes])
+    is_whole = np.array([each.is_ended for each in episodes])
+    is_whole |= (lengths == lengths.max()) & (not has_both_flags)
+    fault = f"{counted(int((~is_whole).sum()), 'episode')} cut off, with no 1 as terminated or truncated"
+    if 2 * lengths[is_whole].sum() < lengths.sum():
+        raise UsageError(f"has {fault}, and those hold most of its steps")
+    if not is_whole.all():
+        warn_once(f"{path} has {fault}. Such episodes are left out.")
+    return [each.arrays for each in itertools.compress(episodes, is_whole)]
 
 
 def _transitions(

@@ -75,7 +75,8 @@ class LiveEpisodes:
         )
         self.env_steps, self._all = 0, np.ones(simulator.num_envs, np.int64)
         self.watcher: Watcher | None = None
-        self.inputs = actor.first_input(np.zeros((simulator.num_envs, simulator.row_size)))
+        self.first_obs = np.zeros((simulator.num_envs, simulator.row_size))
+        self.inputs = actor.first_input(self.first_obs)
 
     def start(self, ids: np.ndarray, seeds: np.ndarray) -> None:
         obs = self.simulator.reset(ids, seeds)
@@ -83,7 +84,7 @@ class LiveEpisodes:
             values[ids] = 0
         self.totals.seed[ids] = seeds
         self._require_finite(ids, observation=obs)
-        self.inputs[ids] = self.actor.first_input(obs, seeds)
+        self.inputs[ids], self.first_obs[ids] = self.actor.first_input(obs, seeds), obs
 
     def explore(
         self, random: np.random.Generator, active: np.ndarray | None = None, *, uniform: bool

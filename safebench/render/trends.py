@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -61,7 +61,7 @@ def play_trends(
         random = seeds.generator(first.seed, "report") if actions == "sampled" else None
         with closing(Evaluator(task, first.seed, "report", 1)) as evaluator:
             for seed in listed.tolist():
-                log = _Log(actor.shape.origin)
+                log = _Log()
                 evaluator.play(actor, np.array([seed]), random, log.watch)
                 trends.append(Trend(name, seed, log.columns(evaluator)))
     return trends
@@ -70,12 +70,12 @@ def play_trends(
 class _Log:
     """Of one episode in one environment."""
 
-    def __init__(self, origin: Sequence[float]) -> None:
-        self._origin, self._seen, self._steps = np.array(origin or 0.0), list[Any](), list[Any]()
+    def __init__(self) -> None:
+        self._seen, self._steps = list[np.ndarray](), list[np.ndarray]()
 
     def watch(self, live: LiveEpisodes, action: np.ndarray, steps: Steps) -> Steps:
         size = live.simulator.observation_space.shape[0]
-        self._seen = self._seen or [live.inputs[0, :size] + self._origin]
+        self._seen = self._seen or [live.first_obs[0, :size].copy()]
         for step, running in steps:
             self._seen.append(step.obs[0, :size])
             parts = live.simulator.taken(action), action, step.reward, step.cost
@@ -127,6 +127,7 @@ def trend_figure(trends: Sequence[Trend], title: str) -> Figure:
     panels = figure.subplots(down, across, sharex=True, squeeze=False).T.ravel()
     for axes, name in zip(panels, names, strict=False):
         axes.set_title(printable(name), loc="left")
+        axes.ticklabel_format(axis="y", useOffset=False)
         for trend in trends:
             colour = f"C{runs.index(trend.run)}"
             if name in observed:

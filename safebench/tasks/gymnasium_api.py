@@ -73,7 +73,9 @@ class SingleEnv(gymnasium.Env):
         info = {"cost": costs[0] if len(costs) == 1 else costs}
         if keys := self._simulator.info_keys:
             info.update(zip(keys, step.info[0].tolist(), strict=True))
-        obs, info = _apart(self._simulator, step.obs[0], info)
+        obs = step.obs[0]
+        if self._simulator.mask_size:
+            obs, info = _apart(self._simulator, obs, info)
         return obs, step.reward.item(), terminated, truncated, info
 
     def close(self) -> None:

@@ -72,11 +72,11 @@ class SafetyFilter:
 
 
 def _kept(action: Any) -> Any:
+    if type(action) is np.ndarray:
+        return action.tolist()
     if type(action) is dict:
         return {key: _kept(part) for key, part in action.items()}
-    if type(action) in (tuple, list):
-        return [_kept(part) for part in action]
-    return action.tolist() if type(action) is np.ndarray else action
+    return list(map(_kept, action)) if type(action) in (tuple, list) else action
 
 
 class Filtered(Simulator):
@@ -105,7 +105,7 @@ class Filtered(Simulator):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
         asked = actions.reshape(self.num_envs, -1)
-        if math.isnan(asked.sum()):
+        if math.isnan(sum(asked.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the filter was not asked.")
         if active is None:
             self._taken = self.filter(self._obs, asked)

@@ -30,7 +30,7 @@ LOG = """episode,step,mode,level.0,level.1,action,reward,cost,terminated,note
 A,0,1,0.5,-1,1200,0.25,0,0,start
 A,1,2,1.5,-2,30,0.5,1,0,
 A,2,1,2.5,-3,,,,,
-B,1,2,3.5,-4,40.5,0.75,2,1,"tripped, 90 °C"
+B,0,2,3.5,-4,40.5,0.75,2,1,"tripped, 90 °C"
 """
 EXPECTED = {
     "observations": [[1, 0, 0.5, -1], [0, 1, 1.5, -2], [0, 1, 3.5, -4]],
@@ -82,10 +82,10 @@ def test_a_log_is_read_however_it_was_saved(
         ("0.5,1,0", "0.5,,0", "a finite number as cost on line 3"),
         ("0.25,0,0", "0.25,0,1", "or 1 at an episode's last step as terminated on line 2"),
         ("A,1,", "A,3,", r"from step 0 \(line 2\) to step 2 \(line 4\) in episode 'A'"),
-        ("B,1,", "A,1,", r"from step 1 \(line 3\) to step 1 \(line 5\)"),
-        ("B,1,", "B,7,", "begins episode 'B' at step 7"),
-        ("B,1,2", "B,1,3", r"observation\['mode'\] outside Discrete"),
-        ("B,1,", ",1,", "no episode on line 5"),
+        ("B,0,", "A,1,", r"from step 1 \(line 3\) to step 1 \(line 5\)"),
+        ("A,0,", "a,0,", r"begins episode 'A' at step 1 \(line 3\)"),
+        ("B,0,2", "B,0,3", r"observation\['mode'\] outside Discrete"),
+        ("B,0,", ",0,", "no episode on line 5"),
     ],
 )
 def test_a_log_that_could_be_misread_is_refused(tmp_path, old, new, message):
@@ -100,9 +100,11 @@ def test_a_mark_that_may_separate_thousands_is_not_guessed(tmp_path):
     assert read(tmp_path, whole.replace(";", ","))["actions"] == [[1.2]]
 
 
-def test_an_episode_that_neither_flag_ends_is_left_out(tmp_path):
+def test_an_episode_that_no_flag_ends_counts_only_if_none_is_longer(tmp_path):
+    assert read(tmp_path, LOG.replace("0.75,2,1", "0.75,2,FALSE"))["costs"] == [[0], [1]]
     text = LOG.replace("note", "truncated").replace("start", "0").replace("0.5,1,0,", "0.5,1,0,0")
-    assert read(tmp_path, text.replace('"tripped, 90 °C"', "FALSE"))["costs"] == [[2]]
+    with pytest.raises(UsageError, match=r"1 episode cut off.* most of its steps"):
+        read(tmp_path, text.replace('"tripped, 90 °C"', "0"))
 
 
 class Gauges(plants.Crates):

@@ -61,7 +61,8 @@ class ActionLayout:
     def values(self, rows: np.ndarray) -> Any:
         """The action of each row as an environment takes it, in new arrays."""
         if not self.is_nested:
-            return self.array(rows).tolist() if self._is_discrete else self.array(rows)
+            values = rows.astype(self._dtype).reshape(self._shape)
+            return values.tolist() if self._is_discrete else values
         return self._assemble(iter([_values(leaf, rows) for leaf in self.leaves]))
 
     def rows(self, actions: Sequence[Any]) -> np.ndarray:
@@ -70,7 +71,7 @@ class ActionLayout:
             parts = [_numbers(leaf, actions) for leaf in self.leaves]
             given = np.concatenate(parts, axis=1) if self.is_nested else parts[0]
             rows = np.minimum(np.maximum(given, self.low), self.high)
-            fits = math.isfinite(given.sum())
+            fits = math.isfinite(sum(given.ravel().tolist()))
             if fits and self._has_whole:
                 is_off = (rows != rows.round()) | (self.is_choice & (rows != given))
                 fits = not (is_off & self.is_whole).any()

@@ -119,7 +119,7 @@ class SeparateCopies:
         self.max_episode_steps = _time_limit(envs[0])
         # The group counts steps itself: that can be saved, overridden, and handles six values.
         self.envs: Sequence[Any] = [_without_time_limit(env) for env in envs]
-        self._masks: list[Any] = list(map(mask_method, envs))
+        self._masks: Any = mask_method(envs[0]) and list(map(mask_method, envs))
         self._on_mujoco = False
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int | None]) -> Iterator[EnvStart]:
@@ -132,7 +132,7 @@ class SeparateCopies:
                     raise UsageError(message) from None
                 raise
             obs, info = as_env_start(result)
-            asks = self._masks[index] and MASK not in info
+            asks = self._masks and MASK not in info
             yield obs, {**info, MASK: self._masks[index]()} if asks else info
             self._on_mujoco |= _mujoco_data(self.envs[index]) is not None
 
@@ -142,7 +142,7 @@ class SeparateCopies:
             if self._on_mujoco:
                 _require_stable(self.envs[index])
             step = as_env_step(values)
-            if self._masks[index] and MASK not in step[5]:
+            if self._masks and MASK not in step[5]:
                 step = (*step[:5], {**step[5], MASK: self._masks[index]()})
             yield step
 

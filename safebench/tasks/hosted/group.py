@@ -68,7 +68,9 @@ class Group:
         limit, pack, read_costs = self._limit or math.inf, self.flattener.pack, self._read_costs
         if math.isnan(sum(actions.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
-        costs, masks, is_masked = list[Any](), list[Any](), self._recipe.masked
+        costs: list[Any] = []
+        masks: list[Any] = []
+        masked = self._recipe.masked
         packed, rewards, ends, cuts, recorded = [], [], [], [], []
         steps = self.copies.step(ids, self.actions.values(actions))
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
@@ -80,7 +82,7 @@ class Group:
             cuts.append(
                 (truncated is not False and _flag(truncated, "truncated")) or length >= limit
             )
-            if is_masked:
+            if masked:
                 masks += self._mask(info, ends[-1] or cuts[-1])
             if keys:
                 recorded += [_recorded(info, key) for key in keys]

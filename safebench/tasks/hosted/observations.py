@@ -4,6 +4,7 @@ That function walks the space again for every value, which takes longer than man
 steps, and it silently changes a value that does not fit.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +46,9 @@ class Flattener:
         boxes = [leaf.space.dtype for leaf in self.leaves if isinstance(leaf.space, spaces.Box)]
         self._dtype = np.result_type(np.float32, *boxes)  # The narrowest that holds every part.
         self._dtypes = [self._dtype] * len(self.leaves)
+        self._is_vector = [
+            len(leaf.space.shape) == 1 and leaf.space.dtype == self._dtype for leaf in self.leaves
+        ]
         self._bytes = self.width * self._dtype.itemsize
         encoders = enumerate(_encoder(leaf.space, self._dtype) for leaf in self.leaves)
         self._encoders = [(place, encode) for place, encode in encoders if encode]
@@ -67,7 +71,12 @@ class Flattener:
 
     def read(self, rows: np.ndarray) -> Sequence[Any]:
         """The observation of each row, in new arrays."""
-        return self._assemble(iter([values_of(leaf, rows) for leaf in self.leaves]))
+        typed = rows.astype(self._dtype)
+        parts = [
+            typed[:, leaf.columns] if is_vector else values_of(leaf, rows)
+            for leaf, is_vector in zip(self.leaves, self._is_vector, strict=True)
+        ]
+        return self._assemble(iter(parts))
 
     def encoded(self, values: np.ndarray) -> np.ndarray:
         """Rows, from a table with the columns of `column_names`, where choices are numbers."""
@@ -161,7 +170,7 @@ def assembler(space: Space) -> Callable[[Iterator[Any]], Any]:
 
 def _assembled(keys: list[Any] | None, parts: list[Any], batches: Iterator[Any]) -> list[Any]:
     rows = zip(*[part(batches) for part in parts], strict=False)
-    return list(rows) if keys is None else [dict(zip(keys, row, strict=False)) for row in rows]
+    return list(rows if keys is None else map(dict, map(zip, itertools.repeat(keys), rows)))
 
 
 def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:
