@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,10 +79,10 @@ class _Table:
     def __init__(self, path: Path) -> None:
         text = io.StringIO(decoded(path.read_bytes(), errors="replace"), newline=None)
         try:
-            for above, line in enumerate(text, 1):  # noqa: B007
-                self.separator = max(",;\t", key=line.count)
-                form = {"delimiter": self.separator, "skipinitialspace": True}
-                self.header = [name.strip() for name in next(csv.reader([line], **form), [])]
+            for above, candidate in enumerate(text, 1):  # noqa: B007
+                self.separator = max(",;\t", key=candidate.count)
+                read = partial(csv.reader, delimiter=self.separator, skipinitialspace=True)
+                self.header = [name.strip() for name in next(read([candidate]), [])]
                 if {("episode",), ("step",)} <= set(map(_words, self.header)):
                     break
             else:
@@ -89,7 +90,7 @@ class _Table:
                     "has no header with the columns episode and step, between commas, semicolons "
                     "or tabs. docs/offline.md lists the columns"
                 )
-            reader = csv.reader(text, **form)
+            reader = read(text)
             below = [(above + reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
             raise UsageError(f"is not a table: {error}") from None
@@ -198,7 +199,8 @@ def _whole(path: Path, episodes: list[_Episode], has_both_flags: bool) -> list[A
     lengths = np.array([len(each.arrays["rewards"]) for each in episodes])
     is_whole = np.array([each.is_ended for each in episodes])
     is_whole |= (lengths == lengths.max()) & (not has_both_flags)
-    fault = f"{counted(int((~is_whole).sum()), 'episode')} cut off, with no 1 as terminated or truncated"
+    cut = counted(int((~is_whole).sum()), "episode")
+    fault = f"{cut} cut off, with no 1 as terminated or truncated"
     if 2 * lengths[is_whole].sum() < lengths.sum():
         raise UsageError(f"has {fault}, and those hold most of its steps")
     if not is_whole.all():

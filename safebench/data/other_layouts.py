@@ -118,8 +118,8 @@ def _of_minari(
     named = {name: infos[f"cost_{name}"] for name in named_in(infos)} | named
     if named.keys() >= set(constraints):
         costs = np.column_stack([named[name] for name in constraints])
-    elif isinstance(costs := infos.get("cost"), np.ndarray) and not named.keys() & set(constraints):
-        costs = costs.reshape(len(costs), -1)
+    elif isinstance(total := infos.get("cost"), np.ndarray) and not named.keys() & set(constraints):
+        costs = total.reshape(len(total), -1)
     else:
         raise UsageError(f"has the costs {', '.join(named)}, and not {', '.join(constraints)}")
     return {

@@ -96,7 +96,8 @@ class _Log:
 
 def trend_table(trends: Sequence[Trend]) -> bytes:
     """In the form of a dataset's log. A last row has the observation that an episode ended on."""
-    names, text = list(max((trend.columns for trend in trends), key=len)), io.StringIO()
+    widest = max(trends, key=lambda trend: len(trend.columns))
+    names, text = list(widest.columns), io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(without_formulas, ["run", "episode", "seed", "step", *names]))
     for episode, trend in enumerate(trends):
