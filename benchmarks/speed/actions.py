@@ -29,8 +29,11 @@ SPACES = {
     "Dict": spaces.Dict(on=spaces.Discrete(2), rate=spaces.Box(0, 3, (1,))),
     "Discrete": spaces.Discrete(4),
 }
-CASES = [(name, False, False) for name in list(SPACES)[:-1]]
-CASES += [("Discrete", True, False), ("MultiDiscrete", True, False), ("Box", False, True)]
+FILTERS = {"": "", "unchanged": " with a filter", "shut": " with a filter that always steps in"}
+CASES = [(name, False, "") for name in list(SPACES)[:-1]]
+CASES += [("Discrete", True, ""), ("MultiDiscrete", True, "")]
+CASES += [("Box", False, "unchanged"), ("Box", False, "shut")]
+SHUT = np.zeros(2, np.float32)
 KINDS = {"continuous": "gaussian", "discrete": "categorical", "mixed": "mixed"}
 
 
@@ -53,11 +56,15 @@ def unchanged(observation: Any, action: Any) -> Any:
     return action
 
 
-def steps_of(actions: str, masked: bool, filtered: bool) -> list[Callable[[], Any]]:
+def shut(observation: Any, action: Any) -> Any:
+    return SHUT
+
+
+def steps_of(actions: str, masked: bool, rule: str) -> list[Callable[[], Any]]:
     """The environments' step alone, and a whole step of training with the policy's draw."""
     module = "benchmarks.speed.actions"
     task = resolve_task(f"{module}:Plant", {"actions": actions, "masked": masked}, constraints=2)
-    task = task.behind(find_filter(f"{module}:unchanged") if filtered else None)
+    task = task.behind(find_filter(f"{module}:{rule}") if rule else None)
     simulator, random = open_simulator(task, COPIES), np.random.default_rng(0)
     shape = PolicyShape(
         kind=KINDS[task.actions],
@@ -85,11 +92,11 @@ def main() -> None:
     steps = [steps_of(*case) for case in CASES]
     times = np.array([[list(map(microseconds, each)) for each in steps] for _ in range(TURNS)])
     print("| Actions | The environment's step | With the policy's draw |\n| --- | --: | --: |")
-    for place, (actions, masked, filtered) in enumerate(CASES):
+    for place, (actions, masked, rule) in enumerate(CASES):
         own = times[:, place].T
         ratios = map(statistics.median, own / times[:, 0].T)
         cells = (f"{np.median(t):.1f} µs, {r:.2f}×" for t, r in zip(own, ratios, strict=True))
-        name = actions + " with a mask" * masked + " with a filter" * filtered
+        name = actions + " with a mask" * masked + FILTERS[rule]
         print(f"| {name} | {' | '.join(cells)} |")
 
 

@@ -55,13 +55,17 @@ class SafetyFilter:
         self._slack = _ROUNDING * (actions.high - actions.low) * ~actions.is_whole
 
     def __call__(self, obs: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        """Rows [N, A] to take, given rows of observations with their masks, and of actions."""
+        """Rows [N, A] to take, given rows of observations with their masks, and of actions.
+
+        If the filter changes nothing, as at most steps, the result may be `asked` itself.
+        """
         actions = self._actions
         try:
             given = self._observations.read(obs), actions.values(asked)
             # Each result is read at once, since a filter may return one array again and again.
-            taken = actions.rows([_kept(each) for each in map(self._function, *given)])
-            actions.require_allowed(taken, obs[:, self._observations.width :])
+            taken = actions.rows(list(map(_kept, map(self._function, *given))), asked)
+            if taken is not asked:
+                actions.require_allowed(taken, obs[:, self._observations.width :])
         except BaseException:
             with blamed_on(f"the filter {self.name}"):
                 raise
@@ -104,18 +108,23 @@ class Filtered(Simulator):
         return obs
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
-        asked = actions.reshape(self.num_envs, -1)
+        asked = actions.reshape(self.num_envs, -1).astype(float)
         if math.isnan(sum(asked.ravel().tolist())):
             raise RunError("the policy's action is NaN, so the filter was not asked.")
         if active is None:
             self._taken = self.filter(self._obs, asked)
         else:
-            self._taken = asked.astype(float)
+            self._taken = asked.copy()
             self._taken[active] = self.filter(self._obs[active], asked[active])
-        step = self._inner.step(self.action_layout.array(self._taken), active)
-        self._obs[:] = step.obs
-        changed = self.filter.differ(asked, self._taken)[:, None]
-        return Transition(*step[:-1], np.concatenate([step.info, changed], axis=1))
+        info = np.zeros((self.num_envs, len(self.info_keys)))
+        if self._taken is not asked:
+            actions = self.action_layout.array(self._taken)
+            info[:, -1] = self.filter.differ(asked, self._taken)
+        obs, reward, cost, terminated, truncated, recorded = self._inner.step(actions, active)
+        if recorded.size:
+            info[:, :-1] = recorded
+        self._obs[:] = obs
+        return Transition(obs, reward, cost, terminated, truncated, info)
 
     def taken(self, actions: np.ndarray) -> np.ndarray:
         return self._taken

@@ -65,11 +65,16 @@ class ActionLayout:
             return values.tolist() if self._is_discrete else values
         return self._assemble(iter([_values(leaf, rows) for leaf in self.leaves]))
 
-    def rows(self, actions: Sequence[Any]) -> np.ndarray:
-        """[N, A] of actions that users' code gave. An amount beyond its bounds is clipped."""
+    def rows(self, actions: Sequence[Any], checked: np.ndarray | None = None) -> np.ndarray:
+        """[N, A] of actions that users' code gave. An amount beyond its bounds is clipped.
+
+        If they equal the rows `checked`, that array is returned, with no second check.
+        """
         try:
             parts = [_numbers(leaf, actions) for leaf in self.leaves]
             given = np.concatenate(parts, axis=1) if self.is_nested else parts[0]
+            if checked is not None and given.tobytes() == checked.tobytes():
+                return checked
             rows = np.minimum(np.maximum(given, self.low), self.high)
             fits = math.isfinite(sum(given.ravel().tolist()))
             if fits and self._has_whole:
