@@ -34,7 +34,7 @@ ActionKinds = tuple[ActionKind, ...]
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
 
-_CAP_MEMORY = 0.9
+_CAP_MEMORY, _GREEDY_MEMORY = 0.9, 0.98
 _MARGIN_EPISODES = 16
 _NORMALIZING_SHARE = 0.25
 """Of the run, after which observation statistics stop changing."""
@@ -114,6 +114,7 @@ class SafeAlgorithm(Algorithm):
         "cost_quantile",
         "_recent_costs",
         "_at_cap",
+        "_greedy_advantage",
     )
     """Names of attributes that hold numbers or NumPy arrays. A subclass lists only its own."""
 
@@ -166,6 +167,7 @@ class SafeAlgorithm(Algorithm):
         self._lasting: dict[str, Tensor] = {}
         self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
+        self._greedy_advantage = np.zeros(len(self.limits.limit))
         self.cost_quantile = np.zeros(len(self.limits.limit))
         """t [C] of `derived_cost`, under a `cvar` limit."""
         self._recent_costs = np.zeros((0, len(self.limits.limit)))
@@ -190,11 +192,22 @@ class SafeAlgorithm(Algorithm):
         elif self.settings.cost_margin is None:
             self._recent_costs = np.concatenate([self._recent_costs, costs])[-_MARGIN_EPISODES:]
         self.follow_margin()
-        latest = self.cost_statistic(episodes)
+        self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+        greedy_excess = self._greedy_advantage * self.episode_length
+        latest = self.cost_statistic(episodes) + greedy_excess
         if limits.risk != MEAN and self.episode_cost is not None:
             latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
         self.episode_cost = latest
-        self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+
+    def observe_greedy_advantage(self, advantage: Tensor) -> None:
+        """How much more [C] a greedy choice costs than a sampled one, which J_c then includes.
+
+        Its peak is kept, because the greedy choice flips back and forth between updates. Of two
+        options the greedy one is drawn at least half the time, so half the target is room enough.
+        """
+        kept = _GREEDY_MEMORY * self._greedy_advantage
+        most = self.limits.target / 2 / self.episode_length
+        self._greedy_advantage = np.maximum(kept, advantage.numpy(force=True)).clip(max=most)
 
     def representative(self, episodes: Episodes) -> Episodes:
         """Those of some training episodes that were played with the run's limit in mind."""

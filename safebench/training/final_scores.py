@@ -56,7 +56,8 @@ def advice_if_unsafe(algorithm: SafeAlgorithm, scores: Sequence[Score]) -> str |
         return f"{seen}, but scores are on eval_task_args. Try a larger cost_margin."
     if not criterion.violation([each.mean for each in sampled.bounded()]):
         noise = "exploration_noise" if "exploration_noise" in settings.offered() else "final_std"
-        less = f", or a smaller {noise}" * (noise in settings.offered())
+        has_noise = noise in settings.offered() and algorithm.policy.shape.amounts > 0
+        less = f", or a smaller {noise}" * has_noise
         return f"{seen}, but only with the noise of training. Try a larger cost_margin{less}."
     return f"{seen}, but fresh ones cost more. Try a larger cost_margin, or more steps."
 

@@ -19,6 +19,7 @@ from safebench.algorithms.lagrangian import Lagrangian
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.off_policy.base import OffPolicyMethod, Replayed
 from safebench.algorithms.off_policy.settings import SACLagSettings, SACSettings
+from safebench.data.buffer import CostBuffer
 
 
 class SAC(OffPolicyMethod):
@@ -52,6 +53,17 @@ class SAC(OffPolicyMethod):
             shortfall = (self._target_entropy(batch.features) - entropy).clamp_(-1, 1)
             self.log_alpha.add_(shortfall, alpha=self.settings.alpha_lr)
         return {"policy": loss, "entropy": entropy, "alpha": alpha}
+
+    @torch.no_grad()
+    def after_block(self, buffer: CostBuffer) -> Losses:
+        if self._is_discrete and self.learns_cost:
+            features = self.replay(buffer, self.settings.minibatch).features
+            chances = self.policy.distribution(features).log_probs.exp()
+            greedy = functional.one_hot(chances.argmax(-1), self.policy.action_size)
+            costs = self._option_values(self.critics, features)[1:]
+            advantage = (costs * (greedy - chances)).sum(-1).mean(-1)
+            self.observe_greedy_advantage(advantage / self.signal_scales()[1:].clamp(min=1e-30))
+        return super().after_block(buffer)
 
     def critic_input_size(self) -> int:
         return self.policy.input_size if self._is_discrete else super().critic_input_size()

@@ -15,6 +15,7 @@ from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 from torch import Tensor, nn
 
 from safebench.algorithms.base import ActionKinds, Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.greedy import greedy_advantage
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
@@ -175,6 +176,9 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             ).fetching(fetch)
             self._follow_cost_spread(rollout.cost, rollout.cost_advantage)
+            if self.learns_cost and (layout := self.policy.shape.actions).is_whole.any():
+                advantage = greedy_advantage(old, act, rollout.cost_advantage, layout)
+                self.observe_greedy_advantage(advantage)
         losses = {} if self._warmup_left else self.improve(rollout) or {}
         self._warmup_left = max(self._warmup_left - 1, 0)
         losses |= self._fit_critics(features, returns) | {"entropy": old.entropy().mean()}
