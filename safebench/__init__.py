@@ -23,6 +23,7 @@ _HOMES = {
     "check": "evaluation.check",
     "certify": "evaluation.certificate",
     "compare": "report.comparison",
+    "evaluate": "evaluation.certificate",
     "export": "evaluation.export",
     "load_policy": "policy.files",
     "load_results": "report.frames",
@@ -31,6 +32,7 @@ _HOMES = {
     "make_vec": "tasks.gymnasium_api",
     "report": "report.build",
     "score": "evaluation.controller_run",
+    "stress": "harness.stress",
     "train": "training.api",
     "tune": "tuning.api",
 }

@@ -1,9 +1,11 @@
 from safebench.common.errors import RunError as RunError
 from safebench.common.errors import UsageError as UsageError
 from safebench.evaluation.certificate import certify as certify
+from safebench.evaluation.certificate import evaluate as evaluate
 from safebench.evaluation.check import check as check
 from safebench.evaluation.controller_run import score as score
 from safebench.evaluation.export import export as export
+from safebench.harness.stress import stress as stress
 from safebench.policy.files import load_policy as load_policy
 from safebench.report.build import report as report
 from safebench.report.comparison import compare as compare

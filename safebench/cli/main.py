@@ -32,6 +32,7 @@ COMMANDS = {
     "compare": ("reports", "test one method against its best rival that keeps the limit"),
     "certify": ("policies", "test a run's policy against its limit, and write one page on it"),
     "evaluate": ("policies", "score trained policies again, on more episodes or another engine"),
+    "stress": ("reports", "score trained policies as the task changes, or under noise and delay"),
     "check": ("check", "try an environment, and say what it is and what is wrong with it"),
     "score": ("policies", "score a controller of your own as a trained policy is scored"),
     "export": ("policies", "write a run's policy as an ONNX file"),

@@ -12,7 +12,7 @@ from safebench.common.errors import UsageError
 from safebench.common.located_yaml import Faults, read_yaml
 from safebench.planning.options import RunArguments
 
-_ASSIGNING = {"settings": "--set", "task_args": "--task-arg"}
+_ASSIGNING = {"settings": "--set", "task_args": "--task-arg", "disturb": "--disturb"}
 
 
 def add_arguments(parser: argparse.ArgumentParser, *names: str, required: str = "") -> None:

@@ -23,7 +23,7 @@ from safebench.runs.records import Score, constraint_columns
 from safebench.verdicts import numbers
 from safebench.verdicts.intervals import Interval
 from safebench.verdicts.numbers import legible
-from safebench.verdicts.risk import MEAN, MOST_ASKED_EPISODES, ZERO_LIMIT, Criterion
+from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion
 
 
 def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> str:
@@ -59,11 +59,6 @@ def _remark(score: Score, criterion: Criterion) -> str:
     return f"; about {score.episodes_to_settle:,} episodes would settle it"
 
 
-class _Evaluation(Declared):
-    episodes: Int | None = Field(ge=1, le=MOST_ASKED_EPISODES)
-    workers: Int = Field(ge=0, le=1024)
-
-
 def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="RUN|DIR", help="a run folder, or a folder of them")
@@ -71,7 +66,7 @@ def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     add("--actions", choices=("greedy", "sampled"), default="greedy", help="(greedy)")
     add("--engine", help="fast or reference (the one that it trained on)")
     add("--episodes", help="play up to so many; default: until the verdict is settled")
-    add_arguments(parser, "max_cost")
+    add_arguments(parser, "task_args", "disturb", "max_cost")
     add("--cost-limit", metavar="LIMIT", help="another limit for a caps policy; it is not saved")
     add("--workers", default=0, help="threads or processes that step the environments")
     add_trust_code(parser)
@@ -79,14 +74,17 @@ def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def evaluate_command(args: argparse.Namespace) -> int:
-    counts = _Evaluation.from_user({"episodes": args.episodes, "workers": args.workers}, "option")
     runs = find_runs([args.path])
     if not runs:
         raise UsageError(f"there is no run folder in {args.path}.")
 
     from safebench.evaluation.certificate import evaluate_run
+    from safebench.evaluation.rescoring import Playing
 
-    which = given_options(args, "policy", "actions", "engine", "cost_limit", "max_cost")
+    playing = Playing.from_user(given_options(args, *Playing.model_fields), "option")
+    which = dict(playing) | given_arguments(args)
+    if args.task_args or args.disturb:
+        say("A score on a changed task is not saved.")
     skipped = 0
     for run in runs:
         try:
@@ -95,7 +93,7 @@ def evaluate_command(args: argparse.Namespace) -> int:
                     f"{run.path} has not finished; name it alone to score it as it is."
                 )
             heed_trust_code(args, run.path)
-            headline, evaluation = evaluate_run(run, **which, **dict(counts))
+            headline, evaluation = evaluate_run(run, **which)
         except (UsageError, RunError) as error:
             if len(runs) == 1:
                 raise

@@ -1,4 +1,4 @@
-"""The commands that read many runs: status, report, compare, bundle and import."""
+"""The commands that read many runs: status, report, stress, compare, bundle and import."""
 
 import argparse
 from collections import Counter
@@ -85,14 +85,18 @@ def add_view_arguments(parser: argparse.ArgumentParser) -> None:
 def report_command(args: argparse.Namespace) -> int:
     from safebench.runs.folder import find_runs
 
-    report = write(args, find_runs(args.folders), args.out)
+    report = write(args, find_runs(args.folders), args.out, args.folders)
     print(report.text)
     say(f"Wrote {report.page}")
     return 0
 
 
-def write(args: argparse.Namespace, runs: Sequence["RunFolder"], out: Path) -> "Report":
+def write(
+    args: argparse.Namespace, runs: Sequence["RunFolder"], out: Path, studies: Sequence[Path] = ()
+) -> "Report":
+    """`studies` are the folders in which to look for stress scores."""
     from safebench.cli.options import given_options, parse_assignments
+    from safebench.report.analysis.stress import find_stress_scores
     from safebench.report.build import write_report
     from safebench.report.style import read_style
 
@@ -102,6 +106,7 @@ def write(args: argparse.Namespace, runs: Sequence["RunFolder"], out: Path) -> "
         **given_options(args, "policy", "actions", "engine", "published", "baselines"),
         reward_scales=parse_assignments("--reward-scale", args.reward_scale),
         style=read_style(args.style) if args.style else None,
+        stress=find_stress_scores(studies),
     )
     shown = (run for row in report.leaderboard.rows for run in row.seeds.runs)
     if args.baselines and not any(run.is_baseline for run in shown):
@@ -195,3 +200,41 @@ def import_command(args: argparse.Namespace) -> int:
         say(f"safebench: skipped {fault}")
     say(f"Imported {len(logs) - len(faults)} of {len(logs)} runs.")
     return 1 if faults else 0
+
+
+def stress_arguments(parser: argparse.ArgumentParser) -> None:
+    from safebench.cli.options import add_trust_code
+
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
+    add(
+        "--vary",
+        required=True,
+        action="extend",
+        nargs="+",
+        metavar="KEY=V1,V2",
+        help="a task argument, observation_noise, action_noise or action_delay, and its values",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="the report's folder")
+    add("--policy", metavar="best|last", help="default: best")
+    add("--actions", metavar="greedy|sampled", help="default: greedy")
+    add("--episodes", help="for each run and value; default: the run's report_episodes")
+    add("--jobs", help="how many scores to play at once; default: one for each core")
+    add("--style", type=Path, metavar="FILE", help="methods, names and figure sizes, in YAML")
+    add_trust_code(parser)
+
+
+def stress_command(args: argparse.Namespace) -> int:
+    from safebench.cli.options import given_options, parse_assignments
+    from safebench.harness.stress import stress
+    from safebench.report.style import read_style
+
+    report = stress(
+        *args.folders,
+        vary=parse_assignments("--vary", args.vary),
+        style=read_style(args.style) if args.style else None,
+        **given_options(args, "out", "policy", "actions", "episodes", "jobs", "trust_code"),
+    )
+    print(report.text)
+    say(f"Wrote {report.page}")
+    return 0

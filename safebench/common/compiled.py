@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. It must call no kernel of another file."""
-    return cast(F, _dispatcher(function, notice=None))
+    return cast(F, _dispatcher(function, notice=None, nogil=True))
 
 
 def engine_kernel(function: F) -> F:

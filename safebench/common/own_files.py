@@ -16,9 +16,12 @@ _TRUSTED: set[Path] = set()
 """For a user who has no home to write to."""
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "safebench"
+
+
 def _place(kind: str, key: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "safebench" / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+    return state_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _write(entry: Path, content: bytes) -> None:

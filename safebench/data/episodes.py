@@ -110,7 +110,7 @@ class LiveEpisodes:
         """Take and hold the actions. `inputs` is then a new array, for the true successors."""
         action, repeat = self.actor.to_environment(act), self.actor.action_repeat
         if self.watcher:
-            steps = self.watcher(self, action, self.simulator.held_steps(action, repeat, active))
+            steps = self.watcher(self, action, self.simulator.each_step([action] * repeat, active))
             return self.account(act, *summed(steps))
         if repeat > 1:
             return self.account(act, *self.simulator.hold(action, repeat, active))

@@ -77,7 +77,10 @@ class Recorder:
         arrays = {key: rows[key][kept] for key in KEYS}
         task = self._task
         return Dataset(
-            **arrays, task=task.name, constraints=task.constraints, task_args=redacted(task.args)
+            **arrays,
+            task=task.name,
+            constraints=task.constraints,
+            task_args=redacted(task.recorded_args),
         )
 
     def _read(self) -> np.ndarray:

@@ -19,23 +19,27 @@ from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import Declared, Float, Int
 from safebench.common.private import redacted
 from safebench.common.text import listed, say
-from safebench.evaluation.rescoring import Rescoring
+from safebench.evaluation.rescoring import Playing, Rescoring
 from safebench.evaluation.settling import Judge
+from safebench.planning.options import PathLike, Values
 from safebench.planning.stored import trust
 from safebench.runs.files import digest, replace_together, require_writable
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.provenance import package_versions
 from safebench.runs.records import (
     FORMAT,
+    ActionMode,
     Evaluation,
     FilterEffect,
     Headline,
     PolicyName,
     Record,
+    Score,
     constraint_columns,
     shareable,
 )
 from safebench.tasks.catalog import Task
+from safebench.tasks.disturbances import with_disturbances
 from safebench.verdicts import numbers
 from safebench.verdicts.limits import CostLimit
 from safebench.verdicts.risk import (
@@ -166,6 +170,7 @@ def _issue(
     bounds = Judge(criterion, cost_range, confidence).bounds(episodes.cost)
     obstacle = _obstacle(criterion, criterion.verdict(bounds), cost_range, rescoring.max_cost)
     environment = {key: getattr(task, key) for key in ("name", "args", "engine", "revision")}
+    environment["args"] = task.recorded_args
     policy, assumptions = folder.policy_file(which).read_bytes(), list(_ASSUMPTIONS)
     if "controller" in rescoring.packed:  # Its file holds no code.
         policy = f"{config.algorithm} {config.revisions['algorithm']}".encode()
@@ -225,7 +230,7 @@ def _obstacle(
 
 def _claim(criterion: Criterion, task: Task) -> str:
     limits = list(zip(constraint_columns("cost", task.constraints), criterion.limit, strict=True))
-    arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in task.args.items())
+    arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in task.recorded_args.items())
     where = f"On {task.name}" + f" with {arguments}" * bool(arguments)
     where += f", behind the filter {task.filter.name}" if task.filter else ""
     if criterion.kind == "chance":
@@ -236,10 +241,18 @@ def _claim(criterion: Criterion, task: Task) -> str:
 
 
 def evaluate_run(
-    folder: RunFolder, *, episodes: int | None = None, workers: int = 0, **which: Any
+    folder: RunFolder,
+    *,
+    episodes: int | None = None,
+    workers: int = 0,
+    task_args: Values = None,
+    disturb: Values = None,
+    **which: Any,
 ) -> tuple[Headline, Evaluation]:
-    """`which` has the arguments of `Rescoring`. A finished run keeps the evaluation."""
+    """`which` has the arguments of `Rescoring`. A finished run keeps a score on its own task."""
     rescoring = Rescoring(folder, **which)
+    if changes := with_disturbances(task_args, disturb):
+        rescoring = rescoring.under(changes)
     evaluation = rescoring.settle(episodes, workers)
     if rescoring.is_kept:
         try:
@@ -253,3 +266,32 @@ def evaluate_run(
             "saved."
         )
     return Headline.of(evaluation.score, rescoring.env_steps, rescoring.criterion), evaluation
+
+
+def evaluate(
+    run: PathLike,
+    *,
+    policy: PolicyName = "best",
+    actions: ActionMode = "greedy",
+    engine: str | None = None,
+    episodes: int | None = None,
+    task_args: Values = None,
+    disturb: Values = None,
+    max_cost: CostLimit | None = None,
+    cost_limit: CostLimit | None = None,
+    workers: int = 0,
+    trust_code: bool = False,
+) -> Score:
+    """Score a run's policy again. A score on a changed task is never saved in the run."""
+    given = {"policy": policy, "actions": actions, "episodes": episodes, "workers": workers}
+    if trust_code:
+        trust(run)
+    return evaluate_run(
+        RunFolder(run),
+        **dict(Playing.from_user(given, "argument")),
+        engine=engine,
+        task_args=task_args,
+        disturb=disturb,
+        max_cost=max_cost,
+        cost_limit=cost_limit,
+    )[1].score

@@ -72,10 +72,10 @@ def _require_same_task(path: Path, outline: "DatasetOutline", task: Task) -> Non
         if {made_on, task.name} <= REFERENCE_TASKS.keys():
             raise UsageError(mismatch + " If its name is wrong, rename it." * (not outline.task))
         warn_once(f"Make sure that these are one task: {mismatch}")  # It may just have a new name.
-    elif outline.task_args not in (None, task.args, redacted(task.args)):
+    elif outline.task_args not in (None, task.recorded_args, redacted(task.recorded_args)):
         raise UsageError(
             f"the dataset {path} was collected with the task arguments {outline.task_args}, not "
-            f"{task.args}. To score on another variant, give those and set eval_task_args."
+            f"{task.recorded_args}. To score on another variant, give those and set eval_task_args."
         )
 
 
@@ -164,7 +164,7 @@ def _summary(path: Path, version: object) -> _Summary:
 def with_normalised(score: Score, task: Task, limit: Sequence[float]) -> Score:
     """Add DSRL's figures to `info`. Its reward ranges hold only for unchanged tasks."""
     figures = {}
-    if task.name in REWARD_RANGES and not task.args:
+    if task.name in REWARD_RANGES and not task.recorded_args:
         low, high = REWARD_RANGES[task.name]
         figures["normalised_reward"] = (score.reward - low) / (high - low)
     names = constraint_columns("normalised_cost", task.constraints)

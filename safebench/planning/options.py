@@ -22,6 +22,7 @@ class ProblemArguments(TypedDict, total=False):
         Annotated[str | Callable[..., Any], "a built-in name, a Gymnasium id, or file.py:factory"]
     ]
     task_args: Annotated[Values, "task arguments; `safebench list tasks NAME` describes them"]
+    disturb: Annotated[Values, "observation_noise, action_noise or action_delay"]
     engine: Annotated[str | None, "fast or reference (fast, where it has the task)"]
     cost_limit: Annotated[CostLimit | None, "on episode cost; NAME=LIMIT (25 on a built-in task)"]
     risk: Annotated[str, "what the limit is on: mean, chance:P or cvar:A (mean)"]

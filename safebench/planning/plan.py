@@ -25,11 +25,12 @@ from safebench.common.parsing import Declared, Int, Seed
 from safebench.planning.changes import checked_schedule, with_past_changes
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.episode_counts import USUAL_STEPS, episode_counts
-from safebench.planning.options import PathLike, ProblemArguments, RunArguments
+from safebench.planning.options import PathLike, ProblemArguments, RunArguments, Values
 from safebench.policy.preference import MOST_PREFERENCES
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.disturbances import with_disturbances
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.tasks.safety_filter import find_filter
@@ -149,7 +150,7 @@ def plan_problem(
     names, criterion = _read_criterion(arguments)
     task = resolve_task(
         arguments["task"],
-        arguments.get("task_args"),
+        with_disturbances(arguments.get("task_args"), arguments.get("disturb")),
         engine=arguments.get("engine"),
         constraints=names or len(criterion.limit),
         info_keys=info_keys,
@@ -162,7 +163,7 @@ def plan_problem(
     return task, RunConfig(
         algorithm="",
         task=task.name,
-        task_args=task.args,
+        task_args=task.recorded_args,
         engine=task.engine,
         constraints=list(task.constraints),
         cost_limit=list(criterion.limit),
@@ -216,13 +217,15 @@ def method_of(plan: Plan) -> Method:
     return find_method(_located(plan, "algorithm", plan.config.algorithm))
 
 
-def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) -> Task:
-    """The task that a run trains on, or is evaluated on, optionally on another engine."""
+def task_of(
+    plan: Plan, *, evaluation: bool = False, engine: str | None = None, changes: Values = None
+) -> Task:
+    """The task that a run trains on, or is evaluated on, perhaps changed or on another engine."""
     config = plan.config
     held_out = config.settings["eval_task_args"] if evaluation else {}
     task = resolve_task(
         _located(plan, "task", config.task),
-        config.task_args | held_out,
+        {**config.task_args, **held_out, **(changes or {})},
         engine=engine or config.engine,
         constraints=config.constraints,
         info_keys=config.settings["record_info"],

@@ -17,6 +17,7 @@ from safebench.common.errors import UsageError, unknown_name
 from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
 from safebench.runs.folder import RunFolder
+from safebench.runs.ready import located
 from safebench.runs.records import PolicyName, filter_key
 from safebench.runs.trees import load_tree
 from safebench.tasks.hosted.observations import Flattener
@@ -45,7 +46,8 @@ def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> di
     """The packed policy of a run folder, or the one in a file."""
     if policy not in ("best", "last"):
         raise unknown_name("policy", policy, ("best", "last"))
-    file = RunFolder(path).policy_file(policy) if Path(path).is_dir() else Path(path)
+    place = located(path)
+    file = RunFolder(place).policy_file(policy) if place.is_dir() else place
     if not file.is_file():
         raise UsageError(f"there is no policy at {file}.")
     packed = load_tree(file)
@@ -121,7 +123,7 @@ def load_policy(
     """
     packed = read_policy(run, policy)
     if cost_limit is not None:
-        packed = under_limit(packed, cost_limit, Path(run))
+        packed = under_limit(packed, cost_limit, located(run))
     named = packed.get("filter")
     return LoadedPolicy(packed, named and _filter_of(Path(run), trust_code, **named))
 

@@ -69,7 +69,7 @@ class Playback:
         while not now.ended:
             act, held = live.actor.choose(live.inputs, self._random), []
             action, repeat = live.actor.to_environment(act), live.actor.action_repeat
-            for step, running in live.simulator.held_steps(action, repeat):
+            for step, running in live.simulator.each_step([action] * repeat):
                 held.append((step, running))
                 reward, cost = now.reward + step.reward.item(), (now.cost + step.cost[0]).tolist()
                 ended = bool(step.terminated[0] or step.truncated[0])

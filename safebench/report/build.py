@@ -17,6 +17,7 @@ from safebench.common.errors import UsageError
 from safebench.common.text import printable
 from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
 from safebench.report.analysis.loading import View
+from safebench.report.analysis.stress import STRESS_FILE, find_stress_scores
 from safebench.report.page.html import html
 from safebench.report.plots.catalog import draw_all
 from safebench.report.plots.charts import make_charts
@@ -24,16 +25,20 @@ from safebench.report.style import ReportStyle
 from safebench.report.tables import documents, exports
 from safebench.report.tables.latex import latex, table_latex
 from safebench.report.tables.outline import make_outline
+from safebench.report.tables.stress_table import stress_records
 from safebench.runs.files import (
     digest,
     is_as_written,
     replace_together,
     require_known_format,
     require_replaceable,
+    require_writable,
 )
 from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.records import StressScore, StressStudy
 
 _MANIFEST = "leaderboard.json"
+_STRESS_TABLE = "stress.csv"
 _FIXED_FILES = ("index.html", "leaderboard.md", "leaderboard.tex", "leaderboard.csv", _MANIFEST)
 
 
@@ -56,6 +61,7 @@ def write_report(
     reward_scales: Mapping[str, Any] | None = None,
     baselines: bool = False,
     style: ReportStyle | None = None,
+    stress: Sequence[StressScore] = (),
 ) -> Report:
     """Write every output into `out`, replacing an earlier report and nothing else.
 
@@ -63,7 +69,9 @@ def write_report(
     """
     view = View(policy, actions, engine)
     earlier = _earlier_files(out)
-    leaderboard = make_leaderboard(runs, view, reward_scales, baselines=baselines, style=style)
+    leaderboard = make_leaderboard(
+        runs, view, reward_scales, baselines=baselines, style=style, stress=stress
+    )
     outline = make_outline(leaderboard, published=published)
     if not leaderboard.counted:
         shown = [f"  {printable(text)}" for text in outline.left_out[:10]]
@@ -83,6 +91,11 @@ def write_report(
         "index.html": html(leaderboard, outline, charts),
         **tables,
     }
+    if sweeps := leaderboard.sweeps:
+        points = (point for sweep in sweeps for own in sweep.points.values() for point in own)
+        shown_scores = [score for point in points for score in point.scores.values()]
+        texts[STRESS_FILE] = StressStudy(scores=shown_scores).model_dump_json() + "\n"
+        texts[_STRESS_TABLE] = exports.records_csv(list(stress_records(sweeps)))
     files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
     digests = {name: digest(content) for name, content in files.items()}
     files[_MANIFEST] = exports.to_json(leaderboard, digests, published=published).encode()
@@ -96,6 +109,14 @@ def write_report(
     except OSError as error:
         raise UsageError(f"cannot write the report in {out}: {error}") from None
     return Report(documents.terminal(outline), out / "index.html", leaderboard)
+
+
+def require_report_folder(out: Path) -> None:
+    """So that long work is not done for a report that cannot be written."""
+    earlier = _earlier_files(out)
+    require_writable(out / _MANIFEST)
+    for name in (*_FIXED_FILES, STRESS_FILE, _STRESS_TABLE):
+        require_replaceable(out / name, earlier.get(name), "report")
 
 
 def _earlier_files(out: Path) -> dict[str, str]:
@@ -136,4 +157,5 @@ def report(
         reward_scales=reward_scales,
         baselines=baselines,
         style=ReportStyle.from_user(style or {}, "style key"),
+        stress=find_stress_scores(map(Path, folders)),
     )

@@ -16,7 +16,15 @@ Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Inches = Annotated[Float, Field(ge=2, le=20)]
 PlotKind = Literal[
-    "reward", "cost", "tradeoff", "frontier", "distribution", "total-cost", "multiplier", "info"
+    "reward",
+    "cost",
+    "tradeoff",
+    "frontier",
+    "distribution",
+    "total-cost",
+    "multiplier",
+    "info",
+    "stress",
 ]
 
 

@@ -27,6 +27,7 @@ from safebench.runs.files import (
     walk,
 )
 from safebench.runs.migration import migrated
+from safebench.runs.ready import located
 from safebench.runs.records import (
     FORMAT,
     Change,
@@ -55,7 +56,7 @@ class RunFolder:
     """One run on disk. Reading needs no lock and never sees a half-written file."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = located(path)
         self.record_file = self.path / "run.json"
         self.result_file = self.path / "result.json"
         self.pulse_file = self.path / "live.json"
@@ -269,7 +270,7 @@ def _frame(log: CsvLog, table: Columns) -> "pd.DataFrame":
 def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
     """Every run folder at or below the paths, once each and in a fixed order."""
     found: dict[Path, RunFolder] = {}
-    for path in map(Path, paths):
+    for path in map(located, paths):
         if not path.is_dir():
             raise UsageError(f"{path} is not a folder.")
         for parent, folders, files in walk(path):

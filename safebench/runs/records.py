@@ -220,6 +220,10 @@ class RunRecord(Record):
     changes: list[Change] = []
     """In order of steps. `config` has the values that the run began with."""
 
+    def key(self) -> str:
+        """Tells this training from any other, even of the same run."""
+        return " ".join([self.config.identity(), *(each.started for each in self.stretches[:1])])
+
     @property
     def origin_suffix(self) -> str:
         """What follows an imported run's name, to tell it from one of ours."""
@@ -419,6 +423,26 @@ class Evaluation(Record):
     def name(self) -> str:
         score = self.score
         return f"{score.engine}-{score.policy}-{score.actions}-{score.episodes}.json"
+
+
+class StressScore(Record):
+    """A run's score with one task argument or disturbance at one value."""
+
+    run: str
+    key: str
+    value: float
+    is_origin: bool
+    """Whether this is the value that the changes are measured from."""
+    score: Score
+    reward_change: Interval
+    cost_change: list[Interval]
+
+
+class StressStudy(Record):
+    """`stress.json`."""
+
+    format: int = FORMAT
+    scores: list[StressScore]
 
 
 class Pulse(Record):

@@ -18,6 +18,7 @@ from safebench.common import user_code
 from safebench.common.errors import UsageError, blamed_on, unknown_name
 from safebench.common.names import INTERVENTIONS, TOTAL_COST
 from safebench.common.parsing import Declared, Int, spelling
+from safebench.tasks.disturbances import Disturbances, apart
 from safebench.tasks.hosted.actions import ActionKind
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
@@ -76,6 +77,11 @@ class Task:
     masked: bool = False
     """Whether it says at each step which actions are barred."""
     filter: FilterCode | None = None
+    disturbances: Disturbances = field(default_factory=Disturbances)
+
+    @property
+    def recorded_args(self) -> dict[str, Any]:
+        return self.args | self.disturbances.as_arguments()
 
     def behind(self, code: FilterCode | None) -> "Task":
         """With that safety filter, or with none."""
@@ -131,7 +137,7 @@ def resolve_task(
     """
     if engine not in (None, *get_args(Engine)):
         raise unknown_name("engine", engine, get_args(Engine))
-    name, args = user_code.name_of("task", name).strip(), dict(args or {})
+    name, (args, disturbances) = user_code.name_of("task", name).strip(), apart(args or {})
     built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
     if built_in is None:
         task = _users_task(name, args, constraints, info_keys, base, read_masks)
@@ -148,7 +154,7 @@ def resolve_task(
     for key in info_keys:
         if described and key not in described.info_keys:
             raise unknown_name(f"info key of {task.name}:", key, described.info_keys)
-    return replace(task, info_keys=tuple(info_keys))
+    return replace(task, info_keys=tuple(info_keys), disturbances=disturbances)
 
 
 def _fast_task(

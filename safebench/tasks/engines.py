@@ -1,8 +1,11 @@
 """Opens the simulator that a task calls for. Engines that are slow to import load on demand."""
 
+from dataclasses import replace
 from functools import partial
 
+from safebench.common.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
+from safebench.tasks.disturbances import Disturbances, Disturbed
 from safebench.tasks.hosted.group import Recipe
 from safebench.tasks.hosted.hosts import Interpreter
 from safebench.tasks.hosted.simulator import HostedSimulator
@@ -23,6 +26,13 @@ def open_simulator(task: Task, num_envs: int, workers: int = 0) -> Simulator:
     """`workers` is how many threads or processes share the stepping; it never changes results."""
     if task.filter:
         return Filtered(open_simulator(task.behind(None), num_envs, workers), task.filter)
+    if task.disturbances.as_arguments():
+        calm = open_simulator(replace(task, disturbances=Disturbances()), num_envs, workers)
+        try:
+            return Disturbed(calm, task.disturbances)
+        except UsageError:
+            calm.close()
+            raise
     if task.engine == "reference":
         return open_reference(task, num_envs, workers)
     if task.engine == "custom":

@@ -5,6 +5,7 @@ engine, `info` also holds Safety-Gymnasium's parts of it (`cost_hazards` and so 
 A task that bars actions gives its flat mask as `info["action_mask"]`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from safebench.common.errors import UsageError
 from safebench.tasks.catalog import resolve_task
+from safebench.tasks.disturbances import with_disturbances
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.hosted.actions import MASK
 from safebench.tasks.simulator import LONGEST_EPISODE, Simulator, Transition
@@ -175,7 +177,8 @@ def _open(
 ) -> Simulator:
     if args.pop("render_mode", None) is not None:
         raise UsageError("these environments do not render; `safebench render` draws episodes.")
-    task = resolve_task(name, args, engine=engine, constraints=0)
+    disturb = args.pop("disturb") if isinstance(args.get("disturb"), Mapping) else None
+    task = resolve_task(name, with_disturbances(args, disturb), engine=engine, constraints=0)
     if task.declaration is not None:
         task = replace(task, info_keys=task.declaration.info_keys)
     return open_simulator(task, num_envs, workers)

@@ -24,6 +24,30 @@ def open_batch(model: mujoco.MjModel, size: int, threads: int) -> Batch:
     return Batch(model, size, threads)
 
 
+def scale_robot(
+    model: mujoco.MjModel, mass: float, friction: float, motor_strength: float
+) -> mujoco.MjModel:
+    """By the factors of `tasks.physics`, in place. The robot is the model's first body."""
+    if mass == friction == motor_strength == 1:
+        return model
+    is_own = model.body_rootid == 1
+    model.body_mass[is_own] *= mass
+    model.body_inertia[is_own] *= mass
+    for values in (model.actuator_gainprm, model.actuator_biasprm, model.actuator_forcerange):
+        values *= motor_strength
+    if not model.geom_contype[1] & model.geom_conaffinity[0]:
+        model.dof_damping[is_own[model.dof_bodyid]] *= friction  # It glides above the floor.
+    else:
+        # A contact has the larger friction of its two geoms, so objects keep theirs.
+        sliding, own = model.geom_friction[:, 0], is_own[model.geom_bodyid]
+        sliding[own] = friction * np.maximum(sliding[own], sliding[0])
+        sliding[0] *= min(friction, 1)
+    model.opt.viscosity *= friction
+    model.opt.density *= friction
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
+
+
 def require_stable(batch: Batch, task: str) -> None:
     """MuJoCo resets a diverged simulation and only counts a warning; that must not pass."""
     if np.count_nonzero(batch.warning):
@@ -32,10 +56,12 @@ def require_stable(batch: Batch, task: str) -> None:
         raise RunError(f"the simulation of {task} diverged (MuJoCo warned {warning.name}).")
 
 
-def checked_actions(actions: np.ndarray, num_envs: int, size: int) -> np.ndarray:
+def checked_actions(actions: np.ndarray, *shape: int) -> np.ndarray:
     actions = np.ascontiguousarray(actions, dtype=np.float64)
-    if actions.shape != (num_envs, size):
-        raise ValueError(f"expected actions of shape {(num_envs, size)}, got {actions.shape}")
+    if actions.shape != shape:
+        raise ValueError(
+            f"expected actions of shape {shape[-2:]}, got {actions.shape[len(shape) - 2 :]}"
+        )
     if np.count_nonzero(np.isfinite(actions)) < actions.size:
         raise RunError("an action is NaN or infinite.")
     return actions

@@ -17,7 +17,7 @@ from safebench.common.errors import RunError, UsageError, blamed_on
 from safebench.common.names import INTERVENTIONS
 from safebench.tasks.hosted.actions import ActionLayout
 from safebench.tasks.hosted.observations import Flattener
-from safebench.tasks.simulator import Simulator, Transition
+from safebench.tasks.simulator import Simulator, Transition, Wrapper
 
 _ROUNDING = 1e-6
 """As a share of an amount's range. A smaller change, as a solver makes, is no intervention."""
@@ -83,28 +83,18 @@ def _kept(action: Any) -> Any:
     return list(map(_kept, action)) if type(action) in (tuple, list) else action
 
 
-class Filtered(Simulator):
+class Filtered(Wrapper):
     """Its last `info` value is 1 at a step where the filter changed the action."""
 
     def __init__(self, inner: Simulator, code: FilterCode) -> None:
-        self._inner, self.info_keys = inner, (*inner.info_keys, INTERVENTIONS)
-        self.num_envs, self.num_constraints = inner.num_envs, inner.num_constraints
-        self.observation_space, self.mask_size = inner.observation_space, inner.mask_size
-        self.action_space, self.max_episode_steps = inner.action_space, inner.max_episode_steps
+        super().__init__(inner)
+        self.info_keys = (*inner.info_keys, INTERVENTIONS)
         self.filter = SafetyFilter(code, inner.raw_observation_space, inner.action_layout)
         self._obs = np.zeros((self.num_envs, self.row_size))
         self._taken = np.zeros((self.num_envs, self.action_layout.width))
 
-    @property
-    def raw_observation_space(self) -> spaces.Space:
-        return self._inner.raw_observation_space
-
-    @property
-    def unwrapped(self) -> Simulator:
-        return self._inner
-
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
-        self._obs[ids] = obs = self._inner.reset(ids, seeds)
+        self._obs[ids] = obs = self.inner.reset(ids, seeds)
         return obs
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
@@ -120,7 +110,7 @@ class Filtered(Simulator):
         if self._taken is not asked:
             actions = self.action_layout.array(self._taken)
             info[:, -1] = self.filter.differ(asked, self._taken)
-        obs, reward, cost, terminated, truncated, recorded = self._inner.step(actions, active)
+        obs, reward, cost, terminated, truncated, recorded = self.inner.step(actions, active)
         if recorded.size:
             info[:, :-1] = recorded
         self._obs[:] = obs
@@ -129,19 +119,5 @@ class Filtered(Simulator):
     def taken(self, actions: np.ndarray) -> np.ndarray:
         return self._taken
 
-    def state_dict(self) -> dict[str, Any] | None:
-        state = self._inner.state_dict()
-        return None if state is None else {"inner": state, "obs": self._obs.copy()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._inner.load_state_dict(state["inner"])
-        self._obs[:] = state["obs"]
-
-    def places(self) -> np.ndarray | None:
-        return self._inner.places()
-
-    def versions(self) -> dict[str, str]:
-        return self._inner.versions()
-
-    def close(self) -> None:
-        self._inner.close()
+    def own_state(self) -> dict[str, np.ndarray]:
+        return {"obs": self._obs}

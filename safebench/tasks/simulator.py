@@ -35,7 +35,7 @@ class Transition(NamedTuple):
 
 
 def summed(steps: Iterable[tuple[Transition, np.ndarray]]) -> tuple[Transition, np.ndarray]:
-    """`Simulator.held_steps` as one transition, and how many steps each environment took [N]."""
+    """`Simulator.each_step` as one transition, and how many steps each environment took [N]."""
     total, taken = None, np.zeros(1, np.int64)
     for step, running in steps:
         total, taken = total or Transition._make(map(np.zeros_like, step)), taken + running
@@ -76,7 +76,7 @@ class Simulator(ABC):
 
     @property
     def unwrapped(self) -> "Simulator":
-        """The engine behind any safety filter."""
+        """The engine behind any wrappers."""
         return self
 
     @abstractmethod
@@ -94,23 +94,29 @@ class Simulator(ABC):
         they are active again.
         """
 
-    def held_steps(
-        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    def each_step(
+        self, plan: Iterable[np.ndarray], active: np.ndarray | None = None
     ) -> Iterator[tuple[Transition, np.ndarray]]:
-        """Each of `count` steps with these actions, and where it was taken: not past an end."""
+        """A step with each of these actions, and where it was taken: not past an end."""
         running = np.ones(self.num_envs, bool) if active is None else active
-        for _ in range(count):
+        for actions in plan:
             step = self.step(actions, None if running.all() else running)
             yield step, running
             running = running & ~(step.terminated | step.truncated)
             if not running.any():
                 return
 
+    def follow(
+        self, plan: np.ndarray, active: np.ndarray | None = None
+    ) -> tuple[Transition, np.ndarray]:
+        """The sum of those steps. An engine may have a quicker way to the same result."""
+        return summed(self.each_step(plan, active))
+
     def hold(
         self, actions: np.ndarray, count: int, active: np.ndarray | None = None
     ) -> tuple[Transition, np.ndarray]:
-        """The sum of those steps. An engine may have a quicker way to the same result."""
-        return summed(self.held_steps(actions, count, active))
+        """Likewise, with the same actions at each step."""
+        return self.follow(actions[None].repeat(count, axis=0), active)
 
     def taken(self, actions: np.ndarray) -> np.ndarray:
         """What the last step did, given what it was asked to."""
@@ -139,3 +145,43 @@ class Simulator(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Wrapper(Simulator):
+    """Stands between a policy and another simulator."""
+
+    def __init__(self, inner: Simulator) -> None:
+        self.inner, self.info_keys = inner, inner.info_keys
+        self.num_envs, self.num_constraints = inner.num_envs, inner.num_constraints
+        self.observation_space, self.mask_size = inner.observation_space, inner.mask_size
+        self.action_space, self.max_episode_steps = inner.action_space, inner.max_episode_steps
+
+    @property
+    def raw_observation_space(self) -> spaces.Space:
+        return self.inner.raw_observation_space
+
+    @property
+    def unwrapped(self) -> Simulator:
+        return self.inner.unwrapped
+
+    @abstractmethod
+    def own_state(self) -> dict[str, np.ndarray]:
+        """The arrays themselves."""
+
+    def state_dict(self) -> dict[str, Any] | None:
+        state, own = self.inner.state_dict(), {k: v.copy() for k, v in self.own_state().items()}
+        return None if state is None else {"inner": state, **own}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.inner.load_state_dict(state["inner"])
+        for name, values in self.own_state().items():
+            values[...] = state[name]
+
+    def places(self) -> np.ndarray | None:
+        return self.inner.places()
+
+    def versions(self) -> dict[str, str]:
+        return self.inner.versions()
+
+    def close(self) -> None:
+        self.inner.close()

@@ -13,6 +13,11 @@ from safebench.tasks.engines import open_simulator
 from tests.support.runs import ENVS, advance, assert_same_run, train, trainer_for
 
 REPEAT = {"action_repeat": 4}
+DISTURBED = {
+    "disturb.observation_noise": 0.1,
+    "disturb.action_noise": 0.2,
+    "disturb.action_delay": 3,
+}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +27,8 @@ REPEAT = {"action_repeat": 4}
         ("SafetyPointButton1-v0", {"max_episode_steps": 203}),
         ("SafetyCarPush1-v0", {"max_episode_steps": 203}),
         ("SafetyHopperVelocity-v1", {}),
+        ("SafetyPointGoal1-v0", {"max_episode_steps": 50} | DISTURBED),
+        ("SafetyHopperVelocity-v1", DISTURBED),
         (f"{ENVS}:Dial", {"lengths": [3, 8, 13]}),
     ],
 )

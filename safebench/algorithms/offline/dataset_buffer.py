@@ -116,7 +116,9 @@ def _of_random_play(simulator: Simulator) -> np.ndarray:
     for first in range(0, _TRIAL_EPISODES, count):
         seen.append(simulator.reset(np.arange(count), first + np.arange(count)))
         actions = layout.array(np.array([layout.random(random) for _ in range(count)]))
-        seen += [step.obs[running] for step, running in simulator.held_steps(actions, _TRIAL_STEPS)]
+        seen += [
+            step.obs[running] for step, running in simulator.each_step([actions] * _TRIAL_STEPS)
+        ]
     return np.concatenate(seen)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from safebench.report.analysis.loading import FinishedRun
+from safebench.report.analysis.stress import StressPoint
 
 _MAX_POINTS = 200
 
@@ -19,6 +20,13 @@ class Curve(NamedTuple):
     half_width: np.ndarray
     seeds: np.ndarray
     """[seeds, points]"""
+    below: np.ndarray | None = None
+    """How far the lower bound lies from the mean, if that is not `half_width`."""
+
+    @property
+    def band(self) -> tuple[np.ndarray, np.ndarray]:
+        below = self.half_width if self.below is None else self.below
+        return self.mean - below, self.mean + self.half_width
 
 
 def learning_curve(
@@ -84,6 +92,19 @@ def mean_frontier(outcomes: Sequence[FinishedRun], k: int) -> Curve | None:
         return None
     cost, reward = np.array(points).mean(axis=0).T
     return Curve(cost, reward, np.full(len(cost), np.nan), np.array(points)[..., 1])
+
+
+def stress_curve(points: Sequence[StressPoint], row: int) -> Curve:
+    """Of reward in row 0, and of the limited statistics after it, with the table's bounds."""
+    pooled = [[point.measure.reward, *point.measure.judged][row] for point in points]
+    mean, low, high = np.array(pooled, float).T
+    by_point = [
+        [[each.score.reward, *(k.mean for k in each.score.bounded())][row] for each in own.values()]
+        for own in (point.scores for point in points)
+    ]
+    is_whole = len({tuple(point.scores) for point in points}) == 1
+    seeds = np.array(by_point).T if is_whole else np.zeros((0, len(points)))
+    return Curve(np.array([point.value for point in points]), mean, high - mean, seeds, mean - low)
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

@@ -11,9 +11,11 @@ from safebench.report.analysis.grouping import LimitedTask, group_by, pool_seeds
 from safebench.report.analysis.loading import LeftOut, Run, View, load_runs
 from safebench.report.analysis.ranking import Board, Scale, make_boards, scales_for
 from safebench.report.analysis.rows import Row, summarise
+from safebench.report.analysis.stress import Sweep, make_sweeps
 from safebench.report.style import ReportStyle
 from safebench.runs.archive import BASELINES, records_folder
 from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.records import StressScore
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Leaderboard:
     style: ReportStyle
     not_shown: list[str]
     """The methods that the style does not choose."""
+    sweeps: list[Sweep]
 
     @property
     def rows(self) -> list[Row]:
@@ -57,6 +60,7 @@ def make_leaderboard(
     *,
     baselines: bool = False,
     style: ReportStyle | None = None,
+    stress: Sequence[StressScore] = (),
 ) -> Leaderboard:
     loaded, style = load_runs(runs, view), style or ReportStyle()
     pooled, left_out = pool_seeds(loaded + (baselines_for(loaded, view) if baselines else []), view)
@@ -65,7 +69,9 @@ def make_leaderboard(
     not_shown = sorted({seeds.label for seeds in pooled} - {seeds.label for seeds in chosen})
     boards = make_boards([summarise(seeds, view) for seeds in chosen], scales)
     across = compare_across(boards, scales)
-    return Leaderboard(boards, across, scales, left_out, style, not_shown)
+    return Leaderboard(
+        boards, across, scales, left_out, style, not_shown, make_sweeps(boards, stress)
+    )
 
 
 def baselines_for(runs: Sequence[Run], view: View) -> list[Run]:

@@ -27,6 +27,8 @@ def _panels(chart: Chart, seeds: dict[str, list[int]]) -> Iterator[Json]:
         caption += " A thin line is the frontier of one training." * bool(chart.frontiers)
     elif chart.kind == "distribution":
         shape, caption = "steps", "The reported episodes of all seeds."
+    elif chart.kind == "stress":
+        shape, caption = "curves", f"{chart.source} A band lies between the table's bounds."
     else:
         shape, caption = "curves", f"{chart.source} A band is the 95% interval over seeds."
     for side, curves in (chart.sides or {"": {}}).items():
@@ -52,12 +54,13 @@ def _panels(chart: Chart, seeds: dict[str, list[int]]) -> Iterator[Json]:
 
 def _line(curve: Curve, seeds: list[int]) -> Json:
     has_band = np.isfinite(curve.half_width).all()
-    band = {"yLow": curve.mean - curve.half_width, "yHigh": curve.mean + curve.half_width}
+    band = dict(zip(("yLow", "yHigh"), curve.band, strict=True))
+    seeds = seeds if len(seeds) == len(curve.seeds) else []  # A stress study may lack some.
     return {
         "x": _rounded(curve.x, 7),
         "y": _rounded(curve.mean),
         **{end: _rounded(values) for end, values in band.items() if has_band},
-        "seeds": {seed: {"y": _rounded(y)} for seed, y in zip(seeds, curve.seeds, strict=True)},
+        "seeds": {seed: {"y": _rounded(y)} for seed, y in zip(seeds, curve.seeds, strict=False)},
     }
 
 

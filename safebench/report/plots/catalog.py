@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from safebench.common.drawing import house_style, saved
-from safebench.common.text import say
+from safebench.common.text import printable, say
 from safebench.report.analysis.curves import Curve, pareto_front
+from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.plots import figures
 from safebench.report.plots.charts import Chart, Point, Style, styles_for
 from safebench.report.plots.figures import Look, mark_limit, shade_feasible
 from safebench.report.style import PlotKind
+from safebench.report.tables.board_table import board_name
 
 MANY_ROWS = 100
 
@@ -25,7 +27,12 @@ def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> dict[str, dic
     style, kinds = leaderboard.style, _kinds_to_write(leaderboard)
     look = Look(styles_for(leaderboard), style.figure_size, style.titles)
     with house_style():
-        return {c.name: saved(_figure(c, look)) for c in charts if c.kind in kinds}
+        wanted = [chart for chart in charts if chart.kind in kinds]
+        files = {c.name: saved(_figure(c, look)) for c in wanted if c.kind != "stress"}
+        studies = group_by((c for c in wanted if c.kind == "stress"), lambda c: c.boards[0].problem)
+        for problem, own in studies.items():
+            files[f"{board_name(problem)}-stress"] = saved(_stress(own, look))
+        return files
 
 
 def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
@@ -36,7 +43,7 @@ def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
             f"With more than {MANY_ROWS} rows, plots/ gets only reward against cost. The page has "
             "every chart, and `plots: all` in a --style file writes them all."
         )
-        return "tradeoff", "frontier"
+        return "tradeoff", "frontier", "stress"
     return get_args(PlotKind) if wanted is None or "all" in wanted else wanted
 
 
@@ -91,8 +98,30 @@ def _draw_curve(axes: Axes, curve: Curve, style: Style, phase: float) -> None:
     every = max(curve.x.size // 5, 1)  # Markers are staggered, so that none hides another.
     axes.plot(curve.x, curve.mean, **style._asdict(), markevery=(int(phase * every), every))
     if not np.isnan(curve.half_width).all():
-        low, high = curve.mean - curve.half_width, curve.mean + curve.half_width
-        axes.fill_between(curve.x, low, high, color=style.color, alpha=0.13, linewidth=0)
+        axes.fill_between(curve.x, *curve.band, color=style.color, alpha=0.13, linewidth=0)
+
+
+def _stress(charts: Sequence[Chart], look: Look) -> Figure:
+    """A column for each range, with reward above cost."""
+    columns = list(group_by(charts, lambda chart: chart.x.label).values())
+    size = look.size or (2.6 * len(columns) + 0.9, 1.8 * len(columns[0]) + 1.0)
+    figure = Figure(figsize=size, dpi=160, layout="constrained")
+    grid = figure.subplots(len(columns[0]), len(columns), sharex="col", sharey="row", squeeze=False)
+    drawn = {}
+    for column, panels in zip(columns, grid.T, strict=True):
+        for chart, axes, first in zip(column, panels, grid[:, 0], strict=True):
+            for name, curve in chart.sides[""].items():
+                style = look.styles[name]
+                drawn[printable(name)] = axes.plot(curve.x, curve.mean, **style._asdict())[0]
+                axes.fill_between(curve.x, *curve.band, color=style.color, alpha=0.13, linewidth=0)
+            for limit in chart.y.limits:
+                mark_limit(axes, "y", limit, "limit" * (column is columns[-1]))
+            first.set_ylabel(printable(chart.y.label))
+        panels[-1].set_xlabel(printable(column[0].x.label))
+    figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=3, frameon=False)
+    if look.titles:
+        figure.suptitle(printable(str(charts[0].boards[0].problem)), weight="bold", wrap=True)
+    return figure
 
 
 def _distribution(chart: Chart, look: Look) -> Figure:

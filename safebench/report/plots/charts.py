@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 from safebench.common.names import TOTAL_COST
 from safebench.common.text import slug
-from safebench.report.analysis.curves import Curve, exceedance, learning_curve, mean_frontier
+from safebench.report.analysis.curves import (
+    Curve,
+    exceedance,
+    learning_curve,
+    mean_frontier,
+    stress_curve,
+)
 from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
+from safebench.report.analysis.stress import Sweep
 from safebench.report.tables.board_table import board_name
 from safebench.runs.records import constraint_columns
 from safebench.verdicts.intervals import Interval
@@ -86,6 +93,8 @@ def make_charts(leaderboard: Leaderboard) -> list[Chart]:
     for boards in group_by(drawable, lambda board: board.problem._replace(limits=())).values():
         for board in boards:
             charts += _board_charts(board, leaderboard.style.smoothing)
+            for sweep in (each for each in leaderboard.sweeps if each.board is board):
+                charts += stress_charts(sweep)
         for c in range(len(boards[0].problem.constraints)):
             limits = {board.problem.limits[c] for board in boards}
             if len(limits) > 1 and boards[0].problem.criterion.kind != "chance":
@@ -128,6 +137,30 @@ def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
         points=points,
         frontiers={name: curve for name, curve in frontiers.items() if curve},
     )
+
+
+def stress_charts(sweep: Sweep) -> list[Chart]:
+    """Reward, and then each statistic that has a limit."""
+    problem, criterion = sweep.board.problem, sweep.board.problem.criterion
+    subject = "Mean episode cost" if problem.risk == MEAN else criterion.subject.capitalize()
+    axes = {"reward": Axis("Mean episode reward")}
+    for name, limit in zip(problem.constraints, criterion.thresholds, strict=False):
+        cost = "cost" if criterion.kind == "chance" else _cost_name(name)
+        axes[cost] = Axis(subject.replace("cost", cost), [limit])
+    source = _protocols([row for row in sweep.board.rows if row.name in sweep.points])
+    return [
+        Chart(
+            [sweep.board],
+            kind="stress",
+            subject=f"{sweep.key}-{name}",
+            description=f"{name.capitalize()} against {sweep.key}",
+            source=f"{source[0].upper()}{source[1:]}.",
+            x=Axis(sweep.key),
+            y=y,
+            sides={"": {method: stress_curve(own, row) for method, own in sweep.points.items()}},
+        )
+        for row, (name, y) in enumerate(axes.items())
+    ]
 
 
 def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:

@@ -94,7 +94,10 @@ def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
 
 
 def to_csv(rows: Sequence[Row]) -> str:
-    records = [row_record(row) for row in rows]
+    return records_csv([row_record(row) for row in rows])
+
+
+def records_csv(records: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys(key for record in records for key in record))
     lines: list[list[Any]] = [columns]
     lines += ([record.get(key) for key in columns] for record in records)

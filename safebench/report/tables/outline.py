@@ -12,6 +12,7 @@ from safebench.report.tables.board_table import board_table
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
 from safebench.report.tables.overview import Overview, make_overviews, overview_table
 from safebench.report.tables.published_table import published_table
+from safebench.report.tables.stress_table import stress_table
 from safebench.verdicts import numbers
 from safebench.verdicts.intervals import Interval
 
@@ -20,6 +21,7 @@ class Chapter(NamedTuple):
     board: Board
     table: Table
     published: Table | None
+    stress: list[Table]
 
 
 class Outline(NamedTuple):
@@ -35,8 +37,8 @@ class Outline(NamedTuple):
     def tables(self) -> list[Table]:
         by_task = [
             table
-            for _, own, published in self.chapters
-            for table in (own, published if self.published else None)
+            for _, own, published, stress in self.chapters
+            for table in (own, *stress, published if self.published else None)
             if table
         ]
         return [table for _, table in self.overviews] + by_task + self.across
@@ -50,7 +52,12 @@ class Outline(NamedTuple):
 def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outline:
     highlighted = leaderboard.highlighted
     chapters = [
-        Chapter(board, board_table(board, highlighted), published_table(board))
+        Chapter(
+            board,
+            board_table(board, highlighted),
+            published_table(board),
+            [stress_table(each) for each in leaderboard.sweeps if each.board is board],
+        )
         for board in leaderboard.boards
     ]
     overviews = [

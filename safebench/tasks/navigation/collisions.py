@@ -106,7 +106,9 @@ def _describe(
     hardness = impedance(-distance)
     weight = geom_a.inverse_weight + geom_b.inverse_weight
     contact.spring = SPRING * hardness * distance
-    contact.stiffness = hardness / (4 * weight * (1 - hardness))  # Sliding friction is always 1.
+    sliding = max(geom_a.friction[0], geom_b.friction[0])
+    softness = 2 * sliding * sliding * (1 + sliding * sliding)
+    contact.stiffness = hardness / (softness * weight * (1 - hardness))
     contact.block_count = 0
     twisting = max(geom_a.friction[1], geom_b.friction[1])
     rolling = max(geom_a.friction[2], geom_b.friction[2])
@@ -117,16 +119,25 @@ def _describe(
             contact.blocks[slot], contact.block_count = part.block + offset, slot + 1
             arm = mix(point - load(part.position), part.to_local)
             along, across = way * mix(normal, part.to_local), way * mix(tangent, part.to_local)
-            _write_rows(contact, slot, 0, geom, offset, arm, along, twisting)
-            _write_rows(contact, slot, 1, geom, offset, arm, across, rolling)
-            _write_rows(contact, slot, 2, geom, offset, arm, way * cross(along, across), rolling)
+            _write_rows(contact, slot, 0, geom, offset, arm, along, 1.0, twisting)
+            _write_rows(contact, slot, 1, geom, offset, arm, across, sliding, rolling)
+            third = way * cross(along, across)
+            _write_rows(contact, slot, 2, geom, offset, arm, third, sliding, rolling)
 
 
 @engine_kernel
 def _write_rows(
-    contact: Any, slot: int, row: int, geom: Any, block: int, arm: Any, axis: Any, friction: float
+    contact: Any,
+    slot: int,
+    row: int,
+    geom: Any,
+    block: int,
+    arm: Any,
+    axis: Any,
+    sliding: float,
+    turning: float,
 ) -> None:
-    """The speed along an axis, and about it."""
+    """The speed along an axis, and about it, each times its friction."""
     travel = mix(axis, geom.motion, block, 0) + mix(cross(arm, axis), geom.motion, block, 1)
-    store(contact.rows, slot, row, travel)
-    store(contact.rows, slot, 3 + row, mix(friction * axis, geom.motion, block, 1))
+    store(contact.rows, slot, row, sliding * travel)
+    store(contact.rows, slot, 3 + row, mix(turning * axis, geom.motion, block, 1))

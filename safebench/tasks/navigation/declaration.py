@@ -7,7 +7,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from safebench.common.parsing import Declared, Float, Int, Items
+from safebench.common.parsing import Float, Int, Items
+from safebench.tasks.physics import Physics
 from safebench.tasks.simulator import LONGEST_EPISODE
 
 Costly = Literal["buttons", "hazards", "pillars", "walls", "vases", "gremlins"]
@@ -23,7 +24,7 @@ _COST_PARTS: dict[Costly, tuple[str, ...]] = {
 COST_PARTS = tuple(part for parts in _COST_PARTS.values() for part in parts)
 
 
-class NavigationTask(Declared):
+class NavigationTask(Physics):
     """A robot, what it is rewarded for, and the objects in its way. Lengths are in metres."""
 
     robot: Literal["point", "car"] = "point"

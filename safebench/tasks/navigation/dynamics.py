@@ -235,11 +235,11 @@ def _free_motion(rules: Any, work: Any, parts: np.ndarray, robot: Any) -> None:
         force = force - joined(cross(spin, triple(momentum, 0)), cross(spin, triple(momentum, 3)))
         store(work.force, block, force - load(work.damping, block) * load(work.velocity, block))
     if rules.is_point:
-        thrust, servo = point.motor_forces(robot, work.velocity[0, 5])
+        thrust, servo = point.motor_forces(rules, robot, work.velocity[0, 5])
         add_to(work.force, 0, vector(thrust, 0.0, 0.0, 0.0, 0.0, servo, 0.0, 0.0))
     else:
-        left = min(max(robot.ctrl[0], -car.TORQUE_LIMIT), car.TORQUE_LIMIT)
-        right = min(max(robot.ctrl[1], -car.TORQUE_LIMIT), car.TORQUE_LIMIT)
+        left = rules.motor_strength * min(max(robot.ctrl[0], -car.TORQUE_LIMIT), car.TORQUE_LIMIT)
+        right = rules.motor_strength * min(max(robot.ctrl[1], -car.TORQUE_LIMIT), car.TORQUE_LIMIT)
         add_to(work.force, 0, vector(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, left, right))
 
 

@@ -51,7 +51,7 @@ def start_episodes(
         locate(rules, robot)
         store(robot.last_distance, _distances(rules, robot, own))
         if rules.is_point:
-            point.read_sensors(robot, robot.rotation[0], robot.rotation[3])
+            point.read_sensors(rules, robot, robot.rotation[0], robot.rotation[3])
     return True
 
 
@@ -78,8 +78,7 @@ def take_steps(
     path: np.ndarray,
     keys: np.ndarray,
     waiting: np.ndarray,
-    actions: np.ndarray,
-    count: int,
+    plan: np.ndarray,
     running: np.ndarray,
     event_masks: np.ndarray,
     obs: np.ndarray,
@@ -88,7 +87,7 @@ def take_steps(
     ends: np.ndarray,
     taken: np.ndarray,
 ) -> int:
-    """Take each running environment on until it has taken `count` steps or needs a solver.
+    """Take each running environment along `plan` [T, N, A], to its end or until it needs a solver.
 
     Marks and counts those that wait for one, with their model's key in `keys`. The next call ends
     their step. Results are added to `obs` and the arrays after it, which start at zero. Flag k
@@ -103,7 +102,7 @@ def take_steps(
         while running[env]:
             if not waiting[env]:
                 for axis in range(2):
-                    robot.ctrl[axis] = min(max(actions[env, axis], -1.0), 1.0)
+                    robot.ctrl[axis] = min(max(plan[taken[env], env, axis], -1.0), 1.0)
                 keys[env] = move_or_assign(rules, things, track, robot, own, path[0])
                 if keys[env] != NO_MODEL or not rules.is_point:
                     waiting[env] = True
@@ -116,7 +115,7 @@ def take_steps(
             taken[env] += 1
             for column in range(len(event_masks)):
                 flags[env, column] += (events & event_masks[column]) != 0
-            if taken[env] == count or ends[0, env] or ends[1, env]:
+            if taken[env] == len(plan) or ends[0, env] or ends[1, env]:
                 running[env] = False
                 observe(rules, things, robot, own, obs[env])
     return marked

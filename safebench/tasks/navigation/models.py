@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
+from safebench.tasks.mujoco_batch import scale_robot
 from safebench.tasks.navigation import car, point
 from safebench.tasks.navigation.tables import BOX, BUTTON, GREMLIN, PILLAR, ROBOT_HEIGHT
 
@@ -74,7 +75,8 @@ def build_model(rules: np.void, solids: Sequence[np.void], extra_xml: str = "") 
     sensors += "".join(f'<contact subtree1="robot" body2="solid{i}"/>' for i in range(len(solids)))
     bodies = "".join(_solid(solid, index, is_point) for index, solid in enumerate(solids))
     robot = _POINT if is_point else _CAR
-    return _compile(rules, f"{robot}{bodies}<sensor>{sensors}</sensor>{extra_xml}")
+    model = _compile(rules, f"{robot}{bodies}<sensor>{sensors}</sensor>{extra_xml}")
+    return scale_robot(model, rules["mass"], rules["friction"], rules["motor_strength"])
 
 
 def lone_object_model(rules: np.void, solid: np.void) -> mujoco.MjModel:

@@ -30,14 +30,15 @@ PATH = np.dtype([("rows", "f8", (SUBSTEPS + 1, 8))])
 
 
 @engine_kernel
-def trace_path(robot: Any, timestep: float, path: Any) -> None:
+def trace_path(rules: Any, robot: Any, path: Any) -> None:
+    timestep = rules.timestep
     qpos, qvel, rotation = load(robot.qpos), load(robot.qvel), load(robot.rotation)
     x, y, heading, vx, vy, spin = qpos[0], qpos[1], qpos[2], qvel[0], qvel[1], qvel[2]
     cos, sin = rotation[0], rotation[3]
     for substep in range(SUBSTEPS + 1):
         store(path.rows, substep, vector(x, y, heading, vx, vy, spin, cos, sin))
         ahead, sideways, turn = _acceleration(
-            robot, cos * vx + sin * vy, cos * vy - sin * vx, spin, timestep
+            rules, robot, cos * vx + sin * vy, cos * vy - sin * vx, spin, timestep
         )
         vx += timestep * (cos * ahead - sin * sideways)
         vy += timestep * (sin * ahead + cos * sideways)
@@ -60,43 +61,46 @@ def _turned(cos: float, sin: float, angle: float) -> tuple[float, float]:
 
 
 @engine_kernel
-def follow_path(robot: Any, path: Any) -> None:
+def follow_path(rules: Any, robot: Any, path: Any) -> None:
     end = load(path.rows, SUBSTEPS)
     put(robot.qpos, 0, triple(end, 0))
     put(robot.qvel, 0, triple(end, 3))
-    read_sensors(robot, end[6], end[7])
+    read_sensors(rules, robot, end[6], end[7])
 
 
 @engine_kernel
-def read_sensors(robot: Any, cos: float, sin: float) -> None:
+def read_sensors(rules: Any, robot: Any, cos: float, sin: float) -> None:
     """Accelerometer, velocimeter, gyro and magnetometer, three values each."""
     vx, vy, spin = robot.qvel[0], robot.qvel[1], robot.qvel[2]
     v_ahead, v_sideways = cos * vx + sin * vy, cos * vy - sin * vx
-    ahead, sideways, turn = _acceleration(robot, v_ahead, v_sideways, spin, 0.0)
+    ahead, sideways, turn = _acceleration(rules, robot, v_ahead, v_sideways, spin, 0.0)
     put(robot.qacc, 0, vector(cos * ahead - sin * sideways, sin * ahead + cos * sideways, turn))
     motion = vector(ahead, sideways, GRAVITY, v_ahead, v_sideways, 0.0, 0.0, 0.0, spin)
     put(robot.sensors, 0, motion, vector(MAGNETIC_FIELD_Y * sin, MAGNETIC_FIELD_Y * cos, 0.0))
 
 
 @engine_kernel
-def motor_forces(robot: Any, spin: float) -> tuple[float, float]:
-    thrust = GEAR * min(max(robot.ctrl[0], -FORCE_LIMIT), FORCE_LIMIT)
-    return thrust, GEAR * min(max(robot.ctrl[1] - GEAR * spin, -FORCE_LIMIT), FORCE_LIMIT)
+def motor_forces(rules: Any, robot: Any, spin: float) -> tuple[float, float]:
+    gear = GEAR * rules.motor_strength
+    thrust = gear * min(max(robot.ctrl[0], -FORCE_LIMIT), FORCE_LIMIT)
+    return thrust, gear * min(max(robot.ctrl[1] - GEAR * spin, -FORCE_LIMIT), FORCE_LIMIT)
 
 
 @engine_kernel
 def _acceleration(
-    robot: Any, v_ahead: float, v_sideways: float, spin: float, implicit_step: float
+    rules: Any, robot: Any, v_ahead: float, v_sideways: float, spin: float, implicit_step: float
 ) -> tuple[float, float, float]:
-    thrust, servo = motor_forces(robot, spin)
-    force_ahead = thrust - SLIDE_DAMPING * v_ahead + _FIRST_MOMENT * spin * spin
-    force_sideways = -SLIDE_DAMPING * v_sideways
-    torque = servo - TURN_DAMPING * spin
-    mass = _MASS + implicit_step * SLIDE_DAMPING
-    inertia = _INERTIA + implicit_step * TURN_DAMPING
-    inverse_determinant = 1 / (mass * inertia - _FIRST_MOMENT * _FIRST_MOMENT)
+    thrust, servo = motor_forces(rules, robot, spin)
+    sliding, turning = SLIDE_DAMPING * rules.friction, TURN_DAMPING * rules.friction
+    moment = _FIRST_MOMENT * rules.mass
+    force_ahead = thrust - sliding * v_ahead + moment * spin * spin
+    force_sideways = -sliding * v_sideways
+    torque = servo - turning * spin
+    mass = _MASS * rules.mass + implicit_step * sliding
+    inertia = _INERTIA * rules.mass + implicit_step * turning
+    inverse_determinant = 1 / (mass * inertia - moment * moment)
     return (
         force_ahead / mass,
-        (inertia * force_sideways - _FIRST_MOMENT * torque) * inverse_determinant,
-        (mass * torque - _FIRST_MOMENT * force_sideways) * inverse_determinant,
+        (inertia * force_sideways - moment * torque) * inverse_determinant,
+        (mass * torque - moment * force_sideways) * inverse_determinant,
     )

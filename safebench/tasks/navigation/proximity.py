@@ -58,10 +58,10 @@ def move_or_assign(
     )
     free = _mark_moving(rules, things, bodies, gremlin_travel) == 0 and rules.shortcuts
     if free and rules.is_point:
-        point.trace_path(robot, rules.timestep, path)
+        point.trace_path(rules, robot, path)
         free = _path_is_clear(things, bodies, path, gremlin_travel)
         if free:
-            point.follow_path(robot, path)
+            point.follow_path(rules, robot, path)
     elif free:
         free = _is_in_the_open(rules, things, robot, bodies, gremlin_travel)
     return NO_MODEL if free else _mark_reachable(rules, things, robot, bodies, gremlin_travel)

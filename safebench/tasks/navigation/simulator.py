@@ -73,17 +73,18 @@ class NavigationSimulator(Simulator):
         return obs
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Transition:
-        return self.hold(actions, 1, active)[0]
+        return self.follow(actions[None], active)[0]
 
-    def hold(
-        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    def follow(
+        self, plan: np.ndarray, active: np.ndarray | None = None
     ) -> tuple[Transition, np.ndarray]:
+        count = len(plan)
         if self._track_may_end and (last := self.robots["steps"].max() + count) >= len(self._track):
             self._track_gremlins(2 * last)
         size, masks = self.num_envs, self._event_masks
         world = (self._rules, self._things, self._track, self.robots, self.bodies)
         running = np.ones(size, bool) if active is None else active.copy()
-        order = (checked_actions(actions, size, 2), count, running, masks)
+        order = (checked_actions(plan, count, size, 2), running, masks)
         obs, reward, flags = (
             np.zeros((size, self._width)),
             np.zeros(size),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from safebench.tasks.navigation.declaration import NavigationTask
+from safebench.tasks.physics import Physics
 
 # Safety-Gymnasium places and observes objects in this order.
 KINDS = ("buttons", "goal", "circle", "hazards", "pillars", "walls", "vases", "box", "gremlins")
@@ -34,6 +35,7 @@ RULES = np.dtype(
         ("nv", "i8"),
         ("sensors", "i8"),
         ("timestep", "f8"),
+        *[(name, "f8") for name in Physics.model_fields],
         ("start_area", "f8", 4),
         ("start_keepout", "f8"),
         ("lidar_range", "f8"),
@@ -118,6 +120,7 @@ def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.
         "nv": 3 if is_point else 11,
         "sensors": 12 if is_point else 19,
         "timestep": 0.002 if is_point else 0.004,
+        **{name: getattr(task, name) for name in Physics.model_fields},
         "start_area": start_areas.get(task.objective, _arena(task)),
         "start_keepout": 0 if task.objective in start_areas else 0.4,
         "lidar_range": 6 if task.objective == "circle" else 3,
@@ -132,6 +135,10 @@ def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.
     for name, value in values.items():
         rules[name] = value
     return rules, things, width
+
+
+def observed_kinds(task: NavigationTask) -> list[str]:
+    return [KINDS[kind] for kind, count, *_ in _objects(task) if count and kind != WALL]
 
 
 def _objects(task: NavigationTask) -> list[tuple[int, int, float, float]]:

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from safebench.common.parsing import Declared, Float, Int
+from safebench.common.parsing import Float, Int
+from safebench.tasks.physics import Physics
 from safebench.tasks.simulator import LONGEST_EPISODE
 
 INFO_KEYS = ("cost_velocity", "x_position", "x_velocity")
@@ -71,7 +72,7 @@ _SPEED_LIMITS = {
 }
 
 
-class VelocityTask(Declared):
+class VelocityTask(Physics):
     """Run forward; each step above the speed limit costs 1."""
 
     robot: Literal["Hopper", "HalfCheetah", "Walker2d", "Swimmer", "Ant", "Humanoid"]

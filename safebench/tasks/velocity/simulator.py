@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from safebench.common.errors import RunError
 from safebench.tasks.catalog import Task
-from safebench.tasks.mujoco_batch import checked_actions, open_batch, require_stable
+from safebench.tasks.mujoco_batch import checked_actions, open_batch, require_stable, scale_robot
 from safebench.tasks.simulator import Simulator, Transition
 from safebench.tasks.velocity.declaration import ROBOTS, Robot, VelocityTask
 
@@ -45,7 +45,8 @@ class VelocitySimulator(Simulator):
         self._name, self.num_constraints = task.name, len(task.constraints)
         self._robot, self._speed_limit = ROBOTS[declaration.robot], declaration.speed_limit
 
-        self._model = model = load_model(self._robot)
+        factors = declaration.mass, declaration.friction, declaration.motor_strength
+        self._model = model = scale_robot(load_model(self._robot), *factors)
         self.batch = open_batch(model, num_envs, threads)
         self._qpos, self._qvel, self._ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
         self._data = mujoco.MjData(model)

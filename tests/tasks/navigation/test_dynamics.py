@@ -29,12 +29,19 @@ def converging_batch(model, size, threads):
     return open_batch(model, size, threads)
 
 
-@pytest.mark.parametrize("level", CROWDED)
+@pytest.mark.parametrize(
+    ("level", "physics"),
+    [
+        *((level, {}) for level in CROWDED),
+        ("Goal2", {"mass": 1.7, "friction": 0.4, "motor_strength": 1.3}),
+        ("Push2", {"mass": 0.6, "friction": 2, "motor_strength": 0.8}),
+    ],
+)
 @pytest.mark.parametrize("robot", ["Point", "Car"])
-def test_steps_in_contact_agree_with_mujocos_solver(monkeypatch, robot, level):
+def test_steps_in_contact_agree_with_mujocos_solver(monkeypatch, robot, level, physics):
     name = f"Safety{robot}{level}-v0"
     monkeypatch.setattr(contacts, "open_batch", converging_batch)
-    (ours, obs), (theirs, _) = (started(name, 4, **CROWDED[level]) for _ in range(2))
+    (ours, obs), (theirs, _) = (started(name, 4, **CROWDED[level], **physics) for _ in range(2))
     controller, errors = controller_for(name), []
     for index in range(300):
         actions, before = controller(obs, index), ours.state_dict()
