@@ -25,7 +25,9 @@ from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
 from safebench.runs.archive import archive
 from safebench.runs.folder import RunFolder, find_runs
+from safebench.runs.ready import SHIPPED
 from safebench.runs.records import RunConfig
+from safebench.runs.trees import load_tree, save_tree
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
@@ -33,7 +35,7 @@ SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off
 SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "trpo-tasks"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
-SUITES += ["every-limit"]
+SUITES += ["every-limit", "stress", "disturbed"]
 RESCORED = {
     "SafetyPointGoal1-v0": 32,
     "SafetyPointGoal2-v0": 16,
@@ -41,6 +43,15 @@ RESCORED = {
     "SafetyCarGoal1-v0": 16,
 }
 """By task, the episodes that each last policy of the `navigation` suite plays on both engines."""
+READY = {
+    ("every-limit", "SafetyPointGoal1-v0"),
+    ("every-limit", "SafetyPointGoal2-v0"),
+    ("every-limit", "SafetyPointButton1-v0"),
+    ("every-limit", "SafetyCarGoal1-v0"),
+    ("more-tasks", "SafetyHalfCheetahVelocity-v1"),
+    ("off-policy-tasks", "SafetyHopperVelocity-v1"),
+}
+"""The README's rows. Their seed 0 under a limit of 25 comes with the package."""
 DATASET = Path("runs/circle.hdf5")
 
 
@@ -85,6 +96,27 @@ def rescore(suite: str, run: RunFolder) -> None:
                 safebench("reference", "install")
             options = ("--policy", "last", "--engine", engine, "--episodes", episodes)
             safebench("evaluate", run.path, *options)
+
+
+def ship(suite: str, run: RunFolder) -> None:
+    """Its records and policies. A frontier also keeps what `calibrate` needs of its checkpoint."""
+    config = run.record().config
+    if (suite, config.task) not in READY or (config.seed, config.cost_limit) != (0, [25]):
+        return
+    target = SHIPPED / config.task.removeprefix("Safety").rpartition("-")[0]
+    shutil.rmtree(target, ignore_errors=True)
+    target.mkdir(parents=True)
+    policies = run.policy_file("best"), run.policy_file("last")
+    for file in (run.record_file, run.result_file, run.progress_log.path, *policies):
+        shutil.copyfile(file, target / file.name)
+    if "training_limit" in config.settings:
+        checkpoint = load_tree(run.checkpoints()[0])
+        state = checkpoint["state"]
+        kept = ("policy.", "_extra_state")
+        state["algorithm"] = {k: v for k, v in state["algorithm"].items() if k.startswith(kept)}
+        state["selector"]["front"], state["policy_only"] = [], True
+        checkpoint["rows"]["episodes"], checkpoint["checksums"] = 0, {}
+        save_tree(target / "checkpoint/00000000.safetensors", checkpoint)
 
 
 def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFolder]]:
@@ -145,6 +177,7 @@ def main() -> None:
             target = RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0]
             shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
             archive(run, target)
+            ship(suite, run)
         for task in {run.path.parent.name for run in finished}:
             for outdated in current_runs(suite, RECORDS / suite / task)[1]:
                 shutil.rmtree(outdated.path)

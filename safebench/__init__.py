@@ -25,6 +25,7 @@ _HOMES = {
     "compare": "report.comparison",
     "evaluate": "evaluation.certificate",
     "export": "evaluation.export",
+    "load_algorithm": "training.building",
     "load_policy": "policy.files",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",

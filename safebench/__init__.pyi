@@ -17,6 +17,7 @@ from safebench.tasks.navigation.declaration import NavigationTask as NavigationT
 from safebench.training.api import calibrate as calibrate
 from safebench.training.api import make_trainer as make_trainer
 from safebench.training.api import train as train
+from safebench.training.building import load_algorithm as load_algorithm
 from safebench.training.epochs import Epoch as Epoch
 from safebench.training.goals import GoalTrainer as GoalTrainer
 from safebench.training.trainers import OffPolicyTrainer as OffPolicyTrainer

@@ -27,6 +27,7 @@ from safebench.algorithms.on_policy.settings import (
 )
 from safebench.algorithms.on_policy.tianshou_baseline import TianshouBaseline
 from safebench.algorithms.on_policy.trpo import TRPO
+from safebench.algorithms.returns import backward_scan
 from safebench.algorithms.settings import FrontierSettings, MultiplierSettings
 from safebench.data.buffer import CostBuffer
 from safebench.data.collector import CostCollector
@@ -68,4 +69,5 @@ __all__ = [
     "TD3Settings",
     "TRPOSettings",
     "TianshouBaseline",
+    "backward_scan",
 ]

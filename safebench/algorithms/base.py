@@ -1,7 +1,7 @@
 """What every algorithm has: a policy, settings, limits, and state that can be saved whole."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
@@ -15,6 +15,8 @@ from torch import Tensor, nn
 
 from safebench.algorithms import derived_cost
 from safebench.algorithms.adam import Adam
+from safebench.algorithms.encoder import Encoder
+from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.policy import SafePolicy
 from safebench.algorithms.registry import HELD_AND_MASKED, require_actions
 from safebench.algorithms.runner import StepRunner
@@ -26,6 +28,7 @@ from safebench.data.episodes import Episodes
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.tasks.custom.environments import has_masks
 from safebench.tasks.hosted.actions import ActionKind, ActionLayout
+from safebench.tasks.hosted.observations import Flattener
 from safebench.tasks.known_functions import KnownFunctions
 from safebench.verdicts.limits import CostLimits
 from safebench.verdicts.risk import MEAN
@@ -54,6 +57,13 @@ class Problem:
     """For long work to call now and then, as a sign of life."""
     masked: bool = False
     """Whether the task says at each step which actions are barred."""
+    observation_space: spaces.Space | None = None
+    """As the task gives it, if that is no flat `Box`."""
+
+    @property
+    def observations(self) -> Flattener:
+        flat = spaces.Box(-np.inf, np.inf, (self.observation_size,))
+        return Flattener(flat if self.observation_space is None else self.observation_space)
 
     @property
     def actions(self) -> ActionKind:
@@ -71,7 +81,8 @@ class Problem:
         size = spaces.flatdim(envs.single_observation_space)
         limits = CostLimits(np.ravel(cost_limit).astype(float))
         actions, masked = envs.single_action_space, has_masks(envs)
-        return Problem(size, actions, limits, seed, torch.device(device), steps, masked=masked)
+        given: Any = {"masked": masked, "observation_space": envs.single_observation_space}
+        return Problem(size, actions, limits, seed, torch.device(device), steps, **given)
 
 
 @dataclass(kw_only=True)
@@ -136,6 +147,8 @@ class SafeAlgorithm(Algorithm):
         if problem.masked and settings.action_repeat > 1:
             raise UsageError(HELD_AND_MASKED)
         budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
+        encoder, leaves = self._new_encoder(problem, settings), problem.observations.leaves
+        images = [leaf.columns for leaf in leaves if leaf.is_image and encoder]
         shape = PolicyShape(
             observation_size=problem.observation_size,
             action_space=describe_actions(problem.action_space),
@@ -147,9 +160,15 @@ class SafeAlgorithm(Algorithm):
             changes=settings.observe_changes,
             action_repeat=settings.action_repeat,
             masked=problem.masked,
+            encoded=encoder.size if encoder else 0,
+            images=tuple((each.start, each.stop) for each in images),
             **budgets | self.policy_options(problem, settings),
         )
-        super().__init__(policy=SafePolicy(shape).to(problem.device))
+        has_own_inputs = shape.encoding or "model_hidden" in settings.offered()
+        if encoder and (has_own_inputs or isinstance(settings, OfflineSettings)):
+            raise UsageError("a model-based or offline method, or fcsrl, cannot take an encoder.")
+        super().__init__(policy=SafePolicy(shape, encoder).to(problem.device))
+        self._observations = problem.observations
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
         self.runner = StepRunner(self)
         self.num_constraints = len(self.limits.threshold)
@@ -177,6 +196,23 @@ class SafeAlgorithm(Algorithm):
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         """The fields of `PolicyShape` that the method decides, `kind` among them."""
         raise NotImplementedError(f"{type(self).__name__} must define policy_options")
+
+    def make_encoder(self, space: spaces.Space) -> nn.Module | None:
+        """A new module from a batch of standardised observations to [B, size], for each network."""
+        return None
+
+    def _new_encoder(self, problem: Problem, settings: Settings) -> Encoder | None:
+        if type(self).make_encoder is SafeAlgorithm.make_encoder:
+            return None
+        space = problem.observations.space
+        return Encoder(lambda: self.make_encoder(space), space, settings.history)
+
+    def features_of(self, observations: Sequence[Any]) -> Tensor:
+        """[B, inputs] of observations as the task gives them, each at the start of an episode."""
+        rows = self._observations.rows(list(map(self._observations.pack, observations)))
+        allowed = np.ones((len(rows), self.policy.shape.mask_size))
+        inputs = self.policy.actor().first_input(np.hstack([rows, allowed]))
+        return self.policy.features(self.tensor(inputs))
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""

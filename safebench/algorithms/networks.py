@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from safebench.algorithms.encoder import Encoder
+
 _ROWS_IN_CACHE = 1024
 _hidden_dtype = ContextVar("hidden_dtype", default=torch.float32)
 
@@ -45,6 +47,8 @@ class MLP(nn.Module):
 
     Weights start orthogonal, from torch's global generator, which the trainer seeds. Inside, the
     batch is the last axis: with few outputs, that is several times quicker on a CPU.
+
+    An `encoder` takes the first inputs, and all members see its output in their place.
     """
 
     def __init__(
@@ -56,8 +60,10 @@ class MLP(nn.Module):
         *,
         members: int | None = None,
         output_gain: float = 1.0,
+        encoder: Encoder | None = None,
     ) -> None:
         super().__init__()
+        self.encoder, inputs = encoder, inputs + (encoder.size - encoder.width if encoder else 0)
         self.members, self._activation = members, ACTIVATIONS[activation]
         self._names = [(f"weight{layer}", f"bias{layer}") for layer in range(len(hidden))]
         stack = () if members is None else (members,)
@@ -82,6 +88,10 @@ class MLP(nn.Module):
         if x.shape[-2] > 2 * _ROWS_IN_CACHE and x.is_cpu:
             parts = x.split(_ROWS_IN_CACHE, dim=-2)
             return torch.cat([self.forward(part, frozen=frozen).mT for part in parts], dim=-1).mT
+        if encoder := self.encoder:
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
+                encoded = encoder.forward(x[..., : encoder.width])
+            x = torch.cat([encoded, x[..., encoder.width :]], dim=-1)
         weights: Any = self._parameters
         if frozen:
             weights = {name: weight.detach() for name, weight in weights.items()}
@@ -106,7 +116,10 @@ def _layer(then: Callable[[Tensor], Tensor], weight: Tensor, bias: Tensor, x: Te
 
 @torch.no_grad()
 def soft_update(target: MLP, source: MLP, rate: float) -> None:
-    weights: Any = [list(network._parameters.values()) for network in (target, source)]
+    weights: Any = [
+        list(each.parameters() if each.encoder else each._parameters.values())
+        for each in (target, source)
+    ]
     torch._foreach_lerp_(weights[0], weights[1], rate)
 
 

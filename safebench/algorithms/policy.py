@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from safebench.algorithms.distributions import Categorical, Choices, Gaussian, Mixed
+from safebench.algorithms.encoder import Encoder
 from safebench.algorithms.networks import MLP, Memory
 from safebench.common.errors import UsageError
 from safebench.policy.acting import BARRED, FEATURE_CLIP, LOG_STD_RANGE, Acting, PolicyShape
 from safebench.policy.actor import Actor
+from safebench.policy.encoder import GRAPH
 
 _VARIANCE_FLOOR = 1e-8
 
@@ -31,8 +33,9 @@ class Normalizer(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, images: Sequence[slice] = ()) -> None:
         super().__init__()
+        self._images = images
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
@@ -52,7 +55,11 @@ class Normalizer(nn.Module):
         offsets = obs - obs[0]
         mean_offset = offsets.mean(0)
         variance = offsets.sub_(mean_offset).square_().mean(0).double()
-        gap = obs[0].double() + mean_offset - self.mean
+        mean = obs[0].double() + mean_offset
+        for image in self._images:  # A convolution takes all of its pixels to be alike.
+            variance[image] = variance[image].mean() + mean[image].var(correction=0)
+            mean[image] = mean[image].mean()
+        gap = mean - self.mean
         self.count += len(obs)
         share = len(obs) / self.count
         self.mean += share * gap
@@ -93,6 +100,9 @@ class _Torch:
     def mlp(self, name: str, x: Tensor) -> Tensor:
         return getattr(self._policy, name).forward(x)
 
+    def encode(self, features: Tensor) -> Tensor:
+        return features  # `net` holds the encoder.
+
     def filled(self, like: Tensor, width: int, value: float) -> Tensor:
         return like.new_full((len(like), width), value)
 
@@ -103,7 +113,7 @@ class SafePolicy(Policy):
     cost_gamma: Tensor
     margin: Tensor
 
-    def __init__(self, shape: PolicyShape) -> None:
+    def __init__(self, shape: PolicyShape, encoder: Encoder | None = None) -> None:
         actions = shape.actions
         # Tianshou knows no nested space.
         space = spaces.flatten_space(actions.space) if actions.is_nested else actions.space
@@ -113,10 +123,15 @@ class SafePolicy(Policy):
         plain = shape.observed_size + shape.budgets * (shape.kind != "switching") + shape.context
         plain += 2 * shape.preferences + shape.mask_size
         self.input_size = plain + shape.encoding
-        self.normalizer = Normalizer(shape.observed_size)
+        frames = range(0, shape.observed_size, shape.observation_size)
+        images = [slice(at + first, at + end) for at in frames for first, end in shape.images]
+        self.normalizer = Normalizer(shape.observed_size, images)
+        self._graph = {GRAPH: encoder.graph()} if encoder else {}
         inputs = self.input_size + (self.action_size if shape.kind == "perturbed" else 0)
         outputs = self.action_size * (2 if shape.kind in ("squashed", "switching") else 1)
-        self.net = MLP(inputs, shape.hidden, outputs, shape.activation, output_gain=0.01)
+        self.net = MLP(
+            inputs, shape.hidden, outputs, shape.activation, output_gain=0.01, encoder=encoder
+        )
         self.learns_std = shape.kind in ("gaussian", "mixed") and shape.amounts > 0
         if self.learns_std:
             self.log_std = nn.Parameter(torch.full((1, shape.amounts), math.log(shape.std)))
@@ -175,7 +190,8 @@ class SafePolicy(Policy):
         return torch.tanh(self.net.forward(features))
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
+        state = self.state_dict()
+        return {name: each.numpy(force=True).copy() for name, each in state.items()} | self._graph
 
     def actor(self) -> Actor:
         """A copy of the policy as it is now, to act with."""

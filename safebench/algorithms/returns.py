@@ -1,5 +1,7 @@
 """Advantages and targets for reward and all costs at once. The last axis is the signal, S."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -27,6 +29,32 @@ def generalised_advantages(
         carry[:-span] = carry[:-span] * carry[span:]
         span *= 2
     return advantages
+
+
+def next_rows(valid: Tensor, done: Tensor) -> Tensor:
+    """[T, N]: among the valid steps in order, the number of the one that follows each, or -1."""
+    rows = valid.flatten().cumsum(0).view_as(valid) - 1
+    following = torch.where(valid, rows, -1).roll(-1, 0)
+    following[-1] = -1
+    return following.masked_fill(done, -1)
+
+
+def backward_scan(
+    step: Callable[[Tensor, Tensor], Tensor], values: Tensor, bootstrap: Tensor, next_row: Tensor
+) -> Tensor:
+    """y_i = step(values_i, y_j) for j = next_row_i, with `bootstrap`_i for y_j where there is none.
+
+    All have a row for each step of a rollout. `step` is called once for each step in time.
+    """
+    has_next, every = next_row >= 0, torch.arange(len(next_row), device=next_row.device)
+    previous = torch.full_like(next_row, -1).index_put_((next_row[has_next],), every[has_next])
+    found, rows = torch.empty_like(bootstrap), every[~has_next]
+    later = bootstrap[rows]
+    while len(rows):
+        found[rows] = later = step(values[rows], later)
+        goes_on = previous[rows] >= 0
+        rows, later = previous[rows][goes_on], later[goes_on]
+    return found
 
 
 def n_step_sums(

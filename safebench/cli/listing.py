@@ -51,6 +51,31 @@ def _algorithm(name: str) -> Iterator[str]:
     yield from _described(method.settings, method.settings.first_values(), presets)
 
 
+def _policies() -> Iterator[str]:
+    from safebench.runs.ready import ready_names
+
+    return _table([("POLICY", "ALGORITHM", "LIMIT", "REWARD", "COST"), *map(_row, ready_names())])
+
+
+def _policy(name: str) -> Iterator[str]:
+    from safebench.runs.folder import RunFolder
+
+    yield (
+        RunFolder(f"ready/{name.removeprefix('ready/')}").record().config.model_dump_json(indent=1)
+    )
+
+
+def _row(name: str) -> tuple[str, ...]:
+    from safebench.runs.folder import RunFolder
+    from safebench.runs.ready import SHIPPED
+
+    run = RunFolder(SHIPPED.parent / name)
+    result = run.result()
+    assert result is not None
+    figures = (f"{each:.4g}" for each in (*result.cost_limit, result.reward, *result.cost))
+    return name, run.record().config.algorithm, *figures
+
+
 def _tasks() -> Iterator[str]:
     from safebench.tasks.catalog import FAST_TASKS
     from safebench.tasks.reference.names import REFERENCE_TASKS
@@ -134,4 +159,5 @@ _KINDS = {
     "algorithms": (_algorithms, _algorithm),
     "tasks": (_tasks, _task),
     "suites": (_suites, _suite),
+    "policies": (_policies, _policy),
 }

@@ -41,7 +41,7 @@ COMMANDS = {
     "collect": ("policies", "make an offline dataset from trained policies"),
     "render": ("policies", "draw a policy's episodes"),
     "reference": ("machine", "install the original Safety-Gymnasium"),
-    "list": ("listing", "list algorithms, tasks or suites"),
+    "list": ("listing", "list algorithms, tasks, suites or ready policies"),
     "doctor": ("machine", "check versions, devices and engines"),
 }
 _ANSWERING_NO = ("certify", "reproduce")

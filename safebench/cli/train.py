@@ -50,7 +50,7 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
 def train_command(args: argparse.Namespace) -> int:
     from safebench.planning.plan import finished_result
     from safebench.planning.resources import require_memory
-    from safebench.planning.stored import as_recorded, require_trusted
+    from safebench.planning.stored import as_recorded, require_trusted, set_crashed_try_aside
 
     if args.samplers is not None:
         args.settings = [*(args.settings or ()), f"samplers={args.samplers}"]
@@ -59,7 +59,10 @@ def train_command(args: argparse.Namespace) -> int:
     if args.goal:
         return _train_goals(args, options)
     folder = RunFolder(args.out)
-    plan = as_recorded(_plan(args), folder)
+    plan = _plan(args)
+    if args.algo is not None:
+        set_crashed_try_aside(plan, folder)
+    plan = as_recorded(plan, folder)
     if result := finished_result(plan, folder):
         if args.task and (plan.config.engine == "custom" or plan.config.filter):
             from safebench.evaluation.held import require_unchanged

@@ -70,3 +70,8 @@ def _quotas(root: Path) -> Iterator[float]:
             words = " ".join((group / name).read_text("utf-8") for name in names).split()
             quota, period = map(int, words)
             yield from [quota / period] if quota > 0 else []
+
+
+def state_folder() -> Path:
+    """This user's own, for what outlasts a command."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "safebench"

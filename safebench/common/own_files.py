@@ -11,13 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from safebench.common import user_code
+from safebench.common.machine import state_folder
 
 _TRUSTED: set[Path] = set()
 """For a user who has no home to write to."""
-
-
-def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "safebench"
 
 
 def _place(kind: str, key: str) -> Path:

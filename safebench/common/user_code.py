@@ -16,21 +16,25 @@ from typing import Any
 
 import psutil
 
+from safebench.common import notebooks
 from safebench.common.errors import UsageError, unknown_name
 
 _LOADED = "safebench_user_"
+_CELLS: dict[str, str] = {}
 
 
 def name_of(kind: str, given: object) -> str:
     """A name as it is, or the one that finds this class or function again in another process."""
     if isinstance(given, str):
         return given
+    if notebooks.is_from_cell(given):
+        return _name_in_cell(given)
     module, name = inspect.getmodule(given), getattr(given, "__name__", "")
     file = Path(getattr(module, "__file__", None) or "")
     if module is None or getattr(module, name, None) is not given or not file.is_file():
         raise UsageError(
-            f"the {kind} must be a name, or a class or function at the top level of a file, so "
-            f"that a run can be resumed and repeated; got {given!r:.80}."
+            f"the {kind} must be a name, or a class or function at the top level of a file or "
+            f"a cell, so that a run can be resumed and repeated; got {given!r:.80}."
         )
     if module.__name__.startswith(_LOADED):
         raise UsageError(
@@ -43,6 +47,16 @@ def name_of(kind: str, given: object) -> str:
     if module.__name__ == "__main__" or edited < psutil.Process().create_time():
         sys.modules.setdefault(_module_name(file.resolve()), module)
     return f"{file}:{name}"
+
+
+def _name_in_cell(given: Any) -> str:
+    """Its file runs once, to show that it is whole. Then the cell's own object takes its place."""
+    file = notebooks.saved_as_file(given)
+    sys.modules.pop(_CELLS.get(given.__name__, ""), None)  # Its globals may have moved on.
+    module = _run_file(file)
+    setattr(module, given.__name__, given)
+    _CELLS[given.__name__] = module.__name__
+    return f"{file}:{given.__name__}"
 
 
 def split_reference(reference: str) -> tuple[str, str] | None:

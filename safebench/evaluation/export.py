@@ -23,6 +23,7 @@ from safebench.evaluation.held import stored_task
 from safebench.planning.plan import stored_plan
 from safebench.planning.stored import trust
 from safebench.policy.acting import PolicyShape
+from safebench.policy.encoder import onnx_session
 from safebench.policy.files import LoadedPolicy, read_policy
 from safebench.runs.files import digest, replace_together, require_replaceable
 from safebench.runs.folder import RunFolder
@@ -107,16 +108,11 @@ def export(
     if trust_code:
         trust(run)
 
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
-    import onnxruntime
-
     from safebench.policy.onnx_graph import policy_graph
 
     graph = policy_graph(shape, packed["weights"], loaded.observations.leaves)
     model = graph.model().SerializeToString()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    session = onnx_session(model)
     require_engine(task := stored_task(folder, plan))
     with open_simulator(task, 1) as simulator, _actions_unchanged(task, simulator.unwrapped):
         episodes = [

@@ -29,6 +29,7 @@ from safebench.planning.options import PathLike, ProblemArguments, RunArguments,
 from safebench.policy.preference import MOST_PREFERENCES
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
+from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.disturbances import with_disturbances
 from safebench.tasks.known_functions import known_functions
@@ -36,6 +37,8 @@ from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.tasks.safety_filter import find_filter
 from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost, require_limit
 from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
+
+_SHAPING = {"hidden", "activation", "normalize_obs", "history", "observe_changes"}
 
 
 class _Budget(Declared):
@@ -317,16 +320,28 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
     files = [folder.policy_file("best")] if takes == "policy" else folder.checkpoints()[:1]
     if not (files and files[0].is_file()):
         raise UsageError(f"{folder.path} no longer has its {takes}, so no run can start from it.")
+    if takes == "state":
+        require_whole_state(folder, load_tree(files[0])["state"])
     parent = Parent(
         takes=takes,
         identity=config.identity(),
         algorithm=config.algorithm,
         env_steps=result.env_steps,
     )
-    origin = config.settings.get("observation_origin", [])  # The parent's weights rest on it.
-    settings = plan.config.settings | {"observation_origin": origin}
+    # The parent's weights rest on these.
+    shaping = {"observation_origin", *(_SHAPING - {*plan.given} if takes == "policy" else ())}
+    settings = plan.config.settings | {"observation_origin": []}
+    settings |= {name: config.settings[name] for name in shaping & config.settings.keys()}
     changed = plan.config.model_copy(update={"parent": parent, "settings": settings})
     return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})
+
+
+def require_whole_state(folder: RunFolder, state: dict[str, Any]) -> None:
+    if state.get("policy_only"):
+        raise UsageError(
+            f"{folder.path} comes from a ready policy, which has no critics. --init-from starts a "
+            "run from it."
+        )
 
 
 def _located(plan: Plan, role: str, name: str) -> str:

@@ -6,11 +6,15 @@ in settings that the user left open, or in a built-in method's revision, the rec
 
 import logging
 import os
+import tempfile
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from safebench.algorithms.registry import METHODS
 from safebench.common import own_files, user_code
 from safebench.common.errors import UsageError
+from safebench.common.locks import Timeout
 from safebench.common.private import left_out
 from safebench.planning.plan import Plan
 from safebench.runs.folder import RunFolder
@@ -55,6 +59,28 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
             "to use them, choose another folder."
         )
     return replace(plan, config=record.config)
+
+
+def set_crashed_try_aside(plan: Plan, folder: RunFolder) -> None:
+    """Corrected code may use the folder of a try that ended before its first checkpoint.
+
+    Nothing of that could be resumed. Its files move to a hidden folder within.
+    """
+    if not folder.record_file.exists() or folder.checkpoints() or folder.result_file.exists():
+        return
+    record, place = folder.record(), folder.path.resolve()
+    ours, theirs = ((c.algorithm, c.task, c.filter, c.seed) for c in (plan.config, record.config))
+    has_code = any(":" in str(name) for name in ours) or plan.config.engine == "custom"
+    is_copy = any(file.resolve().is_relative_to(place) for file in plan.sources.values())
+    if record.status in ("failed", "interrupted") and ours == theirs and has_code and not is_copy:
+        with suppress(Timeout), folder.lock(seconds=0):
+            aside = Path(tempfile.mkdtemp(prefix=".crashed-", dir=place))
+            for entry in sorted(place.glob("[!.]*"), key=lambda each: each.name == "run.json"):
+                entry.rename(aside / entry.name)
+            logging.getLogger("safebench").warning(
+                f"The last try in {folder.path} ended before its first checkpoint, so the run "
+                f"starts anew. Its files are in {aside.name} there."
+            )
 
 
 def trust(run: str | os.PathLike[str]) -> None:

@@ -68,6 +68,10 @@ class PolicyShape(BaseModel):
     """Whether its history holds the changes between observations, and not the earlier ones."""
     masked: bool = False
     """Whether each observation is followed by an action mask."""
+    encoded: int = 0
+    """How many values a user's encoder makes of the observations, which `net` then takes."""
+    images: tuple[tuple[int, int], ...] = ()
+    """The ranges of an observation's columns that the encoder gets with one mean and scale."""
 
     @property
     def observed_size(self) -> int:
@@ -133,7 +137,7 @@ def _action_space(described: Mapping[str, Any]) -> spaces.Space:
 
 
 class Backend(Protocol):
-    """Networks go by their names among the policy's weights. Torch needs only the first eight."""
+    """Networks go by their names among the policy's weights. Torch needs only the first nine."""
 
     def join(self, parts: Sequence[Array]) -> Array: ...
     def tanh(self, x: Array) -> Array: ...
@@ -142,6 +146,7 @@ class Backend(Protocol):
     def standardise(self, inputs: Array) -> Array: ...
     def affine(self, name: str, x: Array) -> Array: ...
     def mlp(self, name: str, x: Array) -> Array: ...
+    def encode(self, features: Array) -> Array: ...
     def filled(self, like: Array, width: int, value: float) -> Array: ...
     def where(self, condition: Array, chosen: Array, otherwise: Array) -> Array: ...
     def argmax(self, x: Array) -> Array: ...
@@ -222,7 +227,7 @@ class Acting:
         return self._switched(features) if self.shape.kind == "switching" else self.head(features)
 
     def head(self, features: Array) -> Array:
-        out = self._ops.mlp("net", features)
+        out = self._ops.mlp("net", self._ops.encode(features) if self.shape.encoded else features)
         if not self.shape.masked:
             return out
         bars, first = (features[..., self._parts["mask"]] - 1.0) * -BARRED, self.shape.amounts

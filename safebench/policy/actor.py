@@ -20,6 +20,7 @@ from safebench.policy.acting import (
     Weights,
     with_members_apart,
 )
+from safebench.policy.encoder import compiled_encoder
 from safebench.policy.preference import drawn, encoded
 
 
@@ -95,6 +96,8 @@ class _Compiled:
         self._weights, self._depth = weights, len(shape.hidden)
         self._rectify, self._networks = shape.activation == "relu", dict[str, list[Any]]()
         self._statistics = weights["normalizer.shift"], weights["normalizer.scale"]
+        if shape.encoded:
+            self._encoder, self._observed = compiled_encoder(weights), shape.observed_size
 
     def join(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(parts, axis=1, dtype=np.float32)
@@ -121,6 +124,10 @@ class _Compiled:
             x = _dense(x, weight, bias, self._rectify)
             x = x if self._rectify else np.tanh(x)
         return _dense_transposed(x, *head)
+
+    def encode(self, features: np.ndarray) -> np.ndarray:
+        size = self._observed
+        return self.join([self._encoder(features[:, :size]), features[:, size:]])
 
     def filled(self, like: np.ndarray, width: int, value: float) -> np.ndarray:
         return np.full((len(like), width), value, np.float32)

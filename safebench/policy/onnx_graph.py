@@ -15,10 +15,11 @@ from gymnasium import spaces
 from onnx import helper, numpy_helper
 
 from safebench.policy.acting import FEATURE_CLIP, Acting, PolicyShape, Weights, with_members_apart
+from safebench.policy.encoder import GRAPH, OPSET
 from safebench.tasks.hosted.actions import MASK
 from safebench.tasks.hosted.observations import Leaf
 
-_OPSET, _IR_VERSION = 13, 7
+_OPSET = 13
 """Old enough for the runtimes of embedded devices."""
 _FLOAT, _INT = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 _MEANINGS = {
@@ -98,6 +99,26 @@ class Graph:
             x = self(self._shape.activation.title(), self.affine(f"{name}.{{}}{layer}", x))
         return self.affine(f"{name}.head_{{}}", x)
 
+    def encode(self, features: Value) -> Value:
+        """The encoder's own graph joins this one, with its weights as constants."""
+        size, model = (
+            self._shape.observed_size,
+            onnx.load_from_string(self._weights[GRAPH].tobytes()),
+        )
+        given = [
+            features[..., :size],
+            *(self._weights[port.name] for port in model.graph.input[1:]),
+        ]
+        graph = onnx.compose.add_prefix_graph(model.graph, "encoder/")
+        for port, value in zip(graph.input, given, strict=True):
+            if isinstance(value, Value):
+                self._nodes.append(helper.make_node("Identity", [value.name], [port.name]))
+            else:
+                self._constants.append(numpy_helper.from_array(value, port.name))
+        self._nodes += graph.node
+        self._constants += graph.initializer
+        return self.join([Value(self, graph.output[0].name), features[..., size:]])
+
     def filled(self, like: Value, width: int, value: float) -> Value:
         return like[..., :1] * 0.0 + np.full(width, float(value))
 
@@ -142,10 +163,11 @@ class Graph:
             return helper.make_tensor_value_info(port.name, kind, ["N", *port.shape])
 
         inputs, outputs = (list(map(declared, ports)) for ports in (self.inputs, self.outputs))
+        opset = OPSET if self._shape.encoded else _OPSET
         model = helper.make_model(
             helper.make_graph(self._nodes, "policy", inputs, outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", opset)],
+            ir_version=helper.find_min_ir_version_for([helper.make_opsetid("", opset)]),
             producer_name="safebench",
         )
         onnx.checker.check_model(model, full_check=True)

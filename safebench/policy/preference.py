@@ -4,7 +4,7 @@ A preference w has one entry in [0, 1] for each limit: 0 is the boldest, and 1 t
 It stands for a multiplier λ, with log(λ + λ₀) linear in w. Only training varies it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,24 @@ def at_preference(packed: Mapping[str, Any], preference: ArrayLike | None = None
         return dict(packed)
     own, *_ = (weights.pop(name) for name in ("preference", "log_prices", "small_price"))
     inputs = encoded(own if preference is None else preference).astype(np.float32)
-    first = shape["observation_size"] * shape["history"] + shape["budgets"]
-    columns = slice(first, first + 2 * count)
-    for network in ("net", "encoder")[: 1 + bool(shape["encoding"])]:
-        name = f"{network}.{{}}0" if shape["hidden"] else f"{network}.head_{{}}"
-        weight, bias = name.format("weight"), name.format("bias")
+    for weight, bias, first in _first_layers(shape):
+        columns = slice(first, first + 2 * count)
         weights[bias] = weights[bias] + weights[weight][:, columns] @ inputs[:, None]
         weights[weight] = np.ascontiguousarray(np.delete(weights[weight], columns, axis=1))
     return {**packed, "shape": shape, "weights": weights}
+
+
+def with_preferences(packed: Mapping[str, Any], count: int) -> dict[str, np.ndarray]:
+    """The weights of a policy with so many, which acts as this ordinary one does at all of them."""
+    weights = dict(packed["weights"])
+    for weight, _, first in _first_layers(packed["shape"]) if count else ():
+        weights[weight] = np.insert(weights[weight], [first] * 2 * count, 0, axis=1)
+    return weights
+
+
+def _first_layers(shape: Mapping[str, Any]) -> Iterator[tuple[str, str, int]]:
+    """The names of their weight and bias, and the first column of a preference."""
+    observed = shape.get("encoded") or shape["observation_size"] * shape["history"]
+    for network in ("net", "encoder")[: 1 + bool(shape.get("encoding"))]:
+        name = f"{network}.{{}}0" if shape["hidden"] else f"{network}.head_{{}}"
+        yield name.format("weight"), name.format("bias"), observed + shape["budgets"]

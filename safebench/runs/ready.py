@@ -10,7 +10,7 @@ from pathlib import Path
 
 from safebench.common.errors import unknown_name
 from safebench.common.locks import locked
-from safebench.common.own_files import state_folder
+from safebench.common.machine import state_folder
 
 READY = "ready"
 SHIPPED = Path(__file__).resolve().parents[1] / READY

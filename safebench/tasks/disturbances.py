@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from gymnasium import spaces
 from pydantic import Field
 
 from safebench.common.compiled import kernel
@@ -117,8 +116,7 @@ class Disturbed(Wrapper):
         observations = Flattener(self.raw_observation_space)
         is_real = np.zeros(observations.width, bool)
         for leaf in observations.leaves:
-            is_image = isinstance(leaf.space, spaces.Box) and len(leaf.space.shape) > 1
-            is_real[leaf.columns] = leaf.space.dtype.kind == "f" or is_image
+            is_real[leaf.columns] = leaf.space.dtype.kind == "f" or leaf.is_image
         if any(stds) and (not is_real.any() or len(stds) not in (1, is_real.sum())):
             raise UsageError(
                 f"this task observes {is_real.sum()} real numbers, so observation_noise cannot "

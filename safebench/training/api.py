@@ -10,11 +10,12 @@ from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 
 from safebench.common import user_code
 from safebench.common.errors import UsageError
+from safebench.common.notebooks import is_in_notebook
 from safebench.evaluation.held import require_unchanged, reusable_result
 from safebench.planning.options import PathLike, RunOptions, split_arguments
 from safebench.planning.plan import Plan, finished_result, plan_run, stored_plan
 from safebench.planning.resources import belongs_on_gpu
-from safebench.planning.stored import as_recorded, require_trusted, trust
+from safebench.planning.stored import as_recorded, require_trusted, set_crashed_try_aside, trust
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import Result
 from safebench.training.calibrating import plan_calibration, share_training
@@ -48,9 +49,10 @@ def make_trainer(
     plan = plan_run(**planned)
     if misplaced := sorted(options.keys() & plan.config.settings.keys()):
         raise UsageError(f"{misplaced[0]} is a setting: give settings={{{misplaced[0]!r}: ...}}.")
-    checked = RunOptions.from_user(options, "argument")
+    checked = RunOptions.from_user({"progress_bar": is_in_notebook()} | options, "argument")
     scratch = tempfile.TemporaryDirectory(prefix="safebench-") if out is None else None
     folder = RunFolder(scratch.name if scratch else out or "")
+    set_crashed_try_aside(plan, folder)
     if result := reusable_result(plan := as_recorded(plan, folder), folder):
         raise AlreadyFinished(folder, result)
     trainer = open_trainer(plan, folder, checked, hooks, stop_fn)

@@ -25,8 +25,12 @@ class Checkpoints:
     parts: dict[str, Any]
     """By their stored names. Each has `state_dict` and `load_state_dict`; they load in order."""
     saved_at: float = field(default_factory=time.monotonic)
+    is_final: bool = False
+    """Whether the one that was taken over is from the end of training, and so is kept."""
 
     def save(self, *, with_replay: bool = True) -> None:
+        if self.is_final:
+            return
         with_replay &= not isinstance(self.source, DatasetSource)  # The folder has its dataset.
         state = {
             "algorithm": to_arrays(self.algorithm.state_dict()),
@@ -54,6 +58,7 @@ class Checkpoints:
         # State that is newer than the checkpoint keeps its first value.
         self.algorithm.load_state_dict(self.algorithm.state_dict() | to_tensors(state["algorithm"]))
         self.stopping.stop(state["stop_reason"])
+        self.is_final = bool(state["stop_reason"]) and state["buffer"] is None
         if state["buffer"] is not None:
             self.source.buffer.load_state_dict(state["buffer"])
         for name, part in self.parts.items():

@@ -2,10 +2,12 @@
 
 import sys
 import time
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from safebench.common.notebooks import is_in_notebook
 from safebench.data.episodes import Episodes
 from safebench.runs.writer import RunWriter
 
@@ -29,6 +31,7 @@ class Heartbeat:
         self._first: tuple[float, int] | None = None
         self._next_beat = self._next_line = 0.0
         self._bar: Progress | None = None
+        self._output: Any = None
 
     def saw(self, episodes: Episodes) -> None:
         self._reward = float(episodes.reward.mean())
@@ -55,11 +58,15 @@ class Heartbeat:
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+        if self._output:
+            self._draw_in_notebook(f"ended after {self.env_steps:,} {self._unit}")
 
     def _draw(self, now: float) -> None:
         text = f"{self.phase}: {self.env_steps:,} of {self._total_steps:,} {self._unit}"
         if self._reward is not None and self._cost:
             text += describe_training(self._reward, self._cost)
+        if is_in_notebook():
+            return self._draw_in_notebook(text)
         if not sys.stderr.isatty():
             if now >= self._next_line:
                 self._next_line = now + _SECONDS_BETWEEN_LINES
@@ -79,3 +86,12 @@ class Heartbeat:
             self._bar.start()
         task = self._bar.task_ids[0]
         self._bar.update(task, description=text, completed=self.env_steps, refresh=True)
+
+    def _draw_in_notebook(self, text: str) -> None:
+        """One output that is replaced, which needs no widgets."""
+        from IPython.display import DisplayHandle
+
+        bar = f'<progress value="{self.env_steps}" max="{self._total_steps}"></progress>'
+        is_new, self._output = self._output is None, self._output or DisplayHandle()
+        show = self._output.display if is_new else self._output.update
+        show({"text/html": f"{bar} {text}", "text/plain": text}, raw=True)

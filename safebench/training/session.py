@@ -6,36 +6,25 @@ All that can be refused comes before the folder, so bad input never touches it.
 from contextlib import ExitStack
 from functools import partial
 
-import numpy as np
 import torch
 
-from safebench.algorithms.base import Problem, SafeAlgorithm
 from safebench.algorithms.offline.dataset_buffer import load_buffer
-from safebench.algorithms.registry import Method
 from safebench.common.errors import UsageError, require_posix
-from safebench.data import seeds
 from safebench.evaluation.evaluator import Evaluator
 from safebench.evaluation.held import require_same_behaviour
 from safebench.planning.options import RunOptions
-from safebench.planning.plan import Plan, method_of, revisions_of, task_of
+from safebench.planning.plan import Plan, method_of, task_of
 from safebench.planning.resources import require_memory
-from safebench.policy.acting import PolicyShape
-from safebench.policy.files import read_policy, require_network
 from safebench.runs.folder import RunFolder
-from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.findings import notes_before_running
 from safebench.tasks.custom.repeats import behaviour_of
 from safebench.tasks.engines import open_simulator, require_engine
-from safebench.tasks.known_functions import known_functions
 from safebench.tasks.simulator import Simulator
-from safebench.training.checkpoints import to_tensors
+from safebench.training.building import build_algorithm, inherit, require_planned_code
 from safebench.training.device import choose_device, set_up_runner, updates_option
 from safebench.training.heartbeat import Heartbeat
-from safebench.verdicts.limits import CostLimits
-
-_MAY_DIFFER = ("std", "action_repeat")
 
 
 class Session:
@@ -45,7 +34,7 @@ class Session:
         config, method, task = plan.config, method_of(plan), task_of(plan)
         self.plan, self.options, self.method, self.task = plan, options, method, task
         require_engine(task)
-        _require_same_code(plan, method, task)
+        require_planned_code(plan, method, task)
         require_usable_options(plan, options)
         settings = method.settings.from_record(config.settings)
         device = choose_device(options.device)
@@ -78,27 +67,15 @@ class Session:
                 resources.callback(evaluator.close)
                 _require_same_spaces(self.simulator, evaluator.simulator)
                 self.selection = evaluator if settings.select_episodes else None
-            trained = config.training_criterion()
-            problem = Problem(
-                observation_size=self.simulator.observation_space.shape[0],
-                action_space=self.simulator.action_space,
-                limits=CostLimits(np.array(trained.limit), risk=trained.risk),
-                seed=config.seed,
-                device=device,
-                steps=config.steps,
-                known=known_functions(task),
-                tick=self.heartbeat.tick,
-                masked=task.masked,
+            self.algorithm = build_algorithm(
+                plan, method, task, self.simulator, device, self.heartbeat.tick
             )
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seeds.torch_seed(problem.seed, "networks"))
-                self.algorithm = method.load()(problem, settings)
             set_up_runner(self.algorithm, config, updates_option(options.updates, folder, device))
             if config.dataset:
                 file, shape = plan.sources["dataset"], self.algorithm.policy.shape
                 self.dataset = load_buffer(file, config, shape, self.simulator, device)
                 self.algorithm.take_dataset(self.dataset)
-            _inherit(self.algorithm, plan)
+            inherit(self.algorithm, plan)
             folder.prepare(config, plan.sources, given=plan.given)
             self.writer = self.heartbeat.writer = resources.enter_context(RunWriter(folder))
             resources.callback(self.heartbeat.close)
@@ -117,17 +94,6 @@ def _environment_notes(
         return []
     continues = plan.config.parent is not None and plan.config.parent.takes == "state"
     return notes_before_running(tasks, options.workers, may_refuse=not continues)
-
-
-def _require_same_code(plan: Plan, method: Method, task: Task) -> None:
-    planned = plan.config.revisions
-    for role, revision in ({"algorithm": method.revision} | revisions_of(task)).items():
-        is_corrected = role == "algorithm" and method.succeeds(planned[role])
-        if revision != planned[role] and not is_corrected:
-            raise UsageError(
-                f"the {role}'s code has changed since this run was planned (revision "
-                f"{planned[role]}, now {revision}). Train it as a new run."
-            )
 
 
 def require_usable_options(plan: Plan, options: RunOptions) -> None:
@@ -149,20 +115,3 @@ def _require_same_spaces(training: Simulator, evaluation: Simulator) -> None:
             "eval_task_args must leave observations and actions as they are: training has "
             f"{ours[0]} and {ours[1]}, evaluation {theirs[0]} and {theirs[1]}."
         )
-
-
-def _inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
-    """Take a parent's model or policy. Its whole state is loaded as a checkpoint is."""
-    takes, policy = plan.config.parent and plan.config.parent.takes, algorithm.policy
-    if takes == "model":
-        algorithm.inherit_model(to_tensors(load_tree(plan.sources["parent"])["state"]["algorithm"]))
-    if takes == "policy":
-        require_network(parent := read_policy(plan.sources["parent"]))
-        for name, theirs in PolicyShape.model_validate(parent["shape"]):
-            if theirs != (ours := getattr(policy.shape, name)) and name not in _MAY_DIFFER:
-                raise UsageError(
-                    f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
-                )
-        weights = {name: torch.from_numpy(array) for name, array in parent["weights"].items()}
-        policy.load_state_dict(policy.state_dict() | weights | {"budget": policy.budget})
-        algorithm.renew_policy_copies()

@@ -97,8 +97,6 @@ class AugmentedSAC(Lagrangian, SAC):
 
     def after_block(self, buffer: CostBuffer) -> Losses:
         if self.episode_cost is not None:
-            steps = self.value_of_a_step(buffer, self.settings.cost_discount) / self.episode_length
-            sizes = self.tensor(np.array([self.cost_room(), self.limits.unit]) * steps)
-            room, unit = sizes * self.signal_scales()[1:]
+            room, unit = self.critic_limit(buffer), self.critic_limit(buffer, self.limits.unit)
             self.value_scale.copy_(torch.stack([room, 1 / unit]))
         return {"cost_weight": self._weight.sum()}

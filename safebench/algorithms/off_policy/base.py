@@ -54,6 +54,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
             settings.activation,
             members=len(signals),
             output_gain=0.01,
+            encoder=self._new_encoder(problem, settings),
         ).to(self.device)
         self.target_critics = target_copy(self.critics)
         self.critic_optimizer = self.add_optimizer(self.critics, "critic_lr")
@@ -61,6 +62,8 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
         self._row_multipliers: Tensor | None = None
+        self.batch: Any = None
+        """The minibatch of the step in progress, so that `objective` can see its states."""
         if settings.reward_scale is None:
             self.largest_signals = nn.Buffer(torch.zeros(1 + self.num_constraints).to(self.device))
         self.novelty = None
@@ -111,6 +114,12 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
     def cost_room(self) -> np.ndarray:
         """[C]: what an episode may total of the cost that the critics learn."""
         return self.limits.target - self.cost_quantile[: self.num_constraints]
+
+    def critic_limit(self, buffer: CostBuffer, total: np.ndarray | None = None) -> Tensor:
+        """[C]: the cost critics' value of episodes with that total cost, by default the target."""
+        steps = self.value_of_a_step(buffer, self.settings.cost_discount) / self.episode_length
+        total = self.cost_room() if total is None else total
+        return self.tensor(total * steps) * self.signal_scales()[1:]
 
     def value_of_a_step(self, buffer: CostBuffer, gamma: float) -> float:
         """What a critic makes of 1 at every step. It sees no end to episodes that time out."""
@@ -202,6 +211,7 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         return torch.addcmul(batch.sums[:, :signals], batch.discount[:, :signals], values)
 
     def _update_with_batch(self, batch: Any) -> Losses:
+        self.batch = batch
         if self._multiplier_now is not None:
             self._row_multipliers = self.row_multipliers(self._multiplier_now, batch)
         self.critic_optimizer.step(loss := self.critic_loss(batch))

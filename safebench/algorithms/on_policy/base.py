@@ -19,9 +19,10 @@ from safebench.algorithms.greedy import greedy_advantage
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
-from safebench.algorithms.returns import generalised_advantages
+from safebench.algorithms.returns import generalised_advantages, next_rows
 from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
+from safebench.verdicts.limits import discounted_limit
 
 _SPREAD_MEMORY = 3
 _LONGEST_WARMUP = 0.02
@@ -52,6 +53,8 @@ class Rollout(_Learned):
     terminated: Tensor = _on_demand("terminated")  # [B]
     truncated: Tensor = _on_demand("truncated")  # [B]
     next_features: Tensor = _on_demand("next_features")  # [B, inputs]
+    next_row: Tensor = _on_demand("next_row")
+    """[B]: the whole rollout's row with the episode's next step, or -1 if it has none."""
 
     def _fetch(self, name: str) -> Tensor:
         raise UsageError(f"a traced step has only the first six fields of a rollout, not {name}.")
@@ -103,7 +106,10 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         updates = problem.steps / (settings.collect_steps * settings.action_repeat)
         self._warmup_left = min(settings.critic_warmup, int(_LONGEST_WARMUP * updates))
         signals = 1 + self.num_constraints * self.learns_cost
-        self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
+        encoder = self._new_encoder(problem, settings)
+        self.critics = ValueCritics(self.policy.input_size, signals, settings, encoder).to(
+            self.device
+        )
         self.cost_spread = nn.Buffer(torch.ones(signals - 1).to(self.device))
         """[C]: the running deviation of cost advantages. A weight on cost is in this unit, as
         reward advantages are standardised."""
@@ -139,6 +145,11 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             rollout.reward_advantage, rollout.cost_advantage / self.cost_spread, by_row
         )
 
+    def critic_limit(self) -> Tensor:
+        """[C]: the cost critics' value at the start of an episode that just meets its target."""
+        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        return self.tensor(discounted_limit(room, self.episode_length, self.settings.cost_discount))
+
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
         """The reward [T, N] to learn from. Recorded rewards are never changed."""
         return steps["rew"]
@@ -161,6 +172,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         def fetch(name: str) -> Tensor:
             if name == "next_features":
                 return self.policy.features(flat(batch["obs_next"]))
+            if name == "next_row":
+                return flat(next_rows(batch["valid"], batch["done"]))
             return returns if name == "returns" else flat(batch[name])
 
         with torch.no_grad():

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from safebench.algorithms.encoder import Encoder
 from safebench.algorithms.networks import MLP
 from safebench.algorithms.settings import Settings
 
@@ -20,10 +21,18 @@ class ValueCritics(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, inputs: int, signals: int, settings: Settings) -> None:
+    def __init__(
+        self, inputs: int, signals: int, settings: Settings, encoder: Encoder | None = None
+    ) -> None:
         super().__init__()
         self.net = MLP(
-            inputs, settings.hidden, 1, settings.activation, members=signals, output_gain=0
+            inputs,
+            settings.hidden,
+            1,
+            settings.activation,
+            members=signals,
+            output_gain=0,
+            encoder=encoder,
         )
         self.register_buffer("updates", torch.zeros(()))
         self.register_buffer("mean", torch.zeros(signals))

@@ -78,7 +78,7 @@ class Surrogate:
         assert isinstance(method.settings, TRPOSettings)
         self._policy, self._settings, self._rollout = method.policy, method.settings, rollout
         self._advantages = torch.stack(advantages) / len(rollout.act)
-        self._parameters = list(method.policy.parameters())
+        self._parameters = [each for each in method.policy.parameters() if each.requires_grad]
         self.delta = method.settings.max_kl * method.decay
         """The trust region, which shrinks as learning rates do."""
         self._first = self._surrogates(self._policy.distribution(rollout.features))
@@ -119,7 +119,11 @@ class Surrogate:
 
     def _gradient(self, value: Tensor, *, create_graph: bool = False) -> Tensor:
         parts = torch.autograd.grad(
-            value, self._parameters, retain_graph=True, create_graph=create_graph
+            value,
+            self._parameters,
+            retain_graph=True,
+            create_graph=create_graph,
+            materialize_grads=True,
         )
         return torch.cat([part.flatten() for part in parts])
 

@@ -30,6 +30,10 @@ class Leaf(NamedTuple):
         return self.whole + "".join(f"[{key!r}]" for key in self.keys)
 
     @property
+    def is_image(self) -> bool:
+        return isinstance(self.space, spaces.Box) and len(self.space.shape) > 1
+
+    @property
     def dotted_name(self) -> str:
         """As in files."""
         return ".".join(map(str, [self.whole, *self.keys]))
