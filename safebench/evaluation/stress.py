@@ -94,7 +94,7 @@ def _runs_code(each: Rescoring) -> bool:
 def _own_value(task: Task, name: str) -> float | None:
     declared = task.declaration.model_dump() if task.declaration else {}
     value = (declared | task.recorded_args).get(name, 0 if name.startswith(PREFIX) else None)
-    return float(value) if type(value) in (int, float) else None
+    return float(value) if isinstance(value, int | float) else None
 
 
 def _paired(case: _Case, changed: Evaluation, origin: Evaluation) -> StressScore:

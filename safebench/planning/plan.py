@@ -330,7 +330,7 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
     )
     # The parent's weights rest on these.
     shaping = {"observation_origin", *(_SHAPING - {*plan.given} if takes == "policy" else ())}
-    settings = plan.config.settings | {"observation_origin": []}
+    settings: dict[str, Any] = plan.config.settings | {"observation_origin": []}
     settings |= {name: config.settings[name] for name in shaping & config.settings.keys()}
     changed = plan.config.model_copy(update={"parent": parent, "settings": settings})
     return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})

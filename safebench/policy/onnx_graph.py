@@ -105,7 +105,7 @@ class Graph:
             self._shape.observed_size,
             onnx.load_from_string(self._weights[GRAPH].tobytes()),
         )
-        given = [
+        given: list[Any] = [
             features[..., :size],
             *(self._weights[port.name] for port in model.graph.input[1:]),
         ]
