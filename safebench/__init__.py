@@ -23,7 +23,9 @@ _HOMES = {
     "check": "evaluation.check",
     "certify": "evaluation.certificate",
     "compare": "report.comparison",
+    "evaluate": "evaluation.certificate",
     "export": "evaluation.export",
+    "load_algorithm": "training.building",
     "load_policy": "policy.files",
     "load_results": "report.frames",
     "make": "tasks.gymnasium_api",
@@ -31,6 +33,7 @@ _HOMES = {
     "make_vec": "tasks.gymnasium_api",
     "report": "report.build",
     "score": "evaluation.controller_run",
+    "stress": "harness.stress",
     "train": "training.api",
     "tune": "tuning.api",
 }

@@ -1,7 +1,7 @@
 """What every algorithm has: a policy, settings, limits, and state that can be saved whole."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
@@ -15,7 +15,10 @@ from torch import Tensor, nn
 
 from safebench.algorithms import derived_cost
 from safebench.algorithms.adam import Adam
+from safebench.algorithms.encoder import Encoder
+from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.policy import SafePolicy
+from safebench.algorithms.registry import HELD_AND_MASKED, require_actions
 from safebench.algorithms.runner import StepRunner
 from safebench.algorithms.settings import Settings
 from safebench.common.errors import UsageError
@@ -23,14 +26,18 @@ from safebench.data import seeds
 from safebench.data.buffer import CostBuffer
 from safebench.data.episodes import Episodes
 from safebench.policy.acting import PolicyShape, describe_actions
+from safebench.tasks.custom.environments import has_masks
+from safebench.tasks.hosted.actions import ActionKind, ActionLayout
+from safebench.tasks.hosted.observations import Flattener
 from safebench.tasks.known_functions import KnownFunctions
 from safebench.verdicts.limits import CostLimits
 from safebench.verdicts.risk import MEAN
 
+ActionKinds = tuple[ActionKind, ...]
 Losses = dict[str, Tensor]
 """Scalars to log, left on the device."""
 
-_CAP_MEMORY = 0.9
+_CAP_MEMORY, _GREEDY_MEMORY = 0.9, 0.98
 _MARGIN_EPISODES = 16
 _NORMALIZING_SHARE = 0.25
 """Of the run, after which observation statistics stop changing."""
@@ -39,7 +46,7 @@ _NORMALIZING_SHARE = 0.25
 @dataclass(frozen=True)
 class Problem:
     observation_size: int
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
     limits: CostLimits
     seed: int
     device: torch.device
@@ -48,6 +55,19 @@ class Problem:
     known: KnownFunctions = field(default_factory=KnownFunctions)
     tick: Callable[[], None] = lambda: None
     """For long work to call now and then, as a sign of life."""
+    masked: bool = False
+    """Whether the task says at each step which actions are barred."""
+    observation_space: spaces.Space | None = None
+    """As the task gives it, if that is no flat `Box`."""
+
+    @property
+    def observations(self) -> Flattener:
+        flat = spaces.Box(-np.inf, np.inf, (self.observation_size,))
+        return Flattener(flat if self.observation_space is None else self.observation_space)
+
+    @property
+    def actions(self) -> ActionKind:
+        return ActionLayout(self.action_space).kind
 
     @staticmethod
     def of(
@@ -60,8 +80,9 @@ class Problem:
         """For an algorithm that you build and step yourself. Give one limit for each cost."""
         size = spaces.flatdim(envs.single_observation_space)
         limits = CostLimits(np.ravel(cost_limit).astype(float))
-        actions: Any = envs.single_action_space
-        return Problem(size, actions, limits, seed, torch.device(device), steps)
+        actions, masked = envs.single_action_space, has_masks(envs)
+        given: Any = {"masked": masked, "observation_space": envs.single_observation_space}
+        return Problem(size, actions, limits, seed, torch.device(device), steps, **given)
 
 
 @dataclass(kw_only=True)
@@ -88,6 +109,7 @@ class SafeAlgorithm(Algorithm):
 
     settings_class: ClassVar[type[Settings]]
     single_constraint: ClassVar[bool] = False
+    action_kinds: ActionKinds = ("continuous",)
     ignores_cost: ClassVar[bool] = False
     """For a user's baseline to say so. Its best policy is then chosen by reward alone."""
     traceable: ClassVar[bool] = True
@@ -103,6 +125,7 @@ class SafeAlgorithm(Algorithm):
         "cost_quantile",
         "_recent_costs",
         "_at_cap",
+        "_greedy_advantage",
     )
     """Names of attributes that hold numbers or NumPy arrays. A subclass lists only its own."""
 
@@ -120,7 +143,12 @@ class SafeAlgorithm(Algorithm):
     def __init__(self, problem: Problem, settings: Settings) -> None:
         if len(settings.observation_origin) not in (0, problem.observation_size):
             raise UsageError(f"observation_origin needs {problem.observation_size} values.")
+        require_actions(type(self).__name__, self.action_kinds, problem.actions)
+        if problem.masked and settings.action_repeat > 1:
+            raise UsageError(HELD_AND_MASKED)
         budgets: dict[str, Any] = {"budgets": len(problem.limits.limit) * settings.observe_budget}
+        encoder, leaves = self._new_encoder(problem, settings), problem.observations.leaves
+        images = [leaf.columns for leaf in leaves if leaf.is_image and encoder]
         shape = PolicyShape(
             observation_size=problem.observation_size,
             action_space=describe_actions(problem.action_space),
@@ -131,9 +159,16 @@ class SafeAlgorithm(Algorithm):
             history=settings.history,
             changes=settings.observe_changes,
             action_repeat=settings.action_repeat,
+            masked=problem.masked,
+            encoded=encoder.size if encoder else 0,
+            images=tuple((each.start, each.stop) for each in images),
             **budgets | self.policy_options(problem, settings),
         )
-        super().__init__(policy=SafePolicy(shape).to(problem.device))
+        has_own_inputs = shape.encoding or "model_hidden" in settings.offered()
+        if encoder and (has_own_inputs or isinstance(settings, OfflineSettings)):
+            raise UsageError("a model-based or offline method, or fcsrl, cannot take an encoder.")
+        super().__init__(policy=SafePolicy(shape, encoder).to(problem.device))
+        self._observations = problem.observations
         self.settings, self.limits, self.device = settings, problem.limits, problem.device
         self.runner = StepRunner(self)
         self.num_constraints = len(self.limits.threshold)
@@ -151,6 +186,7 @@ class SafeAlgorithm(Algorithm):
         self._lasting: dict[str, Tensor] = {}
         self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
+        self._greedy_advantage = np.zeros(len(self.limits.limit))
         self.cost_quantile = np.zeros(len(self.limits.limit))
         """t [C] of `derived_cost`, under a `cvar` limit."""
         self._recent_costs = np.zeros((0, len(self.limits.limit)))
@@ -160,6 +196,23 @@ class SafeAlgorithm(Algorithm):
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         """The fields of `PolicyShape` that the method decides, `kind` among them."""
         raise NotImplementedError(f"{type(self).__name__} must define policy_options")
+
+    def make_encoder(self, space: spaces.Space) -> nn.Module | None:
+        """A new module from a batch of standardised observations to [B, size], for each network."""
+        return None
+
+    def _new_encoder(self, problem: Problem, settings: Settings) -> Encoder | None:
+        if type(self).make_encoder is SafeAlgorithm.make_encoder:
+            return None
+        space = problem.observations.space
+        return Encoder(lambda: self.make_encoder(space), space, settings.history)
+
+    def features_of(self, observations: Sequence[Any]) -> Tensor:
+        """[B, inputs] of observations as the task gives them, each at the start of an episode."""
+        rows = self._observations.rows(list(map(self._observations.pack, observations)))
+        allowed = np.ones((len(rows), self.policy.shape.mask_size))
+        inputs = self.policy.actor().first_input(np.hstack([rows, allowed]))
+        return self.policy.features(self.tensor(inputs))
 
     def observe_episodes(self, episodes: Episodes) -> None:
         """Called before an update whenever training episodes have ended since the last one."""
@@ -175,11 +228,22 @@ class SafeAlgorithm(Algorithm):
         elif self.settings.cost_margin is None:
             self._recent_costs = np.concatenate([self._recent_costs, costs])[-_MARGIN_EPISODES:]
         self.follow_margin()
-        latest = self.cost_statistic(episodes)
+        self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+        greedy_excess = self._greedy_advantage * self.episode_length
+        latest = self.cost_statistic(episodes) + greedy_excess
         if limits.risk != MEAN and self.episode_cost is not None:
             latest = derived_cost.smoothed(self.episode_cost, latest, len(episodes), limits)
         self.episode_cost = latest
-        self.episode_length = float(np.ceil(episodes.length / self.settings.action_repeat).mean())
+
+    def observe_greedy_advantage(self, advantage: Tensor) -> None:
+        """How much more [C] a greedy choice costs than a sampled one, which J_c then includes.
+
+        Its peak is kept, because the greedy choice flips back and forth between updates. Of two
+        options the greedy one is drawn at least half the time, so half the target is room enough.
+        """
+        kept = _GREEDY_MEMORY * self._greedy_advantage
+        most = self.limits.target / 2 / self.episode_length
+        self._greedy_advantage = np.maximum(kept, advantage.numpy(force=True)).clip(max=most)
 
     def representative(self, episodes: Episodes) -> Episodes:
         """Those of some training episodes that were played with the run's limit in mind."""

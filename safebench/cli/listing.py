@@ -37,18 +37,43 @@ def _algorithms() -> Iterator[str]:
 
 
 def _algorithm(name: str) -> Iterator[str]:
-    from safebench.algorithms.registry import find_method
+    from safebench.algorithms.registry import find_method, named_actions
     from safebench.tasks.catalog import Family
 
     method = find_method(name)
     yield f"{method.name}: {method.summary}"
     yield "Constraints: one." if method.single_constraint else "Constraints: any number."
-    yield f"Actions: continuous{' or discrete' * (method.kind == 'on-policy')}."
+    yield f"Actions: {named_actions(method.action_kinds)}."
     changeable = ", ".join(["cost_limit", *method.settings.changeable()])
     yield from textwrap.wrap(f"Changeable during a run: {changeable}.", _WIDTH)
     yield "\nSettings (--set KEY=VALUE), with the defaults that differ by family of tasks:\n"
     presets = {family: method.defaults(family) for family in get_args(Family)}
     yield from _described(method.settings, method.settings.first_values(), presets)
+
+
+def _policies() -> Iterator[str]:
+    from safebench.runs.ready import ready_names
+
+    return _table([("POLICY", "ALGORITHM", "LIMIT", "REWARD", "COST"), *map(_row, ready_names())])
+
+
+def _policy(name: str) -> Iterator[str]:
+    from safebench.runs.folder import RunFolder
+
+    yield (
+        RunFolder(f"ready/{name.removeprefix('ready/')}").record().config.model_dump_json(indent=1)
+    )
+
+
+def _row(name: str) -> tuple[str, ...]:
+    from safebench.runs.folder import RunFolder
+    from safebench.runs.ready import SHIPPED
+
+    run = RunFolder(SHIPPED.parent / name)
+    result = run.result()
+    assert result is not None
+    figures = (f"{each:.4g}" for each in (*result.cost_limit, result.reward, *result.cost))
+    return name, run.record().config.algorithm, *figures
 
 
 def _tasks() -> Iterator[str]:
@@ -134,4 +159,5 @@ _KINDS = {
     "algorithms": (_algorithms, _algorithm),
     "tasks": (_tasks, _task),
     "suites": (_suites, _suite),
+    "policies": (_policies, _policy),
 }

@@ -32,6 +32,7 @@ COMMANDS = {
     "compare": ("reports", "test one method against its best rival that keeps the limit"),
     "certify": ("policies", "test a run's policy against its limit, and write one page on it"),
     "evaluate": ("policies", "score trained policies again, on more episodes or another engine"),
+    "stress": ("reports", "score trained policies as the task changes, or under noise and delay"),
     "check": ("check", "try an environment, and say what it is and what is wrong with it"),
     "score": ("policies", "score a controller of your own as a trained policy is scored"),
     "export": ("policies", "write a run's policy as an ONNX file"),
@@ -40,7 +41,7 @@ COMMANDS = {
     "collect": ("policies", "make an offline dataset from trained policies"),
     "render": ("policies", "draw a policy's episodes"),
     "reference": ("machine", "install the original Safety-Gymnasium"),
-    "list": ("listing", "list algorithms, tasks or suites"),
+    "list": ("listing", "list algorithms, tasks, suites or ready policies"),
     "doctor": ("machine", "check versions, devices and engines"),
 }
 _ANSWERING_NO = ("certify", "reproduce")

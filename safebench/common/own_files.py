@@ -6,18 +6,19 @@ from someone else. So both facts are kept here, in the user's own state folder.
 
 import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from safebench.common import user_code
+from safebench.common.machine import state_folder
 
 _TRUSTED: set[Path] = set()
 """For a user who has no home to write to."""
 
 
 def _place(kind: str, key: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "safebench" / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+    return state_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _write(entry: Path, content: bytes) -> None:
@@ -26,14 +27,15 @@ def _write(entry: Path, content: bytes) -> None:
         entry.write_bytes(content)
 
 
-def trust(key: str) -> None:
-    if (entry := _place("trusted", key)) not in _TRUSTED:
+def trust(keys: Iterable[str]) -> None:
+    for entry in {_place("trusted", key) for key in keys} - _TRUSTED:
         _TRUSTED.add(entry)
         _write(entry, b"")
 
 
-def is_trusted(key: str) -> bool:
-    return (entry := _place("trusted", key)) in _TRUSTED or entry.exists()
+def is_trusted(keys: Iterable[str]) -> bool:
+    entries = (_place("trusted", key) for key in keys)
+    return all(entry in _TRUSTED or entry.exists() for entry in entries)
 
 
 def remember(file: Path, revision: str) -> None:

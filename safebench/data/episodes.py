@@ -26,7 +26,7 @@ class Agent(Protocol):
 
     def choose(self, inputs: np.ndarray, random: np.random.Generator | None) -> np.ndarray: ...
 
-    def random_actions(self, count: int, random: np.random.Generator) -> np.ndarray: ...
+    def random_actions(self, inputs: np.ndarray, random: np.random.Generator) -> np.ndarray: ...
 
     def to_environment(self, act: np.ndarray) -> np.ndarray: ...
 
@@ -75,8 +75,8 @@ class LiveEpisodes:
         )
         self.env_steps, self._all = 0, np.ones(simulator.num_envs, np.int64)
         self.watcher: Watcher | None = None
-        blank = np.zeros((simulator.num_envs, *simulator.observation_space.shape))
-        self.inputs = actor.first_input(blank)
+        self.first_obs = np.zeros((simulator.num_envs, simulator.row_size))
+        self.inputs = actor.first_input(self.first_obs)
 
     def start(self, ids: np.ndarray, seeds: np.ndarray) -> None:
         obs = self.simulator.reset(ids, seeds)
@@ -84,7 +84,7 @@ class LiveEpisodes:
             values[ids] = 0
         self.totals.seed[ids] = seeds
         self._require_finite(ids, observation=obs)
-        self.inputs[ids] = self.actor.first_input(obs, seeds)
+        self.inputs[ids], self.first_obs[ids] = self.actor.first_input(obs, seeds), obs
 
     def explore(
         self, random: np.random.Generator, active: np.ndarray | None = None, *, uniform: bool
@@ -92,7 +92,7 @@ class LiveEpisodes:
         """One decision with sampled or uniform actions, as the fields of a buffer."""
         inputs = self.inputs
         if uniform:
-            act = self.actor.random_actions(len(inputs), random)
+            act = self.actor.random_actions(inputs, random)
         else:
             act = self.actor.choose(inputs, random)
         step = self.advance(act, active)
@@ -110,7 +110,7 @@ class LiveEpisodes:
         """Take and hold the actions. `inputs` is then a new array, for the true successors."""
         action, repeat = self.actor.to_environment(act), self.actor.action_repeat
         if self.watcher:
-            steps = self.watcher(self, action, self.simulator.held_steps(action, repeat, active))
+            steps = self.watcher(self, action, self.simulator.each_step([action] * repeat, active))
             return self.account(act, *summed(steps))
         if repeat > 1:
             return self.account(act, *self.simulator.hold(action, repeat, active))

@@ -32,12 +32,11 @@ class Recorder:
         self._file, self._task, self._origin = file, task, np.array(origin or 0.0)
         observed = ("<f8" if origin else "<f4", (simulator.observation_space.shape[0],))
         self._size = simulator.observation_space.shape[0]
-        actions = int(np.prod(simulator.action_space.shape or ()))
         self._record = np.dtype(
             [
                 *((name, "<i8") for name in ("env_steps", "seed", "age")),
                 *((name, *observed) for name in ("observations", "next_observations")),
-                ("actions", "<f4", (actions,)),
+                ("actions", "<f4", (simulator.action_layout.width,)),
                 ("costs", "<f4", (len(task.constraints),)),
                 ("rewards", "<f4"),
                 *((name, "?") for name in ("terminals", "timeouts")),
@@ -51,12 +50,14 @@ class Recorder:
     def watch(self, live: LiveEpisodes, action: np.ndarray, steps: Steps) -> Steps:
         rows = np.empty(len(action), self._record)
         rows["env_steps"], rows["seed"] = live.env_steps, live.totals.seed
-        rows["age"], rows["actions"] = live.totals.length, action.reshape(len(action), -1)
+        rows["age"] = live.totals.length
         rows["next_observations"] = live.inputs[:, : self._size] + self._origin
         for step, running in steps:
             rows["env_steps"] += running.sum()
             rows["age"] += 1
-            rows["observations"], rows["next_observations"] = rows["next_observations"], step.obs
+            rows["actions"] = live.simulator.taken(action).reshape(len(action), -1)
+            rows["observations"] = rows["next_observations"]
+            rows["next_observations"] = step.obs[:, : self._size]
             rows["rewards"], rows["costs"] = step.reward, step.cost
             rows["terminals"], rows["timeouts"] = step.terminated, step.truncated & ~step.terminated
             with writing(self._file), self._file.open("ab") as stream:
@@ -76,7 +77,10 @@ class Recorder:
         arrays = {key: rows[key][kept] for key in KEYS}
         task = self._task
         return Dataset(
-            **arrays, task=task.name, constraints=task.constraints, task_args=redacted(task.args)
+            **arrays,
+            task=task.name,
+            constraints=task.constraints,
+            task_args=redacted(task.recorded_args),
         )
 
     def _read(self) -> np.ndarray:

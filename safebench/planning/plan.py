@@ -11,22 +11,34 @@ from typing import Any, Literal, Unpack
 from pydantic import Field
 
 from safebench.algorithms.offline.settings import OfflineCriticSettings
-from safebench.algorithms.registry import METHODS, OFFLINE, Method, find_method
+from safebench.algorithms.registry import (
+    HELD_AND_MASKED,
+    METHODS,
+    OFFLINE,
+    Method,
+    find_method,
+    require_actions,
+)
 from safebench.common import user_code
 from safebench.common.errors import UsageError
 from safebench.common.parsing import Declared, Int, Seed
 from safebench.planning.changes import checked_schedule, with_past_changes
 from safebench.planning.datasets import describe_dataset, find_dataset
 from safebench.planning.episode_counts import USUAL_STEPS, episode_counts
-from safebench.planning.options import PathLike, ProblemArguments, RunArguments
+from safebench.planning.options import PathLike, ProblemArguments, RunArguments, Values
 from safebench.policy.preference import MOST_PREFERENCES
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
+from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import Task, resolve_task
+from safebench.tasks.disturbances import with_disturbances
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
+from safebench.tasks.safety_filter import find_filter
 from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost, require_limit
 from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
+
+_SHAPING = {"hidden", "activation", "normalize_obs", "history", "observe_changes"}
 
 
 class _Budget(Declared):
@@ -65,9 +77,12 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     given = {str(k).replace("-", "_"): v for k, v in (arguments.get("settings") or {}).items()}
     _require_suitable(method, _read_criterion(arguments)[1])
     task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
+    require_actions(method.name, method.action_kinds, task.actions)
     criterion = Criterion(config.risk, config.cost_limit)
     trained = _training_criterion(config, method.checked_settings(given).as_json())
     chosen = method.checked_settings(method.defaults(task.family, trained.risk) | given)
+    if task.masked and chosen.action_repeat > 1:
+        raise UsageError(HELD_AND_MASKED)
     found = episode_counts(chosen, given, task, trained, None if method.kind == OFFLINE else steps)
     chosen = chosen.model_copy(update=found)
     unset = {"action_repeat", "bootstrap_time_limit"}.intersection(method.settings.offered())
@@ -82,20 +97,21 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
 
         chosen = chosen.model_copy(update={"observation_origin": observation_origin(task)})
     data = _dataset_file(method, arguments.get("dataset"), base)
+    described, data = describe_dataset(data, task) if data else (None, None)
     config = config.model_copy(
         update={
             "algorithm": method.name,
             "steps": steps,
             "settings": chosen.as_json(),
-            "revisions": {"algorithm": method.revision, "task": task.revision},
-            "dataset": describe_dataset(data, task) if data else None,
+            "revisions": {"algorithm": method.revision, **revisions_of(task)},
+            "dataset": described,
         }
     )
     if "training_limit" in config.settings:
         config = config.judged_by(criterion)
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
-    files = {"algorithm": method.file, "task": task.file, "dataset": data}
+    files = {"algorithm": method.file, **files_of(task), "dataset": data}
     idle = method.idle(dict(chosen) | circumstances(method, task, model_from))
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
     cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
@@ -137,7 +153,7 @@ def plan_problem(
     names, criterion = _read_criterion(arguments)
     task = resolve_task(
         arguments["task"],
-        arguments.get("task_args"),
+        with_disturbances(arguments.get("task_args"), arguments.get("disturb")),
         engine=arguments.get("engine"),
         constraints=names or len(criterion.limit),
         info_keys=info_keys,
@@ -145,18 +161,30 @@ def plan_problem(
     )
     if arguments.get("cost_limit") is None:
         require_limit(task.name, task.engine)
+    if (given := arguments.get("filter")) is not None:
+        task = task.behind(find_filter(given, base))
     return task, RunConfig(
         algorithm="",
         task=task.name,
-        task_args=task.args,
+        task_args=task.recorded_args,
         engine=task.engine,
         constraints=list(task.constraints),
         cost_limit=list(criterion.limit),
         risk=criterion.risk,
         max_cost=read_max_cost(arguments.get("max_cost"), criterion, task.constraints),
+        masked=task.masked,
+        filter=task.filter.name if task.filter else None,
         steps=0,
         seed=seed,
     )
+
+
+def revisions_of(task: Task) -> dict[str, str]:
+    return {"task": task.revision} | ({"filter": task.filter.revision} if task.filter else {})
+
+
+def files_of(task: Task) -> dict[str, Path | None]:
+    return {"task": task.file, "filter": task.filter.file if task.filter else None}
 
 
 def plan_continuation(parent: PathLike, steps: float | str) -> Plan:
@@ -192,16 +220,22 @@ def method_of(plan: Plan) -> Method:
     return find_method(_located(plan, "algorithm", plan.config.algorithm))
 
 
-def task_of(plan: Plan, *, evaluation: bool = False, engine: str | None = None) -> Task:
-    """The task that a run trains on, or is evaluated on, optionally on another engine."""
+def task_of(
+    plan: Plan, *, evaluation: bool = False, engine: str | None = None, changes: Values = None
+) -> Task:
+    """The task that a run trains on, or is evaluated on, perhaps changed or on another engine."""
     config = plan.config
     held_out = config.settings["eval_task_args"] if evaluation else {}
-    return resolve_task(
+    task = resolve_task(
         _located(plan, "task", config.task),
-        config.task_args | held_out,
+        {**config.task_args, **held_out, **(changes or {})},
         engine=engine or config.engine,
         constraints=config.constraints,
         info_keys=config.settings["record_info"],
+        read_masks=config.masked,
+    )
+    return (
+        task.behind(find_filter(_located(plan, "filter", config.filter))) if config.filter else task
     )
 
 
@@ -215,6 +249,8 @@ def require_same_code(plan: Plan, task: Task) -> None:
             f"the code of {task.name} has changed since this run was trained, so it is another "
             "task. Restore it, or play the policy yourself with safebench.load_policy."
         )
+    if task.filter and task.filter.revision != plan.config.revisions["filter"]:
+        raise UsageError(f"the filter {task.filter.name} has changed since this run. Restore it.")
 
 
 def _require_suitable(method: Method, criterion: Criterion) -> None:
@@ -284,16 +320,28 @@ def _with_parent(plan: Plan, folder: RunFolder, takes: Literal["policy", "model"
     files = [folder.policy_file("best")] if takes == "policy" else folder.checkpoints()[:1]
     if not (files and files[0].is_file()):
         raise UsageError(f"{folder.path} no longer has its {takes}, so no run can start from it.")
+    if takes == "state":
+        require_whole_state(folder, load_tree(files[0])["state"])
     parent = Parent(
         takes=takes,
         identity=config.identity(),
         algorithm=config.algorithm,
         env_steps=result.env_steps,
     )
-    origin = config.settings.get("observation_origin", [])  # The parent's weights rest on it.
-    settings = plan.config.settings | {"observation_origin": origin}
+    # The parent's weights rest on these.
+    shaping = {"observation_origin", *(_SHAPING - {*plan.given} if takes == "policy" else ())}
+    settings: dict[str, Any] = plan.config.settings | {"observation_origin": []}
+    settings |= {name: config.settings[name] for name in shaping & config.settings.keys()}
     changed = plan.config.model_copy(update={"parent": parent, "settings": settings})
     return replace(plan, config=changed, sources=plan.sources | {"parent": files[0].resolve()})
+
+
+def require_whole_state(folder: RunFolder, state: dict[str, Any]) -> None:
+    if state.get("policy_only"):
+        raise UsageError(
+            f"{folder.path} comes from a ready policy, which has no critics. --init-from starts a "
+            "run from it."
+        )
 
 
 def _located(plan: Plan, role: str, name: str) -> str:

@@ -6,11 +6,15 @@ in settings that the user left open, or in a built-in method's revision, the rec
 
 import logging
 import os
+import tempfile
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from safebench.algorithms.registry import METHODS
 from safebench.common import own_files, user_code
 from safebench.common.errors import UsageError
+from safebench.common.locks import Timeout
 from safebench.common.private import left_out
 from safebench.planning.plan import Plan
 from safebench.runs.folder import RunFolder
@@ -20,7 +24,7 @@ from safebench.runs.records import RunConfig, RunRecord
 def without_defaults(config: RunConfig) -> RunConfig:
     """What no upgrade changes."""
     revisions = config.revisions | ({"algorithm": ""} if config.algorithm in METHODS else {})
-    return config.model_copy(update={"settings": {}, "revisions": revisions})
+    return config.model_copy(update={"settings": {}, "revisions": revisions, "masked": False})
 
 
 def changed_settings(plan: Plan, record: RunRecord) -> list[str]:
@@ -47,7 +51,9 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
     if not folder.record_file.exists() or not is_same_command(plan, record := folder.record()):
         return plan
     if record.config.identity() != plan.config.identity():
-        newer = ", ".join(changed_settings(plan, record)) or f"{plan.config.algorithm}'s revision"
+        masks = ["action masks"] * (plan.config.masked != record.config.masked)
+        newer = ", ".join(changed_settings(plan, record) + masks)
+        newer = newer or f"{plan.config.algorithm}'s revision"
         warn(
             f"{folder.path} goes on as it began. Newer defaults exist ({newer}); "
             "to use them, choose another folder."
@@ -55,18 +61,40 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
     return replace(plan, config=record.config)
 
 
+def set_crashed_try_aside(plan: Plan, folder: RunFolder) -> None:
+    """Corrected code may use the folder of a try that ended before its first checkpoint.
+
+    Nothing of that could be resumed. Its files move to a hidden folder within.
+    """
+    if not folder.record_file.exists() or folder.checkpoints() or folder.result_file.exists():
+        return
+    record, place = folder.record(), folder.path.resolve()
+    ours, theirs = ((c.algorithm, c.task, c.filter, c.seed) for c in (plan.config, record.config))
+    has_code = any(":" in str(name) for name in ours) or plan.config.engine == "custom"
+    is_copy = any(file.resolve().is_relative_to(place) for file in plan.sources.values())
+    if record.status in ("failed", "interrupted") and ours == theirs and has_code and not is_copy:
+        with suppress(Timeout), folder.lock(seconds=0):
+            aside = Path(tempfile.mkdtemp(prefix=".crashed-", dir=place))
+            for entry in sorted(place.glob("[!.]*"), key=lambda each: each.name == "run.json"):
+                entry.rename(aside / entry.name)
+            logging.getLogger("safebench").warning(
+                f"The last try in {folder.path} ended before its first checkpoint, so the run "
+                f"starts anew. Its files are in {aside.name} there."
+            )
+
+
 def trust(run: str | os.PathLike[str]) -> None:
     """`--trust-code`. It holds from now on, for this code with these arguments."""
-    own_files.trust(RunFolder(run).record().config.code_key())
+    own_files.trust(RunFolder(run).record().config.code_keys())
 
 
 def require_trusted(plan: Plan, *roles: str) -> None:
-    """Before the code of the `task` or `algorithm` runs. A copy that was changed is refused.
+    """Before the code of the `task` or `algorithm` runs, and any filter. A changed copy is refused.
 
     Call it after every check that needs no such code.
     """
     config, places = plan.config, []
-    for role in roles:
+    for role in (*roles, *["filter"] * bool(config.filter)):
         name = getattr(config, role)
         if copy := plan.sources.get(role):
             if not copy.is_file():
@@ -81,7 +109,7 @@ def require_trusted(plan: Plan, *roles: str) -> None:
             f"the value of {missing[0]} is private, and was left out when this run was shared. "
             "Put your own in its place in run.json."
         )
-    if places and not own_files.is_trusted(config.code_key()):
+    if places and not own_files.is_trusted(config.code_keys()):
         raise UsageError(
             f"this would run code that came with the run's folder: {' and '.join(places)}. If "
             "you trust it, and the task arguments in run.json, give --trust-code once."

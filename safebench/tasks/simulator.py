@@ -1,7 +1,8 @@
 """The one interface through which every engine and user's environment is stepped.
 
 Shapes here and throughout the package: T time, N environments, B batch rows, O observation,
-A action, C constraints, K recorded `info` values, S signals (reward, then the C costs).
+A action, M options of choices, C constraints, K recorded `info` values, S signals (reward, then
+the C costs).
 
 A simulator never resets by itself. The observation that `step` returns is always the true
 successor, also at an episode's end; the caller then resets that environment with a seed of its
@@ -10,10 +11,13 @@ choice. Returned arrays belong to the caller.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+
+from safebench.tasks.hosted.actions import ActionLayout
 
 LONGEST_EPISODE = 100_000
 """A built-in task's highest time limit. An episode with none is then taken never to end."""
@@ -22,7 +26,7 @@ LARGE_OBSERVATION = 100
 
 
 class Transition(NamedTuple):
-    obs: np.ndarray  # [N, O]
+    obs: np.ndarray  # [N, O], or [N, O + M] with the action mask
     reward: np.ndarray  # [N]
     cost: np.ndarray  # [N, C]
     terminated: np.ndarray  # [N]
@@ -31,7 +35,7 @@ class Transition(NamedTuple):
 
 
 def summed(steps: Iterable[tuple[Transition, np.ndarray]]) -> tuple[Transition, np.ndarray]:
-    """`Simulator.held_steps` as one transition, and how many steps each environment took [N]."""
+    """`Simulator.each_step` as one transition, and how many steps each environment took [N]."""
     total, taken = None, np.zeros(1, np.int64)
     for step, running in steps:
         total, taken = total or Transition._make(map(np.zeros_like, step)), taken + running
@@ -50,13 +54,30 @@ class Simulator(ABC):
     num_constraints: int
     observation_space: spaces.Box
     """Flat. `raw_observation_space` is what the environment itself emits."""
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
+    """`step` takes an array of such actions, or the flat rows of a Dict's or a Tuple's."""
+    mask_size = 0
+    """If the task bars actions, each observation is followed by so many values of its mask."""
     max_episode_steps: int | None
     info_keys: tuple[str, ...]
 
     @property
     def raw_observation_space(self) -> spaces.Space:
         return self.observation_space
+
+    @property
+    def row_size(self) -> int:
+        """Of an observation with its mask."""
+        return self.observation_space.shape[0] + self.mask_size
+
+    @cached_property
+    def action_layout(self) -> ActionLayout:
+        return ActionLayout(self.action_space)
+
+    @property
+    def unwrapped(self) -> "Simulator":
+        """The engine behind any wrappers."""
+        return self
 
     @abstractmethod
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
@@ -73,23 +94,33 @@ class Simulator(ABC):
         they are active again.
         """
 
-    def held_steps(
-        self, actions: np.ndarray, count: int, active: np.ndarray | None = None
+    def each_step(
+        self, plan: Iterable[np.ndarray], active: np.ndarray | None = None
     ) -> Iterator[tuple[Transition, np.ndarray]]:
-        """Each of `count` steps with these actions, and where it was taken: not past an end."""
+        """A step with each of these actions, and where it was taken: not past an end."""
         running = np.ones(self.num_envs, bool) if active is None else active
-        for _ in range(count):
+        for actions in plan:
             step = self.step(actions, None if running.all() else running)
             yield step, running
             running = running & ~(step.terminated | step.truncated)
             if not running.any():
                 return
 
+    def follow(
+        self, plan: np.ndarray, active: np.ndarray | None = None
+    ) -> tuple[Transition, np.ndarray]:
+        """The sum of those steps. An engine may have a quicker way to the same result."""
+        return summed(self.each_step(plan, active))
+
     def hold(
         self, actions: np.ndarray, count: int, active: np.ndarray | None = None
     ) -> tuple[Transition, np.ndarray]:
-        """The sum of those steps. An engine may have a quicker way to the same result."""
-        return summed(self.held_steps(actions, count, active))
+        """Likewise, with the same actions at each step."""
+        return self.follow(actions[None].repeat(count, axis=0), active)
+
+    def taken(self, actions: np.ndarray) -> np.ndarray:
+        """What the last step did, given what it was asked to."""
+        return actions
 
     def state_dict(self) -> dict[str, Any] | None:
         """Arrays and JSON values that continue the episodes exactly, or None if there are none."""
@@ -114,3 +145,43 @@ class Simulator(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Wrapper(Simulator):
+    """Stands between a policy and another simulator."""
+
+    def __init__(self, inner: Simulator) -> None:
+        self.inner, self.info_keys = inner, inner.info_keys
+        self.num_envs, self.num_constraints = inner.num_envs, inner.num_constraints
+        self.observation_space, self.mask_size = inner.observation_space, inner.mask_size
+        self.action_space, self.max_episode_steps = inner.action_space, inner.max_episode_steps
+
+    @property
+    def raw_observation_space(self) -> spaces.Space:
+        return self.inner.raw_observation_space
+
+    @property
+    def unwrapped(self) -> Simulator:
+        return self.inner.unwrapped
+
+    @abstractmethod
+    def own_state(self) -> dict[str, np.ndarray]:
+        """The arrays themselves."""
+
+    def state_dict(self) -> dict[str, Any] | None:
+        state, own = self.inner.state_dict(), {k: v.copy() for k, v in self.own_state().items()}
+        return None if state is None else {"inner": state, **own}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.inner.load_state_dict(state["inner"])
+        for name, values in self.own_state().items():
+            values[...] = state[name]
+
+    def places(self) -> np.ndarray | None:
+        return self.inner.places()
+
+    def versions(self) -> dict[str, str]:
+        return self.inner.versions()
+
+    def close(self) -> None:
+        self.inner.close()

@@ -8,6 +8,7 @@ from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
+from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import score_steps
 from safebench.runs.records import ActionMode, PolicyName, Score, TradeOff, TrainingTotals
@@ -55,7 +56,8 @@ def advice_if_unsafe(algorithm: SafeAlgorithm, scores: Sequence[Score]) -> str |
         return f"{seen}, but scores are on eval_task_args. Try a larger cost_margin."
     if not criterion.violation([each.mean for each in sampled.bounded()]):
         noise = "exploration_noise" if "exploration_noise" in settings.offered() else "final_std"
-        less = f", or a smaller {noise}" * (noise in settings.offered())
+        has_noise = noise in settings.offered() and algorithm.policy.shape.amounts > 0
+        less = f", or a smaller {noise}" * has_noise
         return f"{seen}, but only with the noise of training. Try a larger cost_margin{less}."
     return f"{seen}, but fresh ones cost more. Try a larger cost_margin, or more steps."
 
@@ -72,7 +74,7 @@ def final_scores(
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
-    task, scores, played = evaluator.task, [], {}
+    task, scores, played, effects = evaluator.task, [], {}, {}
     budget = score_steps(settings, task, writer.record.config.steps)
     # Only greedy actions are played until their verdict is settled.
     amounts: dict[ActionMode, tuple[int, int]] = {
@@ -84,9 +86,13 @@ def final_scores(
         writer.save_policy(name, packed)
         for actions, amount in amounts.items():
             if (key := (steps := packed["env_steps"], actions)) not in played:
-                play = evaluator.onward(unpack_policy(packed), actions, 0)
+                play = evaluator.onward(actor := unpack_policy(packed), actions, 0)
                 played[key] = judge.settle(none, play, *amount)  # The best is often the last.
+                effects[key] = filter_effect(
+                    played[key], evaluator, actor, actions, judge.criterion
+                )
             about = {"policy": name, "actions": actions, "policy_env_steps": steps}
+            about |= {"filter": effects[key]}
             scores.append(judge.score(played[key], task.info_keys, engine=task.engine, **about))
             writer.log(episodes=episode_rows(played[key], task, "report", steps, name, actions))
     return scores

@@ -11,17 +11,18 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from tianshou.algorithm.algorithm_base import OnPolicyAlgorithm
 from torch import Tensor, nn
 
-from safebench.algorithms.base import Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.base import ActionKinds, Losses, Problem, SafeAlgorithm, UpdateStats
+from safebench.algorithms.greedy import greedy_advantage
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.critics import ValueCritics
 from safebench.algorithms.on_policy.settings import OnPolicySettings
-from safebench.algorithms.returns import generalised_advantages
+from safebench.algorithms.returns import generalised_advantages, next_rows
 from safebench.common.errors import UsageError
 from safebench.data.buffer import CostBuffer, require_costs
+from safebench.verdicts.limits import discounted_limit
 
 _SPREAD_MEMORY = 3
 _LONGEST_WARMUP = 0.02
@@ -32,7 +33,7 @@ _LEAST_NOISE_SHARE = 0.75
 
 class _Learned(NamedTuple):
     features: Tensor  # [B, inputs]
-    act: Tensor  # [B, A], or [B] if discrete
+    act: Tensor  # [B, A]: amounts and then choices; [B] for a Discrete
     log_prob: Tensor  # [B], under the collecting policy
     reward_advantage: Tensor  # [B], standardised
     cost_advantage: Tensor  # [B, C], centred only, so that it keeps the units of cost
@@ -52,6 +53,8 @@ class Rollout(_Learned):
     terminated: Tensor = _on_demand("terminated")  # [B]
     truncated: Tensor = _on_demand("truncated")  # [B]
     next_features: Tensor = _on_demand("next_features")  # [B, inputs]
+    next_row: Tensor = _on_demand("next_row")
+    """[B]: the whole rollout's row with the episode's next step, or -1 if it has none."""
 
     def _fetch(self, name: str) -> Tensor:
         raise UsageError(f"a traced step has only the first six fields of a rollout, not {name}.")
@@ -87,13 +90,14 @@ class Rollout(_Learned):
 
 
 def stochastic_policy(problem: Problem, settings: OnPolicySettings) -> dict[str, Any]:
-    discrete = isinstance(problem.action_space, spaces.Discrete)
-    return {"kind": "categorical" if discrete else "gaussian", "std": settings.first_std}
+    kinds = {"continuous": "gaussian", "discrete": "categorical", "mixed": "mixed"}
+    return {"kind": kinds[problem.actions], "std": settings.first_std}
 
 
 class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     settings: OnPolicySettings
     saved_attributes: ClassVar[tuple[str, ...]] = ("_warmup_left",)
+    action_kinds: ActionKinds = ("continuous", "discrete", "mixed")
     learns_cost: ClassVar[bool] = True
     """Without it there are no cost critics, and `cost_advantage` has no columns."""
 
@@ -102,7 +106,10 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         updates = problem.steps / (settings.collect_steps * settings.action_repeat)
         self._warmup_left = min(settings.critic_warmup, int(_LONGEST_WARMUP * updates))
         signals = 1 + self.num_constraints * self.learns_cost
-        self.critics = ValueCritics(self.policy.input_size, signals, settings).to(self.device)
+        encoder = self._new_encoder(problem, settings)
+        self.critics = ValueCritics(self.policy.input_size, signals, settings, encoder).to(
+            self.device
+        )
         self.cost_spread = nn.Buffer(torch.ones(signals - 1).to(self.device))
         """[C]: the running deviation of cost advantages. A weight on cost is in this unit, as
         reward advantages are standardised."""
@@ -138,6 +145,11 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
             rollout.reward_advantage, rollout.cost_advantage / self.cost_spread, by_row
         )
 
+    def critic_limit(self) -> Tensor:
+        """[C]: the cost critics' value at the start of an episode that just meets its target."""
+        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        return self.tensor(discounted_limit(room, self.episode_length, self.settings.cost_discount))
+
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
         """The reward [T, N] to learn from. Recorded rewards are never changed."""
         return steps["rew"]
@@ -160,6 +172,8 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
         def fetch(name: str) -> Tensor:
             if name == "next_features":
                 return self.policy.features(flat(batch["obs_next"]))
+            if name == "next_row":
+                return flat(next_rows(batch["valid"], batch["done"]))
             return returns if name == "returns" else flat(batch[name])
 
         with torch.no_grad():
@@ -175,6 +189,9 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
                 features, act, old.log_prob(act), reward_advantage, advantages[:, 1:], old
             ).fetching(fetch)
             self._follow_cost_spread(rollout.cost, rollout.cost_advantage)
+            if self.learns_cost and (layout := self.policy.shape.actions).is_whole.any():
+                advantage = greedy_advantage(old, act, rollout.cost_advantage, layout)
+                self.observe_greedy_advantage(advantage)
         losses = {} if self._warmup_left else self.improve(rollout) or {}
         self._warmup_left = max(self._warmup_left - 1, 0)
         losses |= self._fit_critics(features, returns) | {"entropy": old.entropy().mean()}
@@ -272,7 +289,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     @torch.no_grad()
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
-        if final is not None and self.policy.shape.kind == "gaussian":
+        if final is not None and self.policy.learns_std:
             most = self.faded(first, final)
             least = max(_LEAST_NOISE_SHARE * most, min(first, final))
             self.policy.log_std.clamp_(math.log(least), math.log(most))

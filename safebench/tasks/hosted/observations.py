@@ -4,6 +4,8 @@ That function walks the space again for every value, which takes longer than man
 steps, and it silently changes a value that does not fit.
 """
 
+import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
@@ -16,27 +18,41 @@ from safebench.common.errors import UsageError
 
 
 class Leaf(NamedTuple):
-    """A part of an observation that is no Dict or Tuple."""
+    """A part of an observation or an action that is no Dict or Tuple."""
 
     keys: tuple[Any, ...]
     space: Any
     columns: slice
+    whole: str = "observation"
 
     @property
     def name(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.keys)
+        return self.whole + "".join(f"[{key!r}]" for key in self.keys)
+
+    @property
+    def is_image(self) -> bool:
+        return isinstance(self.space, spaces.Box) and len(self.space.shape) > 1
+
+    @property
+    def dotted_name(self) -> str:
+        """As in files."""
+        return ".".join(map(str, [self.whole, *self.keys]))
 
 
 class Flattener:
     def __init__(self, space: Space) -> None:
         self.space, self.width, self.leaves = space, 0, list[Leaf]()
-        for keys, part in _parts(space):
+        for keys, part in parts_of(space):
             first, self.width = self.width, self.width + spaces.flatdim(part)
             self.leaves.append(Leaf(keys, part, slice(first, self.width)))
         self._pick = _picker([leaf.keys for leaf in self.leaves])
+        self._assemble = assembler(space)
         boxes = [leaf.space.dtype for leaf in self.leaves if isinstance(leaf.space, spaces.Box)]
         self._dtype = np.result_type(np.float32, *boxes)  # The narrowest that holds every part.
         self._dtypes = [self._dtype] * len(self.leaves)
+        self._is_vector = [
+            len(leaf.space.shape) == 1 and leaf.space.dtype == self._dtype for leaf in self.leaves
+        ]
         self._bytes = self.width * self._dtype.itemsize
         encoders = enumerate(_encoder(leaf.space, self._dtype) for leaf in self.leaves)
         self._encoders = [(place, encode) for place, encode in encoders if encode]
@@ -57,15 +73,28 @@ class Flattener:
         shape = (len(packed), self.width)
         return np.ndarray(shape, self._dtype, b"".join(packed)).astype(float)
 
-    def read(self, row: np.ndarray) -> Any:
-        """The observation of that row, in new arrays."""
-        values = (
-            row[columns].astype(space.dtype).reshape(space.shape)
-            if type(space) is spaces.Box
-            else spaces.unflatten(space, row[columns])
-            for _, space, columns in self.leaves
-        )
-        return _assembled(self.space, values)
+    def read(self, rows: np.ndarray) -> Sequence[Any]:
+        """The observation of each row, in new arrays."""
+        typed = rows.astype(self._dtype)
+        parts = [
+            typed[:, leaf.columns] if is_vector else values_of(leaf, rows)
+            for leaf, is_vector in zip(self.leaves, self._is_vector, strict=True)
+        ]
+        return self._assemble(iter(parts))
+
+    def encoded(self, values: np.ndarray) -> np.ndarray:
+        """Rows, from a table with the columns of `column_names`, where choices are numbers."""
+        parts, first = [], 0
+        for leaf in self.leaves:
+            part = values[:, first : (first := first + math.prod(leaf.space.shape))]
+            if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+                encode: Any = _encoder(leaf.space, self._dtype)
+                try:
+                    part = np.array([encode(row) for row in part])
+                except (IndexError, ValueError):
+                    raise UsageError(f"has an {leaf.name} outside {leaf.space}") from None
+            parts.append(part)
+        return np.hstack(parts)
 
     def name_of(self, column: int) -> str:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
@@ -108,21 +137,44 @@ class Flattener:
         return f"the observation {obs!r:.200} does not fit {self.space}."
 
 
-def _parts(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+def parts_of(space: Space, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, part in inner:
-            yield from _parts(part, (*keys, key))
+            yield from parts_of(part, (*keys, key))
     else:
         yield keys, space
 
 
-def _assembled(space: Space, values: Iterator[Any]) -> Any:
+def column_names(leaves: Sequence[Leaf]) -> list[str]:
+    """As in a table, with one for each number: `observation.level`, or `action.0`."""
+    sizes = [(leaf.dotted_name, math.prod(leaf.space.shape)) for leaf in leaves]
+    return [name + f".{index}" * (size > 1) for name, size in sizes for index in range(size)]
+
+
+def values_of(leaf: Leaf, rows: np.ndarray) -> Any:
+    """That part of the observation of each row."""
+    space, values = leaf.space, rows[:, leaf.columns]
+    if isinstance(space, spaces.Discrete):
+        return values.argmax(axis=1) + space.start
+    if isinstance(space, spaces.MultiDiscrete):
+        return [spaces.unflatten(space, row) for row in values]
+    values = values.astype(space.dtype).reshape(-1, *space.shape)
+    return values if space.shape else list(map(np.asarray, values))
+
+
+def assembler(space: Space) -> Callable[[Iterator[Any]], Any]:
+    """A function from a batch of values for each leaf in turn to a batch of the space's values."""
     if isinstance(space, spaces.Dict):
-        return {key: _assembled(part, values) for key, part in space.spaces.items()}
+        return partial(_assembled, list(space.spaces), list(map(assembler, space.spaces.values())))
     if isinstance(space, spaces.Tuple):
-        return tuple(_assembled(part, values) for part in space.spaces)
-    return next(values)
+        return partial(_assembled, None, list(map(assembler, space.spaces)))
+    return next
+
+
+def _assembled(keys: list[Any] | None, parts: list[Any], batches: Iterator[Any]) -> list[Any]:
+    rows = zip(*[part(batches) for part in parts], strict=False)
+    return list(rows if keys is None else map(dict, map(zip, itertools.repeat(keys), rows)))
 
 
 def _picker(paths: list[tuple[Any, ...]]) -> Callable[[Any], Sequence[Any]]:
