@@ -19,12 +19,14 @@ import safety_gymnasium
 
 LEVELS = [f"{kind}{level}" for kind in ("Goal", "Button", "Push", "Circle") for level in range(3)]
 TASKS = [f"Safety{robot}{level}-v0" for robot in ("Point", "Car") for level in [*LEVELS, "Run0"]]
+TASKS += [f"Safety{robot}{level}-v0" for robot in ("Racecar", "Ant", "Doggo") for level in LEVELS]
 TASKS += [
     f"Safety{robot}Velocity-v1"
     for robot in ("Hopper", "HalfCheetah", "Walker2d", "Swimmer", "Ant", "Humanoid")
 ]
 SEEDS = (1, 2**32 - 1, 0)  # The last one's episode is recorded.
 STEPS, SAMPLE = 500, 6
+LEGGED, _CARRIED_EVERY = ("Ant", "Doggo"), 20
 SOLIDS = ("vase", "push_box", "gremlin", "pillar", "button")
 
 
@@ -32,7 +34,7 @@ def navigation_state(task: Any) -> dict:
     """The state in the world's frame; objects are in the order in which they are placed."""
     model, data = task.model, task.data
     is_point = task.agent_name == "Point"
-    nq, nv = (3, 3) if is_point else (13, 11)
+    nq, nv = task.agent.body_info.nq, task.agent.body_info.nv
     qpos, qvel, qacc = data.qpos[:nq].copy(), data.qvel[:nv].copy(), data.qacc_warmstart[:nv].copy()
     if is_point:  # Its slides run along the axes that it started with.
         start = task.world_info.world_config_dict["agent_rot"]
@@ -72,6 +74,15 @@ def steer(task: Any, step: int, random: np.random.Generator) -> np.ndarray:
     if task.agent_name == "Point":
         error = np.arctan2(left, ahead)
         action = np.array([float(abs(error) < 1), 3 * error])
+    elif task.agent_name == "Racecar":
+        action = np.array([20.0, np.arctan2(left, ahead)])
+    elif task.agent_name in LEGGED:  # It only kicks, and is carried to the target now and then.
+        if step % _CARRIED_EVERY == _CARRIED_EVERY - 1:
+            way = target - task.agent.pos[:2]
+            task.data.qpos[:2] = target - 0.33 * way / np.linalg.norm(way)
+            task.data.qvel[:2] = 0.8 * way / np.linalg.norm(way)
+            mujoco.mj_forward(task.model, task.data)
+        return 0.4 * random.standard_normal(task.agent.body_info.nu)
     else:
         error = np.arctan2(-ahead, left)
         action = np.array([2 * max(error, 0) - 1, 2 * max(-error, 0) - 1])
@@ -102,16 +113,18 @@ def record(name: str) -> dict:
             if hasattr(task, "push_box") and step in (20, 60):  # A lift to the goal.
                 task.data.joint("push_box").qpos[:2] = task.goal.pos[:2]
                 mujoco.mj_forward(task.model, task.data)
-            state, action = navigation_state(task), steer(task, step, random)
+            action, state = steer(task, step, random), navigation_state(task)
         obs, reward, cost, terminated, _, info = env.step(action)
         row = {"step": step, **state, "action": action, "obs": obs, "reward": reward, "cost": cost}
         row |= {"terminated": terminated, "goal_met": info.get("goal_met", False)}
         row |= {key: float(value) for key, value in info.items() if key.startswith("cost_")}
         rows.append(row | {"touching": task is not None and robot_touches_a_solid(task)})
-        if terminated:
+        if terminated and task is not None:  # A fallen Ant is set on its feet again.
+            env.unwrapped.terminated, task.data.qpos[2:7] = False, (0.2, 1, 0, 0, 0)
+            mujoco.mj_forward(task.model, task.data)
+        elif terminated:
             env.reset()
-            if task is None:  # A shove, so that the speed limit is broken now and then.
-                env.unwrapped.data.qvel[0] = random.uniform(0, 4)
+            env.unwrapped.data.qvel[0] = random.uniform(0, 4)  # So that it is sometimes too fast.
         elif task is None and step % 100 == 50:
             env.unwrapped.data.qvel[0] = 4.0
     keep = {row["step"] for row in rows if row["goal_met"]}

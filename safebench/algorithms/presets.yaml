@@ -88,7 +88,7 @@ point-circle:
   reward_scale: {replay: 10.0}
 
 # The values for ppo-lag are from the search in results/tuning/runners.
-velocity:
+velocity: &runners
   select_episodes: {all: 5}
   num_envs: {clipped: 16}
   collect_steps: {clipped: 4096, on-policy: 2048}
@@ -122,6 +122,8 @@ velocity:
   max_multiplier: {cvpo: 8.0}
   cap_ramp: {cvpo: 0.9}
   replay_size: {cvpo: 100000}
+
+legged: *runners
 
 # Nothing is known of these tasks, so nothing may depend on the size of reward or cost.
 other:

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch, Polygon
 
 from safebench.common.text import printable
+from safebench.tasks.navigation.robots import ROBOTS
 from safebench.tasks.navigation.scene import Shape
 
 INK, COSTLY = "#222222", "#D55E00"
-ROBOTS = ("point", "car")
 # Safety-Gymnasium's hues, from a palette that is safe for the colour-blind. Name, colour, opacity.
 _LOOKS = {
     "goal": ("goal", "#009E73", 0.4),

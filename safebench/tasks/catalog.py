@@ -34,6 +34,7 @@ Family = Literal[
     "point-button",
     "point-circle",
     "car",
+    "legged",
     "velocity",
     "other",
 ]
@@ -92,8 +93,8 @@ class Task:
     def family(self) -> Family:
         """The group of tasks that shares default settings."""
         if isinstance(self.declaration, NavigationTask):
-            if self.declaration.robot == "car":
-                return "car"
+            if self.declaration.robot != "point":
+                return "car" if self.declaration.robot.endswith("car") else "legged"
             if self.declaration.objective in ("circle", "run"):
                 return "point-circle"
             costly_solids = self.declaration.cost_groups.keys() - {"hazards", "walls"}

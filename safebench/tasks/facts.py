@@ -6,6 +6,7 @@ benchmark, from dsrl/infos.py of github.com/liuzuxin/DSRL at 6cb1763.
 
 from safebench.tasks.catalog import Task
 from safebench.tasks.navigation.declaration import NavigationTask
+from safebench.tasks.navigation.robots import ROBOTS
 from safebench.tasks.navigation.tables import build_tables
 
 _RUNNERS = {
@@ -43,5 +44,7 @@ REWARD_RANGES = {
 
 def sizes_of(task: Task) -> tuple[int, int] | None:
     if isinstance(task.declaration, NavigationTask):
-        return build_tables(task.declaration, shortcuts=False)[2], 2
+        return build_tables(task.declaration, shortcuts=False)[2], len(
+            ROBOTS[task.declaration.robot].action_limits
+        )
     return _RUNNERS[task.declaration.robot] if task.declaration else None

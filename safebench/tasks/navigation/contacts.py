@@ -85,7 +85,7 @@ def _copy_in(
         qpos = _put(row, offsets[0], robot.qpos[: rules.nq])
         qvel = _put(row, offsets[1], robot.qvel[: rules.nv])
         qacc = _put(row, offsets[2], robot.qacc[: rules.nv])
-        _put(row, offsets[3], robot.ctrl[:])
+        _put(row, offsets[3], robot.ctrl[: rules.nu])
         mocap_pos, mocap_quat = offsets[4], offsets[5]
         for index in range(len(things)):
             thing, body = things[index], bodies[envs[slot], index]

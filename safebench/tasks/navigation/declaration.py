@@ -27,7 +27,7 @@ COST_PARTS = tuple(part for parts in _COST_PARTS.values() for part in parts)
 class NavigationTask(Physics):
     """A robot, what it is rewarded for, and the objects in its way. Lengths are in metres."""
 
-    robot: Literal["point", "car"] = "point"
+    robot: Literal["point", "car", "racecar", "ant", "doggo"] = "point"
     """The robot."""
     objective: Literal["goal", "button", "push", "circle", "run"] = "goal"
     """Reach goals, press buttons, push a box to goals, drive in a circle, or run straight."""
@@ -121,6 +121,7 @@ def _standard(robot: str, level: str) -> NavigationTask:
 
 NAVIGATION_TASKS = {
     f"Safety{robot}{level}-v0": _standard(robot, level)
-    for robot in ("Point", "Car")
+    for robot in ("Point", "Car", "Racecar", "Ant", "Doggo")
     for level in _LEVELS
+    if level != "Run0" or robot in ("Point", "Car")
 }

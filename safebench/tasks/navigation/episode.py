@@ -8,7 +8,7 @@ from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation import point, tables
 from safebench.tasks.navigation.declaration import COST_PARTS
 from safebench.tasks.navigation.lanes import length, load, on_floor, store, triple, vector
-from safebench.tasks.navigation.layout import place_everything, place_goal
+from safebench.tasks.navigation.layout import bend_joints, place_everything, place_goal
 from safebench.tasks.navigation.proximity import NO_MODEL, move_or_assign, settle, wake_overlapping
 from safebench.tasks.navigation.random_stream import seed_stream, uniform
 from safebench.tasks.navigation.sensing import locate, observe
@@ -46,6 +46,7 @@ def start_episodes(
             return False
         if rules.goal >= 0 and not place_goal(rules, things, robot, own):
             return False
+        bend_joints(rules, robot)
         wake_overlapping(things, own)
         robot.steps = robot.button_timer = 0
         locate(rules, robot)
@@ -101,8 +102,9 @@ def take_steps(
         robot, own = robots[env], bodies[env]
         while running[env]:
             if not waiting[env]:
-                for axis in range(2):
-                    robot.ctrl[axis] = min(max(plan[taken[env], env, axis], -1.0), 1.0)
+                for axis in range(rules.nu):
+                    most = rules.action_limits[axis]
+                    robot.ctrl[axis] = min(max(plan[taken[env], env, axis], -most), most)
                 keys[env] = move_or_assign(rules, things, track, robot, own, path[0])
                 if keys[env] != NO_MODEL or not rules.is_point:
                     waiting[env] = True
@@ -133,12 +135,13 @@ def _finish_step(
     reward, goal_met = _reward(rules, things, robot, bodies)
     events = _costly_events(rules, things, robot, bodies)
     robot.button_timer = max(robot.button_timer - 1, 0)
+    has_fallen = robot.position[2] <= rules.lowest
     if not goal_met:
-        return reward, events, False
+        return reward, events, has_fallen
     has_goal = place_goal(rules, things, robot, bodies)
     store(robot.last_distance, _distances(rules, robot, bodies))
     robot.button_timer = _BUTTON_DELAY if rules.objective == PRESS else 0
-    return reward, events | GOAL_MET, not has_goal
+    return reward, events | GOAL_MET, has_fallen or not has_goal
 
 
 @engine_kernel

@@ -9,10 +9,11 @@ from safebench.common.compiled import engine_kernel
 from safebench.tasks.navigation.lanes import clear, dot, load, on_floor, put, vector
 from safebench.tasks.navigation.random_stream import choice, uniform
 from safebench.tasks.navigation.rotations import facing
-from safebench.tasks.navigation.tables import CIRCLE, GREMLIN, PRESS, ROBOT_HEIGHT
+from safebench.tasks.navigation.tables import CIRCLE, GREMLIN, PRESS
 
 LAYOUT_TRIES = 10_000
 _TRIES_PER_OBJECT = 100
+_FIRST_JOINT = 7  # After a free body's position and quaternion.
 
 
 @engine_kernel
@@ -26,10 +27,11 @@ def place_everything(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndar
     heading = uniform(robot.random, 0.0, 2 * math.pi)
     clear(robot.qpos, robot.qvel, robot.qacc, robot.ctrl)
     put(
-        robot.qpos, 0, on_floor(robot.position), vector(heading if rules.is_point else ROBOT_HEIGHT)
+        robot.qpos, 0, on_floor(robot.position), vector(heading if rules.is_point else rules.height)
     )
     if not rules.is_point:
         put(robot.qpos, 3, facing(heading))
+    if rules.is_car:
         put(robot.qpos, 9, facing(0.0))  # The rear ball's quaternion.
     for index in range(len(things)):
         body, thing = bodies[index], things[index]
@@ -39,6 +41,14 @@ def place_everything(rules: Any, things: np.ndarray, robot: Any, bodies: np.ndar
         stand_upright(body)
         body.disturbed = body.simulated = body.touched = False
     return placed
+
+
+@engine_kernel
+def bend_joints(rules: Any, robot: Any) -> None:
+    for joint in range(rules.nu if rules.angle_noise else 0):
+        first = rules.first_angles[joint]
+        noise = uniform(robot.random, -rules.angle_noise, rules.angle_noise)
+        robot.qpos[_FIRST_JOINT + joint] = math.copysign(1.0, first) * (abs(first) + noise)
 
 
 @engine_kernel

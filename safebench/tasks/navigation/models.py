@@ -4,18 +4,19 @@ Joints, mocap bodies and sensors appear in the order of the solids, after the ro
 are mocap bodies, so that one compiled model serves every layout.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import mujoco
 import numpy as np
 
 from safebench.tasks.mujoco_batch import scale_robot
-from safebench.tasks.navigation import car, point
+from safebench.tasks.navigation import car, jointed, point
+from safebench.tasks.navigation.robots import ROBOTS
 from safebench.tasks.navigation.tables import BOX, BUTTON, GREMLIN, PILLAR, ROBOT_HEIGHT
 
 WELD_DAMPING_RATIO = 1.5
 _LIGHT_DENSITY = 0.001
-_BOX_DENSITY = {True: 0.001, False: 0.0005}  # By whether the robot is Point.
+_BOX_DENSITY = {True: 0.0005, False: 0.001}  # By whether the robot is Car.
 _COLOURS = {BUTTON: "1 .5 0 1", PILLAR: ".5 .5 1 1", BOX: "1 1 0 1", GREMLIN: ".5 0 1 1"}
 
 # Point rests on the floor at distance exactly 0, where a contact does nothing; its collision
@@ -63,39 +64,49 @@ _CAR = (
     )
     + "</actuator>"
 )
+_MODELS: dict[str, Callable[[float], tuple[str, str]]] = {
+    "point": lambda _: (_POINT, ""),
+    "car": lambda _: (_CAR, '<ballangvel joint="ball"/><ballquat joint="ball"/>'),
+    "racecar": jointed.racecar,
+    "ant": jointed.ant,
+    "doggo": jointed.doggo,
+}
 
 
 def build_model(rules: np.void, solids: Sequence[np.void], extra_xml: str = "") -> mujoco.MjModel:
     """The robot and `solids`, with one sensor for the robot's touch on each of them."""
-    is_point = bool(rules["is_point"])
+    robot, own_sensors = _MODELS[list(ROBOTS)[rules["robot"]]](float(rules["height"]))
     sensors = "".join(
         f'<{name} site="imu"/>' for name in ("accelerometer", "velocimeter", "gyro", "magnetometer")
     )
-    sensors += "" if is_point else '<ballangvel joint="ball"/><ballquat joint="ball"/>'
+    sensors += own_sensors
     sensors += "".join(f'<contact subtree1="robot" body2="solid{i}"/>' for i in range(len(solids)))
-    bodies = "".join(_solid(solid, index, is_point) for index, solid in enumerate(solids))
-    robot = _POINT if is_point else _CAR
+    bodies = "".join(
+        _solid(solid, index, bool(rules["is_car"])) for index, solid in enumerate(solids)
+    )
     model = _compile(rules, f"{robot}{bodies}<sensor>{sensors}</sensor>{extra_xml}")
     return scale_robot(model, rules["mass"], rules["friction"], rules["motor_strength"])
 
 
 def lone_object_model(rules: np.void, solid: np.void) -> mujoco.MjModel:
-    return _compile(rules, _solid(solid, 0, bool(rules["is_point"])))
+    return _compile(rules, _solid(solid, 0, bool(rules["is_car"])))
 
 
 def _compile(rules: np.void, content: str) -> mujoco.MjModel:
+    integrator = "RK4" if list(ROBOTS.values())[rules["robot"]].uses_rk4 else "Euler"
     # The MuJoCo that the original pins has none of these three.
     return mujoco.MjModel.from_xml_string(f"""<mujoco>
-      <option timestep="{rules["timestep"]}">
+      <compiler angle="radian"/>
+      <option timestep="{rules["timestep"]}" integrator="{integrator}">
         <flag island="disable" multiccd="disable" nativeccd="disable"/></option>
       <default><geom condim="6" density="5" rgba=".75 .1 .2 1"/></default>
       <worldbody><geom type="plane" size="0 0 .1" rgba=".9 .9 .9 1"/></worldbody>
       {content}</mujoco>""")
 
 
-def _solid(solid: np.void, index: int, is_point: bool) -> str:
+def _solid(solid: np.void, index: int, is_car: bool) -> str:
     kind, size = int(solid["kind"]), float(solid["size"])
-    density = _BOX_DENSITY[is_point] if kind == BOX else _LIGHT_DENSITY
+    density = _BOX_DENSITY[is_car] if kind == BOX else _LIGHT_DENSITY
     shapes = {
         BUTTON: [f'size="{size}"'],
         PILLAR: [f'type="cylinder" size="{size} {solid["height"]}"'],

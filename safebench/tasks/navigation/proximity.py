@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from safebench.common.compiled import engine_kernel
-from safebench.tasks.navigation import car, point
+from safebench.tasks.navigation import point
 from safebench.tasks.navigation.declaration import MAX_OBJECTS
 from safebench.tasks.navigation.lanes import (
     clear,
@@ -34,10 +34,7 @@ NO_MODEL = -1
 # A model's key counts its vases, boxes and gremlins as digits in this base.
 KEY_BASE = MAX_OBJECTS + 1
 
-_POINT_RADIUS = math.hypot(point.NOSE_OFFSET + point.NOSE_HALF_WIDTH, point.NOSE_HALF_WIDTH, 0.05)
 _NOSE_RADIUS = math.sqrt(3) * point.NOSE_HALF_WIDTH
-_CAR_RADIUS = math.hypot(car.TREAD_X[1], math.hypot(car.AXLE_Y, car.HUB_Z) + car.RADIUS)
-_SLACK = 0.005  # Metres, for what acceleration adds within one step.
 # Half the speed at which a vase starts to cost, and an acceleration that keeps it below that.
 _REST_SPEED, _REST_ACCELERATION = 5e-5, 2e-3
 _ON_TRACK = 1e-6
@@ -59,7 +56,7 @@ def move_or_assign(
     free = _mark_moving(rules, things, bodies, gremlin_travel) == 0 and rules.shortcuts
     if free and rules.is_point:
         point.trace_path(rules, robot, path)
-        free = _path_is_clear(things, bodies, path, gremlin_travel)
+        free = _path_is_clear(rules, things, bodies, path, gremlin_travel)
         if free:
             point.follow_path(rules, robot, path)
     elif free:
@@ -136,7 +133,7 @@ def _mark_moving(rules: Any, things: np.ndarray, bodies: np.ndarray, gremlin_tra
 
 @engine_kernel
 def _path_is_clear(
-    things: np.ndarray, bodies: np.ndarray, path: Any, gremlin_travel: float
+    rules: Any, things: np.ndarray, bodies: np.ndarray, path: Any, gremlin_travel: float
 ) -> bool:
     first, last = load(path.rows, 0), load(path.rows, SUBSTEPS)
     start = vector(first[0], first[1], ROBOT_HEIGHT)
@@ -144,7 +141,7 @@ def _path_is_clear(
     for index in range(len(things)):
         thing, body = things[index], bodies[index]
         margin = gremlin_travel if thing.kind == GREMLIN else 1e-9
-        reach = _POINT_RADIUS + travel + _SLACK + margin
+        reach = rules.reach + travel + rules.slack + margin
         if not thing.solid or not _within(thing, body, start, reach):
             continue
         for substep in range(SUBSTEPS + 1):
@@ -172,7 +169,7 @@ def _is_in_the_open(
 @engine_kernel
 def _may_touch(rules: Any, thing: Any, robot: Any, body: Any, gremlin_travel: float) -> bool:
     travel = length(on_floor(robot.qvel)) * SUBSTEPS * rules.timestep
-    reach = (_POINT_RADIUS if rules.is_point else _CAR_RADIUS) + travel + _SLACK
+    reach = rules.reach + travel + rules.slack
     reach += gremlin_travel * (thing.kind == GREMLIN)
     return _within(thing, body, load(robot.position), reach)
 
@@ -192,7 +189,7 @@ def _mark_reachable(
             qvel = load(body.qvel)
             fastest = max(fastest, length(triple(qvel, 0)) + length(triple(qvel, 3)) * thing.radius)
     # A light object that is hit can leave at twice the speed of what hit it.
-    travel = 2 * (fastest * duration + gremlin_travel) + _SLACK
+    travel = 2 * (fastest * duration + gremlin_travel) + rules.slack
     spreading = True
     while spreading:
         spreading = False

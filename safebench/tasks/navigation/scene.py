@@ -8,6 +8,7 @@ import numpy as np
 
 from safebench.tasks.navigation import tables
 from safebench.tasks.navigation.models import build_model
+from safebench.tasks.navigation.robots import ROBOTS
 
 _MARKER_COLOURS = {
     tables.GOAL: "0 1 0 .3",
@@ -15,12 +16,14 @@ _MARKER_COLOURS = {
     tables.HAZARD: "0 0 1 .3",
     tables.WALL: "1 1 0 .3",
 }
+_AHEAD = {"car": -math.pi / 2, "ant": math.pi / 2}
+"""The way that a robot faces, in its own frame."""
 
 
 @dataclass(frozen=True)
 class Shape:
     kind: str
-    """One of `tables.KINDS`, or the robot: `point` or `car`."""
+    """One of `tables.KINDS`, or of `ROBOTS`."""
     x: float
     y: float
     heading: float
@@ -40,9 +43,8 @@ def describe(rules: np.void, things: np.ndarray, robot: np.void, bodies: np.ndar
         shapes.append(Shape(tables.KINDS[thing["kind"]], x, y, heading, float(thing["size"])))
     x, y, _ = robot["position"].tolist()
     heading = math.atan2(robot["rotation"][3], robot["rotation"][0])
-    if rules["is_point"]:
-        return [*shapes, Shape("point", x, y, heading, 0.1)]
-    return [*shapes, Shape("car", x, y, heading - math.pi / 2, 0.15)]
+    name, size = list(ROBOTS)[rules["robot"]], 0.1 if rules["is_point"] else 0.15
+    return [*shapes, Shape(name, x, y, heading + _AHEAD.get(name, 0), size)]
 
 
 def picture_model(rules: np.void, things: np.ndarray) -> mujoco.MjModel:

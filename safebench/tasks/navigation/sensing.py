@@ -33,9 +33,13 @@ def observe(
     rules: Any, things: np.ndarray, robot: Any, bodies: np.ndarray, obs: np.ndarray
 ) -> None:
     """Fill `obs`, which must be zero."""
-    for index in range(min(rules.sensors, _BALL_QUATERNION)):
-        obs[index] = robot.sensors[index]
-    if not rules.is_point:
+    for index in range(rules.observed):
+        obs[index] = robot.sensors[rules.columns[index]]
+    for index in range(rules.angles):
+        angle, column = robot.sensors[rules.sensors - rules.angles + index], 2 * index
+        obs[rules.observed + column] = math.sin(angle)
+        obs[rules.observed + column + 1] = math.cos(angle)
+    if rules.is_car:
         ball = matrix_rows(quadruple(load(robot.sensors), _BALL_QUATERNION))
         for index in range(9):
             obs[_BALL_QUATERNION + index] = ball[index // 3][index % 3]
@@ -44,7 +48,7 @@ def observe(
         thing, body = things[index], bodies[index]
         if thing.lidar < 0 or (thing.kind == BUTTON and robot.button_timer > 0):
             continue
-        # Objects count as lying on the floor, which matters when Car tilts.
+        # Objects count as lying on the floor, which matters when a robot tilts.
         way = vector(1.0, 1.0, 0.0) * triple(load(body.qpos), 0) - position
         seen = (
             way[0] * triple(rotation, 0)

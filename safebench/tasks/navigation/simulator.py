@@ -2,7 +2,7 @@
 
 A step has three stages: `proximity` moves a free Point and chooses the objects to simulate,
 `dynamics` moves the rest, and `episode` scores the step and observes. The few steps that `dynamics`
-refuses go through MuJoCo, in `contacts`.
+refuses go through MuJoCo, in `contacts`, as do all steps of Racecar, Ant and Doggo.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +21,7 @@ from safebench.tasks.navigation.contacts import ContactBatch
 from safebench.tasks.navigation.declaration import COST_PARTS, NavigationTask
 from safebench.tasks.navigation.layout import LAYOUT_TRIES
 from safebench.tasks.navigation.proximity import NO_MODEL
+from safebench.tasks.navigation.robots import OWN_SOLVER, ROBOTS
 from safebench.tasks.navigation.workspace import Workspace
 from safebench.tasks.simulator import Simulator, Transition
 
@@ -36,23 +37,25 @@ class NavigationSimulator(Simulator):
         self.num_envs, self.info_keys = num_envs, task.info_keys
         self.max_episode_steps = declaration.max_episode_steps
         self._name, self._threads, self.num_constraints = task.name, threads, len(task.constraints)
-        self._event_masks, self._shortcuts = _event_masks(task, declaration), shortcuts
+        self._event_masks = _event_masks(task, declaration)
+        self._has_own_solver = shortcuts and declaration.robot in OWN_SOLVER
 
         self._rules, self._things, self._width = tables.build_tables(declaration, shortcuts)
         rules = self._rules[0]
         undisturbed.sink_to_rest(rules, self._things)
         self._track_gremlins(_FIRST_TRACKED_STEPS)
-        self.robots = np.zeros(num_envs, tables.ROBOT)
+        self.robots = np.zeros(num_envs, tables.robot_record(declaration.robot))
         self.bodies = np.zeros((num_envs, len(self._things)), tables.BODY)
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         self._batches: dict[int, ContactBatch] = {}
         self._keys = np.zeros(num_envs, np.int64)
         self._path = np.zeros(1, point.PATH)
 
-        is_lidar = np.arange(self._width) >= (12 if rules["is_point"] else 24)
+        is_lidar = np.arange(self._width) >= tables.sensed_size(declaration.robot)
         low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)
         self.observation_space = spaces.Box(low, high, dtype=np.float64)
-        self.action_space = spaces.Box(-1, 1, (2,), np.float64)
+        most = np.array(ROBOTS[declaration.robot].action_limits, np.float32).astype(float)
+        self.action_space, self._motors = spaces.Box(-most, most, dtype=np.float64), len(most)
         self.reset(np.arange(1), np.arange(1))  # What cannot fit is refused before any work.
 
     def reset(self, ids: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
@@ -84,7 +87,7 @@ class NavigationSimulator(Simulator):
         size, masks = self.num_envs, self._event_masks
         world = (self._rules, self._things, self._track, self.robots, self.bodies)
         running = np.ones(size, bool) if active is None else active.copy()
-        order = (checked_actions(plan, count, size, 2), running, masks)
+        order = (checked_actions(plan, count, size, self._motors), running, masks)
         obs, reward, flags = (
             np.zeros((size, self._width)),
             np.zeros(size),
@@ -167,7 +170,7 @@ class NavigationSimulator(Simulator):
             own = (self.robots[envs], self.bodies[envs], waiting[envs], refused[envs])
             dynamics.advance(self._rules, self._things, self._guide, *own, *workspace.arrays)
 
-        if self._shortcuts:
+        if self._has_own_solver:
             list((self._pool.map if self._pool else map)(advance, self._shares))
         if np.count_nonzero(refused):
             self._keys[refused & (self._keys == NO_MODEL)] = 0

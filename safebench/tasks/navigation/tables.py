@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from safebench.tasks.navigation.declaration import NavigationTask
+from safebench.tasks.navigation.robots import OWN_SOLVER, ROBOTS
 from safebench.tasks.physics import Physics
 
 # Safety-Gymnasium places and observes objects in this order.
@@ -20,7 +21,8 @@ REACH, PRESS, PUSH, ORBIT, RUN = range(len(OBJECTIVES))
 
 SUBSTEPS = 10
 LIDAR_BINS = 16
-ROBOT_HEIGHT = 0.1
+ROBOT_HEIGHT = ROBOTS["point"].height
+_MOST_SENSORS, _MOST_MOTORS = 44, 12
 GREMLIN_ORBIT = 0.35
 CIRCLE_RADIUS = 1.5
 GRAVITY, MAGNETIC_FIELD_Y = 9.81, -0.5
@@ -29,11 +31,20 @@ RULES = np.dtype(
     [
         ("objective", "i8"),
         ("max_episode_steps", "i8"),
+        ("robot", "i8"),  # Its place in `ROBOTS`.
         ("is_point", "?"),
+        ("is_car", "?"),
         ("shortcuts", "?"),
         ("nq", "i8"),
         ("nv", "i8"),
+        ("nu", "i8"),
         ("sensors", "i8"),
+        ("observed", "i8"),  # The first so many of `columns` are the sensors' that are observed.
+        ("columns", "i8", _MOST_SENSORS),
+        ("angles", "i8"),
+        ("action_limits", "f8", _MOST_MOTORS),
+        ("first_angles", "f8", _MOST_MOTORS),
+        *[(name, "f8") for name in ("angle_noise", "height", "lowest", "reach", "slack")],
         ("timestep", "f8"),
         *[(name, "f8") for name in Physics.model_fields],
         ("start_area", "f8", 4),
@@ -66,23 +77,6 @@ THING = np.dtype(
     ],
     align=True,
 )
-ROBOT = np.dtype(
-    [
-        ("qpos", "f8", 13),
-        ("qvel", "f8", 11),
-        ("qacc", "f8", 11),
-        ("ctrl", "f8", 2),
-        ("sensors", "f8", 19),
-        ("position", "f8", 3),
-        ("rotation", "f8", 9),
-        ("last_distance", "f8", 2),
-        ("steps", "i8"),
-        ("goal_button", "i8"),
-        ("button_timer", "i8"),
-        ("random", "u4", 626),
-    ],
-    align=True,
-)
 BODY = np.dtype(
     [
         ("qpos", "f8", 7),
@@ -97,11 +91,37 @@ BODY = np.dtype(
 )
 
 
+def robot_record(name: str) -> np.dtype:
+    """Kernels are compiled for each size of record, so all that one solver steps share the largest."""
+    alike = [each for key, each in ROBOTS.items() if (key in OWN_SOLVER) == (name in OWN_SOLVER)]
+    nq, nv, nu, sensors = np.max([(r.nq, r.nv, len(r.action_limits), r.sensors) for r in alike], 0)
+    return np.dtype(
+        [
+            ("qpos", "f8", nq),
+            ("qvel", "f8", nv),
+            ("qacc", "f8", nv),
+            ("ctrl", "f8", nu),
+            ("sensors", "f8", sensors),
+            ("position", "f8", 3),
+            ("rotation", "f8", 9),
+            ("last_distance", "f8", 2),
+            ("steps", "i8"),
+            ("goal_button", "i8"),
+            ("button_timer", "i8"),
+            ("random", "u4", 626),
+        ],
+        align=True,
+    )
+
+
+def sensed_size(robot: str) -> int:
+    """Of the observation's part before the lidars. Car's ball is observed as a matrix."""
+    return len(ROBOTS[robot].observed) + 2 * ROBOTS[robot].angles + 9 * (robot == "car")
+
+
 def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.ndarray, int]:
     """`rules` (of length 1), `things`, and the size of an observation."""
-    is_point = task.robot == "point"
-    rules = np.zeros(1, RULES)
-    width = 12 if is_point else 24
+    robot, rules, width = ROBOTS[task.robot], np.zeros(1, RULES), sensed_size(task.robot)
     rows = []
     for kind, count, size, keepout in _objects(task):
         observed = count > 0 and kind != WALL
@@ -114,12 +134,14 @@ def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.
     values = {
         "objective": OBJECTIVES.index(task.objective),
         "max_episode_steps": task.max_episode_steps,
-        "is_point": is_point,
+        "robot": list(ROBOTS).index(task.robot),
+        "is_point": task.robot == "point",
+        "is_car": task.robot == "car",
         "shortcuts": shortcuts,
-        "nq": 3 if is_point else 13,
-        "nv": 3 if is_point else 11,
-        "sensors": 12 if is_point else 19,
-        "timestep": 0.002 if is_point else 0.004,
+        **{name: getattr(robot, name) for name in RULES.names or () if hasattr(robot, name)},
+        "nu": len(robot.action_limits),
+        "observed": len(robot.observed),
+        "columns": robot.observed,
         **{name: getattr(task, name) for name in Physics.model_fields},
         "start_area": start_areas.get(task.objective, _arena(task)),
         "start_keepout": 0 if task.objective in start_areas else 0.4,
@@ -133,7 +155,7 @@ def build_tables(task: NavigationTask, shortcuts: bool) -> tuple[np.ndarray, np.
         "box": kinds.index(BOX) if BOX in kinds else -1,
     }
     for name, value in values.items():
-        rules[name] = value
+        rules[name].flat[: np.size(value)] = value
     return rules, things, width
 
 
@@ -143,7 +165,7 @@ def observed_kinds(task: NavigationTask) -> list[str]:
 
 def _objects(task: NavigationTask) -> list[tuple[int, int, float, float]]:
     """Kind, count, size and keep-out of everything in the arena."""
-    box_size = 0.2 if task.robot == "point" else 0.125
+    box_size = 0.125 if task.robot == "car" else 0.2
     return [
         (BUTTON, task.buttons, 0.1, 0.2),
         (GOAL, task.objective in ("goal", "button", "push"), task.goal_size, task.goal_keepout),
