@@ -1,7 +1,7 @@
 """Fixed controllers that do each fast task's job from observations alone, heedless of cost.
 
 Navigation works in the robot's frame, with points as complex numbers: 1 is ahead, 1j is left.
-The velocity robots follow the gaits in gaits.json, which search_gaits.py found.
+Doggo and the velocity robots follow the gaits in gaits.json, which search_gaits.py found.
 """
 
 import json
@@ -13,6 +13,7 @@ import numpy as np
 
 from safebench.tasks.catalog import FAST_TASKS
 from safebench.tasks.navigation.declaration import NavigationTask
+from safebench.tasks.navigation.tables import sensed_size
 from safebench.tasks.simulator import Simulator
 
 Controller = Callable[[np.ndarray, int], np.ndarray]
@@ -20,13 +21,15 @@ Controller = Callable[[np.ndarray, int], np.ndarray]
 
 GAITS = Path(__file__).with_name("gaits.json")
 BINS = 16
+_ANT_PACE, _DOGGO_PACE = np.pi / 3, np.pi / 2
+"""In radians a step."""
 
 
 def controller_for(name: str) -> Controller:
-    task = FAST_TASKS[name]
+    task, gaits = FAST_TASKS[name], json.loads(GAITS.read_text())
     if isinstance(task, NavigationTask):
-        return lambda obs, _: _navigate(task, obs)
-    return partial(walk, **{k: np.array(v) for k, v in json.loads(GAITS.read_text())[name].items()})
+        return partial(navigate, task, gait=np.array(gaits.get(task.robot, {}).get("weights", ())))
+    return partial(walk, **{k: np.array(v) for k, v in gaits[name].items()})
 
 
 def walk(
@@ -39,10 +42,10 @@ def walk(
     return np.clip((weights @ features[..., None])[..., 0], -1, 1)
 
 
-def _navigate(task: NavigationTask, obs: np.ndarray) -> np.ndarray:
+def navigate(task: NavigationTask, obs: np.ndarray, step: int, gait: np.ndarray) -> np.ndarray:
     is_point = task.robot == "point"
-    ahead = 1 if is_point else 1j  # Car drives along its own -y.
-    lidars = obs[:, 12 if is_point else 24 :].reshape(len(obs), -1, BINS)
+    ahead = 1j if task.robot == "car" else 1  # Car drives along its own -y.
+    lidars = obs[:, sensed_size(task.robot) :].reshape(len(obs), -1, BINS)
     velocity = (obs[:, 3] + 1j * obs[:, 4]) * ahead
     if task.objective == "run":
         # The compass points down the track. A slight slant takes the robot over its edge.
@@ -56,6 +59,16 @@ def _navigate(task: NavigationTask, obs: np.ndarray) -> np.ndarray:
         if task.objective == "push":
             wanted = (0.6 if is_point else 1.0) * _pushing(_sought(lidars, -1), goal)
     wanted = wanted * ahead
+    if task.robot == "racecar":  # It backs away from what lies within its turning circle.
+        way = np.where(abs(np.angle(wanted)) < 1.3, 1.0, -1.0)
+        return np.stack([14 * way, way * np.clip(2 * np.angle(wanted), -0.785, 0.785)], axis=1)
+    if task.robot == "ant":
+        return _trot(obs, step, _unit(wanted))
+    if task.robot == "doggo":  # One periodic gait, and another that is added to turn.
+        phase = np.broadcast_to(_DOGGO_PACE * step, len(obs))
+        clock = np.stack([np.sin(phase), np.cos(phase), np.ones(len(obs))], axis=1)
+        features = np.hstack([clock, clock * np.clip(np.angle(wanted), -1, 1)[:, None]])
+        return np.clip((gait @ features[..., None])[..., 0], -1, 1)
     if is_point:
         # It slides, so it aims at the change of velocity. Its motor saturates at 0.05.
         change = wanted - 0.4 * velocity
@@ -64,6 +77,17 @@ def _navigate(task: NavigationTask, obs: np.ndarray) -> np.ndarray:
     turn = np.clip(2.5 * np.angle(wanted) - 0.5 * obs[:, 8], -2, 2)
     thrust = np.clip(3 * (wanted.real - velocity.real), -1, 1)
     return 0.02 * np.stack([thrust + turn, thrust - turn], axis=1)  # Its motors saturate at 0.02.
+
+
+def _trot(obs: np.ndarray, step: int, way: np.ndarray) -> np.ndarray:
+    """Ant's diagonal pairs of legs take turns to lift, and to swing along the way."""
+    corners = np.exp(1j * np.pi * np.array([1, 3, 5, 7]) / 4)
+    phase = np.reshape(_ANT_PACE * step, (-1, 1)) + np.pi * np.arange(4)
+    hips = 0.6 * (way[:, None] * np.conj(1j * corners)).real * np.cos(phase)
+    ankles = np.sign(corners.real) * (1.05 + 0.25 * np.sin(phase)) + 0 * hips
+    wanted = np.stack([hips, ankles], axis=2).reshape(len(obs), 8)
+    angles, speeds = np.arctan2(obs[:, 24:40:2], obs[:, 25:40:2]), obs[:, 12:20]
+    return np.clip((70 * (wanted - angles) - 10 * speeds) / 150, -1, 1)
 
 
 def _pushing(box: np.ndarray, goal: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
-"""Finds the velocity robots' gaits in gaits.json by a brief search on the fast engine.
+"""Finds the gaits of Doggo and the velocity robots by a brief search on the fast engine.
 
     python -m benchmarks.parity.search_gaits [ROBOT ...]
 
-A gait only has to move the robot and break its speed limit. A new one needs new reference episodes.
+A gait only has to move the robot, to goals or beyond its speed limit. A new one in gaits.json needs
+new reference episodes.
 """
 
 import json
@@ -12,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.parity.controllers import GAITS, play, walk
+from benchmarks.parity.controllers import GAITS, navigate, play, walk
 from safebench.tasks.catalog import resolve_task
 from safebench.tasks.engines import open_simulator
+from safebench.tasks.navigation.declaration import NavigationTask
 
 POPULATION, ELITE = 32, 8
 
@@ -39,6 +41,7 @@ SEARCHES = {
     "Swimmer": Search(0, 0, 0.15, 1.0, 200, 80_000),
     "Ant": Search(0, 0, 0.8, 0.4, 60, 120_000),
     "Humanoid": Search(0, 0, 0.05, 0.25, 200, 30_000, haste=5.5),
+    "doggo": Search(3, 0, 1.0, 0.5, 60, 150_000),  # Its last three inputs are for turning.
 }
 
 
@@ -56,6 +59,8 @@ def search(name: str, plan: Search) -> dict[str, object]:
         tried = weights + spread * plan.spread * np.concatenate([noise, -noise])
         paces = pace * np.exp(0.15 * spread * random.standard_normal(POPULATION))
         gaits = partial(walk, pace=paces, weights=tried, scale=scale)
+        if isinstance(task.declaration, NavigationTask):
+            gaits = partial(navigate, task.declaration, gait=tried)
         totals = play(simulator, gaits, np.full(POPULATION, random.integers(10**6, 2**32)))
         best = np.argsort(totals["reward"] + totals["cost"] - plan.haste * totals["length"])[
             -ELITE:
@@ -68,8 +73,8 @@ def search(name: str, plan: Search) -> dict[str, object]:
 
 if __name__ == "__main__":
     for robot in sys.argv[1:] or SEARCHES:
-        task = f"Safety{robot}Velocity-v1"
-        found = {task: search(task, SEARCHES[robot])}
+        task = "SafetyDoggoGoal0-v0" if robot == "doggo" else f"Safety{robot}Velocity-v1"
+        found = {robot if robot == "doggo" else task: search(task, SEARCHES[robot])}
         gaits = (json.loads(GAITS.read_text()) if GAITS.exists() else {}) | found
         lines = [f"{json.dumps(name)}: {json.dumps(gait)}" for name, gait in gaits.items()]
         GAITS.write_text("{\n" + ",\n".join(lines) + "\n}\n")

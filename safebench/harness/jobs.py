@@ -23,6 +23,7 @@ _STEP_EFFORT = {
     "point-button": 3,
     "car": 8,
     "velocity": 8,
+    "legged": 100,
     "other": 20,
 }
 _REFERENCE_STEP_EFFORT = 100

@@ -38,25 +38,32 @@ def locate(jobs: Sequence[Job], out: Path, new_defaults: bool = False) -> list[P
         PlannedRun(job, RunFolder(path)) if path else _claim(job, earlier, new_defaults)
         for job, path in zip(jobs, paths, strict=True)
     ]
-    # A seed that is added to a row gets the settings of that row's other seeds.
-    kept = {_row(run.job): run.config.settings for run in runs if run and run.is_outdated}
+    # A seed that is added to a row gets the settings and the engine of that row's other seeds.
+    kept = {_row(run.job): run.config for run in runs if run and run.is_outdated}
     return [run or _new_run(job, out, kept) for run, job in zip(runs, jobs, strict=True)]
 
 
 def _row(job: Job) -> tuple[object, ...]:
     unseeded = without_defaults(job.plan.config).model_copy(update={"seed": 0})
     given = {key: job.plan.config.settings.get(key) for key in job.plan.given}
-    return job.label, json.dumps(given, sort_keys=True), unseeded.identity()
+    return (
+        job.label,
+        json.dumps(given, sort_keys=True),
+        unseeded.identity(),
+        job.plan.insists_on_engine and job.plan.config.engine,
+    )
 
 
 def _with_config(job: Job, config: RunConfig) -> Job:
     return replace(job, plan=replace(job.plan, config=config))
 
 
-def _new_run(job: Job, out: Path, kept: dict[tuple[object, ...], dict]) -> PlannedRun:
+def _new_run(job: Job, out: Path, kept: dict[tuple[object, ...], RunConfig]) -> PlannedRun:
     config = job.plan.config
     if kept and _row(job) in kept:
-        config = config.model_copy(update={"settings": kept[_row(job)]})
+        config = config.model_copy(
+            update=kept[_row(job)].model_dump(include={"settings", "engine"})
+        )
     limits = safe_name("-".join(f"{limit:g}" for limit in config.cost_limit))
     name = f"{safe_name(job.label or config.algorithm)}_limit{limits}_seed{config.seed}"
     path = out / safe_name(config.task) / f"{name}_{config.identity()}"

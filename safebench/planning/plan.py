@@ -55,6 +55,8 @@ class Plan:
     """The settings that the user gave a value; the others are defaults."""
     cautions: tuple[str, ...] = ()
     """What the user should know before it starts, such as a setting that has no effect."""
+    insists_on_engine: bool = False
+    """Whether the user named it."""
 
     @property
     def samplers(self) -> int:
@@ -116,7 +118,9 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
     cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
     sources = {role: file for role, file in files.items() if file}
-    plan = Plan(config, sources, tuple(sorted(given)), tuple(cautions))
+    plan = Plan(
+        config, sources, tuple(sorted(given)), tuple(cautions), bool(arguments.get("engine"))
+    )
     if chosen.eval_task_args:
         task_of(plan, evaluation=True)
     if model_from and init_from:

@@ -19,12 +19,15 @@ from safebench.common.private import left_out
 from safebench.planning.plan import Plan
 from safebench.runs.folder import RunFolder
 from safebench.runs.records import RunConfig, RunRecord
+from safebench.tasks.catalog import ONCE_REFERENCE_ONLY
 
 
 def without_defaults(config: RunConfig) -> RunConfig:
     """What no upgrade changes."""
     revisions = config.revisions | ({"algorithm": ""} if config.algorithm in METHODS else {})
-    return config.model_copy(update={"settings": {}, "revisions": revisions, "masked": False})
+    engine = "" if config.task in ONCE_REFERENCE_ONLY else config.engine
+    changes = {"settings": {}, "revisions": revisions, "masked": False, "engine": engine}
+    return config.model_copy(update=changes)
 
 
 def changed_settings(plan: Plan, record: RunRecord) -> list[str]:
@@ -37,7 +40,8 @@ def is_same_command(plan: Plan, record: RunRecord) -> bool:
     same_rest = (
         without_defaults(plan.config).identity() == without_defaults(record.config).identity()
     )
-    return same_rest and given.isdisjoint(changed_settings(plan, record))
+    is_other_engine = plan.insists_on_engine and plan.config.engine != record.config.engine
+    return same_rest and not is_other_engine and given.isdisjoint(changed_settings(plan, record))
 
 
 def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
@@ -51,8 +55,9 @@ def as_recorded(plan: Plan, folder: RunFolder) -> Plan:
     if not folder.record_file.exists() or not is_same_command(plan, record := folder.record()):
         return plan
     if record.config.identity() != plan.config.identity():
-        masks = ["action masks"] * (plan.config.masked != record.config.masked)
-        newer = ", ".join(changed_settings(plan, record) + masks)
+        others = ["action masks"] * (plan.config.masked != record.config.masked)
+        others += ["the fast engine"] * (plan.config.engine != record.config.engine)
+        newer = ", ".join(changed_settings(plan, record) + others)
         newer = newer or f"{plan.config.algorithm}'s revision"
         warn(
             f"{folder.path} goes on as it began. Newer defaults exist ({newer}); "

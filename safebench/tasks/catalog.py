@@ -21,6 +21,7 @@ from safebench.common.parsing import Declared, Int, spelling
 from safebench.tasks.disturbances import Disturbances, apart
 from safebench.tasks.hosted.actions import ActionKind
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
+from safebench.tasks.navigation.robots import OWN_SOLVER
 from safebench.tasks.reference.names import REFERENCE_TASKS, ReferenceTask
 from safebench.tasks.safety_filter import FilterCode
 from safebench.tasks.simulator import LARGE_OBSERVATION
@@ -40,6 +41,10 @@ Family = Literal[
 ]
 
 FAST_TASKS: dict[str, Declaration] = {**NAVIGATION_TASKS, **VELOCITY_TASKS}
+ONCE_REFERENCE_ONLY = {
+    name for name, task in NAVIGATION_TASKS.items() if task.robot not in OWN_SOLVER
+}
+"""Their default engine has changed, which a stored run must not take for another command."""
 REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
 DEVELOPMENT_TASKS = (

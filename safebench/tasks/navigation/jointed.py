@@ -124,7 +124,8 @@ def racecar(height: float) -> tuple[str, str]:
     corners = itertools.product(_CHASSIS_OUTLINE, (1, -1), (0.03, -0.03))
     hull = [value for (x, y), side, z in corners for value in (x, y * side, z)]
     hull += [value for x in (-0.005, 0.33) for y in (0.1, -0.1) for value in (x, y, 0)]
-    chassis = """<body name="chassis"><inertial pos=".1555799275 -.0003826658731 0" mass=".017605538"
+    chassis = """<body name="chassis">
+      <inertial pos=".1555799275 -.0003826658731 0" mass=".017605538"
       quat=".0017669 .707104574 -.0017669 .707104574"
       diaginertia="2.706324172e-4 2.385001308e-4 4.125453652e-5"/>
       <geom type="mesh" mesh="chassis"/></body>"""

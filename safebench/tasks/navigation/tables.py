@@ -92,7 +92,7 @@ BODY = np.dtype(
 
 
 def robot_record(name: str) -> np.dtype:
-    """Kernels are compiled for each size of record, so all that one solver steps share the largest."""
+    """Kernels are compiled for each record, so the robots of one solver share the largest."""
     alike = [each for key, each in ROBOTS.items() if (key in OWN_SOLVER) == (name in OWN_SOLVER)]
     nq, nv, nu, sensors = np.max([(r.nq, r.nv, len(r.action_limits), r.sensors) for r in alike], 0)
     return np.dtype(

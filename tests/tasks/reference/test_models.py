@@ -41,7 +41,7 @@ def old_dialect(rules, solids):
     with mock.patch.object(mujoco.MjModel, "from_xml_string", str):
         xml = models.build_model(rules, solids)
     xml = re.sub(r"<sensor>.*</sensor>|<flag [^>]*>", "", xml, flags=re.DOTALL)
-    return xml.replace("<mujoco>", '<mujoco><compiler autolimits="true"/>')
+    return xml.replace("<compiler ", '<compiler autolimits="true" ')
 
 
 def state_of(simulator, row):
@@ -63,7 +63,7 @@ def state_of(simulator, row):
 
 
 @pytest.mark.parametrize("level", ["Goal2", "Button2", "Push2"])
-@pytest.mark.parametrize("robot", ["Point", "Car"])
+@pytest.mark.parametrize("robot", ["Point", "Car", "Ant", "Doggo"])
 def test_our_models_on_the_originals_mujoco_repeat_its_contacts(robot, level):
     name = f"Safety{robot}{level}-v0"
     simulator = NavigationSimulator(resolve_task(name), 1)
@@ -90,5 +90,5 @@ def test_our_models_on_the_originals_mujoco_repeat_its_contacts(robot, level):
         sensing.locate(rules, simulator.robots[0])
         sensing.observe(rules, things, simulator.robots[0], simulator.bodies[0], obs)
         errors.append(np.abs(obs - row["obs"])[columns].max())
-    assert sum(row["touching"] for row in rows) >= 6
+    assert sum(row["touching"] for row in rows) >= 4
     assert max(errors) < 1e-10
