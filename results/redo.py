@@ -47,14 +47,14 @@ RESCORED = {
 }
 """By suite, task and limit, the episodes that each last policy plays on both engines."""
 READY = {
-    ("every-limit", "SafetyPointGoal1-v0"),
-    ("every-limit", "SafetyPointGoal2-v0"),
-    ("every-limit", "SafetyPointButton1-v0"),
-    ("every-limit", "SafetyCarGoal1-v0"),
-    ("more-tasks", "SafetyHalfCheetahVelocity-v1"),
-    ("off-policy-tasks", "SafetyHopperVelocity-v1"),
+    ("every-limit", "SafetyPointGoal1-v0", 0),
+    ("every-limit", "SafetyPointGoal2-v0", 0),
+    ("every-limit", "SafetyPointButton1-v0", 0),
+    ("every-limit", "SafetyCarGoal1-v0", 0),
+    ("more-tasks", "SafetyHalfCheetahVelocity-v1", 0),
+    ("off-policy-tasks", "SafetyHopperVelocity-v1", 3),
 }
-"""The README's rows. Their seed 0 under a limit of 25 comes with the package."""
+"""The README's rows. The first seed of each, under a limit of 25, comes with the package."""
 DATASET = Path("runs/circle.hdf5")
 
 
@@ -105,7 +105,7 @@ def rescore(suite: str, run: RunFolder) -> None:
 def ship(suite: str, run: RunFolder) -> None:
     """Its records and policies. A frontier also keeps what `calibrate` needs of its checkpoint."""
     config = run.record().config
-    if (suite, config.task) not in READY or (config.seed, config.cost_limit) != (0, [25]):
+    if (suite, config.task, config.seed) not in READY or config.cost_limit != [25]:
         return
     target = SHIPPED / config.task.removeprefix("Safety").rpartition("-")[0]
     shutil.rmtree(target, ignore_errors=True)
