@@ -5,7 +5,7 @@ from functools import partial
 
 from safebench.common.errors import UsageError
 from safebench.tasks.catalog import Task, parts_by_constraint
-from safebench.tasks.disturbances import Disturbances, Disturbed
+from safebench.tasks.disturbances import Disturbances
 from safebench.tasks.hosted.group import Recipe
 from safebench.tasks.hosted.hosts import Interpreter
 from safebench.tasks.hosted.simulator import HostedSimulator
@@ -27,6 +27,8 @@ def open_simulator(task: Task, num_envs: int, workers: int = 0) -> Simulator:
     if task.filter:
         return Filtered(open_simulator(task.behind(None), num_envs, workers), task.filter)
     if task.disturbances.as_arguments():
+        from safebench.tasks.disturbed import Disturbed
+
         calm = open_simulator(replace(task, disturbances=Disturbances()), num_envs, workers)
         try:
             return Disturbed(calm, task.disturbances)

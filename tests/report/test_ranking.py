@@ -157,7 +157,7 @@ def test_offline_runs_are_ranked_only_on_their_own_dataset(tmp_path):
             column.title: cell.text
             for column, cell in zip(t.columns, t.sections[0].lines[0].cells, strict=True)
         }
-        for _, t, _ in make_outline(leaderboard).chapters[:2]
+        for _, t, *_ in make_outline(leaderboard).chapters[:2]
     )
     assert online.keys() - offline.keys() == {"Steps", "Training cost"}
     assert (offline["Updates"], offline["Normalised"]) == ("1k", "0.50 / 0.40")

@@ -55,7 +55,7 @@ class PPOLagSettings(MultiplierSettings, PPOSettings):
 
 
 class PPOFrontierSettings(FrontierSettings, PPOSettings):
-    pass
+    defaults = {"log_ki": 6.0}  # Its range opens late, so it has less time to find itself.
 
 
 class TRPOSettings(OnPolicySettings):
