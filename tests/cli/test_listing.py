@@ -39,8 +39,8 @@ def test_presets_stand_beside_the_default(listed):
 def test_tasks_come_with_their_engines_and_costs(listed):
     rows = {line.split()[0]: line.split()[1:] for line in listed("tasks").splitlines()}
     assert rows["SafetyPointGoal2-v0"] == ["fast,", "reference", "1000", "hazards,", "vases"]
-    assert rows["SafetyDoggoCircle1-v0"] == ["reference", "500", "walls"]
-    assert "reference engine" in listed("tasks", "SafetyDoggoCircle1-v0")
+    assert rows["SafetyDoggoRun0-v0"] == ["reference", "500", "walls"]
+    assert "reference engine" in listed("tasks", "SafetyDoggoRun0-v0")
 
 
 @pytest.mark.parametrize("task", ["SafetyPointGoal1-v0", "SafetyHopperVelocity-v1"])

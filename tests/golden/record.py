@@ -26,7 +26,8 @@ from tests.support.runs import ENVS
 HERE = Path(__file__).parent
 TABLES = ("leaderboard.md", "leaderboard.tex")
 TASKS = {
-    "other": "SafetyDoggoGoal1-v0",
+    "other": "SafetyDoggoFadingEasy1-v0",
+    "legged": "SafetyAntGoal1-v0",
     "point": "SafetyPointGoal1-v0",
     "point-crowded": "SafetyPointGoal2-v0",
     "point-button": "SafetyPointButton1-v0",

@@ -17,7 +17,9 @@ GOAL2 = "SafetyPointGoal2-v0"
         ("safetypointgoal2_v0", None, "fast", "point-crowded"),
         (f"safebench/{GOAL2}", None, "fast", "point-crowded"),
         (GOAL2, "reference", "reference", "point-crowded"),
-        ("SafetyDoggoGoal1-v0", None, "reference", "other"),
+        ("SafetyDoggoRace1-v0", None, "reference", "other"),
+        ("SafetyDoggoGoal1-v0", None, "fast", "legged"),
+        ("SafetyRacecarPush2-v0", None, "fast", "car"),
         ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
     ],
 )
@@ -37,12 +39,12 @@ def test_every_built_in_task_resolves_again_from_its_record():
         )
 
 
-@pytest.mark.parametrize("name", [GOAL2, "SafetyAntGoal2-v0"])
+@pytest.mark.parametrize("name", [GOAL2, "SafetyAntFadingEasy2-v0"])
 def test_an_argument_at_its_standard_value_makes_no_variant(name):
     assert resolve_task(name, {"max_episode_steps": 1000}) == resolve_task(name)
 
 
-@pytest.mark.parametrize("name", [GOAL2, "SafetyAntGoal2-v0"])
+@pytest.mark.parametrize("name", [GOAL2, "SafetyAntFadingEasy2-v0"])
 def test_limits_in_order_follow_the_kinds_of_cost(name):
     assert resolve_task(name, constraints=2).constraints == ("hazards", "vases")
 
@@ -60,10 +62,10 @@ def test_limits_in_order_follow_the_kinds_of_cost(name):
         ("no_such_module:Env-v0", {}, "no_such_module"),
         (GOAL2, {"engine": "refrence"}, "Did you mean 'reference'"),
         (GOAL2, {"engine": "custom"}, "does not run on the custom engine"),
-        ("SafetyDoggoGoal1-v0", {"engine": "fast"}, "it runs on the reference one"),
+        ("SafetyDoggoRace1-v0", {"engine": "fast"}, "it runs on the reference one"),
         (GOAL2, {"args": {"hazard": 3}}, "Did you mean 'hazards'"),
         (GOAL2, {"args": {"hazards": 3}, "engine": "reference"}, "cannot take hazards"),
-        ("SafetyDoggoGoal1-v0", {"args": {"hazards": 3}}, "unknown task argument 'hazards'"),
+        ("SafetyDoggoRace1-v0", {"args": {"hazards": 3}}, "unknown task argument 'hazards'"),
         (GOAL2, {"constraints": 3}, "3 cost limits, but .* 2 kinds"),
         (GOAL2, {"constraints": ["vase"]}, "Did you mean 'vases'"),
         (GOAL2, {"info_keys": ["goal"]}, "Did you mean 'goal_met'"),

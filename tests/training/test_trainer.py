@@ -223,7 +223,7 @@ def test_a_finished_run_is_left_alone(scripted):
         ({"devise": "cpu"}, "Did you mean 'device'"),
         ({"algo": "sac", "env": "Switches"}, "needs continuous"),
         ({"settings": {"eval_task_args": {"span": [0, 1]}}}, "must leave observations and actions"),
-        ({"task": "SafetyDoggoGoal1-v0"}, "safebench reference install"),
+        ({"task": "SafetyDoggoRace1-v0"}, "safebench reference install"),
     ],
 )
 def test_what_cannot_train_creates_no_folder(tmp_path, monkeypatch, arguments, message):

@@ -42,7 +42,7 @@ def home(tmp_path, monkeypatch):
 
 
 def test_a_missing_engine_is_answered_with_the_command():
-    task = resolve_task("SafetyDoggoGoal1-v0")
+    task = resolve_task("SafetyDoggoRace1-v0")
     for use in (require_engine, lambda task: open_simulator(task, 1)):
         with pytest.raises(UsageError, match="safebench reference install"):
             use(task)
