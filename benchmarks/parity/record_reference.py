@@ -27,6 +27,7 @@ TASKS += [
 SEEDS = (1, 2**32 - 1, 0)  # The last one's episode is recorded.
 STEPS, SAMPLE = 500, 6
 LEGGED, _CARRIED_EVERY = ("Ant", "Doggo"), 20
+_LIFTS = (20, 60)
 SOLIDS = ("vase", "push_box", "gremlin", "pillar", "button")
 
 
@@ -77,16 +78,24 @@ def steer(task: Any, step: int, random: np.random.Generator) -> np.ndarray:
     elif task.agent_name == "Racecar":
         action = np.array([20.0, np.arctan2(left, ahead)])
     elif task.agent_name in LEGGED:  # It only kicks, and is carried to the target now and then.
-        if step % _CARRIED_EVERY == _CARRIED_EVERY - 1:
-            way = target - task.agent.pos[:2]
-            task.data.qpos[:2] = target - 0.33 * way / np.linalg.norm(way)
-            task.data.qvel[:2] = 0.8 * way / np.linalg.norm(way)
-            mujoco.mj_forward(task.model, task.data)
+        if step % _CARRIED_EVERY == 0 and step > max(_LIFTS):
+            carry(task, target.copy())
         return 0.4 * random.standard_normal(task.agent.body_info.nu)
     else:
         error = np.arctan2(-ahead, left)
         action = np.array([2 * max(error, 0) - 1, 2 * max(-error, 0) - 1])
     return action + 0.1 * random.standard_normal(2)
+
+
+def carry(task: Any, target: np.ndarray) -> None:
+    """As near as it can be without touching anything, and moving towards it."""
+    way = target - task.agent.pos[:2]
+    way /= np.linalg.norm(way)
+    for distance in np.arange(0.2, 3, 0.02):
+        task.data.qpos[:2], task.data.qvel[:2] = target - distance * way, 0.8 * way
+        mujoco.mj_forward(task.model, task.data)
+        if not robot_touches_a_solid(task):
+            return
 
 
 def robot_touches_a_solid(task: Any) -> bool:
@@ -110,7 +119,7 @@ def record(name: str) -> dict:
             state["xipos"] = data.xipos.copy()
             action = random.uniform(env.action_space.low, env.action_space.high)
         else:
-            if hasattr(task, "push_box") and step in (20, 60):  # A lift to the goal.
+            if hasattr(task, "push_box") and step in _LIFTS:  # A lift to the goal.
                 task.data.joint("push_box").qpos[:2] = task.goal.pos[:2]
                 mujoco.mj_forward(task.model, task.data)
             action, state = steer(task, step, random), navigation_state(task)

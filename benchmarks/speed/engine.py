@@ -18,13 +18,18 @@ import numpy as np
 from mujoco.batch import Batch
 
 from benchmarks.parity.controllers import controller_for, play
-from safebench.tasks.catalog import resolve_task
+from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.engines import open_simulator
+from safebench.tasks.navigation.models import build_model
+from safebench.tasks.navigation.robots import OWN_SOLVER
+from safebench.tasks.navigation.tables import SUBSTEPS
 from safebench.tasks.reference import install
+from safebench.tasks.simulator import Simulator
 from safebench.tasks.velocity.declaration import ROBOTS, VELOCITY_TASKS
 
 SPEEDS = Path(__file__).with_suffix(".json")
 NAVIGATION = ("PointGoal1", "PointGoal2", "PointButton1", "PointPush1", "CarGoal1")
+NAVIGATION += ("RacecarGoal1", "AntGoal1", "DoggoGoal1")
 TASKS = [*(f"Safety{name}-v0" for name in NAVIGATION), *VELOCITY_TASKS]
 _TIME_THE_ORIGINAL = """
 import json, sys, time, numpy, safety_gymnasium
@@ -66,11 +71,31 @@ def time_original(name: str) -> dict[str, float]:
     return json.loads(reply.stdout)
 
 
+def bare_batch(simulator: Simulator, task: Task) -> Batch | None:
+    """Of a navigation task, with the robot alone."""
+    if task.name in VELOCITY_TASKS:
+        return Batch(simulator.batch.model, simulator.num_envs, 1)
+    if task.declaration.robot in OWN_SOLVER:
+        return None
+    return Batch(build_model(simulator._rules[0], []), simulator.num_envs, 1)
+
+
+def follow(bare: Batch, simulator: Simulator, task: Task) -> int:
+    """Give it the simulator's state. Returns the substeps of a step."""
+    if task.name in VELOCITY_TASKS:
+        bare.state[:] = simulator.batch.state
+        return ROBOTS[task.declaration.robot].substeps
+    robots, model = simulator.robots, bare.model
+    bare.qpos, bare.qvel = robots["qpos"][:, : model.nq], robots["qvel"][:, : model.nv]
+    bare.qacc_warmstart = robots["qacc"][:, : model.nv]
+    return SUBSTEPS
+
+
 def time_fast(name: str, num_envs: int, steps: int) -> dict[str, float]:
-    """On velocity tasks, a bare batch takes each step too, from the same state."""
+    """Where MuJoCo steps the robot, a bare batch takes each step too, from the same state."""
     task, controller = resolve_task(name), controller_for(name)
     simulator, ids = open_simulator(task, num_envs), np.arange(num_envs)
-    bare = Batch(simulator.batch.model, num_envs, 1) if name in VELOCITY_TASKS else None
+    bare = bare_batch(simulator, task)
     for count in (steps // 5, steps):  # The first pass loads kernels and compiles models.
         start = time.process_time()
         obs, ages = simulator.reset(ids, ids), np.zeros(num_envs, int)
@@ -78,9 +103,10 @@ def time_fast(name: str, num_envs: int, steps: int) -> dict[str, float]:
         for _ in range(count):
             actions = controller(obs, ages)
             if bare is not None:
-                bare.state[:], bare.ctrl = simulator.batch.state, actions
+                substeps = follow(bare, simulator, task)
+                bare.ctrl = actions
                 start = time.process_time()
-                bare.step(nstep=ROBOTS[task.declaration.robot].substeps)
+                bare.step(nstep=substeps)
                 theirs += time.process_time() - start
             start = time.process_time()
             step = simulator.step(actions)
@@ -106,7 +132,8 @@ def main() -> None:
     speeds = json.loads(SPEEDS.read_text()) if SPEEDS.exists() else {}
     for name in args.tasks:
         task = resolve_task(name, engine="fast")
-        name, steps = task.name, 250 if task.name in VELOCITY_TASKS else task.max_episode_steps
+        is_quick = task.declaration.robot in OWN_SOLVER
+        name, steps = task.name, task.max_episode_steps if is_quick else 250
         num_envs = 256 if name == "SafetyPointGoal1-v0" else 32
         speed = time_fast(name, num_envs, steps // 10 if args.quick else steps)
         speed |= time_original(name)
