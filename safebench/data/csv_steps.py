@@ -169,7 +169,8 @@ def _episodes(table: _Table, steps: np.ndarray) -> list[np.ndarray]:
     by_name: dict[str, list[int]] = {}
     for row, name in enumerate(table.cells("episode")):
         if not name or not math.isfinite(steps[row]):
-            raise UsageError(f"has no {'step' if name else 'episode'} on line {table.lines[row]}")
+            column = "step" if name else "episode"
+            raise UsageError(f"has no {column} on line {table.lines[row]}. Each row must be a step")
         by_name.setdefault(" ".join(name.split()), []).append(row)
     found, start = [], min(max(steps.min(), 0), 1)
     for name, listed in by_name.items():

@@ -129,6 +129,7 @@ def trend_figure(trends: Sequence[Trend], title: str) -> Figure:
     for axes, name in zip(panels, names, strict=False):
         axes.set_title(printable(name), loc="left")
         axes.ticklabel_format(axis="y", useOffset=False)
+        axes.locator_params(axis="x", integer=True)
         for trend in trends:
             colour = f"C{runs.index(trend.run)}"
             if name in observed:

@@ -21,6 +21,7 @@ from safebench.tasks.simulator import Simulator, Transition, Wrapper
 
 _ROUNDING = 1e-6
 """As a share of an amount's range. A smaller change, as a solver makes, is no intervention."""
+_USE = "A filter takes the observation and the action, and returns the action to take."
 
 
 class FilterCode(NamedTuple):
@@ -32,10 +33,13 @@ class FilterCode(NamedTuple):
     def load(self) -> Callable[[Any, Any], Any]:
         function = user_code.load(self.name, self.file)
         if inspect.isclass(function) or not callable(function):
-            raise UsageError(
-                f"{self.name} is no function. A filter takes the observation and the action, and "
-                "returns the action to take."
-            )
+            raise UsageError(f"{self.name} is no function. {_USE}")
+        try:
+            inspect.signature(function).bind("observation", "action")
+        except TypeError as error:
+            raise UsageError(f"{self.name} cannot be called: {error}. {_USE}") from None
+        except ValueError:  # Compiled functions may have no signature.
+            pass
         return function
 
 

@@ -170,7 +170,7 @@ def test_a_strangers_filter_runs_only_once_it_is_trusted(monkeypatch, tmp_path):
     [
         ("guard.py:ramp", "Speeds", "gives two answers"),
         ("guard.py:nothing", "Speeds", "guard.py:nothing: it returned None"),
-        ("guard.py:flat_out", "Speeds", "takes 1 positional argument but 2"),
+        ("guard.py:flat_out", "Speeds", "too many positional arguments. A filter takes the obs"),
         ("guard.py:top", "Gears", "returned 3, which the action mask bars"),
         ("guard.py:Path", "Speeds", "is no function"),
         ("gentle", "Speeds", "is given as file.py:NAME"),

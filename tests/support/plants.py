@@ -101,6 +101,32 @@ class Gears(Speeds):
         return np.array([action, action])
 
 
+class MisplacedMask(Speeds):
+    """It gives a mask as other libraries take it, or only while something is barred."""
+
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, place):
+        self.place, self.mask = place, np.array([1, 1, 1, 0], np.int8)
+        if place == "attribute":
+            self.action_masks = self.mask
+        if place == "observation":
+            parts = {"demand": self.observation_space, "action_mask": spaces.MultiBinary(4)}
+            self.observation_space = spaces.Dict(parts)
+
+    def observe(self):
+        seen = super().observe()
+        return {"demand": seen, "action_mask": self.mask} if self.place == "observation" else seen
+
+    def told(self):
+        if self.place == "late" and self.clock > 5:
+            return {"action_mask": self.mask}
+        return {"action_masks": self.mask} if self.place == "plural" else {}
+
+    def speeds(self, action):
+        return np.array([action, action])
+
+
 class BarredLines(Speeds):
     """Each line has one speed that is barred, which moves on at every step."""
 

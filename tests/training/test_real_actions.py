@@ -19,7 +19,9 @@ from safebench.data.dataset import read_dataset
 from safebench.extend import CostCollector, PPOLag, PPOLagSettings, Problem
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.runs.folder import RunFolder
+from safebench.tasks.catalog import resolve_task
 from safebench.tasks.custom import environments
+from safebench.tasks.custom.findings import examine
 from tests.support import plants
 from tests.support.runs import advance, assert_same_run, train, trainer_for
 
@@ -125,6 +127,22 @@ def test_what_cannot_be_taken_is_refused_with_what_can(tmp_path, algo, task, set
     with pytest.raises(UsageError, match=message):
         train(tmp_path / "run", algo, settings=settings, **task)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("place", "named"),
+    [
+        ("observation", "observation['action_mask']"),
+        ("attribute", "action_masks"),
+        ("plural", "info['action_masks']"),
+        ("late", "info['action_mask']"),
+        ("nowhere", None),
+    ],
+)
+def test_a_mask_that_is_not_read_is_noted(place, named):
+    task = resolve_task(on("MisplacedMask")["task"], {"place": place})
+    notes = [found.text.partition(" is not heeded")[0] for found in examine(task)]
+    assert notes == [f"Its {named}"] * bool(named)
 
 
 def test_the_registry_knows_the_actions_of_each_method():

@@ -21,6 +21,7 @@ from safebench.tasks.custom.environments import open_custom
 from safebench.tasks.custom.filter_trial import filter_behaviour
 from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct
 from safebench.tasks.custom.trial import (
+    MASK_NAMES,
     TRIAL_SEED,
     LayerTotals,
     TrialEpisode,
@@ -145,10 +146,29 @@ def _findings(asked: int | None, count: int, group: Group) -> list[Finding | _Un
         *(found for each in tried for found in _changes(stacks, each)),
         *(_early_ends(asked, stacks, tried) if asked else _time_limits(group, played)),
         *_values(group, played),
+        *_unread_masks(group, stacks, tried),
         *_lost_last_observations(group, tried),
         *_unsaveable(group.copies.states()),
         *_repeats(stacks, tried[0], again, elsewhere.played),
     ]
+
+
+def _unread_masks(
+    group: Group, stacks: list[list[Any]], tried: list[_Episode]
+) -> Iterator[Finding]:
+    """Other libraries keep masks in other places. One that comes late is not seen in time."""
+    if group.masked or not group.actions.options:
+        return
+    keys = {key for each in tried for passed in each.passed for key in passed[0].mask_keys}
+    places = [f"info[{key!r}]" for key in sorted(keys)]
+    places += [leaf.name for leaf in group.flattener.leaves if set(leaf.keys) & set(MASK_NAMES)]
+    if any(hasattr(layer, "action_masks") for layer in chain(*stacks)):
+        places.append("action_masks")
+    for place in places[:1]:
+        yield Finding(
+            f"Its {place} is not heeded, so barred actions may be taken. A new run heeds "
+            "info['action_mask'] if reset and every step give it, or a method action_masks()."
+        )
 
 
 def _known_wrappers(stacks: list[list[Any]]) -> Iterator[Finding]:

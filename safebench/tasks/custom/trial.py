@@ -14,13 +14,14 @@ from gymnasium.vector import VectorEnv
 
 from safebench.tasks.custom.generators import private_generators, state_of
 from safebench.tasks.custom.wrappers import cost_in, stacks_of, total_of
-from safebench.tasks.hosted.actions import ActionLayout
+from safebench.tasks.hosted.actions import MASK, ActionLayout
 from safebench.tasks.hosted.copies import as_env_step
 from safebench.tasks.hosted.group import Group
 
 TRIAL_SEED = 2**31 - 1
 """It and those below it are the last seeds of selection episodes, which are never reported."""
 _ROUNDING = 1e-6
+MASK_NAMES = (MASK, "action_masks")
 Act = Callable[[np.ndarray], np.ndarray]
 """From the action mask, which is empty if there is none, to the row of an action."""
 
@@ -99,6 +100,8 @@ class LayerTotals:
     """Whether `terminated` or `truncated` was a float, as a misplaced cost is."""
     last_was_next_first: bool = False
     """Whether a same-step vector gave one observation as an episode's last and the next's first."""
+    mask_keys: set[str] = field(default_factory=set, compare=False)
+    """Those of its infos that name an action mask."""
     actions: list[np.ndarray] = field(default_factory=list, compare=False)
     """Those that it was given."""
 
@@ -111,6 +114,7 @@ class LayerTotals:
         self.cost = self.cost if cost is None else (self.cost or 0) + cost
         self.truncated |= bool(np.any(truncated))
         self.has_odd_flags |= any(np.asarray(f).dtype.kind == "f" for f in (terminated, truncated))
+        self.mask_keys |= {key for key in MASK_NAMES if info.get(key) is not None}
         if "final_obs" in info and (last := info["final_obs"][0]) is not None:
             self.last_was_next_first = total_of(last) == total_of(obs, row=0)
 

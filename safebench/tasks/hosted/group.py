@@ -38,7 +38,7 @@ class Group:
         self._limit = recipe.max_episode_steps or self.copies.max_episode_steps
         self.flattener = Flattener(self.copies.observation_space)
         self._read_costs = cost_reader(recipe.constraints)
-        self.actions = ActionLayout(self.copies.action_space)
+        self.actions, self.masked = ActionLayout(self.copies.action_space), recipe.masked
         self._lengths = [0] * count
         self._started = np.zeros(count, dtype=bool)
 
@@ -53,7 +53,7 @@ class Group:
         packed, masks = [], list[Any]()
         for obs, info in self.copies.reset(ids, seeds):
             packed.append(self.flattener.pack(obs))
-            masks += self._mask(info, ended=False) if self._recipe.masked else []
+            masks += self._mask(info, ended=False) if self.masked else []
         rows = self.flattener.rows(packed)
         if np.vdot(rows, rows) >= HUGE**2:
             self._require_moderate(rows)
@@ -70,7 +70,7 @@ class Group:
             raise RunError("the policy's action is NaN, so the environment was not stepped.")
         costs: list[Any] = []
         masks: list[Any] = []
-        masked = self._recipe.masked
+        masked = self.masked
         packed, rewards, ends, cuts, recorded = [], [], [], [], []
         steps = self.copies.step(ids, self.actions.values(actions))
         for place, (obs, reward, cost, terminated, truncated, info) in enumerate(steps):
