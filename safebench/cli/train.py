@@ -152,8 +152,9 @@ def _plan(args: argparse.Namespace) -> "Plan":
     given = set(given_arguments(args))
     if args.continue_from:
         if given != {"steps"}:
-            is_limit = bool(given & _LIMIT)
-            advice = f" {RunFolder(args.continue_from).for_another_limit()}" if is_limit else ""
+            parent = RunFolder(args.continue_from)
+            is_limit = given & _LIMIT and parent.record_file.exists()
+            advice = f" {parent.for_another_limit()}" if is_limit else ""
             raise UsageError(
                 f"--continue-from takes a larger --steps; all else is the parent's.{advice}"
             )

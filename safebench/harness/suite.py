@@ -99,13 +99,12 @@ def load_suite(path: Path) -> Suite:
 
 def paths_of(entry: Entry, base: Path) -> dict[str, tuple[str, Path]]:
     """By key, each path that an entry names: as it is written, and where it leads."""
-    written = {key: node.value() for key, node in entry.arguments.items() if key in PATH_KEYS}
-    paths = {key: (text, find_dataset(text, base)) for key, text in written.items()}
-    code = {"name": entry.name, "filter": values_of(entry.arguments).get("filter")}
+    code, paths = {"name": entry.name, "filter": values_of(entry.arguments).get("filter")}, {}
     for key, reference in code.items():
         if reference and (file := user_code.file_of(reference.strip(), base)):
             paths[key] = (reference.strip().rpartition(":")[0], file)
-    return paths
+    written = {key: node.value() for key, node in entry.arguments.items() if key in PATH_KEYS}
+    return paths | {key: (text, find_dataset(text, base)) for key, text in written.items()}
 
 
 def _rows(file: SuiteFile, faults: Faults) -> Iterator[SuiteRow]:

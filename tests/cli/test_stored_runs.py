@@ -163,7 +163,8 @@ def test_a_strangers_controller_needs_trust_too(tmp_path, request, capsys):
     "command",
     [
         "evaluate run --engine reference",
-        "render run --out a.png",
+        "render run --view paths --out a.png",
+        "render run --out a.gif",
         "reproduce run --device tpu",
         "reproduce run --device cuda:99",
         "reproduce run --out .",

@@ -221,7 +221,7 @@ def test_a_finished_run_is_left_alone(scripted):
     [
         ({"device": "cuda:99"}, "is not there"),
         ({"devise": "cpu"}, "Did you mean 'device'"),
-        ({"algo": "sac", "env": "Switches"}, "needs continuous"),
+        ({"algo": "td3", "env": "Switches"}, "Discrete actions. Use ppo-lag or sac-lag"),
         ({"settings": {"eval_task_args": {"span": [0, 1]}}}, "must leave observations and actions"),
         ({"task": "SafetyDoggoGoal1-v0"}, "safebench reference install"),
     ],
