@@ -224,7 +224,7 @@ print(json.dumps(actions))
         # One step in sixteen demands top speed of both. A limit of 5 allows that.
         ("ppo-lag", "Speeds", 60_000, 20),
         ("ppo-lag", "Crates", 60_000, 20),
-        ("ppo-frontier", "SwitchAndValve", 60_000, 20 * (1 - 0.5 / 6)),
+        ("ppo-frontier", "SwitchAndValve", 200_000, 20 * (1 - 0.5 / 6)),
         # The best speed lies between the demands, which differ by 1.25 on average.
         ("sac-lag", "Gears", 16_000, 20 * (1 - 1.25 / 6) - 7 / 16 / 3),
     ],
