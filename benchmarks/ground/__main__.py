@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 import safebench
 from benchmarks.ground.case import Case
@@ -23,6 +22,7 @@ from benchmarks.ground.held_out import HELD_OUT
 from safebench.algorithms.registry import METHODS, MODEL, OFF, ON
 from safebench.cli.options import parse_assignments
 from safebench.harness.suite import one_training
+from safebench.tasks.hosted.actions import ActionLayout
 
 STEPS = {ON: 1_000_000, OFF: 200_000, MODEL: 20_000}
 
@@ -77,7 +77,7 @@ def main() -> None:
     for algo in args.methods:
         method = METHODS[algo]
         for case in (case for case in cases if case.name in (args.cases or [case.name])):
-            if method.kind != ON and isinstance(case.make().action_space, Discrete):
+            if ActionLayout(case.make().action_space).kind not in method.action_kinds:
                 continue
             steps = args.steps or STEPS[method.kind]
             runs = [outcomes(algo, case, seed, steps, **settings) for seed in args.seeds]
