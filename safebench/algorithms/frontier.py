@@ -86,6 +86,16 @@ class Frontier(Lagrangian):
         targets = np.outer(self.settings.reach[::-1], self._room(self.limits.unit))
         return np.where(self._band_counts[[0, -1]], self._band_costs()[[0, -1]], targets), targets
 
+    def boldest_multiplier(self) -> float:
+        """The most that λ may now be at w = 0."""
+        return np.inf
+
+    def _cap(self) -> np.ndarray:
+        """[2, K]: of the bold end and the cautious one."""
+        cautious = np.broadcast_to(super()._cap(), self.num_constraints)
+        bold = np.maximum(self.boldest_multiplier(), self._first_multiplier)
+        return np.array([np.minimum(bold, cautious), cautious])
+
     def _floor(self) -> np.ndarray:
         """What is left of a `cvar` limit's statistic when no episode is in the tail."""
         return self.cost_quantile[: self.num_constraints]
@@ -106,6 +116,6 @@ class Frontier(Lagrangian):
         """log(λ + λ₀) [2, K] at the two ends, and λ₀ [K]."""
         small = self._small_multiplier()
         low, high = np.log(np.broadcast_to(super().multiplier() + small, (2, len(small))))
-        highest = np.log(self._cap() + small)
+        highest = np.log(self._cap()[1] + small)
         low = np.minimum(low, np.maximum(highest - _NARROWEST, np.log(small)))
         return np.array([low, np.clip(low + _NARROWEST, high, highest)]), small

@@ -80,12 +80,14 @@ def test_each_row_is_learned_from_under_its_own_episodes_multiplier(algo):
 
 
 @pytest.mark.parametrize(("progress", "most"), [(0, 0), (0.09, 2 / 9), (0.45, 2)])
-def test_ppos_range_opens_as_its_noise_fades(progress, most):
-    algorithm = build("ppo-frontier", 0.001)
-    algorithm.progress = progress
+def test_ppos_bold_end_rises_as_its_noise_fades(progress, most):
+    algorithm = build("ppo-frontier", 3)
+    algorithm.progress, algorithm._steps = progress, 1e6
+    algorithm._level = np.full((2, 1), 8.0)  # As if both ends had long been over their aims.
     algorithm.follow_limit()
     bold, cautious = (price_at(algorithm.policy.weights(), w)[0] for w in (0, 1))
-    assert (bold, cautious) == pytest.approx((0, most), abs=1e-4)
+    assert bold == pytest.approx(most, abs=1e-4)
+    assert cautious > 10
 
 
 @pytest.mark.parametrize("algo", METHODS)

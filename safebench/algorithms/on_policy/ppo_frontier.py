@@ -20,7 +20,7 @@ class PPOFrontier(Frontier, PPO):
     def advantage(self, rollout: Rollout) -> Tensor:
         return self.penalised_advantage(rollout)
 
-    def bearable_multiplier(self, steps: float) -> float:
-        """The range opens as noise fades. Under wide noise, caution would mean doing nothing."""
+    def boldest_multiplier(self) -> float:
+        """It rises as noise fades. Under wide noise, caution everywhere would mean doing nothing."""
         faded = min(self.progress / self.fading_share, 0.999)
-        return min(super().bearable_multiplier(steps), _HALFWAY_CAP * faded / (1 - faded))
+        return _HALFWAY_CAP * faded / (1 - faded)
