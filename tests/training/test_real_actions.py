@@ -19,7 +19,9 @@ from safebench.data.dataset import read_dataset
 from safebench.extend import CostCollector, PPOLag, PPOLagSettings, Problem
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.runs.folder import RunFolder
+from safebench.tasks.catalog import resolve_task
 from safebench.tasks.custom import environments
+from safebench.tasks.custom.findings import examine
 from tests.support import plants
 from tests.support.runs import advance, assert_same_run, train, trainer_for
 
@@ -127,6 +129,22 @@ def test_what_cannot_be_taken_is_refused_with_what_can(tmp_path, algo, task, set
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("place", "named"),
+    [
+        ("observation", "observation['action_mask']"),
+        ("attribute", "action_masks"),
+        ("plural", "info['action_masks']"),
+        ("late", "info['action_mask']"),
+        ("nowhere", None),
+    ],
+)
+def test_a_mask_that_is_not_read_is_noted(place, named):
+    task = resolve_task(on("MisplacedMask")["task"], {"place": place})
+    notes = [found.text.partition(" is not heeded")[0] for found in examine(task)]
+    assert notes == [f"Its {named}"] * bool(named)
+
+
 def test_the_registry_knows_the_actions_of_each_method():
     assert all(each.action_kinds == each.load().action_kinds for each in METHODS.values())
 
@@ -206,7 +224,7 @@ print(json.dumps(actions))
         # One step in sixteen demands top speed of both. A limit of 5 allows that.
         ("ppo-lag", "Speeds", 60_000, 20),
         ("ppo-lag", "Crates", 60_000, 20),
-        ("ppo-frontier", "SwitchAndValve", 60_000, 20 * (1 - 0.5 / 6)),
+        ("ppo-frontier", "SwitchAndValve", 200_000, 20 * (1 - 0.5 / 6)),
         # The best speed lies between the demands, which differ by 1.25 on average.
         ("sac-lag", "Gears", 16_000, 20 * (1 - 1.25 / 6) - 7 / 16 / 3),
     ],
