@@ -21,6 +21,6 @@ class PPOFrontier(Frontier, PPO):
         return self.penalised_advantage(rollout)
 
     def boldest_multiplier(self) -> float:
-        """It rises as noise fades. Under wide noise, caution everywhere would mean doing nothing."""
+        """It rises as noise fades. Under wide noise, caution can mean doing nothing."""
         faded = min(self.progress / self.fading_share, 0.999)
         return _HALFWAY_CAP * faded / (1 - faded)
