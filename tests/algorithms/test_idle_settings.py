@@ -18,6 +18,8 @@ OF_THE_LOOP = {*Protocol.model_fields, *SamplerSettings.model_fields, "observati
 """They act alike under every method, and tests/training shows each one's effect."""
 OF_THE_LOOP |= {"log_kd", "max_error"}  # They need a rise or an excess; their rules have tests.
 OF_THE_LOOP |= {"model_patience"}  # It takes long fits; test_ensemble.py has them.
+OF_THE_LOOP |= {"critic_warmup"}  # These runs are too short for one; it has a test of its own.
+OF_THE_LOOP |= {"calibration_episodes", "training_limit", "training_risk"}  # See test_frontier.py.
 TELLING = {"passes": 3, "lr": 0.03, "refit_every": 32, "refit_updates": 4, "m_steps": 3}
 """So that bounds are reached, and what is periodic comes round."""
 SOON_COSTLY = {"gamma": 0.1, "critic_lr": 0.1}
