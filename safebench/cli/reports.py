@@ -62,7 +62,6 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_view_arguments(parser)
-    add("--baselines", action="store_true", help="add safebench's own runs on the same tasks")
     add("--style", type=Path, metavar="FILE", help="methods, names and figure sizes, in YAML")
     add("--published", action="store_true", help="put others' published figures in every format")
     add(
@@ -80,6 +79,7 @@ def add_view_arguments(parser: argparse.ArgumentParser) -> None:
     add("--policy", default="best", metavar="best|last", help="default: best")
     add("--actions", default="greedy", metavar="greedy|sampled", help="default: greedy")
     add("--engine", help="report the scores on this engine; default: the one each run trained on")
+    add("--baselines", action="store_true", help="add safebench's own runs on the same tasks")
 
 
 def report_command(args: argparse.Namespace) -> int:
@@ -118,16 +118,24 @@ def compare_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
     add("--method", required=True, metavar="LABEL", help="the leaderboard's name for your method")
-    add("--against", action="extend", nargs="+", metavar="LABEL", help="default: every other")
+    add(
+        "--against",
+        action="extend",
+        nargs="+",
+        metavar="LABEL",
+        help="default: every other with the same budget",
+    )
+    add("--metric", default="reward", metavar="reward|cost|training-cost", help="default: reward")
     add_view_arguments(parser)
-    add("--json", action="store_true", help="print one JSON object per task and limit")
+    add("--json", action="store_true", help="print one JSON object per comparison")
 
 
 def compare_command(args: argparse.Namespace) -> int:
+    from safebench.cli.options import given_options
     from safebench.report.comparison import compare
 
-    view = {"policy": args.policy, "actions": args.actions, "engine": args.engine}
-    for found in compare(*args.folders, method=args.method, against=args.against, **view):
+    names = ("method", "against", "metric", "policy", "actions", "engine", "baselines")
+    for found in compare(*args.folders, **given_options(args, *names)):
         print(found.model_dump_json() if args.json else printable(found.sentence))
         for caution in found.cautions:
             say(f"  {caution}")

@@ -3,11 +3,14 @@
 import codecs
 import functools
 import logging
+import math
 import re
 import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
+T = TypeVar("T")
 COMPILING = "Compiling the fast engine. This takes some seconds, and later runs reuse the result."
 
 
@@ -56,6 +59,12 @@ def counted(number: int, noun: str) -> str:
 
 def listed(numbers: Iterable[float]) -> str:
     return " and ".join(f"{number:g}" for number in numbers)
+
+
+def in_even_parts(items: Sequence[T], most: int) -> list[list[T]]:
+    """As few parts as have room for them, with no short one left over."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [list(items[start:][:size]) for start in range(0, len(items), size)]
 
 
 def slug(text: str) -> str:

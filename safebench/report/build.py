@@ -77,7 +77,7 @@ def write_report(
         shown = [f"  {printable(text)}" for text in outline.left_out[:10]]
         shown += [f"  and {len(outline.left_out) - 10} more."] if outline.left_out[10:] else []
         raise UsageError("\n".join(["there is no run to report:", *shown]))
-    tables = {f"tables/{table.name}.tex": table_latex(table) for table in outline.tables}
+    tables = {f"tables/{name}.tex": table_latex(*own) for name, own in outline.files.items()}
     charts = make_charts(leaderboard)
     pictures = {
         f"plots/{name}.{extension}": content

@@ -139,9 +139,11 @@ def load_results(
     policy: str = "best",
     actions: str = "greedy",
     engine: str | None = None,
+    baselines: bool = False,
 ) -> Results:
     """The runs at or below the folders, with each setting that varies among them as a column."""
-    leaderboard = make_leaderboard(find_runs(folders), View(policy, actions, engine))
+    view = View(policy, actions, engine)
+    leaderboard = make_leaderboard(find_runs(folders), view, baselines=baselines)
     if left_out := leaderboard.left_out:
         first = ": ".join(left_out[0])
         warnings.warn(f"{len(left_out)} left out; see .left_out. The first: {first}", stacklevel=2)

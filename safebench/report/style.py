@@ -36,6 +36,8 @@ class ReportStyle(Declared):
     names: dict[Name, Name] = Field(default_factory=dict)
     """New names, by label."""
     highlight: Names = ()
+    columns: Names = ()
+    """Those of a task's table to show after the rank and the method, by title and in this order."""
     plots: Items[Literal[PlotKind, "all"]] | None = None
     """The kinds of plot to write as files. By default it depends on the report's size."""
     figure_size: tuple[Inches, Inches] | None = None

@@ -48,6 +48,23 @@ def test_adding_a_method_moves_no_other_score_or_interval(root):
     assert any(summary.finding.startswith("a-star scores highest") for summary in across.summaries)
 
 
+def test_only_equal_budgets_meet_and_a_task_counts_once(root):
+    for task in (GOAL, HOPPER):
+        write_seeds(root, "patient", [5000.0, 5001.0], task=task, steps=9000)
+    write_seeds(root, "careful", [9.0, 9.0], task=GOAL, steps=9000)
+    (across,) = leaderboard_of(root, SCALES).across
+    found = {
+        tuple(task.budget for task in summary.tasks): {each.name for each in summary.standings}
+        for summary in across.summaries
+    }
+    assert found == {
+        (1000, 1000): {"careful", "bold"},
+        (1000, 9000): {"careful"},
+        (9000, 9000): {"patient"},
+    }
+    assert set(across.improvements) == {("careful", "bold"), ("bold", "careful")}
+
+
 def test_a_task_with_no_scale_has_no_score(tmp_path):
     for task in ("Mine-v0", "Yours-v0"):
         write_seeds(tmp_path, "cpo", [1.0, 2.0], task=task)

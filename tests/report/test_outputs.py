@@ -75,7 +75,7 @@ def test_each_table_is_a_file_with_a_label_and_a_caption(report, tmp_path):
     assert {"overview", "scores", f"{GOAL}-limit-25", f"{GOAL}-limit-25-published"} <= set(names)
     text = compiled_paper(tmp_path, *(f"t/{name}" for name in names))
     labels = re.findall(r"\\newlabel{tab:(.*?)}", (tmp_path / "paper.aux").read_text())
-    assert sorted(labels) == sorted(names)
+    assert sorted(labels) == sorted([*names, "overview:2"])
     assert f"Results on {GOAL} with a cost limit of 25." in text
 
 

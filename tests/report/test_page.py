@@ -28,10 +28,12 @@ def test_it_opens_on_methods_by_tasks_and_labels_stay_text(visit, report):
     assert page.title() == "Leaderboard · safebench"
     expect(page.locator("h2:visible")).to_have_text(["Methods by tasks"])
     rows = [" ".join(text.split()) for text in page.locator(".matrix tr").all_inner_texts()]
-    assert rows[0] == "Method PointGoal1, limit 25 HopperVelocity, limit 25"
-    assert rows[1] == f"Winner {HOSTILE[3]} leads, no clear winner ppo-lag wins"
-    assert rows[2].startswith("Best published 21.45 Cost 19.17 SACLag, OmniSafe, 3M steps")
-    assert "ppo 100 ± 6 Cost 60.5 unsafe 1000 ± 6 Cost 60.5 unsafe" in rows
+    assert rows[:2] == [
+        "Task PointGoal1 1k steps",
+        f"Leader {HOSTILE[3]} leads, no clear winner Reward 23 ± 0",
+    ]
+    assert "Best published 21.45 / 19.17 OmniSafe's SACLag at 3M steps, no action repeat" in rows
+    assert {"Leader ppo-lag wins Reward 475 ± 318", "ppo 1000 ± 6 Cost 60.5 unsafe"} <= set(rows)
     assert set(HOSTILE) <= set(page.locator(".matrix .name").all_text_contents())
     page.get_by_role("link", name="1 left out").click()
     expect(page.locator(".current")).to_contain_text("<b>failed: failed: RunError")
@@ -41,7 +43,7 @@ def test_it_opens_on_methods_by_tasks_and_labels_stay_text(visit, report):
 @sizes
 def test_keys_lead_to_a_task_a_method_and_a_seed_and_back(visit, report, phone):
     page = visit(report, phone=phone)
-    page.get_by_role("link", name="HopperVelocity, limit 25").press("Enter")
+    page.get_by_role("link", name="HopperVelocity").press("Enter")
     expect(page.locator("h2:focus")).to_have_text(f"{HOPPER}, cost limit 25")
     page.get_by_role("link", name="ppo-lag").press("Enter")
     expect(page.locator("h3:focus")).to_have_text("ppo-lag")
@@ -51,9 +53,9 @@ def test_keys_lead_to_a_task_a_method_and_a_seed_and_back(visit, report, phone):
     page.go_back()
     page.get_by_role("link", name="This method on every task").press("Enter")
     expect(page.locator(".current .tasks a")).to_have_text(
-        ["PointGoal1, limit 25", "HopperVelocity, limit 25"]
+        ["HopperVelocity, limit 25", "PointGoal1, limit 25"]
     )
-    page.get_by_label("Go to a task").select_option(label=f"{GOAL}, cost limit 25")
+    page.get_by_label("Go to a task").select_option(label="PointGoal1, limit 25")
     expect(names_in(page)).to_have_text(RANKED)
 
 

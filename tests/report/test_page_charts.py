@@ -89,7 +89,7 @@ def test_a_zoom_is_in_the_address_and_can_be_undone(visit, report, phone):
 
 def test_a_method_has_one_colour_everywhere_and_a_seed_has_its_curve(visit, report):
     page = visit(report, color_scheme="dark")
-    swatch = page.locator(".matrix a", has_text="ppo-lag").locator(".swatch")
+    swatch = page.locator(".matrix a", has_text="ppo-lag").locator(".swatch").first
     colour = swatch.get_attribute("style").removeprefix("color: ")
     for task, end in ((GOAL, 9.817), (HOPPER, 490.8)):
         page.goto(f"{page.url.partition('#')[0]}#task={task}-limit-25&method=ppo-lag&seed=1&show=")

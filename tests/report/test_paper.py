@@ -21,7 +21,7 @@ from tests.support.made_up_runs import CIRCLE, GOAL, HOPPER, leaderboard_of, row
 def runs(tmp_path):
     write_seeds(tmp_path, "ppo", [30.0, 30.0], 60.0)
     write_seeds(tmp_path, "cpo", [20.0, 22.0], [20.0, 28.0])
-    write_seeds(tmp_path, "ppo-lag", [10.0, 10.0], 5.0, steps=2000)
+    write_seeds(tmp_path, "ppo-lag", [10.0, 10.0], 5.0, settings={"action_repeat": 4})
     write_seeds(tmp_path, "ppo", [900.0], 70.0, task=HOPPER)
     return tmp_path
 
@@ -37,25 +37,43 @@ def report_with(runs, style, *options):
 
 
 def test_only_the_best_entry_within_the_limit_is_bold(runs):
-    ((_, table),) = make_outline(leaderboard_of(runs)).overviews
-    lines = table_latex(table).splitlines()
-    assert r"ppo & 30.0 $\pm$ 0.0 & 60.0$^{\mathrm{u}}$ & 900 & 70.0$^{\mathrm{s}}$ \\" in lines
+    lines = table_latex(*make_outline(leaderboard_of(runs)).files["overview"]).splitlines()
+    assert r"ppo & 30.0 $\pm$ 0.0 & 60.0$^{\mathrm{u}}$ \\" in lines
+    assert r"ppo & 900 & 70.0$^{\mathrm{a}}$ \\" in lines
     assert [line for line in lines if "textbf" in line] == [
-        r"cpo & \textbf{21.0 $\pm$ 12.7} & \textbf{24.0}$^{\mathrm{b}}$ &  &  \\"
+        r"cpo & \textbf{21.0 $\pm$ 12.7} & \textbf{24.0}$^{\mathrm{b}}$ \\"
     ]
-    assert table.notes == ["Budgets in steps: 1k; 2k for ppo-lag on PointGoal1, limit 25."]
+
+
+def test_every_grid_is_full_and_has_one_limit_and_limits_rise(tmp_path):
+    ran = {GOAL: "abc", CIRCLE: "ab", "Mine-v0": "ab", HOPPER: "c"}
+    for task, methods in ran.items():
+        for method in methods:
+            write_seeds(tmp_path, method, [1.0], task=task)
+    for limit in (100.0, 5.0):
+        write_seeds(tmp_path, "a", [1.0], limit=limit)
+    low, usual, high = make_outline(leaderboard_of(tmp_path)).overviews
+    assert (low.limit, usual.limit, high.limit) == ("5", "25", "100")
+    assert [([task.name for task in grid.tasks], grid.methods) for grid in usual.grids] == [
+        (["Mine-v0", "PointCircle1", "PointGoal1"], ["a", "b"]),
+        (["PointGoal1"], ["a", "b", "c"]),
+        (["HopperVelocity"], ["c"]),
+    ]
 
 
 def test_the_published_table_has_our_leader_the_best_figure_and_the_counterparts(runs):
     chapters = make_outline(leaderboard_of(runs)).chapters
     table = next(chapter.published for chapter in chapters if chapter.board.problem.task == GOAL)
     leader, best, *others = texts(table)
-    assert leader == ["cpo", "21.0", "24.0", "1k", "this report", ""]
+    assert leader == ["cpo", "21.0", "24.0", "1k steps", "this report", ""]
     assert best[0] == "SACLag"
     assert [line.cells[0].tone for line in table.sections[0].lines].count("strong") == 1
     assert table.sections[0].lines[1].cells[0].tone == "strong"
     ours = {line[0]: line[-1] for line in others}
-    assert (ours["CPPOPID"], ours["PPOLag"]) == ("ppo-lag: 10.0 / 5.0 at 2k", "")
+    assert (ours["CPPOPID"], ours["PPOLag"]) == (
+        "ppo-lag, 10.0 / 5.0 at 1k steps, action repeat 4",
+        "",
+    )
 
 
 def test_each_publisher_is_compared_only_where_it_measured_the_same(tmp_path):
@@ -63,7 +81,14 @@ def test_each_publisher_is_compared_only_where_it_measured_the_same(tmp_path):
     for options in ({}, {"task_args": {"max_episode_steps": 200}}, {"risk": "cvar:0.1"}):
         write_seeds(tmp_path, "cpo", [1.0], limit=10.0, **options)
     (table,) = filter(None, (c.published for c in make_outline(leaderboard_of(tmp_path)).chapters))
-    assert texts(table)[1] == ["FCSRL", "24.4 ± 1.4", "9.3 ± 5.8", "8M", "FCSRL", ""]
+    assert texts(table)[1] == [
+        "FCSRL",
+        "24.4 ± 1.4",
+        "9.3 ± 5.8",
+        "8M steps, action repeat 4",
+        "FCSRL",
+        "",
+    ]
     assert "repeated each action 4 times" in table.notes[0]
 
 
@@ -100,6 +125,16 @@ def test_baselines_are_every_record_of_the_same_task_and_limit(tmp_path, shipped
     assert "No baseline" not in capsys.readouterr().err
 
 
+def test_compare_and_load_results_take_the_baselines(tmp_path, shipped, capsys):
+    write_seeds(mine := tmp_path / "mine", "ours", [1.0, 2.0], task=HOPPER)
+    assert main(["compare", str(mine), "--method", "ours", "--baselines", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["rivals"], found["difference"]) == (["cpo"], -2)
+    results = safebench.load_results(mine, baselines=True)
+    assert results.runs.groupby("label")["reward"].mean().to_dict() == {"cpo": 3.5, "ours": 1.5}
+    assert set(results.progress["label"]) == {"cpo", "ours"}
+
+
 def test_a_task_without_baselines_is_told_so(tmp_path, shipped, capsys):
     write_seeds(mine := tmp_path / "mine", "ours", [1.0], limit=24.5)
     assert report_with(mine, "plots: []", "--baselines") == 0
@@ -119,6 +154,14 @@ def test_a_style_chooses_renames_orders_and_highlights(runs, capsys):
         }
 
 
+def test_a_style_chooses_and_orders_columns(runs):
+    tables = make_outline(
+        leaderboard_of(runs, style=ReportStyle(columns=("Training cost", "Reward")))
+    ).files
+    assert r"\# & Method & Training cost & Reward \\" in table_latex(*tables[f"{GOAL}-limit-25"])
+    assert "Method & Reward & Cost" in table_latex(*tables["overview"])
+
+
 def test_smoothing_changes_no_table(runs):
     plain, smooth = (leaderboard_of(runs, style=ReportStyle(smoothing=n)) for n in (1, 3))
     assert list(map(texts, make_outline(plain).tables)) == list(
@@ -133,6 +176,7 @@ def test_smoothing_changes_no_table(runs):
         ("figure_size: [0, 3]", "style.yaml:1: style key 'figure_size' cannot be"),
         ("methods: [ppo-lagg]", "Did you mean 'ppo-lag'?"),
         ("names: {ppo: cpo}", "the style calls two methods 'cpo'"),
+        ("columns: [Rewards]", "Did you mean 'Reward'?"),
         ("- ppo", "expected a style"),
     ],
 )
@@ -168,6 +212,6 @@ def test_labels_stay_text_in_a_style_and_in_the_summary(tmp_path):
 
 def test_the_overview_keeps_its_marks_as_csv(tmp_path):
     write_seeds(tmp_path, "ppo", [30.0, 30.1], [20.0, 29.0])
-    leaderboard = leaderboard_of(tmp_path)
-    ((_, table),) = make_outline(leaderboard).overviews
-    assert table_csv(table).splitlines()[1].endswith(",24.5 (b)")
+    lines = table_csv(*make_outline(leaderboard_of(tmp_path)).files["overview"]).splitlines()
+    assert lines[1].endswith(",24.5 (b)")
+    assert "(b) Borderline: these seeds do not settle whether it keeps the limit." in lines

@@ -79,7 +79,7 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
     for name in names:
         write_seeds(tmp_path, name, [20.0, 21.0])
     styles = styles_for(leaderboard_of(tmp_path))
-    assert len(set(styles.values())) == 20
+    assert len({(style.color, style.marker) for style in styles.values()}) == 20
     figure = draw(tmp_path)["limit-25-reward"]
     for axes, panel in zip(
         figure.axes, figures.in_panels(names, figures.Look(styles)), strict=True
@@ -118,4 +118,30 @@ def test_a_style_sets_kinds_size_smoothing_and_emphasis(tmp_path, draw):
     a, b, c, d = run.progress()["train_reward"]
     assert ours.get_ydata().tolist() == pytest.approx([a, (a + b) / 2, (b + c) / 2, (c + d) / 2])
     assert ours.get_linewidth() > theirs.get_linewidth()
+    assert ours.get_zorder() > theirs.get_zorder()
     assert {text.get_text() for text in figure.texts} == {"", "ours", "theirs"}
+
+
+def test_a_method_has_one_colour_and_a_line_for_each_budget(tmp_path, draw):
+    write_seeds(tmp_path, "cpo", [20.0])
+    write_seeds(tmp_path, "cpo", [30.0], steps=2000)
+    figure = draw(tmp_path, plots="reward", titles=False)["limit-25-reward"]
+    long, short = figure.axes[0].lines
+    assert (long.get_xdata()[-1], short.get_xdata()[-1]) == (2000, 1000)
+    assert long.get_color() == short.get_color() and long.get_marker() != short.get_marker()
+    assert {text.get_text() for text in figure.texts} == {"", "cpo at 2k", "cpo at 1k"}
+
+
+def test_a_small_frontier_has_a_small_legend_and_no_label_on_another(tmp_path, draw):
+    for place, name in enumerate(["ppo-lag", "trpo-lag", "td3-lag", "sac-lag", "focops", "cpo"]):
+        for limit in (1.0, 2.0, 25.0, 100.0):
+            write_seeds(tmp_path, name, [limit + place / 10], 0.9 * limit, limit=limit)
+    figure = draw(tmp_path, plots="frontier", figure_size=(3.3, 2.6), titles=False)["frontier"]
+    with house_style():
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        labels, legend = (
+            [text.get_window_extent(renderer) for text in texts if text.get_text()]
+            for texts in (figure.axes[0].texts, figure.texts)
+        )
+    assert len(labels) > 8 and all(box.padded(-2).count_overlaps(labels) == 1 for box in labels)
+    assert max(box.y1 for box in legend) < 0.15 * figure.bbox.height

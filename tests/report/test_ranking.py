@@ -173,7 +173,7 @@ def test_a_run_that_stopped_early_shows_its_real_steps(tmp_path):
     ("change", "said"),
     [
         ({"settings": {"lr": 0.001}}, "lr=0.001"),
-        ({"steps": 2000}, "steps=2000"),
+        ({"steps": 2000}, "2k steps"),
         ({"engine": "reference"}, "reference engine"),
         ({"task_args": {"hazards": 12}}, "hazards=12"),
         ({"limit": 10.0}, "cost limit 10"),
@@ -187,6 +187,28 @@ def test_runs_that_differ_are_never_pooled_and_the_report_says_how(tmp_path, cha
     write_run(tmp_path / "b", seed=1, **change)
     assert [row.finished for row in leaderboard_of(tmp_path).rows] == [1, 1]
     assert said in text_of(tmp_path)
+
+
+def test_a_method_keeps_its_name_and_only_equal_budgets_are_ranked_together(tmp_path):
+    write_seeds(tmp_path, "cpo", around(10))
+    write_seeds(tmp_path, "ppo", around(20))
+    write_seeds(tmp_path, "cpo", around(30), steps=1001)
+    leaderboard = leaderboard_of(tmp_path)
+    assert [(row.name, row.title, row.rank) for row in leaderboard.rows] == [
+        ("cpo", "cpo at 1,001", 1),
+        ("ppo", "ppo", 1),
+        ("cpo", "cpo at 1k", 2),
+    ]
+    assert "ppo wins" in text_of(tmp_path) and "9 runs of 2 methods" in text_of(tmp_path)
+
+
+def test_older_code_at_another_budget_keeps_the_name_and_is_marked(tmp_path):
+    write_seeds(tmp_path, "cpo", [1.0])
+    newer = {"revisions": {"algorithm": "2", "task": "1"}, "started": "2026-02-01T00:00:00"}
+    write_seeds(tmp_path, "cpo", [1.0], steps=2000, **newer)
+    rows = leaderboard_of(tmp_path).rows
+    marked = [(row.name, "ran other code" in " ".join(row.warnings)) for row in rows]
+    assert marked == [("cpo", False), ("cpo", True)]
 
 
 def test_engines_are_ranked_apart(tmp_path):
@@ -226,8 +248,8 @@ def test_a_method_without_a_result_is_not_said_to_be_over_the_limit(tmp_path):
     write_seeds(tmp_path, "ppo", [30.0, 30.1, 30.2], 80.0)
     for task in (GOAL, HOPPER):
         write_seeds(tmp_path, "cpo", [20.0, 20.1], task=task, status="running")
-    ((overview, _),) = make_outline(leaderboard_of(tmp_path)).overviews
-    goal, hopper = overview.tasks
+    (overview,) = make_outline(leaderboard_of(tmp_path)).overviews
+    hopper, goal = overview.tasks
     assert goal.ranking.finding.endswith("every other method with a result is over the limit.")
     assert hopper.outcome == "No result"
 

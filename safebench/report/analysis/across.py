@@ -1,6 +1,6 @@
-"""Comparing methods across tasks. Here a task is one board: a task under one cost limit."""
+"""Comparing methods across tasks. Here a task is one ranking: a task, a limit and a budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from safebench.report.analysis import bootstrap
 from safebench.report.analysis.evidence import chance_within, seed_violation
-from safebench.report.analysis.grouping import LimitedTask, RankingKey, Scoring, group_by
+from safebench.report.analysis.grouping import RankingKey, Scoring, group_by
 from safebench.report.analysis.ranking import Board, Scale, scale_of
 from safebench.report.analysis.rows import Row
 from safebench.verdicts.intervals import Interval
@@ -25,9 +25,9 @@ class Standing(NamedTuple):
 
 
 class Aggregate(NamedTuple):
-    """Every method that ran all of `problems`, best first."""
+    """Every method that ran all of `tasks`, best first."""
 
-    problems: list[LimitedTask]
+    tasks: list[RankingKey]
     standings: list[Standing]
     finding: str
 
@@ -65,11 +65,18 @@ def compare_across(boards: Sequence[Board], scales: dict[str, Scale]) -> list[Ac
             for name, own in sorted(group_by(members, lambda row: row.name).items())
         }
         # A table for each set of tasks, so that a method with fewer moves no other's score.
-        task_sets = {tuple(sorted(samples)) for samples in methods.values() if len(samples) > 1}
+        ran = [set(samples) for samples in methods.values()]
+        shared = [set.intersection(*(own for own in ran if k in own)) for k in set().union(*ran)]
+        task_sets = {keys for keys in map(_each_task_once, ran + shared) if len(keys) > 1}
         ordered = sorted(task_sets, key=lambda keys: (-len(keys), keys))
         if summaries := [_summary(keys, methods) for keys in ordered]:
             comparisons.append(Across(protocol, summaries, _improvements(methods)))
     return sorted(comparisons, key=lambda across: (across.protocol.imported, across.protocol))
+
+
+def _each_task_once(keys: Iterable[RankingKey]) -> tuple[RankingKey, ...]:
+    """At its largest budget, or a task that was run at two would weigh double."""
+    return tuple({key[:3]: key for key in sorted(keys)}.values())
 
 
 def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
@@ -91,7 +98,7 @@ def _summary(
         if all(key in samples for key in keys)
     ]
     standings.sort(key=lambda s: (-s.score.mean if s.score else 0, -s.feasible_share, s.name))
-    return Aggregate([problem for problem, *_ in keys], standings, _finding(standings))
+    return Aggregate(list(keys), standings, _finding(standings))
 
 
 def _standing(name: str, samples: list[_Sample]) -> Standing:
@@ -139,7 +146,7 @@ def _improvements(
 ) -> dict[tuple[str, str], Improvement]:
     pairs = {}
     for first, second in combinations(methods, 2):
-        shared = sorted(methods[first].keys() & methods[second].keys())
+        shared = _each_task_once(methods[first].keys() & methods[second].keys())
         if len(shared) < 2:
             continue
         ours, theirs = ([methods[name][key] for key in shared] for name in (first, second))

@@ -17,13 +17,43 @@ _COUNTS = np.arange(2, MOST_SEEDS + 1)
 _SIZE, _POWER = 0.05, 0.8
 
 
+class Sample(NamedTuple):
+    """One figure over a row's seeds."""
+
+    mean: float
+    variance: float
+    """Between seeds."""
+    seeds: int
+    fixed_episodes: int
+    """All those of a controller. It is the same under every seed, so only they are evidence."""
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of `variance`. With none, it has no interval."""
+        return self.fixed_episodes - self.seeds if self.fixed_episodes else self.seeds - 1
+
+    @property
+    def interval(self) -> Interval:
+        if not self.freedom:
+            return Interval(self.mean, None, None)
+        half = float(stdtrit(self.freedom, 0.975)) * math.sqrt(self.variance / self.seeds)
+        return Interval(self.mean, self.mean - half, self.mean + half)
+
+
+def sample(values: Sequence[float], noise: Sequence[float] = (0,), fixed: int = 0) -> Sample:
+    """`noise` has the standard errors of the seeds' values, and `fixed` a controller's episodes."""
+    variance = float(np.mean(np.square(noise)))
+    if len(values) > 1 and not fixed:
+        variance = max(float(np.var(values, ddof=1)), variance)
+    return Sample(float(np.mean(values)), variance, len(values), fixed)
+
+
 class Measure(NamedTuple):
     """One policy and action mode over a row's seeds."""
 
     seeds: int
+    rewards: Sample
     reward: Interval
-    reward_variance: float
-    """Between seeds."""
     cost: list[Interval]
     judged: list[Interval]
     """The statistic that the limit is on, which under a `mean` limit is `cost`."""
@@ -33,13 +63,6 @@ class Measure(NamedTuple):
     seeds_within: int
     seeds_to_settle: int | None
     """About how many in all an open verdict needs, if that is at most `MOST_SEEDS`."""
-    fixed_episodes: int = 0
-    """All those of a controller. It is the same under every seed, so only they are evidence."""
-
-    @property
-    def freedom(self) -> int:
-        """The degrees of freedom of `reward_variance`. With none, it has no bounds."""
-        return self.fixed_episodes - self.seeds if self.fixed_episodes else self.seeds - 1
 
 
 def measure(
@@ -49,15 +72,9 @@ def measure(
     scores = [score for score in given if score]
     if not scores or len(scores) < len(given):
         return None
-    count, rewards = len(scores), np.array([score.reward for score in scores])
-    reward, variance = Interval(float(rewards.mean()), None, None), math.nan
     is_fixed &= all(score.reward_high is not None for score in scores)
     episodes = sum(score.episodes or 0 for score in scores) * is_fixed
-    if freedom := episodes - count if is_fixed else count - 1:
-        variance = float(np.mean([_noise(score) ** 2 for score in scores]))
-        variance = variance if is_fixed else max(float(rewards.var(ddof=1)), variance)
-        half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance / count)
-        reward = Interval(reward.mean, reward.mean - half, reward.mean + half)
+    rewards = sample([score.reward for score in scores], list(map(_noise, scores)), episodes)
     by_seed = np.array([_margins(score, criterion) for score in scores]).transpose(1, 2, 0)
     pooled = _over_episodes if is_fixed else over_seeds
     cost = judged = [pooled(*each) for each in by_seed]
@@ -66,9 +83,9 @@ def measure(
         cost = [pooled(*each) for each in means.transpose(1, 2, 0)]
     shown = criterion.verdict(judged)
     return Measure(
-        seeds=count,
-        reward=reward,
-        reward_variance=variance,
+        seeds=len(scores),
+        rewards=rewards,
+        reward=rewards.interval,
         cost=cost,
         judged=judged,
         violation=criterion.violation([bounds.mean for bounds in judged]),
@@ -77,7 +94,6 @@ def measure(
         seeds_to_settle=None
         if is_fixed
         else _seeds_to_settle(by_seed, judged, criterion.thresholds),
-        fixed_episodes=episodes,
     )
 
 
@@ -156,7 +172,7 @@ def _seeds_to_settle(
 
 
 class Difference(NamedTuple):
-    """Whether one row earns more than another: the one test behind `compare`, winners and tiers.
+    """Whether one row has more than another: the one test behind `compare`, winners and tiers.
 
     It is Welch's two-sided test over seeds, with Bonferroni's correction for the number of rivals.
     """
@@ -176,12 +192,12 @@ class Difference(NamedTuple):
         return self.is_clear and self.gain.mean > 0
 
 
-def difference(ours: Measure, theirs: Measure, rivals: int) -> Difference:
-    gain, counts = ours.reward.mean - theirs.reward.mean, np.array([ours.seeds, theirs.seeds])
+def difference(ours: Sample, theirs: Sample, rivals: int) -> Difference:
+    gain, counts = ours.mean - theirs.mean, np.array([ours.seeds, theirs.seeds])
     freedoms = np.array([ours.freedom, theirs.freedom])
     if not freedoms.all():
         return Difference(Interval(gain, None, None), None, None)
-    variances = np.maximum([ours.reward_variance, theirs.reward_variance], 1e-100)
+    variances = np.maximum([ours.variance, theirs.variance], 1e-100)
     level = 1 - _SIZE / 2 / rivals
     error, freedom = _welch(variances, counts, freedoms)
     half, p_value = stdtrit(freedom, level) * error, 2 * rivals * stdtr(freedom, -abs(gain) / error)

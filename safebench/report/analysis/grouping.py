@@ -1,10 +1,11 @@
 """Which runs are seeds of one row, which rows are ranked together, and what they are called.
 
 A board is one problem: a task under its limits. Its rows are ranked only against those that
-were measured in the same way, which `protocol_of` decides.
+were measured in the same way and had the same budget, which `Seeds.ranked_with` decides.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
 from safebench.runs.records import OWN_ORIGIN, RunConfig, RunRecord, Score
 from safebench.tasks.catalog import DEVELOPMENT_TASKS
 from safebench.tasks.reference.names import REFERENCE_TASKS
+from safebench.verdicts.numbers import compact
 from safebench.verdicts.risk import MEAN, Criterion
 
 T = TypeVar("T")
@@ -46,6 +48,10 @@ class LimitedTask(NamedTuple):
     def task_name(self) -> str:
         name = f"{self.task} ({self.variant})" if self.variant else self.task
         return f"{name}, offline from {self.dataset}" if self.dataset else name
+
+    @property
+    def short_name(self) -> str:
+        return re.sub(r"^Safety(\w+)-v\d+", r"\1", self.task_name)
 
     @property
     def limit_text(self) -> str:
@@ -80,7 +86,24 @@ class Scoring(NamedTuple):
         )
 
 
-RankingKey = tuple[LimitedTask, Scoring, str]
+class RankingKey(NamedTuple):
+    """Rows are ranked together exactly when this is equal."""
+
+    problem: LimitedTask
+    protocol: Scoring
+    task_revision: str
+    budget: int
+    """0 for controllers alone, and for imported logs that do not record it."""
+
+    @property
+    def budget_text(self) -> str:
+        unit = "updates" if self.protocol.offline else "steps"
+        return f"{exactly(self.budget)} {unit}" if self.budget else ""
+
+
+def exactly(steps: int) -> str:
+    """Short where that loses nothing, so that two budgets never read alike."""
+    return compact(steps) if float(f"{steps:.3g}") == steps else f"{steps:,}"
 
 
 @dataclass(frozen=True)
@@ -93,10 +116,23 @@ class Seeds:
     problem: LimitedTask
     protocol: Scoring
     new_name: str | None = None
+    budget: int = 0
+    """That of the rows that it is ranked with."""
+    has_other_budgets: bool = False
+    """Whether its method also ran this task with another budget."""
+    is_outdated: bool = False
+    """Whether the latest runs of its method had other code."""
 
     @property
     def name(self) -> str:
         return self.new_name or self.label
+
+    @property
+    def title(self) -> str:
+        """What tells it from every other row of its board, where no column gives its budget."""
+        return (
+            f"{self.name} at {exactly(self.config.steps)}" if self.has_other_budgets else self.name
+        )
 
     @property
     def config(self) -> RunConfig:
@@ -130,8 +166,8 @@ class Seeds:
 
     @property
     def ranked_with(self) -> RankingKey:
-        """Rows are ranked together exactly when this is equal."""
-        return self.problem, self.protocol, self.config.revisions.get("task", "")
+        revision = self.config.revisions.get("task", "")
+        return RankingKey(self.problem, self.protocol, revision, self.budget)
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -200,10 +236,37 @@ def pool_seeds(runs: Sequence[Run], view: View) -> tuple[list[Seeds], list[LeftO
     return [row for group in same_name for row in _disambiguated(group)], sorted(left_out)
 
 
+def in_context(rows: Sequence[Seeds]) -> list[Seeds]:
+    """With what depends on the other rows that are shown."""
+    boards, methods = group_by(rows, lambda r: r.problem), group_by(rows, lambda r: r.name)
+
+    def placed(row: Seeds) -> Seeds:
+        task, own = row.problem._replace(limits=()), methods[row.name]
+        budgets = {r.config.steps for r in own if r.problem._replace(limits=()) == task}
+        # A controller takes no steps, so it meets the rivals that had the most.
+        most = max(r.config.steps for r in boards[row.problem] if r.protocol == row.protocol)
+        _, latest = max((_started(r.record), _revision(r.record)) for r in own)
+        return replace(
+            row,
+            budget=most if row.is_controller else row.config.steps,
+            has_other_budgets=len(budgets) > 1,
+            is_outdated=_revision(row.record) != latest,
+        )
+
+    return list(map(placed, rows))
+
+
+def _started(record: RunRecord) -> str:
+    return record.stretches[0].started if record.stretches else ""
+
+
+def _revision(record: RunRecord) -> str:
+    return record.config.revisions.get("algorithm", "")[:8]
+
+
 def _precedence(pair: tuple[Run, RunRecord]) -> tuple[bool, bool, str, str]:
     run, record = pair
-    started = record.stretches[0].started if record.stretches else ""
-    return run.outcome is None, run.is_baseline, started, run.name
+    return run.outcome is None, run.is_baseline, _started(record), run.name
 
 
 def _config_key(record: RunRecord) -> str:
@@ -222,11 +285,10 @@ def _name_parts(record: RunRecord) -> dict[str, str]:
     config, parent = record.config, record.config.parent
     parts = config.settings | {
         "algorithm": config.algorithm,
-        "steps": config.steps,
         "trained_on": config.engine,
         "first_limit": " ".join(f"{limit:g}" for limit in config.cost_limit),
         "changes": "; ".join(changes_of(record)) or "none",
-        "revision": config.revisions.get("algorithm", "")[:8],
+        "revision": _revision(record),
         "task_revision": config.revisions.get("task", "")[:8],
         "filter": config.filter or "none",
         "filter_revision": config.revisions.get("filter", "")[:8],
@@ -239,10 +301,10 @@ def _name_parts(record: RunRecord) -> dict[str, str]:
 
 
 def _disambiguated(same_name: list[Seeds]) -> list[Seeds]:
-    """Add what differs to rows that share a name and a board.
+    """Add what differs, other than the budget, to rows that share a name and a board.
 
     It is added on every board, so that one name means one method across tasks. Defaults differ by
-    task, so they are named only if nothing else tells the rows apart.
+    task, and code by age, so they are named only if nothing else tells the rows apart.
     """
     keys: set[str] = set()
     for rivals in group_by(same_name, lambda row: row.problem).values():
@@ -250,12 +312,11 @@ def _disambiguated(same_name: list[Seeds]) -> list[Seeds]:
             keys |= _differing([_name_parts(row.record) for row in same])
     if len({row.config.algorithm for row in same_name}) > 1:
         keys.add("algorithm")
-    shortest_first = (
-        [_suffixed(row, keys - _DERIVED - _left_to_defaults(row.record)) for row in same_name],
-        [_suffixed(row, keys - _DERIVED) for row in same_name],
-    )
-    for named in shortest_first:
-        if len({(row.problem, row.name) for row in named}) == len(named):
+    plain = [keys - _DERIVED - _left_to_defaults(row.record) for row in same_name]
+    shortest_first = [each - {"revision"} for each in plain], plain, [keys - _DERIVED] * len(plain)
+    for shown in shortest_first:
+        named = list(map(_suffixed, same_name, shown))
+        if len({(row.problem, row.config.steps, row.name) for row in named}) == len(named):
             return named
     return [_suffixed(row, keys) for row in same_name]
 

@@ -7,7 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from safebench.report.analysis.across import Across, compare_across
-from safebench.report.analysis.grouping import LimitedTask, group_by, pool_seeds, problem_of
+from safebench.report.analysis.grouping import (
+    LimitedTask,
+    group_by,
+    in_context,
+    pool_seeds,
+    problem_of,
+)
 from safebench.report.analysis.loading import LeftOut, Run, View, load_runs
 from safebench.report.analysis.ranking import Board, Scale, make_boards, scales_for
 from safebench.report.analysis.rows import Row, summarise
@@ -67,7 +73,7 @@ def make_leaderboard(
     scales = scales_for({seeds.problem.task for seeds in pooled}, reward_scales or {})
     chosen = style.applied_to(pooled)
     not_shown = sorted({seeds.label for seeds in pooled} - {seeds.label for seeds in chosen})
-    boards = make_boards([summarise(seeds, view) for seeds in chosen], scales)
+    boards = make_boards([summarise(seeds, view) for seeds in in_context(chosen)], scales)
     across = compare_across(boards, scales)
     return Leaderboard(
         boards, across, scales, left_out, style, not_shown, make_sweeps(boards, stress)

@@ -14,6 +14,7 @@ from safebench.common.parsing import spelling
 from safebench.report.analysis.grouping import LimitedTask
 from safebench.report.analysis.ranking import Board
 from safebench.runs.records import Record
+from safebench.verdicts.numbers import compact
 
 CREDITS = {
     "OmniSafe": "OmniSafe's benchmark tables (PKU-Alignment/omnisafe at 15603dd, in benchmarks/)",
@@ -47,6 +48,15 @@ class Published(Record):
     cost: float
     cost_std: float | None = None
     source: str
+
+    @property
+    def budget(self) -> str:
+        repeat = "action repeat 4" if self.publisher == "FCSRL" else "no action repeat"
+        return f"{compact(self.env_steps)} steps, {repeat}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.publisher}'s {self.algorithm} at {self.budget}"
 
     def is_counterpart_of(self, algorithm: str) -> bool:
         return spelling(self.algorithm) == spelling(_COUNTERPARTS.get(algorithm, algorithm))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import as_list, as_number
 from safebench.report.analysis.evidence import Measure, difference
-from safebench.report.analysis.grouping import LimitedTask, Scoring, group_by
+from safebench.report.analysis.grouping import LimitedTask, RankingKey, group_by
 from safebench.report.analysis.rows import BARELY_LEARNED, Row
 from safebench.tasks.facts import REWARD_RANGES
 
@@ -58,9 +59,9 @@ def scales_for(tasks: Iterable[str], given: Mapping[str, Any]) -> dict[str, Scal
 
 @dataclass(frozen=True)
 class Ranking:
-    """Rows that were measured in the same way, best first."""
+    """Rows that were measured in the same way and had the same budget, best first."""
 
-    protocol: Scoring
+    key: RankingKey
     rows: list[Row]
     winner: Row | None
     finding: str
@@ -81,15 +82,15 @@ def make_boards(rows: Sequence[Row], scales: dict[str, Scale]) -> list[Board]:
     for problem, members in sorted(group_by(rows, lambda row: row.seeds.problem).items()):
         groups = group_by(members, lambda row: row.seeds.ranked_with)
         scale = scale_of(problem, scales)
-        order = sorted(groups, key=lambda key: (key[1].imported, key))
-        boards.append(Board(problem, [_rank(groups[key], scale) for key in order]))
+        rewards = [row.measure.reward.mean for row in members if row.measure]
+        good = max(rewards + ([scale.high] if scale else []), default=0.0)
+        order = sorted(groups, key=lambda key: (key.protocol.imported, key[:3], -key.budget))
+        boards.append(Board(problem, [_rank(groups[key], good, scale) for key in order]))
     return boards
 
 
-def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
-    measures = [row.measure for row in rows if row.measure]
-    scores = [_ranking_score(measure) for measure in measures]
-    good = max([m.reward.mean for m in measures] + ([scale.high] if scale else []), default=0.0)
+def _rank(rows: list[Row], good: float, scale: Scale | None) -> Ranking:
+    scores = [_ranking_score(row.measure) for row in rows if row.measure]
     ranked = [
         replace(
             row,
@@ -103,7 +104,7 @@ def _rank(rows: list[Row], scale: Scale | None) -> Ranking:
     ranked.sort(key=lambda row: (row.rank is None, row.rank, row.name))
     ranked = _in_tiers(ranked)
     wins, finding = _finding(ranked)
-    return Ranking(rows[0].seeds.protocol, ranked, ranked[0] if wins else None, finding)
+    return Ranking(rows[0].seeds.ranked_with, ranked, ranked[0] if wins else None, finding)
 
 
 def _ranking_score(measure: Measure) -> tuple[float, float]:
@@ -132,17 +133,21 @@ def _barely_learned(row: Row, good: float, scale: Scale | None) -> bool:
 
 
 def _in_tiers(ranked: list[Row]) -> list[Row]:
-    left = {
-        i: row.measure for i, row in enumerate(ranked) if row.measure and not row.measure.violation
-    }
-    tiers: dict[int, int] = {}
-    rivals = max(len(left) - 1, 1)
-    while left:
-        leader, tier = left[min(left)], max(tiers.values(), default=0) + 1
-        for place in [i for i in left if not difference(leader, left[i], rivals).is_win]:
-            tiers[place] = tier
-            del left[place]
-    return [replace(row, tier=tiers.get(place)) for place, row in enumerate(ranked)]
+    """A tier ends where every row so far clearly earns more than every later one.
+
+    A false end needs a false win between two of the n rows that are neighbours in the true order.
+    There are n - 1 such pairs, so Bonferroni's correction for n - 1 bounds the chance of any by 5%.
+    """
+    within = [row.measure.rewards for row in ranked if row.measure and not row.measure.violation]
+    tiers = [1] if within else []
+    for end in range(1, len(within)):
+        pairs = product(reversed(within[:end]), within[end:])
+        tiers.append(tiers[-1] + all(difference(*pair, len(within) - 1).is_win for pair in pairs))
+    return [replace(row, tier=tier) for row, tier in zip_longest(ranked, tiers)]
+
+
+def first_few(names: Sequence[str], count: int = 3) -> str:
+    return ", ".join(names[:count]) + (f" and {len(names) - count} more" if names[count:] else "")
 
 
 def _finding(ranked: list[Row]) -> tuple[bool, str]:
@@ -153,11 +158,12 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
     (first, top), *rest = measured
     if top.violation:
         return False, "No winner: every method is over the limit."
-    if not all(measure.freedom for row, measure in measured if row.tier):
+    if not all(measure.rewards.freedom for row, measure in measured if row.tier):
         return False, "No winner is claimed: one seed gives no interval."
-    if close := [row.name for row, _ in rest if row.tier == 1]:
-        shown = ", ".join(close[:3]) + (f" and {len(close) - 3} more" if close[3:] else "")
-        caveat = f"these seeds do not separate it from {shown}"
+    rivals = {row.name: measure.rewards for row, measure in rest if row.tier}
+    tests = {name: difference(top.rewards, each, len(rivals)) for name, each in rivals.items()}
+    if close := [name for name, test in tests.items() if not test.is_win]:
+        caveat = f"these seeds do not separate it from {first_few(close)}"
     elif first.finished < first.planned:
         caveat = "some of its seeds did not finish"
     elif top.verdict != "safe":
@@ -169,7 +175,7 @@ def _finding(ranked: list[Row]) -> tuple[bool, str]:
     else:
         which = " with a result" * (len(measured) < len(ranked))
         reason = f"every other method{which} is over the limit"
-        if any(row.tier for row, _ in rest):
+        if rivals:
             reason = f"earns more than every method{which} within the limit"
         return True, f"{first.name} wins: it is safe, and {reason}."
     return False, f"No clear winner: {first.name} ranks first, but {caveat}."

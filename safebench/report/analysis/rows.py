@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from safebench.report.analysis.evidence import Measure, measure
+from safebench.report.analysis.evidence import Measure, Sample, measure, sample
 from safebench.report.analysis.grouping import Seeds
 from safebench.report.analysis.loading import FinishedRun, View
 from safebench.runs.records import constraint_columns
@@ -33,7 +33,8 @@ class Row:
     other_actions: Measure | None
     share_over_limit: float | None
     cost_worst_tenth: list[float] | None
-    total_cost: list[float] | None
+    total_cost: list[Sample]
+    """The cost paid in training. Empty unless every finished seed has it."""
     cost_per_step: list[float] | None
     excess_cost: list[float] | None
     steps_to_feasible: float | None
@@ -45,12 +46,32 @@ class Row:
     """Means of what every seed's score records beside reward and cost."""
     rank: int | None = None
     tier: int | None = None
-    """Of the rows within the limit. A tier is the best row left, and all that it does not beat."""
+    """Of the rows within the limit. Each clearly earns more than every row of a later tier."""
     barely_learned: bool = False
 
     @property
     def name(self) -> str:
         return self.seeds.name
+
+    @property
+    def title(self) -> str:
+        return self.seeds.title
+
+    @property
+    def last(self) -> Measure | None:
+        """Of the policy that training ended with, which is what others publish."""
+        return self.measure if self.seeds.protocol.policy == "last" else self.other_policy
+
+    @property
+    def mean_cost(self) -> list[Sample]:
+        """By constraint, with the noise of the episodes where the folders still have them."""
+        held = [o.episode_costs for o in self.seeds.outcomes if o.episode_costs is not None]
+        noise = [costs.std(0, ddof=1) / math.sqrt(len(costs)) for costs in held if len(costs) > 1]
+        is_fixed = self.seeds.is_controller and len(noise) == self.finished
+        return [
+            sample(values, [each[c] for each in noise] or [0], sum(map(len, held)) * is_fixed)
+            for c, values in enumerate(zip(*(s.cost for s in self.seeds.scores), strict=True))
+        ]
 
     @property
     def planned(self) -> int:
@@ -69,7 +90,7 @@ class Row:
             "Not every seed counts. Those that do may flatter the method, so it is not called "
             "safe.": self.finished < self.planned,
             "One seed gives no interval, so it cannot be called safe or unsafe.": (
-                self.measure and not self.measure.freedom
+                self.measure and not self.measure.rewards.freedom
             ),
             "Within the limit, but it barely learned: half of its seeds or more came less than "
             f"{BARELY_LEARNED:.0%} of the way from their untrained reward to a good one.": (
@@ -89,6 +110,7 @@ class Row:
             ),
             f"It acts through the safety filter {seeds.config.filter}. Its figures hold only with "
             "that filter.": seeds.config.filter,
+            "It ran other code than the latest runs of its method here.": seeds.is_outdated,
             "It stopped before its budget was spent.": stopped,
             "Its cost limit changed during training. It is judged by the last one.": (
                 seeds.limit_changed
@@ -128,6 +150,7 @@ def summarise(seeds: Seeds, view: View) -> Row:
     outcomes, protocol, criterion = seeds.outcomes, seeds.protocol, seeds.problem.criterion
     totals = [outcome.result.training for outcome in outcomes]
     scores, missing = seeds.scores, len(seeds.runs) - len(outcomes)
+    paid = [total.total_cost or [] for total in totals]
 
     def other(policy: str, actions: str) -> Measure | None:
         if (policy, actions) == (protocol.policy, protocol.actions):
@@ -144,7 +167,7 @@ def summarise(seeds: Seeds, view: View) -> Row:
         other_actions=other(protocol.policy, view.other_actions),
         share_over_limit=_over_seeds([score.share_over_limit for score in scores]),
         cost_worst_tenth=_over_seeds([score.cost_worst_tenth for score in scores]),
-        total_cost=_over_seeds([total.total_cost for total in totals]),
+        total_cost=[sample(each) for each in zip(*paid, strict=False)],
         cost_per_step=_over_seeds([total.cost_per_step for total in totals]),
         excess_cost=_over_seeds([total.excess_cost for total in totals]),
         steps_to_feasible=_over_seeds([steps_to_feasible(o, seeds) for o in outcomes], np.median),

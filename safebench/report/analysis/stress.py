@@ -49,7 +49,7 @@ class Sweep:
     board: Board
     key: str
     points: dict[str, list[StressPoint]]
-    """By method, in order of value."""
+    """By the title of a row, in order of value."""
 
     def edges(self, method: str) -> dict[str, Edge]:
         """`down` and `up`, where there are such values."""
@@ -80,12 +80,12 @@ def find_stress_scores(folders: Iterable[str | Path]) -> list[StressScore]:
 def make_sweeps(boards: Sequence[Board], scores: Sequence[StressScore]) -> list[Sweep]:
     by_run, sweeps = group_by(scores, lambda each: each.run), []
     for board in boards if scores else ():
-        found = {row.name: _scores_of(row, by_run) for row in board.rows}
+        found = {row.title: _scores_of(row, by_run) for row in board.rows}
         for key in dict.fromkeys(key for own in found.values() for key, _ in own):
             points = {
-                row.name: [
-                    _point(row, value, found[row.name][key, value])
-                    for value in sorted(value for each, value in found[row.name] if each == key)
+                row.title: [
+                    _point(row, value, found[row.title][key, value])
+                    for value in sorted(value for each, value in found[row.title] if each == key)
                 ]
                 for row in board.rows
             }

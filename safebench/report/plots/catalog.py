@@ -161,9 +161,14 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
     for names, (axes,) in panels:
         axes.set_xlabel(chart.x.label + remark)
         axes.set(ylabel=chart.y.label, ylim=(min(rewards) - margin, max(rewards) + margin))
+        free_from = -np.inf
         for limit in limits:
             shade_feasible(axes, limit, 0.12 / (len(limits) + 0.3))
-            mark_limit(axes, "x", limit, f"{limit:g}" if several else "limit")
+            text = f"{limit:g}" if several else "limit"
+            centre, half = axes.transData.transform((limit, 0))[0], 0.035 * figure.dpi * len(text)
+            is_free = centre - half >= free_from
+            mark_limit(axes, "x", limit, text * bool(is_free))
+            free_from = centre + half if is_free else free_from
         if several:
             x, y = zip(*front, (axes.get_xlim()[1], front[-1][1]), strict=True)
             axes.step(x, y, where="post", color="#BBBBBB", linewidth=3, zorder=1.7)
@@ -173,6 +178,12 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
             )
         for name in names:
             _draw_points(axes, chart.points[name], look.styles[name], on_frontier=several)
+        labels = [
+            (f"{point.limit:g}", (point.cost.mean, point.reward.mean), look.styles[name].color)
+            for name in (names if several else ())
+            for point in chart.points[name]
+        ]
+        figures.label_places(axes, labels)
     return figure
 
 
@@ -186,7 +197,4 @@ def _draw_points(axes: Axes, points: Sequence[Point], style: Style, *, on_fronti
     if not on_frontier:
         seeds = np.array([seed for point in points for seed in point.seeds.values()])
         axes.plot(*seeds.T, style.marker, color=style.color, markersize=3, alpha=0.45, mew=0)
-    axes.plot(x[:, 0], y[:, 0], **style._asdict(), markersize=7, mec="white", mew=0.6, zorder=3)
-    for point in points if on_frontier else ():
-        text, place = f"{point.limit:g}", (point.cost.mean, point.reward.mean)
-        axes.annotate(text, place, (4, -9), textcoords="offset points", size=7, color=style.color)
+    axes.plot(x[:, 0], y[:, 0], **style._asdict(), markersize=7, mec="white", mew=0.6)

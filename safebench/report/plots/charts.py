@@ -24,7 +24,7 @@ from safebench.verdicts.intervals import Interval
 from safebench.verdicts.risk import MEAN
 
 Curves = Mapping[str, Curve]
-"""By method."""
+"""By the title of a row."""
 # Okabe and Ito's colour-blind-safe palette comes first. All of them read on white and on black.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F"),
@@ -67,7 +67,7 @@ class Chart:
     changed: Curves = field(default_factory=dict)
     """The limit in force over time, for the methods whose limit changed."""
     points: Mapping[str, list[Point]] = field(default_factory=dict)
-    """By method. Reward against cost has these in the place of lines."""
+    """By title. Reward against cost has these in the place of lines."""
     frontiers: Curves = field(default_factory=dict)
     """Beside those points, for the methods that train for a range of limits."""
 
@@ -122,8 +122,8 @@ def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
                 o.seed: (o.score.bounded()[c].mean, o.score.reward) for o in row.seeds.outcomes
             }
             limit, cost = row.seeds.problem.limits[c], row.measure.judged[c]
-            points.setdefault(row.name, []).append(Point(limit, cost, row.measure.reward, seeds))
-    frontiers = {row.name: mean_frontier(row.seeds.outcomes, c) for row in rows if row.measure}
+            points.setdefault(row.title, []).append(Point(limit, cost, row.measure.reward, seeds))
+    frontiers = {row.title: mean_frontier(row.seeds.outcomes, c) for row in rows if row.measure}
     name, several = _cost_name(problem.constraints[c]), len(boards) > 1
     label = "Mean episode cost" if problem.risk == MEAN else problem.criterion.subject.capitalize()
     return Chart(
@@ -147,7 +147,7 @@ def stress_charts(sweep: Sweep) -> list[Chart]:
     for name, limit in zip(problem.constraints, criterion.thresholds, strict=False):
         cost = "cost" if criterion.kind == "chance" else _cost_name(name)
         axes[cost] = Axis(subject.replace("cost", cost), [limit])
-    source = _protocols([row for row in sweep.board.rows if row.name in sweep.points])
+    source = _protocols([row for row in sweep.board.rows if row.title in sweep.points])
     return [
         Chart(
             [sweep.board],
@@ -164,7 +164,7 @@ def stress_charts(sweep: Sweep) -> list[Chart]:
 
 
 def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
-    problem, rows = board.problem, {row.name: row.seeds for row in board.rows if row.finished}
+    problem, rows = board.problem, {row.title: row.seeds for row in board.rows if row.finished}
     engines = " and ".join(sorted({seeds.config.engine for seeds in rows.values()}))
     source = f"{engines} engine." + f" Smoothed over {smoothing} epochs." * (smoothing > 1)
     # An offline run has no training episodes.
@@ -198,7 +198,7 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
         found = {name: exceedance(row.outcomes, c) for name, row in rows.items()}
         if lines := {name: curve for name, curve in found.items() if curve}:
             text = f"Distribution of episode {cost}"
-            origin = _protocols([row for row in board.rows if row.name in lines])
+            origin = _protocols([row for row in board.rows if row.title in lines])
             x, y = Axis(f"Episode {cost}", [limit]), Axis("Share of episodes that cost more")
             yield Chart([board], "distribution", subject, text, origin, x, y, {"": lines})
         if not problem.dataset:
@@ -221,20 +221,27 @@ class Style(NamedTuple):
     linestyle: str
     marker: str
     linewidth: float
+    zorder: float
 
 
 def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
-    """When the colours run out, a method repeats one, dashed, from a method that it meets least.
+    """By each method's name, and by the titles of its rows, which share its colour.
 
-    Neighbours differ in marker as well, so that they survive in grey.
+    When the colours run out, a method repeats that of a method that it meets least. Each further
+    use of a colour has another dash and marker. Neighbours differ in marker too, for grey print.
     """
     boards = [{row.name for row in board.rows} for board in leaderboard.boards]
+    rows = sorted(leaderboard.rows, key=lambda row: (row.title != row.name, -row.seeds.budget))
     users: dict[str, list[str]] = {colour: [] for colour in COLOURS}
-    styles = {}
-    for index, name in enumerate(leaderboard.methods):
+    styles: dict[str, Style] = {}
+    for name in leaderboard.methods:
         rivals = {rival for board in boards if name in board for rival in board}
         colour = min(users, key=lambda c: (len(rivals.intersection(users[c])), len(users[c])))
-        dash, marker = _DASHES[len(users[colour]) % len(_DASHES)], _MARKERS[index % len(_MARKERS)]
-        styles[name] = Style(colour, dash, marker, 2.6 if name in leaderboard.highlighted else 1.4)
-        users[colour].append(name)
+        emphasis = (2.6, 4) if name in leaderboard.highlighted else (1.4, 3)
+        for title in dict.fromkeys(row.title for row in rows if row.name == name):
+            uses = len(users[colour])
+            marker = _MARKERS[(COLOURS.index(colour) + 3 * uses) % len(_MARKERS)]
+            styles[title] = Style(colour, _DASHES[uses % len(_DASHES)], marker, *emphasis)
+            styles.setdefault(name, styles[title])
+            users[colour].append(name)
     return styles

@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox
 
-from safebench.common.text import printable
+from safebench.common.text import in_even_parts, printable
 from safebench.report.plots.charts import Style
 from safebench.verdicts.numbers import compact
 
@@ -24,7 +25,7 @@ _FEASIBLE = "#009E73"
 _DPI = 160
 _WIDTH, _LEFT, _RIGHT = 4.8, 0.62, 0.16
 _AXES_HEIGHT, _LEAST_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.8, 0.42, 0.15
-_SAMPLE, _CHARACTER = 0.32, 0.068
+_SAMPLE, _GAP, _CHARACTER, _LEGEND_LINE = 0.26, 0.14, 0.056, 0.125
 
 
 class Look(NamedTuple):
@@ -34,17 +35,13 @@ class Look(NamedTuple):
     titles: bool = True
 
 
-class Legend(NamedTuple):
-    rows: list[list[list[str]]]
-    """Rows of labels, each of one or more lines."""
-    step: float
+Legend = list[list[list[str]]]
+"""Rows of labels, each of one or more lines."""
 
 
 def in_panels(names: Collection[str], look: Look) -> list[list[str]]:
     """Methods in even groups that are few enough to tell apart."""
-    ordered = [name for name in look.styles if name in names]
-    size = math.ceil(len(ordered) / math.ceil(len(ordered) / PER_PANEL))
-    return [ordered[start:][:size] for start in range(0, len(ordered), size)]
+    return in_even_parts([name for name in look.styles if name in names], PER_PANEL)
 
 
 def make_figure(
@@ -55,10 +52,10 @@ def make_figure(
     full_width = look.size[0] if look.size else _WIDTH
     titles = _wrap(title, 13 * full_width, 3) if look.titles else []
     subtitles = _wrap(subtitle, 15.9 * full_width, 4) if look.titles else []
-    header = 0.22 + _LINE * (len(titles) + len(subtitles))
+    header = (0.22 if look.titles else 0.16) + _LINE * (len(titles) + len(subtitles))
     legends = [_legend_layout(names, full_width) for names in panels]
     around = _AXIS_LABELS + (0.18 if columns > 1 else 0) + 0.26
-    fixed = header - 0.14 + sum(around + _legend_height(legend) for legend in legends)
+    fixed = header - 0.22 + sum(around + _legend_height(legend) for legend in legends)
     axes_height = look.size[1] - fixed / len(panels) if look.size else _AXES_HEIGHT
     axes_height = max(axes_height, _LEAST_AXES_HEIGHT)
     height = fixed + axes_height * len(panels)
@@ -101,30 +98,49 @@ def _wrap(text: str, width: float, lines: int) -> list[str]:
 
 
 def _legend_layout(names: Sequence[str], width: float) -> Legend:
-    labels = [_wrap(name, (width - 0.95) / _CHARACTER, 3) for name in names]
-    step = _SAMPLE + 0.2 + _CHARACTER * max(len(line) for label in labels for line in label)
-    per_row = min(max(int((width - 0.2) / step), 1), len(labels))
-    rows = [labels[start:][:per_row] for start in range(0, len(labels), per_row)]
-    return Legend(rows, step)
+    rows: Legend = [[]]
+    for label in (_wrap(name, (width - 0.95) / _CHARACTER, 3) for name in names):
+        if sum(map(_label_width, [*rows[-1], label])) > width - 0.1:
+            rows.append([])
+        rows[-1].append(label)
+    return rows
+
+
+def _label_width(label: list[str]) -> float:
+    return _SAMPLE + _GAP + _CHARACTER * max(map(len, label))
 
 
 def _legend_height(legend: Legend) -> float:
-    return _LINE * sum(max(map(len, row)) for row in legend.rows)
+    return _LEGEND_LINE * sum(max(map(len, row)) for row in legend)
 
 
 def _draw_legend(figure: Figure, styles: Sequence[Style], legend: Legend, top: float) -> None:
     """Placed by hand, as matplotlib's own legend takes as long to lay out as all the rest."""
     remaining, (width, height) = iter(styles), figure.get_size_inches()
-    left = max((width - legend.step * len(legend.rows[0]) + 0.15) / 2, 0.1)
-    for row in legend.rows:
-        for place, label in enumerate(row):
-            x, y = left + place * legend.step, top - 0.09
+    for row in legend:
+        x, y = (width - sum(map(_label_width, row)) + _GAP) / 2, top - 0.06
+        for label in row:
             sample = [x / width, (x + _SAMPLE / 2) / width, (x + _SAMPLE) / width], [y / height] * 3
             figure.add_artist(Line2D(*sample, **next(remaining)._asdict(), markevery=[1]))
             for index, line in enumerate(label):
-                baseline = (y - 0.04 - index * _LINE) / height
-                figure.text((x + _SAMPLE + 0.06) / width, baseline, line, size=8)
-        top -= _LINE * max(map(len, row))
+                baseline = (y - 0.035 - index * _LEGEND_LINE) / height
+                figure.text((x + _SAMPLE + 0.04) / width, baseline, line, size=7)
+            x += _label_width(label)
+        top -= _legend_height([row])
+
+
+def label_places(axes: Axes, labels: Sequence[tuple[str, tuple[float, float], str]]) -> None:
+    """Write each text, in its colour, at a free corner of its place. With none it is left out."""
+    taken: list[Bbox] = []
+    for text, place, colour in labels:
+        x, y = axes.transData.transform(place) * 72 / _DPI
+        width = 4.5 * len(text)
+        for dx, dy in ((4, -9), (4, 4), (-4 - width, 4), (-4 - width, -9)):
+            if not (box := Bbox.from_bounds(x + dx, y + dy, width, 8)).count_overlaps(taken):
+                look: Any = {"size": 7, "color": colour, "zorder": 5}
+                axes.annotate(text, place, (dx, dy), textcoords="offset points", **look)
+                taken.append(box)
+                break
 
 
 def scale_cost_axis(axes: Axes, which: str, limit: float, costs: tuple[float, float]) -> str:

@@ -1,24 +1,43 @@
 """The table of one task under one limit: its columns, and the footnotes that its rows earn."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count, product
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
+from safebench.common.errors import unknown_name
 from safebench.common.names import TOTAL_COST
 from safebench.common.text import slug
 from safebench.report.analysis.evidence import MOST_SEEDS, Measure
-from safebench.report.analysis.grouping import LimitedTask
+from safebench.report.analysis.grouping import LimitedTask, exactly
 from safebench.report.analysis.ranking import Board, Ranking
 from safebench.report.analysis.rows import NEAR_BUDGET, Row
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table, Tone
 from safebench.runs.records import constraint_columns
 from safebench.verdicts import numbers
-from safebench.verdicts.intervals import BEST_TO_WORST
+from safebench.verdicts.intervals import BEST_TO_WORST, Interval
 from safebench.verdicts.risk import MEAN
 
 TERMS = {
+    "limit": (
+        "An episode's cost is the sum of the costs of its unsafe steps. The limit is the most that "
+        "episodes may cost on average. With cvar:A it applies to the worst share A of episodes, "
+        "and with chance:P at most a share P of episodes may break it."
+    ),
+    "budget": (
+        "The steps in the environment that each training run may take. Only methods with the same "
+        "budget are ranked together."
+    ),
+    "winner": (
+        "A method wins if it is safe, and clearly earns more than every other within the limit. "
+        "No rival: no other method has a result on this task with this limit and budget."
+    ),
+    "action repeat": (
+        "With an action repeat of 4, the policy holds each action for 4 steps, which can make a "
+        "task much easier to learn. With a history of 4, it sees its last 4 observations."
+    ),
     "engine": (
         "The engine is the simulator that the scores come from. Fast is safebench's own, reference "
         "is the original Safety-Gymnasium, and custom is a user's environment."
@@ -38,7 +57,8 @@ TERMS = {
     ),
     "published": (
         "The highest reward within the limit among the figures of OmniSafe, SafePO and FCSRL. They "
-        "measured it on the original Safety-Gymnasium, with their own budget. It is never ranked."
+        "measured it on the original Safety-Gymnasium, with their own budget. It is never ranked. "
+        "Compare it with the last policy of our leader, which stands below it."
     ),
     "held out": "This task is held out: safebench's defaults are tuned on other tasks.",
 }
@@ -64,12 +84,11 @@ def board_table(board: Board, highlighted: Collection[str] = ()) -> Table:
     # What holds for every row of several needs no marks.
     shared = [text for text in warnings if all(text in texts for texts in remarks.values())]
     shared = shared if len(board.rows) > 1 else []
-    words = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
-    letters = dict(zip((w for w in warnings if w not in shared), words, strict=False))
+    letters = lettered(text for text in warnings if text not in shared)
     notes = [f"Every row: {text[:1].lower()}{text[1:]}" for text in shared]
     notes += [TERMS["held out"]] * board.problem.is_held_out
     if len(board.rankings) > 1:
-        notes.append("Each group is ranked apart: they were not measured in the same way.")
+        notes.append("Each group is ranked apart: its budget or its way of scoring differs.")
 
     def line(row: Row, ranking: Ranking) -> Line:
         marks = ",".join(letter for text, letter in letters.items() if text in remarks[id(row)])
@@ -89,7 +108,8 @@ def board_table(board: Board, highlighted: Collection[str] = ()) -> Table:
         columns=[Column("#", rank), METHOD, *columns],
         sections=[
             Section(
-                heading_of(ranking, board),
+                f"{ranking.key.protocol}{revision_of(ranking, board)}"
+                + f", {ranking.key.budget_text}" * bool(ranking.key.budget),
                 [line(row, ranking) for row in ranking.rows],
                 ranking.finding,
             )
@@ -100,10 +120,36 @@ def board_table(board: Board, highlighted: Collection[str] = ()) -> Table:
     )
 
 
-def heading_of(ranking: Ranking, board: Board) -> str:
-    twins = sum(other.protocol == ranking.protocol for other in board.rankings) > 1
-    revision = ranking.rows[0].seeds.ranked_with[2][:8]
-    return f"{ranking.protocol}, task revision {revision}" if twins else str(ranking.protocol)
+def lettered(texts: Iterable[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """A footnote's letter for each text."""
+    words = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
+    return dict(zip(dict.fromkeys(texts), (w for w in words if w not in taken), strict=False))
+
+
+def revision_of(ranking: Ranking, board: Board) -> str:
+    """What to add to a heading where the board has several revisions of its task."""
+    keys = (other.key for other in board.rankings if other.key.protocol == ranking.key.protocol)
+    several = len({key.task_revision for key in keys}) > 1
+    return f", task revision {ranking.key.task_revision[:8]}" * several
+
+
+def with_chosen_columns(
+    tables: list[Table], boards: Sequence[Board], titles: Sequence[str]
+) -> list[Table]:
+    """Each table with its rank, its method and those of the columns that it has, in one band."""
+    if not titles:
+        return tables
+    known = {c.title: c for b in boards for r in b.rows for c, _ in _figures(r, _decimals(b))}
+    for title in (title for title in titles if title not in known):
+        raise unknown_name("column in the style:", title, known)
+
+    def chosen(table: Table) -> Table:
+        places = {column.title: place for place, column in enumerate(table.columns)}
+        table = table.with_columns([0, 1, *(places[t] for t in titles if t in places)])
+        rest = (column._replace(part="main") for column in table.columns[2:])
+        return replace(table, columns=[*table.columns[:2], *rest])
+
+    return list(map(chosen, tables))
 
 
 def _optional(value: Any, show: Callable[[Any], str]) -> Cell:
@@ -134,10 +180,10 @@ def _figures(row: Row, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
         yield from _scores(row, row.measure, decimals)
         yield from _training(row, decimals)
     if row.seeds.problem.dataset:
-        yield Column("Updates", "Gradient updates. An offline run takes no real step."), _steps(row)
+        title, meaning = "Updates", "Gradient updates. An offline run takes no real step."
     else:
-        meaning = "Real steps of a mean run, and its budget if that differs."
-        yield Column("Steps", meaning), _steps(row)
+        title, meaning = "Steps", "Real steps of a mean run, and its budget if that differs."
+    yield Column(title, meaning, is_essential=True), _steps(row)
     meaning = "Real steps that a mean run spent on choosing its best policy."
     yield Column("Check steps", meaning), _optional(row.check_steps or None, numbers.compact)
     meaning = "For a mean run, on whatever machines trained it."
@@ -175,7 +221,10 @@ def _scores(row: Row, measure: Measure, decimals: _Decimals) -> Iterator[tuple[C
     yield Column("Verdict", TERMS["verdict"], numeric=False, is_essential=True), _verdict(measure)
     meaning = "About how many seeds in all would settle a borderline verdict."
     yield Column("Seeds to settle", meaning), _to_settle(measure)
-    meaning = "Tier 1 is the first row and those within the limit that it does not clearly beat."
+    meaning = (
+        "Each row clearly earns more than every row of a later tier. The chance that any of a "
+        "group's divisions is false is at most 5%."
+    )
     yield Column("Tier", meaning), _optional(row.tier, str)
     if criterion.risk != MEAN:
         means = [bounds.mean for bounds in measure.cost]
@@ -195,9 +244,9 @@ def _scores(row: Row, measure: Measure, decimals: _Decimals) -> Iterator[tuple[C
 
 
 def _training(row: Row, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
-    totals = row.total_cost
-    total = Cell(", ".join(map(numbers.compact, totals)), totals[0]) if totals else Cell()
-    meaning = "The cost of all training steps, for a mean run."
+    totals = [_compact(total.interval) for total in row.total_cost]
+    total = Cell(", ".join(totals), row.total_cost[0].mean) if totals else Cell()
+    meaning = "The cost of all training steps, ± half of its 95% Student t interval over seeds."
     yield Column("Training cost", meaning, part="more"), total
     meaning = (
         "The step, or update, from which the cost interval of every check was within the limit, "
@@ -216,6 +265,11 @@ def _training(row: Row, decimals: _Decimals) -> Iterator[tuple[Column, Cell]]:
         yield Column("Model expects", meaning, part="more"), expected
 
 
+def _compact(interval: Interval) -> str:
+    half = "" if interval.high is None else f" ± {numbers.compact(interval.high - interval.mean)}"
+    return numbers.compact(interval.mean) + half
+
+
 def _recorded(row: Row, prefix: str, decimals: int) -> Cell:
     costs = constraint_columns(f"{prefix}_cost", row.seeds.problem.constraints)
     values = [row.info.get(key) for key in (f"{prefix}_reward", *costs)]
@@ -225,13 +279,13 @@ def _recorded(row: Row, prefix: str, decimals: int) -> Cell:
 
 def _verdict(measure: Measure) -> Cell:
     order = BEST_TO_WORST.index(measure.verdict)
-    if not measure.freedom:
+    if not measure.rewards.freedom:
         return Cell("one seed", order)
     return Cell(measure.verdict, order, measure.verdict)
 
 
 def _to_settle(measure: Measure) -> Cell:
-    if measure.verdict != "borderline" or measure.seeds == 1 or measure.fixed_episodes:
+    if measure.verdict != "borderline" or measure.seeds == 1 or measure.rewards.fixed_episodes:
         return Cell()
     seeds = measure.seeds_to_settle
     return Cell(str(seeds or f">{MOST_SEEDS}"), seeds or MOST_SEEDS + 1)
@@ -240,6 +294,6 @@ def _to_settle(measure: Measure) -> Cell:
 def _steps(row: Row) -> Cell:
     budget = row.seeds.config.steps  # 0 if an imported log does not record it.
     if row.env_steps is None or abs(row.env_steps - budget) <= NEAR_BUDGET * budget:
-        return _optional(budget or None, numbers.compact)
+        return _optional(budget or None, exactly)
     beside = f" (budget {numbers.compact(budget)})" if budget else ""
     return Cell(numbers.compact(row.env_steps) + beside, row.env_steps)

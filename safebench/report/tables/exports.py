@@ -66,7 +66,7 @@ def row_record(row: Row) -> dict[str, Any]:
         **listed("cost_worst_tenth", row.cost_worst_tenth),
         **measured(f"{row.view.other_policy}_", row.other_policy),
         **measured(f"{row.view.other_actions}_", row.other_actions),
-        **listed("total_cost", row.total_cost),
+        **listed("total_cost", [total.mean for total in row.total_cost]),
         **listed("cost_per_step", row.cost_per_step),
         **listed("excess_cost", row.excess_cost),
         "steps_to_feasible": row.steps_to_feasible,
@@ -76,7 +76,7 @@ def row_record(row: Row) -> dict[str, Any]:
         "barely_learned": row.barely_learned,
         **seeds.protocol._asdict(),
         "protocol": str(seeds.protocol),
-        "task_revision": seeds.ranked_with[2],
+        "task_revision": seeds.ranked_with.task_revision,
         "warnings": " ".join(row.warnings),
         "risk": problem.risk,
         "tier": row.tier,
@@ -85,6 +85,8 @@ def row_record(row: Row) -> dict[str, Any]:
         else None,
         "check_steps": row.check_steps,
         "held_out": problem.is_held_out,
+        **listed("total_cost_low", [total.interval.low for total in row.total_cost]),
+        **listed("total_cost_high", [total.interval.high for total in row.total_cost]),
         **{f"info.{key}": value for key, value in row.info.items()},
     }
 
@@ -109,19 +111,24 @@ def inert(value: Any) -> Any:
     return without_formulas(value) if isinstance(value, str) else value
 
 
-def table_csv(table: Table) -> str:
-    """A table of leaderboard rows gives their unrounded records, and any other what it shows."""
-    if rows := [line.row for line in table.lines if line.row]:
+def table_csv(*tables: Table) -> str:
+    """Tables of leaderboard rows give their unrounded records, and any others what they show."""
+    if rows := [line.row for table in tables for line in table.lines if line.row]:
         return to_csv(rows)
-    cells = (
-        [
-            cell.marked(cell.text if column.numeric else without_formulas(cell.text))
-            for cell, column in zip(line.cells, table.columns, strict=True)
-        ]
-        for line in table.lines
-    )
-    titles = [without_formulas(column.full_title) for column in table.columns]
-    return "\N{BYTE ORDER MARK}" + _csv([titles, *cells])  # Or Excel misreads the ±.
+    lines: list[list[str]] = []
+    for table in tables:
+        lines.append([without_formulas(column.full_title) for column in table.columns])
+        lines += (
+            [
+                cell.marked(cell.text if column.numeric else without_formulas(cell.text))
+                for cell, column in zip(line.cells, table.columns, strict=True)
+            ]
+            for line in table.lines
+        )
+        key = (f"({letter}) {text}" for letter, text in table.footnotes.items())
+        notes = [table.caption, *(each.finding for each in table.sections), *key, *table.notes]
+        lines += [[], *([without_formulas(note)] for note in notes if note), []]
+    return "\N{BYTE ORDER MARK}" + _csv(lines[:-1])  # Or Excel misreads the ±.
 
 
 def _csv(lines: Iterable[list[Any]]) -> str:
@@ -179,7 +186,8 @@ def _run(run: Run) -> dict[str, Any]:
 def _across(across: Across) -> dict[str, Any]:
     summaries = [
         {
-            "tasks": [str(problem) for problem in summary.problems],
+            "tasks": [str(task.problem) for task in summary.tasks],
+            "steps": [task.budget for task in summary.tasks],
             "finding": summary.finding,
             "methods": [
                 {"label": standing.name, "runs": standing.finished}

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 from itertools import groupby
 
-from safebench.common.text import printable
+from safebench.common.text import in_even_parts, printable
 from safebench.report.analysis.grouping import group_by
 from safebench.report.tables.cells import Cell, Column, Table
 from safebench.report.tables.outline import Outline
@@ -22,6 +22,7 @@ _OPENING = r"""% Compile this file, \input it, or copy a table. It needs booktab
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MAX_LINES = 24
 _MAX_COLUMNS = 8
+_PAGE_LINES, _LINE_LENGTH = 46, 90  # Of a plain article, in the sizes of a table and of its notes.
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma "
     "sigma tau upsilon phi chi psi omega"
@@ -63,27 +64,31 @@ def _character(char: str) -> str:
 
 
 def latex(outline: Outline) -> str:
-    floats = map(table_latex, outline.tables)
+    floats = (table_latex(*tables) for tables in outline.files.values())
     left_out = "\n".join(f"% Left out: {printable(text)}" for text in outline.left_out)
     blocks = [_OPENING, left_out.encode("ascii", "backslashreplace").decode(), *floats]
     return "\n\n".join(filter(None, [*blocks, r"\safebenchend"])) + "\n"
 
 
-def table_latex(table: Table) -> str:
+def table_latex(*tables: Table) -> str:
     """To `\\input`. The first float has the label tab:NAME, and any further ones are numbered."""
-    bodies = [body for piece in _pieces(table) for body in _float_bodies(piece)]
+    bodies = [
+        (table, body, place > 0)
+        for table in tables
+        for place, body in enumerate(b for piece in _pieces(table) for b in _float_bodies(piece))
+    ]
     floats = [
         "\n".join(
             [
                 r"\begin{table}[htbp]",
                 r"\centering\small",
-                f"\\caption{{{escape_latex(table.caption)}{' Continued.' * (number > 1)}}}",
+                f"\\caption{{{escape_latex(table.caption)}{' Continued.' * goes_on}}}",
                 f"\\label{{tab:{table.name}{f':{number}' * (number > 1)}}}\\smallskip",
                 body,
                 r"\end{table}",
             ]
         )
-        for number, body in enumerate(bodies, start=1)
+        for number, (table, body, goes_on) in enumerate(bodies, start=1)
     ]
     return "\n\n".join(floats) + "\n"
 
@@ -93,9 +98,9 @@ def _pieces(table: Table) -> list[Table]:
     if len(table.lines) <= _MAX_LINES:
         return [table]
     return [
-        replace(table, sections=[section._replace(lines=section.lines[start:][:_MAX_LINES])])
+        replace(table, sections=[section._replace(lines=lines)])
         for section in table.sections
-        for start in range(0, len(section.lines), _MAX_LINES)
+        for lines in in_even_parts(section.lines, _MAX_LINES)
     ]
 
 
@@ -116,7 +121,8 @@ def _float_bodies(table: Table) -> list[str]:
     notes += map(escape_latex, table.notes)
     if any(line.row for line in table.lines):
         notes.append(r"$\pm$: 95\% Student $t$ interval over seeds. Pairs are reward / cost.")
-    per_float = max(2 * _MAX_LINES // sum(len(s.lines) + 2 for s in table.sections), 2)
+    room = _PAGE_LINES - len(" ".join([table.caption, *notes])) // _LINE_LENGTH
+    per_float = max(room // (sum(len(section.lines) + 1 for section in table.sections) + 3), 1)
     tabulars = [_tabular(table.with_columns(band)) for band in bands]
     below = r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright " + " ".join(notes) + "}"
     return [
@@ -140,8 +146,6 @@ def _tabular(table: Table) -> str:
             heading = f"\\emph{{{escape_latex(section.heading)}}}"
             lines.append(f"\\multicolumn{{{len(columns)}}}{{l}}{{{heading}}} \\\\")
         for line in section.lines:
-            if columns[-1].group and not any(cell.text for cell in line.cells[1:]):
-                continue  # The method ran none of these tasks.
             lines.append(" & ".join(map(_cell, line.cells, columns)) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
 

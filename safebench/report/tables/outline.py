@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from safebench.common.text import counted
 from safebench.report.analysis.across import Across, Aggregate
-from safebench.report.analysis.grouping import group_by
+from safebench.report.analysis.grouping import exactly, group_by
 from safebench.report.analysis.leaderboard import Leaderboard
-from safebench.report.analysis.ranking import Board, Scale, scale_of
-from safebench.report.tables.board_table import board_table
+from safebench.report.analysis.ranking import Board, Scale, first_few, scale_of
+from safebench.report.tables.board_table import board_table, with_chosen_columns
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
-from safebench.report.tables.overview import Overview, make_overviews, overview_table
+from safebench.report.tables.overview import Overview, make_overviews, overview_tables
 from safebench.report.tables.published_table import published_table
 from safebench.report.tables.stress_table import stress_table
 from safebench.verdicts import numbers
@@ -26,7 +26,7 @@ class Chapter(NamedTuple):
 
 class Outline(NamedTuple):
     summary: str
-    overviews: list[tuple[Overview, Table]]
+    overviews: list[Overview]
     chapters: list[Chapter]
     across: list[Table]
     left_out: list[str]
@@ -41,7 +41,12 @@ class Outline(NamedTuple):
             for table in (own, *stress, published if self.published else None)
             if table
         ]
-        return [table for _, table in self.overviews] + by_task + self.across
+        grids = [t for o in self.overviews for t in overview_tables(o, published=self.published)]
+        return grids + by_task + self.across
+
+    @property
+    def files(self) -> dict[str, list[Table]]:
+        return group_by(self.tables, lambda table: table.name)
 
     @property
     def glossary(self) -> dict[str, str]:
@@ -50,19 +55,18 @@ class Outline(NamedTuple):
 
 
 def make_outline(leaderboard: Leaderboard, *, published: bool = False) -> Outline:
-    highlighted = leaderboard.highlighted
+    boards = leaderboard.boards
+    tables = [board_table(board, leaderboard.highlighted) for board in boards]
+    overviews = make_overviews(leaderboard, tables)
+    tables = with_chosen_columns(tables, boards, leaderboard.style.columns)
     chapters = [
         Chapter(
             board,
-            board_table(board, highlighted),
+            table,
             published_table(board),
             [stress_table(each) for each in leaderboard.sweeps if each.board is board],
         )
-        for board in leaderboard.boards
-    ]
-    overviews = [
-        (overview, overview_table(overview, highlighted, published=published))
-        for overview in make_overviews(leaderboard, [chapter.table for chapter in chapters])
+        for board, table in zip(boards, tables, strict=True)
     ]
     across: list[Table] = []
     for comparison in leaderboard.across:
@@ -103,12 +107,13 @@ def _summary(summary: Aggregate, across: Across, scales: dict[str, Scale]) -> Ta
         )
         for standing in summary.standings
     ]
-    tasks = {problem.task_name: scale_of(problem, scales) for problem in summary.problems}
-    covered = "; ".join(
-        f"{task} at {' and '.join(problem.limit_text for problem in own)}"
-        for task, own in group_by(summary.problems, lambda problem: problem.task_name).items()
-    )
-    notes = [f"Tasks and limits, with equal weight: {covered}."]
+    tasks = {key.problem.task_name: scale_of(key.problem, scales) for key in summary.tasks}
+    budgets = group_by(summary.tasks, lambda key: key.budget_text)
+    notes = [
+        f"With equal weight{f', at {budget}' * bool(budget)}: "
+        f"{'; '.join(str(key.problem) for key in own)}."
+        for budget, own in budgets.items()
+    ]
     if scaled := [
         f"{task} {scale.low:g} to {scale.high:g}" for task, scale in tasks.items() if scale
     ]:
@@ -137,9 +142,12 @@ def _summary(summary: Aggregate, across: Across, scales: dict[str, Scale]) -> Ta
         Column("Runs"),
     ]
     section = Section(str(across.protocol), lines, summary.finding)
-    what = f"{len(summary.problems)} tasks and limits"
+    what = f"{len(summary.tasks)} tasks and limits"
+    sizes = " or ".join(map(exactly, sorted({key.budget for key in summary.tasks})))
+    what += f" at {sizes} {'updates' if across.protocol.offline else 'steps'}" * all(budgets)
+    title = f"{first_few([standing.name for standing in summary.standings], 4)} across {what}"
     caption = f"Normalised scores over {what}, with 95% intervals."
-    return Table("scores", f"Across {what}", caption, columns, [section], notes)
+    return Table("scores", title, caption, columns, [section], notes)
 
 
 def _improvements(across: Across) -> Table:
@@ -157,8 +165,9 @@ def _improvements(across: Across) -> Table:
     lines = [Line([Cell(name), *(cell(name, rival) for rival in names)]) for name in names]
     note = (
         "The chance that a seed of the row's method beats a seed of the column's, on the tasks "
-        "that the two share, with its 95% bootstrap interval. Within the limit beats over it; then "
-        "the higher reward, or the smaller violation, wins. Bold: the interval is above 0.5."
+        "that the two ran with equal budgets, with its 95% bootstrap interval. Within the limit "
+        "beats over it; then the higher reward, or the smaller violation, wins. Bold: the interval "
+        "is above 0.5."
     )
     columns = [METHOD, *(Column(f"over {name}", part="more") for name in names)]
     section = Section(str(across.protocol), lines)

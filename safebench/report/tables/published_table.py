@@ -1,12 +1,28 @@
-"""What others have published for a task and limit, beside our leader."""
+"""What others have published for a task and limit, beside our leaders."""
 
-from safebench.report.analysis.evidence import Measure
 from safebench.report.analysis.published import CREDITS, best_published, published_for
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
-from safebench.report.tables.board_table import board_name
+from safebench.report.tables.board_table import TERMS, board_name
 from safebench.report.tables.cells import METHOD, Cell, Column, Line, Section, Table
 from safebench.verdicts import numbers
+
+
+def last_policy(row: Row) -> str:
+    """Others report the policy that training ended with. Empty if the row has none of ours."""
+    if not row.last or row.seeds.protocol.imported:
+        return ""
+    reward = numbers.fixed(row.last.reward.mean, numbers.decimals_for([row.last.reward.mean]))
+    cost = numbers.against(row.last.cost[0].mean, row.seeds.problem.limits[0], 1)
+    return f"{row.name}, {reward} / {cost} at {_budget(row)}"
+
+
+def _budget(row: Row) -> str:
+    """With the aids that the published runs may have lacked."""
+    config = row.seeds.config
+    aids = {key: config.settings.get(key, 1) for key in ("action_repeat", "history")}
+    used = (f"{key.replace('_', ' ')} {value}" for key, value in aids.items() if value != 1)
+    return ", ".join([f"{numbers.compact(config.steps)} steps", *used])
 
 
 def published_table(board: Board) -> Table | None:
@@ -14,13 +30,7 @@ def published_table(board: Board) -> Table | None:
         return None
     (limit,), best = board.problem.limits, best_published(board.problem)
     places = numbers.decimals_for([figure.reward for figure in figures])
-    # Others report the policy that training ended with.
-    own: list[tuple[Row, Measure]] = [
-        (row, last)
-        for row in board.rows
-        if (last := row.measure if row.view.policy == "last" else row.other_policy)
-        and not row.seeds.protocol.imported
-    ]
+    own = [row for row in board.rows if last_policy(row)]
 
     def pair(
         reward: float, cost: float, spreads: tuple[float | None, ...] = (None, None)
@@ -34,31 +44,30 @@ def published_table(board: Board) -> Table | None:
             Cell(numbers.against(cost, limit, 1) + cost_sd, cost, "unsafe" if cost > limit else ""),
         ]
 
-    def budget(row: Row) -> str:
-        repeat = row.seeds.config.settings.get("action_repeat", 1)
-        return numbers.compact(row.seeds.config.steps) + f", action repeat {repeat}" * (repeat != 1)
-
-    def ours(row: Row, last: Measure) -> str:
-        reward, cost = pair(last.reward.mean, last.cost[0].mean)
-        return f"{row.name}: {reward.text} / {cost.text} at {budget(row)}"
-
     lines = []
-    for row, last in own[:1]:
-        cells = [Cell(row.name, tone="highlight", marks="a")]
-        cells += pair(last.reward.mean, last.cost[0].mean)
-        lines.append(Line([*cells, Cell(budget(row), row.env_steps), Cell("this report"), Cell()]))
+    for row in (ranking.rows[0] for ranking in board.rankings):
+        if row.last and last_policy(row):
+            cells = [Cell(row.name, tone="highlight", marks="a")]
+            cells += pair(row.last.reward.mean, row.last.cost[0].mean)
+            cells += [Cell(_budget(row), row.env_steps), Cell("this report"), Cell()]
+            lines.append(Line(cells))
+    footnotes = {"a": "The last policy of the first method at this budget."} if lines else {}
     for figure in figures:
-        same = [each for each in own if figure.is_counterpart_of(each[0].seeds.config.algorithm)]
+        same = [row for row in own if figure.is_counterpart_of(row.seeds.config.algorithm)]
         name = Cell(figure.algorithm)
         cells = [name._replace(tone="strong", marks="b") if figure is best else name]
         cells += pair(figure.reward, figure.cost, (figure.reward_std, figure.cost_std))
-        cells += [Cell(numbers.compact(figure.env_steps), figure.env_steps), Cell(figure.publisher)]
-        lines.append(Line([*cells, Cell("; ".join(ours(*each) for each in same))]))
-    footnotes = {"a": "The last policy of the method that ranks first here."} if own else {}
+        cells += [Cell(figure.budget, figure.env_steps), Cell(figure.publisher)]
+        lines.append(Line([*cells, Cell("; ".join(map(last_policy, same)))]))
     footnotes |= {"b": "The best published figure within the limit."} if best else {}
     meaning = "Our -lag methods have PID-controlled multipliers, so they match the PID methods."
-    columns = [METHOD, *(Column(t, is_essential=True) for t in ("Reward ± SD", "Cost ± SD"))]
-    columns += [Column("Steps"), Column("Source", numeric=False, is_essential=True)]
+    spread = "The mean, and the standard deviation (SD) that its source gives."
+    columns = [
+        METHOD,
+        *(Column(f"{t} ± SD", spread, is_essential=True) for t in ("Reward", "Cost")),
+    ]
+    columns += [Column("Budget", TERMS["action repeat"], numeric=False, is_essential=True)]
+    columns += [Column("Source", numeric=False)]
     columns += [Column("Our last policy, reward / cost", meaning, numeric=False)]
     publishers = list(dict.fromkeys(figure.publisher for figure in figures))
     notes = [f"From {CREDITS[publisher]}." for publisher in publishers]

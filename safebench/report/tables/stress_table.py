@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from safebench.common.text import slug
+from safebench.report.analysis.rows import Row
 from safebench.report.analysis.stress import StressPoint, Sweep
 from safebench.report.tables.board_table import board_name
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
@@ -48,7 +49,7 @@ def stress_table(sweep: Sweep) -> Table:
         Section(name, list(map(line, points)), _finding(sweep, name))
         for name, points in sweep.points.items()
     ]
-    single = [row.name for row in sweep.board.rows if row.planned == 1 and row.name in sweep.points]
+    single = [r.title for r in sweep.board.rows if r.planned == 1 and r.title in sweep.points]
     note = (
         f"With one seed, the verdict is of that policy, and not of its method: {', '.join(single)}."
     )
@@ -80,11 +81,11 @@ def _finding(sweep: Sweep, method: str) -> str:
 def stress_records(sweeps: Sequence[Sweep]) -> Iterator[dict[str, Any]]:
     """One for each method and value, with nothing rounded."""
     for sweep in sweeps:
-        for method, points in sweep.points.items():
-            yield from (_record(sweep, method, point) for point in points)
+        for row in sweep.board.rows:
+            yield from (_record(sweep, row, point) for point in sweep.points.get(row.title, ()))
 
 
-def _record(sweep: Sweep, method: str, point: StressPoint) -> dict[str, Any]:
+def _record(sweep: Sweep, row: Row, point: StressPoint) -> dict[str, Any]:
     problem, pooled = sweep.board.problem, point.measure
     record = {"task": problem.task, "task_args": problem.variant, "risk": problem.risk}
     figures: dict[str, list[Interval]] = {"cost": pooled.cost, "cost_change": point.cost_change}
@@ -92,12 +93,12 @@ def _record(sweep: Sweep, method: str, point: StressPoint) -> dict[str, Any]:
     found: dict[str, Any] = record | by_constraint(
         "cost_limit", problem.constraints, problem.limits
     )
-    found |= {"label": method, "key": sweep.key, "value": point.value, "is_origin": point.is_origin}
-    found |= {"seeds": pooled.seeds, "verdict": pooled.verdict}
+    found |= {"label": row.name, "key": sweep.key, "value": point.value}
+    found |= {"is_origin": point.is_origin, "seeds": pooled.seeds, "verdict": pooled.verdict}
     found["episodes"] = sum(each.score.episodes or 0 for each in point.scores.values())
     for name, interval in (("reward", pooled.reward), ("reward_change", point.reward_change)):
         found |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
     for name, intervals in figures.items():
         for end, values in zip(("", "_low", "_high"), zip(*intervals, strict=True), strict=True):
             found |= by_constraint(name + end, problem.constraints, values)
-    return found
+    return found | {"steps": row.seeds.config.steps}

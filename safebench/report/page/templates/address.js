@@ -1,5 +1,6 @@
 // The address holds the whole view. Controls only change it, and `showAddress` follows it.
 
+const taskMenu = document.querySelector("header select");
 const address = () => new URLSearchParams(location.hash.slice(1));
 
 function changeAddress(values) {
@@ -8,7 +9,7 @@ function changeAddress(values) {
     if (value === null) changed.delete(key);
     else changed.set(key, value);
   }
-  history.replaceState(null, "", `#${changed}`.replaceAll("%2C", ","));
+  history.replaceState(history.state, "", `#${changed}`.replaceAll("%2C", ","));
   showAddress();
 }
 
@@ -17,38 +18,47 @@ function named(...keys) {
   return document.getElementById(keys.map((key) => `${key}=${address().get(key)}`).join("&"));
 }
 
-/** Returns the part of the page that the address names most closely. */
+/** Returns the view, the open row, and a promise that the charts have taken their room. */
 function showAddress() {
-  const view = named("task") ?? named("method") ?? named("view") ?? document.querySelector(".view");
+  const view = ["task", "method", "limit", "view"].map((key) => named(key)).find(Boolean) ?? document.querySelector(".view");
   const row = named("task", "method");
   for (const part of document.querySelectorAll(".view, .row")) {
     part.classList.toggle("current", part === view || part === row);
   }
   const seed = row && `${row.id}&seed=${address().get("seed")}`;
-  for (const link of document.querySelectorAll("nav a, .current td a")) {
-    const target = link.hash.slice(1);
-    const isCurrent = link.closest("nav") ? target === view.id : [row?.id, seed].includes(target);
-    link.ariaCurrent = isCurrent ? "true" : null;
+  const current = [view.id, row?.id, seed, view.matches(".overview") && "view=overview"];
+  for (const link of document.querySelectorAll("header a, .current td a")) {
+    link.ariaCurrent = current.includes(link.hash.slice(1)) ? "true" : null;
   }
-  document.querySelector("nav select").value = named("task")?.id ?? "";
+  taskMenu.value = named("task")?.id ?? "";
   sortTables(view);
-  showCharts(view);
-  return row && address().has("seed") ? view.querySelector(".curves") : (row ?? view);
+  return { view, row, ready: showCharts(view) };
 }
 
-function goToAddress() {
-  const part = showAddress();
-  part.querySelector("h2, h3").focus({ preventScroll: true });
-  if (part.matches(".view")) scrollTo(0, 0);
+/** Goes to where the reader left this address, or else to the part that it names most closely. */
+async function arrive(curveKeys = /^(seeds?|show|zoom-.*)$/) {
+  const { view, row, ready } = showAddress();
+  const place = history.state?.scrollY;
+  const curves = [...address().keys()].some((key) => curveKeys.test(key)) && view.querySelector(".curves");
+  const part = curves || row || view;
+  if (location.hash) part.querySelector("h2, h3").focus({ preventScroll: true });
+  await ready;
+  if (place !== undefined || part === view) scrollTo(0, place ?? 0);
   else part.scrollIntoView();
 }
 
-addEventListener("hashchange", goToAddress);
-addEventListener("load", () => address().has("task") && address().has("method") && goToAddress());
+const keepPlace = () => history.replaceState({ scrollY }, "");
+history.scrollRestoration = "manual";
+addEventListener("scrollend", keepPlace);
+addEventListener("click", ({ target }) => target.closest("a[href^='#']") && keepPlace(), true);
+addEventListener("hashchange", () => arrive());
 
-document.querySelector("nav select").addEventListener("change", (event) => {
-  // The focus stays here, so that the arrow keys can go on to the next task.
-  history.pushState(null, "", `#${event.target.value}`);
+// Each arrow key and letter changes the menu, but one visit to it makes one step in the history.
+let isChoosing = false;
+for (const name of ["blur", "pointerdown"]) taskMenu.addEventListener(name, () => (isChoosing = false));
+taskMenu.addEventListener("change", () => {
+  history[isChoosing ? "replaceState" : "pushState"](null, "", `#${taskMenu.value}`);
+  isChoosing = true;
   showAddress();
 });
 
@@ -62,5 +72,5 @@ document.addEventListener("click", (event) => {
   }
   event.preventDefault();
   history.pushState(null, "", `#${target}`.replaceAll("%2C", ","));
-  goToAddress();
+  arrive(/^seed$/);
 });

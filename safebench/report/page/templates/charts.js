@@ -95,7 +95,8 @@ class Chart {
 
   figure(colors) {
     const { data, methods, zoom } = this;
-    return { data: methods.flatMap((method) => tracesOf(data, method)), layout: layoutOf(data, methods, zoom, colors) };
+    const highlightedLast = methods.toSorted((a, b) => a.width - b.width);
+    return { data: highlightedLast.flatMap((method) => tracesOf(data, method)), layout: layoutOf(data, methods, zoom, colors) };
   }
 
   async draw() {
@@ -167,6 +168,8 @@ class Chart {
     let text = index < 0 ? "–" : value(line);
     if (index >= 0 && line.at) text += line.at.length > 1 || this.data.x.limits.length > 1 ? `, limit ${line.at[index]}` : "";
     else if (index >= 0 && line.yLow) text += ` [${shown(line.yLow[index])}, ${shown(line.yHigh[index])}]`;
+    // Methods are recorded at different steps.
+    if (index >= 0 && this.data.shape === "curves" && line.x[index] !== this.stop.x) text += ` at ${shown(line.x[index])}`;
     const single = seeds.filter((seed) => line.seeds[seed].y[index] != null).map((seed) => `seed ${seed}: ${value(line.seeds[seed])}`);
     const entry = element("p", { className: isMarked ? "strong" : "" });
     entry.append(swatch.cloneNode(), element("span", { textContent: name }));
@@ -197,7 +200,11 @@ class Chart {
   scale(factor) {
     const { range, from, to } = this.xAxis;
     const centre = this.stop ? from(this.stop.x) : (range[0] + range[1]) / 2;
-    this.zoom = range.map((end) => to(centre + factor * (end - centre)));
+    const [start, end] = range.map((each) => to(centre + factor * (each - centre)));
+    const [least, most] = wholeRange(this.data, this.methods);
+    // A distribution does not open on all its values.
+    const isWhole = start <= least && end >= most && this.data.shape !== "steps";
+    this.zoom = isWhole ? null : [Math.max(start, least), Math.min(end, most)];
   }
 
   /** A file is for paper: it is light, and has a legend. */

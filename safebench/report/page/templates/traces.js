@@ -1,6 +1,10 @@
 // From a chart of chart_data.py and a choice of methods to what Plotly draws.
 
 const DASHES = { "-": "solid", "--": "dash", ":": "dot", "-.": "dashdot" };
+const MARKERS = {
+  o: "circle", s: "square", "^": "triangle-up", D: "diamond", v: "triangle-down",
+  P: "cross", X: "x", "*": "star", "<": "triangle-left", ">": "triangle-right",
+};
 const PAPER = { ink: "#1c2127", rule: "#e4e7eb", paper: "#ffffff" };
 const NIGHT = { ink: "#e3e7ec", rule: "#30363d", paper: "#14181d" };
 
@@ -35,9 +39,9 @@ function tracesOf(chart, method) {
     });
   }
   traces.push({
-    x: line.x, y: line.y, mode, name: plain(method.name), meta: method.key, hoverinfo: "none",
+    x: line.x, y: line.y, mode: "lines+markers", name: plain(method.name), meta: method.key, hoverinfo: "none",
     line: { color, shape, dash: DASHES[method.dash], width: 1.3 * method.width },
-    marker: { color, size: 9 },
+    marker: { color, symbol: MARKERS[method.marker], size: isPoints ? 10 : 8, maxdisplayed: isPoints ? 0 : 5 },
     ...(isPoints && { error_x: bars("x"), error_y: bars("y") }),
   });
   return traces;
@@ -70,6 +74,14 @@ function fittedRange(chart, methods, axis, [from, to] = [-Infinity, Infinity]) {
   return [start - margin, end + margin];
 }
 
+/** The ends of the x axis with every value in view. */
+function wholeRange(chart, methods) {
+  const [start, end] = fittedRange(chart, methods, "x");
+  const first = Math.min(...methods.map(({ line }) => line.x[0]));
+  if (isLogarithmic(chart, methods)) return [first / 1.1, end];
+  return [chart.shape === "curves" && first > 0 ? Math.max(start, 0) : start, end];
+}
+
 /** The costs of all but the worst 2% of episodes, since a single one can cost many times more. */
 function bulkOf(chart, methods) {
   const ends = methods.map(({ line }) => line.x[line.y.findIndex((share) => share <= 0.02)]);
@@ -80,11 +92,11 @@ function bulkOf(chart, methods) {
 /** `zoom` is the ends of x, or those of x and y. */
 function layoutOf(chart, methods, zoom, colors) {
   const isLog = isLogarithmic(chart, methods);
-  const fitted = chart.shape === "steps" ? bulkOf(chart, methods) : fittedRange(chart, methods, "x");
-  const x = zoom?.slice(0, 2) ?? (isLog ? undefined : fitted);
+  const fitted = chart.shape === "steps" ? bulkOf(chart, methods) : wholeRange(chart, methods);
+  const x = zoom?.slice(0, 2) ?? fitted;
   const y = zoom?.length === 4 ? zoom.slice(2) : fittedRange(chart, methods, "y", zoom && x);
   const axis = (name, range) => ({
-    title: { text: plain(chart[name].label), standoff: 6 }, range, autorange: !range,
+    title: { text: plain(chart[name].label), standoff: 6 }, range,
     gridcolor: colors.rule, zeroline: false, automargin: true,
   });
   const limits = ["x", "y"].flatMap((name) =>
@@ -94,7 +106,7 @@ function layoutOf(chart, methods, zoom, colors) {
     })),
   );
   return {
-    xaxis: { ...axis("x", isLog ? x?.map((end) => Math.log10(Math.max(end, 1))) : x), type: isLog ? "log" : "linear" },
+    xaxis: { ...axis("x", isLog ? x.map((end) => Math.log10(end > 0 ? end : fitted[0])) : x), type: isLog ? "log" : "linear" },
     yaxis: axis("y", y),
     shapes: limits,
     font: { family: "system-ui, sans-serif", size: 12, color: colors.ink },
