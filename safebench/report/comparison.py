@@ -17,7 +17,11 @@ from safebench.runs.records import Record
 from safebench.verdicts import numbers
 from safebench.verdicts.intervals import Verdict
 
-_VERBS = {"reward": "earns", "cost": "has a mean cost of", "training-cost": "pays in training"}
+_VERBS = {
+    "reward": "earns",
+    "cost": "has a mean cost of",
+    "training-cost": "has a training cost of",
+}
 
 
 class Comparison(Record):

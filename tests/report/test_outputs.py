@@ -11,8 +11,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from safebench.cli.main import main
+from safebench.report.tables.latex import latex
+from safebench.report.tables.outline import make_outline
 from tests.support.latex import compiled_paper, compiled_text, needs_latex
-from tests.support.made_up_runs import GOAL, HOSTILE, write_run, write_seeds
+from tests.support.made_up_runs import GOAL, HOSTILE, leaderboard_of, write_run, write_seeds
 
 
 def files_in(folder):
@@ -87,6 +89,15 @@ def test_latex_of_many_methods_and_tasks_fits_its_pages(tmp_path):
             write_seeds(tmp_path, f"method-{method}", [method, method + 1.0], task=task)
     assert main(["report", str(tmp_path), "--out", str(tmp_path / "report")]) == 0
     assert compiled_text(tmp_path / "report", "leaderboard").count("method-29") >= 8
+
+
+@needs_latex
+@pytest.mark.slow
+def test_latex_of_hundreds_of_tables_compiles(tmp_path):
+    for number in range(90):
+        write_run(tmp_path / f"run{number}", task=f"Mine{number}-v0", limit=number + 1.0)
+    (tmp_path / "all.tex").write_text(latex(make_outline(leaderboard_of(tmp_path))))
+    assert "Results on Mine89-v0" in compiled_text(tmp_path, "all")
 
 
 def test_the_same_runs_give_the_same_bytes_anywhere_without_torch(tmp_path):

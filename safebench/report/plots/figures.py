@@ -131,9 +131,9 @@ def _draw_legend(figure: Figure, styles: Sequence[Style], legend: Legend, top: f
 
 def label_places(axes: Axes, labels: Sequence[tuple[str, tuple[float, float], str]]) -> None:
     """Write each text, in its colour, at a free corner of its place. With none it is left out."""
-    taken: list[Bbox] = []
-    for text, place, colour in labels:
-        x, y = axes.transData.transform(place) * 72 / _DPI
+    spots = [axes.transData.transform(place) * 72 / _DPI for _, place, _ in labels]
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in spots]
+    for (text, place, colour), (x, y) in zip(labels, spots, strict=True):
         width = 4.5 * len(text)
         for dx, dy in ((4, -9), (4, 4), (-4 - width, 4), (-4 - width, -9)):
             if not (box := Bbox.from_bounds(x + dx, y + dy, width, 8)).count_overlaps(taken):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -64,20 +65,29 @@ def _character(char: str) -> str:
 
 
 def latex(outline: Outline) -> str:
-    floats = (table_latex(*tables) for tables in outline.files.values())
+    floats = _joined([each for tables in outline.files.values() for each in _floats(tables)])
     left_out = "\n".join(f"% Left out: {printable(text)}" for text in outline.left_out)
-    blocks = [_OPENING, left_out.encode("ascii", "backslashreplace").decode(), *floats]
+    blocks = [_OPENING, left_out.encode("ascii", "backslashreplace").decode(), floats]
     return "\n\n".join(filter(None, [*blocks, r"\safebenchend"])) + "\n"
 
 
 def table_latex(*tables: Table) -> str:
     """To `\\input`. The first float has the label tab:NAME, and any further ones are numbered."""
+    return _joined(_floats(tables)) + "\n"
+
+
+def _joined(floats: list[str]) -> str:
+    """LaTeX gives up if too many floats wait for a page."""
+    return "\n\\clearpage\n".join(map("\n\n".join, in_even_parts(floats, 30)))
+
+
+def _floats(tables: Sequence[Table]) -> list[str]:
     bodies = [
         (table, body, place > 0)
         for table in tables
         for place, body in enumerate(b for piece in _pieces(table) for b in _float_bodies(piece))
     ]
-    floats = [
+    return [
         "\n".join(
             [
                 r"\begin{table}[htbp]",
@@ -90,7 +100,6 @@ def table_latex(*tables: Table) -> str:
         )
         for number, (table, body, goes_on) in enumerate(bodies, start=1)
     ]
-    return "\n\n".join(floats) + "\n"
 
 
 def _pieces(table: Table) -> list[Table]:

@@ -155,6 +155,13 @@ def _table(overview: Overview, grid: Grid, published: bool) -> Table:
     tasks, shown = grid.tasks, [task.entries[name] for task in grid.tasks for name in grid.methods]
     letters = lettered((text for entry in shown for text in entry.row.warnings), taken=_VERDICTS)
 
+    budgets = {task.ranking.key.budget_text for task in tasks}
+    common = "".join(budgets) if len(budgets) == 1 else ""
+    setting = f"a cost limit of {overview.limit}" + f" and a budget of {common}" * bool(common)
+
+    def title(task: OverviewColumn) -> str:
+        return task.name if common else task.title
+
     def pair(entry: OverviewCell) -> tuple[Cell, Cell]:
         marks = [entry.verdict.tone[0]] if entry.verdict.tone in ("borderline", "unsafe") else []
         marks += [letter for text, letter in letters.items() if text in entry.row.warnings]
@@ -190,22 +197,22 @@ def _table(overview: Overview, grid: Grid, published: bool) -> Table:
         ]
         notes += dict.fromkeys(f"From {CREDITS[figure.publisher]}." for _, figure in figures)
     columns = [
-        Column(title, part="more", group=task.title)
+        Column(figure, part="more", group=title(task))
         for task in tasks
-        for title in ("Reward", task.cost_title)
+        for figure in ("Reward", task.cost_title)
     ]
     outcomes = group_by(tasks, lambda task: task.outcome)
     finding = " ".join(
-        f"{outcome}: {', '.join(task.title for task in own)}." for outcome, own in outcomes.items()
+        f"{outcome}: {', '.join(map(title, own))}." for outcome, own in outcomes.items()
     )
     footnotes = {letter: text for letter, text in _VERDICTS.items() if letter in marks}
     return Table(
         name=overview.name,
         title=f"{overview.title}, limit {overview.limit}: {first_few([t.title for t in tasks], 2)}",
         caption=(
-            f"Reward and cost under a cost limit of {overview.limit}, as means over seeds. ± is a "
-            "95% interval. Bold is the highest reward within the limit. A cost is shown to be "
-            "safe unless its note says otherwise."
+            f"Reward and cost under {setting}, as means over seeds. ± is a 95% interval. Bold is "
+            "the highest reward within the limit. A cost is shown to be safe unless its note says "
+            "otherwise."
         ),
         columns=[METHOD, *columns],
         sections=[Section(str(overview.protocol), lines, finding)],
