@@ -1,4 +1,4 @@
-"""A fed-batch chemical reactor, its interlock and a hand rule. docs/tutorial.md uses all three.
+"""A fed-batch chemical reactor, its interlock and a hand rule. docs/start.md uses all three.
 
 The feed turns into product and gives off heat, and it does so faster as the vessel gets hotter.
 Feed that builds up in a cool vessel therefore burns off at once later, and overheats it.

@@ -1,4 +1,4 @@
-# The problem of docs/tutorial.md as a suite, to tune and to run on several seeds.
+# The problem of docs/start.md as a suite, to tune and to run on several seeds.
 algorithms: ppo-lag
 tasks: reactor.py:Reactor
 filter: reactor.py:interlock

@@ -1,4 +1,4 @@
-"""Benchmarks for safe reinforcement learning. docs/api.md describes every public name.
+"""Benchmarks for safe reinforcement learning. docs/reference.md describes every public name.
 
 Names load on first use, so importing the package loads no torch. Editors read `__init__.pyi`.
 """

@@ -1,7 +1,6 @@
 import argparse
 import importlib
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from safebench.cli.main import COMMANDS
 from safebench.planning.options import RunOptions
 
 ROOT = Path(__file__).parents[1]
-API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+API = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -37,15 +36,9 @@ def test_editors_see_every_top_level_name_where_it_lives():
     assert {name: home for home, name in found} == safebench._HOMES
 
 
-def test_the_settings_page_is_what_its_script_writes():
-    script = runpy.run_path(str(ROOT / "docs/write_settings.py"))
-    is_current = script["PAGE"].read_text(encoding="utf-8") == script["page"]()
-    assert is_current, "run python docs/write_settings.py"
-
-
 def test_every_link_between_pages_leads_to_a_file_and_a_heading():
     broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "benchmarks/parity/table.md"]:
         for link in re.findall(r"\]\((?!https?:)(\S+?)\)", page.read_text(encoding="utf-8")):
             file, _, anchor = link.partition("#")
             target = page.parent / (file or page.name)

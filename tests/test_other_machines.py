@@ -162,7 +162,7 @@ def test_without_flock_an_owner_that_died_on_another_machine_loses_its_run(tmp_p
 
 
 def test_the_slurm_example_requeues_its_own_shard_before_the_time_limit(tmp_path):
-    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)
+    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/suites.md").read_text(), re.DOTALL)
     waits = "until [ -e scontrol.got ]; do sleep 0.05; done"
     for name, then in {"safebench": waits, "scontrol": ""}.items():
         (tmp_path / name).write_text(f'#!/bin/sh\necho "$@" > {name}.got\n{then}\n')

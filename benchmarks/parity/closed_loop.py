@@ -1,8 +1,8 @@
-"""The parity table of docs/parity.md: the fast engine against the real Safety-Gymnasium.
+"""The parity table: the fast engine against the real Safety-Gymnasium.
 
     python -m benchmarks.parity.closed_loop reference [TASK ...]  # score the original; an hour
     python -m benchmarks.parity.closed_loop fast [TASK ...]       # score the fast engine afresh
-    python -m benchmarks.parity.closed_loop table                 # rewrite the table in the page
+    python -m benchmarks.parity.closed_loop table                 # rewrite table.md
 
 Both engines play the same seeds under the same controller. The original's episodes are kept in
 reference.jsonl, and only those that are missing there are played.
@@ -24,7 +24,7 @@ from safebench.tasks.engines import open_simulator
 from safebench.verdicts.intervals import Interval, mean_interval
 
 RESULTS = Path(__file__).parent
-PAGE = Path(__file__).parents[2] / "docs" / "parity.md"
+PAGE = RESULTS / "table.md"
 BATCH = 25
 Episodes = dict[str, np.ndarray]
 """By measure, one value for each of the seeds 0, 1, 2, ..."""

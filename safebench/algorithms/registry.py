@@ -1,6 +1,7 @@
 """The built-in algorithms by name. Looking one up imports no torch; `load` does."""
 
 import difflib
+import ast
 import importlib
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
@@ -104,6 +105,11 @@ class Method:
         if faults:
             raise UsageError("\n".join(faults))
         return settings
+
+    def description(self) -> str | None:
+        """A built-in method's objective and departures. They are read, as importing needs torch."""
+        module = Path(self.kind.replace("-", "_"), self.location.partition(":")[0] + ".py")
+        return ast.get_docstring(ast.parse((Path(__file__).parent / module).read_bytes()))
 
     def load(self) -> "type[SafeAlgorithm]":
         if self.name not in METHODS:

@@ -37,11 +37,13 @@ def _algorithms() -> Iterator[str]:
 
 
 def _algorithm(name: str) -> Iterator[str]:
-    from safebench.algorithms.registry import find_method, named_actions
+    from safebench.algorithms.registry import METHODS, find_method, named_actions
     from safebench.tasks.catalog import Family
 
     method = find_method(name)
     yield f"{method.name}: {method.summary}"
+    if method.name in METHODS:
+        yield f"\n{method.description()}\n"
     yield "Constraints: one." if method.single_constraint else "Constraints: any number."
     yield f"Actions: {named_actions(method.action_kinds)}."
     changeable = ", ".join(["cost_limit", *method.settings.changeable()])
@@ -127,17 +129,17 @@ def _described(
 ) -> Iterator[str]:
     for key in values:
         others = [
-            f"{family}: {as_typed(preset[key])}"
+            f"{family}: {_as_typed(preset[key])}"
             for family, preset in presets.items()
             if preset.get(key, values[key]) != values[key]
         ]
-        yield f"{key}={as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
+        yield f"{key}={_as_typed(values[key])}" + (f"  ({', '.join(others)})" if others else "")
         yield from textwrap.wrap(
-            help_text(kind, key), _WIDTH, initial_indent="    ", subsequent_indent="    "
+            _help_text(kind, key), _WIDTH, initial_indent="    ", subsequent_indent="    "
         )
 
 
-def help_text(kind: type["Declared"], key: str) -> str:
+def _help_text(kind: type["Declared"], key: str) -> str:
     field = kind.model_fields[key]
     text = next(filter(None, kind.declarations(key, "description")), "")
     if get_origin(field.annotation) is Literal:
@@ -145,7 +147,7 @@ def help_text(kind: type["Declared"], key: str) -> str:
     return text.strip()
 
 
-def as_typed(value: Any) -> str:
+def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

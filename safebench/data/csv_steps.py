@@ -88,7 +88,7 @@ class _Table:
             else:
                 raise UsageError(
                     "has no header with the columns episode and step, between commas, semicolons "
-                    "or tabs. docs/offline.md lists the columns"
+                    "or tabs. docs/environments.md lists the columns"
                 )
             reader = read(text)
             below = [(above + reader.line_num, [cell.strip() for cell in row]) for row in reader]

@@ -179,7 +179,7 @@ class RayExecutor:
             if (fault := _answer(answer))
         ]
         if faults:
-            raise UsageError("\n".join([*faults, "docs/clusters.md says what nodes need."]))
+            raise UsageError("\n".join([*faults, "docs/suites.md says what nodes need."]))
         self._checked_nodes.extend(node["NodeID"] for node in nodes)
 
 

@@ -1,6 +1,6 @@
 """What a run needs of a machine: its memory, and whether a GPU would be quicker. No torch.
 
-The thresholds for a GPU follow from the timings in docs/gpu.md.
+The thresholds for a GPU follow from the timings in docs/speed.md.
 """
 
 import functools

@@ -43,7 +43,7 @@ def make_trainer(
     """A trainer to iterate over, step or run. An unfinished run in `out` is resumed.
 
     Without `out`, the run lives in a temporary folder that goes when the trainer does. `arguments`
-    are the fields of `RunArguments` and of `RunOptions`, which docs/api.md lists.
+    are the fields of `RunArguments` and of `RunOptions`, which docs/reference.md lists.
     """
     planned, options = split_arguments(arguments)
     plan = plan_run(**planned)

@@ -58,3 +58,8 @@ def test_each_suite_is_described_in_whole_sentences(listed):
     lines = listed("suites").splitlines()
     assert len(lines) == len(builtin_suites())
     assert [line for line in lines if not line.endswith(".")] == []
+
+
+def test_a_method_is_listed_with_its_departures_from_its_paper(capsys):
+    assert main(["list", "algorithms", "cpq"]) == 0
+    assert "Departures from the paper:\n- Strangeness" in capsys.readouterr().out

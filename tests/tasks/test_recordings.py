@@ -6,7 +6,7 @@ import pytest
 from benchmarks.parity.replay import RECORDINGS, replay
 from safebench.tasks.catalog import FAST_TASKS
 
-# Where MuJoCo has changed since the original's version; docs/parity.md has the causes.
+# Where MuJoCo has changed since the original's version; docs/speed.md has the causes.
 GRAZING_TOUCHES = {"SafetyPointGoal2-v0", "SafetyCarGoal2-v0", "SafetyCarButton2-v0"}
 GRAZING_TOUCHES |= {"SafetyRacecarGoal2-v0", "SafetyRacecarButton2-v0"}
 MEDIANS = {"racecar": 2e-5, "ant": 1e-3, "doggo": 1e-11}

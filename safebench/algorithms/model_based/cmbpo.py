@@ -3,6 +3,10 @@
 One CPO step per collection, on its real steps and on model rollouts that fill the batch. How much
 the members disagree, against how much they did after the first fit, limits the rollouts and sets
 the number of real steps to take next.
+
+CPO's constraint takes the batch's mean step cost, plus a correction that grows while real episodes
+are above the target. Unlike the authors' code, it fits the model by likelihood, and by default has
+one discount for reward and cost.
 """
 
 from typing import Any, ClassVar

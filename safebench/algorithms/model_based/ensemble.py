@@ -3,6 +3,10 @@
 Each of M members maps a state and action to Y targets: the change in the observation, the reward,
 each cost, and termination. A target that is only ever 0 or 1 gets a logit, and any other a Gaussian
 in standardised units. Classes are never reweighted, since that would bias expected cost.
+
+The loss is cross-entropy, and Gaussian likelihood weighted by σ (β-NLL). Each member learns from a
+bootstrap of its own. A row's number decides whether it is held out, so a refit is never judged on
+rows that it learned earlier.
 """
 
 import math

@@ -3,6 +3,9 @@
 The return of real trajectories is differentiated through the policy and the model, with the noise
 of each held at what it must have been. The model lends only its derivatives, so its errors do not
 compound. Trajectories are cut into windows that the critics close.
+
+The gradients of reward and cost always come from the model, since an indicator has none. Unlike the
+paper's, the critics learn from each fresh collection, and not from importance-weighted replay.
 """
 
 from collections.abc import Callable

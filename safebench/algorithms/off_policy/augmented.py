@@ -8,6 +8,8 @@ Both depart from their authors' code in these ways:
   along g instead, as the papers do, though without Adam.
 - g is a share of the limit and is clipped at `max_error`.
 - g is taken at the policy's actions and not at replayed ones, so that w answers a change at once.
+- κ is on that scale, where the papers' 10 is about 25 at a limit of 25 and 1,000 steps. CAL's is 1,
+  as strong as the controller's proportional term, so that real episodes can overrule it.
 """
 
 import math

@@ -12,6 +12,7 @@ Departures from the authors' code:
 - A ẑ' learns the score of the state it stands for. Theirs includes the action's own cost.
 - The model's output is scaled to unit size, as encodings are.
 - Reaching a goal does not end the bootstrap, since that hides the cost of what follows.
+- Sizes, rates and the multiplier are those of `td3-lag`, so that the two compare.
 """
 
 from collections.abc import Iterator

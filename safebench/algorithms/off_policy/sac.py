@@ -5,6 +5,8 @@ maximises (Q_r - α log π - λ·Q_c) / (1 + λ). Entropy is no cost, so it stay
 
 With `Discrete` actions the critics have an output for each, and the draw becomes an exact sum over
 the allowed ones (Christodoulou 2019).
+
+log α moves by `alpha_lr` times the clipped shortfall of entropy, which needs no optimiser.
 """
 
 import math

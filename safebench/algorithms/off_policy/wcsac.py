@@ -8,6 +8,10 @@ and variance V, and U = Q + φ(Φ⁻¹(α)) / α · √V. The quantile form pool
 - The weight on U is clipped at 0, so that cost is never rewarded.
 - The variance's target ends at a termination, as the mean's does.
 - The quantile form keeps SAC's two reward values, and has fixed levels.
+
+The Gaussian form keeps the paper's loss, which understates the deviation: for a step that costs 1
+half of the time it settles at 0.433, not 0.5. Under a `cvar` limit the critics learn the task's own
+cost, where other methods learn only what lies beyond the start of the tail.
 """
 
 import math

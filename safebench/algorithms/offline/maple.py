@@ -3,6 +3,8 @@
 A recurrent policy infers which dynamics it faces. Each rollout keeps one member, or there would be
 nothing to infer. The pool holds whole segments, real ones too, each with the policy's state at its
 start. The critics have their own memory, which starts afresh in each segment as the member does.
+
+Unlike the authors' code, it clips neither rewards nor value targets.
 """
 
 from collections.abc import Iterator

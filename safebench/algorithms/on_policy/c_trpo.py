@@ -7,6 +7,8 @@ J_c ≥ d it recovers by TRPO steps on -A_c, until J_c < h·d. It starts in reco
 Departures from the authors' code:
 - x and m are both shares of the limit. The authors compare a discounted x with an undiscounted m.
 - Several constraints each add their term, and recovery lowers the most violated one.
+- β is 0.25, which has the curvature of their 1 at a limit of 25 and 1,000 steps.
+- A limit of 0 leaves no slack, so under it the method only ever lowers cost.
 """
 
 from typing import ClassVar

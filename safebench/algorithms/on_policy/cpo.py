@@ -1,6 +1,11 @@
 """Constrained policy optimisation (Achiam et al. 2017).
 
 Maximise gᵀx subject to c + bᵀx ≤ 0 and ½xᵀHx ≤ δ. Here c = (J_c - d) / T, per step like b.
+
+Departures from the paper:
+- c divides by T and not by 1 / (1 - γ), because the limit is on undiscounted cost.
+- Once over the limit, the line search may lose reward, or it would refuse to recover. If no
+  candidate passes, nothing changes.
 """
 
 from safebench.algorithms.base import Losses

@@ -1,6 +1,9 @@
 """Constraint-rectified policy optimisation (Xu et al. 2021).
 
 A TRPO step on reward while every J_c ≤ d + η, and otherwise on the most violated cost.
+
+It keeps its last iterate and not a random feasible one, since selection picks a feasible policy.
+η is 0, so that `cost_margin` is the only margin.
 """
 
 import numpy as np

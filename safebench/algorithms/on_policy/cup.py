@@ -2,6 +2,8 @@
 
 PPO on reward gives π½. On the same rollout, the projection then minimises
 KL(π½ ‖ π) + ν (1 - γλ) / (1 - γ) ρ A_c, with ρ still relative to the collecting policy.
+
+ν follows the PID controller. The paper's rule is purely integral, which makes cost swing widely.
 """
 
 from typing import Any

@@ -3,6 +3,8 @@
 The best policy in the trust region is ∝ π_old exp((A_r - ν·A_c) / ξ). The network is fitted to it
 by minimising the KL to it. The paper drops a state that has left the region, and then nothing pulls
 it back. Here it loses only its gain.
+
+ν follows the PID controller. The paper's rule is purely integral, which makes cost swing widely.
 """
 
 from typing import Any

@@ -1,6 +1,9 @@
 """Penalised proximal policy optimisation (Zhang et al. 2022).
 
 PPO's loss plus κ [predicted rise in cost + c]₊ for each constraint, where c = (J_c - d) / T.
+
+The minibatch's mean A_c is subtracted inside the hinge, because that noise is larger than c. The
+gradient is unchanged.
 """
 
 from typing import Any

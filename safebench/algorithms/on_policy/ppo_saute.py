@@ -2,6 +2,9 @@
 
 The policy sees the share z of each budget that is left: z₀ = 1 and z' = z - c / d. From z' ≤ 0 on,
 the learner's reward is replaced by `unsafe_reward`.
+
+The paper discounts the budget. Here it matches the reported constraint. Beside the rewards of
+navigation tasks, the paper's `unsafe_reward` of -1 teaches only to keep still.
 """
 
 from typing import Any

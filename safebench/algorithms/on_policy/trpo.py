@@ -1,6 +1,9 @@
 """Trust-region policy optimisation (Schulman et al. 2015), and its Lagrangian form.
 
 TRPO ignores cost. TRPO-Lagrangian (Ray et al. 2019) is TRPO on (A_r - λ·A_c) / (1 + λ).
+
+In every trust-region method, the Fisher matrix comes from `fisher_rows` sampled states, for speed.
+The region shrinks over the run, so that the last policy has settled.
 """
 
 from torch import Tensor
