@@ -1,4 +1,4 @@
-# Learning from safe and unsafe episodes alone. docs/offline.md gives the commands for the dataset.
+# Learning from safe and unsafe episodes alone. `python results/redo.py offline` makes the dataset.
 name: offline
 algorithms:
   - {name: bc, set: {lr: 3e-3}}

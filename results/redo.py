@@ -79,7 +79,7 @@ def train(suite: str, algo: str | None, task: str | None, work: Path) -> None:
 
 
 def make_dataset(sources: Path) -> None:
-    """Episodes of an unsafe policy and of a safe one, as docs/offline.md describes."""
+    """Episodes of an unsafe policy and of a safe one."""
     task = "--task SafetyPointCircle1-v0 --task-arg max_episode_steps=200 --seed 100"
     for algo, options in (
         ("ppo", "--steps 150k --set epochs=5"),

@@ -2,7 +2,6 @@
 
     python -m benchmarks.studies.exploration [--seeds 0 1 2] [--steps N] [--out DIR]
 
-docs/exploration.md states the result.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python -m benchmarks.studies.interval_coverage [--trials N]
 
-Seeded: the same trials give the same table. docs/verdicts.md states it.
+Seeded: the same trials give the same table.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.studies.tuning [--trials N] [--steps N] [--jobs N] [--out DIR]
 
 The defaults for PointCircle1 are made for millions of steps, and make only 20 updates in this
-budget. docs/suites.md states the result.
+budget.
 """
 
 import argparse
