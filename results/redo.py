@@ -26,7 +26,6 @@ from safebench.report.build import write_report
 from safebench.runs.archive import archive
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.ready import SHIPPED
-from safebench.runs.records import RunConfig
 from safebench.runs.trees import load_tree, save_tree
 
 HERE = Path(__file__).parent
@@ -138,19 +137,13 @@ def write_leaderboard(work: Path) -> None:
     whole = write_report(runs, work / "report", published=True).page.parent
     for name in ("leaderboard.md", "leaderboard.csv"):
         shutil.copy(whole / name, HERE)
-    shutil.copy(whole / "plots/SafetyPointGoal1-v0-limit-25-tradeoff.png", HERE / "goal.png")
     with tempfile.TemporaryDirectory() as scratch:
         out, rescored = Path(scratch), [run for run in runs if run.evaluations()]
         write_report(rescored, out, policy="last", engine="reference", published=True)
         shutil.copy(out / "leaderboard.md", HERE / "reference.md")
-        write_report([run for run in runs if _is_on_frontier(run.record().config)], out)
+        write_report(find_runs([RECORDS / "every-limit/SafetyPointGoal1-v0"]), out, published=True)
         shutil.copy(out / "plots/SafetyPointGoal1-v0-frontier.png", HERE / "frontier.png")
     print(f"The page and the plots are in {whole}.", file=sys.stderr)
-
-
-def _is_on_frontier(config: RunConfig) -> bool:
-    wanted = ("ppo-lag", "SafetyPointGoal1-v0", "mean")
-    return (config.algorithm, config.task, config.risk) == wanted
 
 
 def _name(entry: Any) -> str:

@@ -78,7 +78,7 @@ def write_report(
         shown += [f"  and {len(outline.left_out) - 10} more."] if outline.left_out[10:] else []
         raise UsageError("\n".join(["there is no run to report:", *shown]))
     tables = {f"tables/{name}.tex": table_latex(*own) for name, own in outline.files.items()}
-    charts = make_charts(leaderboard)
+    charts = make_charts(leaderboard, published=published)
     pictures = {
         f"plots/{name}.{extension}": content
         for name, formats in draw_all(leaderboard, charts).items()

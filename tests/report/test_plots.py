@@ -16,9 +16,9 @@ def draw(monkeypatch):
     """The figures of a folder's runs, by the end of their file name."""
     monkeypatch.setattr("safebench.report.plots.catalog.saved", lambda figure: figure)
 
-    def figures_of(root, **style):
+    def figures_of(root, published=False, **style):
         leaderboard = leaderboard_of(root, style=ReportStyle(**style))
-        plots = draw_all(leaderboard, make_charts(leaderboard))
+        plots = draw_all(leaderboard, make_charts(leaderboard, published=published))
         return {re.sub("^.*?-v0-|-[0-9a-f]{8}$", "", name): plot for name, plot in plots.items()}
 
     return figures_of
@@ -53,6 +53,16 @@ def test_every_kind_is_drawn_from_the_runs_own_numbers(tmp_path, draw):
         [0, 1],
         [21, 0],
     ]
+
+
+def test_published_figures_are_drawn_only_on_request_and_in_view(tmp_path, draw):
+    write_seeds(tmp_path, "ppo-lag", [10.0], 7.0, limit=10.0)
+    write_seeds(tmp_path, "ppo-lag", [12.0], 21.0)
+    for published, expected in ((False, []), (True, [[9.3, 24.4], [19.17, 21.45]])):
+        axes = draw(tmp_path, published)["frontier"].axes[0]
+        stars = [line.get_xydata()[0].tolist() for line in axes.lines if line.get_marker() == "*"]
+        assert stars == expected
+    assert axes.get_ylim()[1] > 24.4
 
 
 def test_a_limit_that_changed_is_drawn_as_it_was(tmp_path, draw):

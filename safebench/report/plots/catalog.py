@@ -151,10 +151,13 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
         else "Bars are the table's bounds, and small marks are seeds. The feasible side is shaded."
     )
     subtitle += " A thin line is the frontier of one training." * bool(chart.frontiers)
+    subtitle += " A star is the best published figure within a limit." * bool(chart.published)
     title = f"{problem.task_name}, every cost limit" if several else str(problem)
     figure, panels = figures.make_figure(title, subtitle, chart.points, look)
     every = [point for points in chart.points.values() for point in points]
-    costs, rewards = zip(*(seed for point in every for seed in point.seeds.values()), strict=True)
+    stars = [(f"{f.publisher}, {f.cost_limit:g}", (f.cost, f.reward), "k") for f in chart.published]
+    places = [seed for point in every for seed in point.seeds.values()]
+    costs, rewards = zip(*places, *(place for _, place, _ in stars), strict=True)
     remark = figures.scale_cost_axis(figure.axes[0], "x", limits[-1], (min(costs), max(costs)))
     margin = 0.1 * np.ptp(rewards) or 0.5
     front = pareto_front([(point.cost.mean, point.reward.mean) for point in every])
@@ -176,6 +179,8 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
             axes.plot(
                 *chart.frontiers[name][:2], ".-", color=look.styles[name].color, linewidth=0.8
             )
+        for _, place, colour in stars:
+            axes.plot(*place, "*", color=colour, markersize=9, mew=0, zorder=4)
         for name in names:
             _draw_points(axes, chart.points[name], look.styles[name], on_frontier=several)
         labels = [
@@ -183,7 +188,7 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
             for name in (names if several else ())
             for point in chart.points[name]
         ]
-        figures.label_places(axes, labels)
+        figures.label_places(axes, [*stars, *labels])
     return figure
 
 

@@ -1,7 +1,7 @@
 """What is plotted for each task and limit, as data. The page and Matplotlib both draw these."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from safebench.common.names import TOTAL_COST
@@ -15,6 +15,7 @@ from safebench.report.analysis.curves import (
 )
 from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
+from safebench.report.analysis.published import Published, best_published
 from safebench.report.analysis.ranking import Board
 from safebench.report.analysis.rows import Row
 from safebench.report.analysis.stress import Sweep
@@ -70,6 +71,8 @@ class Chart:
     """By title. Reward against cost has these in the place of lines."""
     frontiers: Curves = field(default_factory=dict)
     """Beside those points, for the methods that train for a range of limits."""
+    published: Sequence[Published] = ()
+    """Beside those points, the best that others report within each limit."""
 
     @property
     def key(self) -> str:
@@ -87,7 +90,7 @@ def _cost_name(constraint: str) -> str:
     return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
 
 
-def make_charts(leaderboard: Leaderboard) -> list[Chart]:
+def make_charts(leaderboard: Leaderboard, *, published: bool = False) -> list[Chart]:
     drawable = [board for board in leaderboard.boards if any(row.finished for row in board.rows)]
     charts: list[Chart] = []
     for boards in group_by(drawable, lambda board: board.problem._replace(limits=())).values():
@@ -99,7 +102,12 @@ def make_charts(leaderboard: Leaderboard) -> list[Chart]:
             limits = {board.problem.limits[c] for board in boards}
             if len(limits) > 1 and boards[0].problem.criterion.kind != "chance":
                 charts.append(_tradeoff(boards, c))
-    return charts
+    return [_with_published(chart) if published and chart.points else chart for chart in charts]
+
+
+def _with_published(chart: Chart) -> Chart:
+    figures = (best_published(board.problem) for board in chart.boards)
+    return replace(chart, published=[figure for figure in figures if figure])
 
 
 def _subject(constraint: str) -> str:
