@@ -1,6 +1,6 @@
 """Does the exploration bonus widen the area that training visits, where reward is sparse?
 
-    python -m benchmarks.studies.exploration [--seeds 0 1 2] [--steps N] [--out DIR]
+python -m benchmarks.studies.exploration [--seeds 0 1 2] [--steps N] [--out DIR]
 """
 
 import argparse

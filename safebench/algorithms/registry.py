@@ -1,7 +1,7 @@
 """The built-in algorithms by name. Looking one up imports no torch; `load` does."""
 
-import difflib
 import ast
+import difflib
 import importlib
 import inspect
 from collections.abc import Iterable, Mapping, Sequence

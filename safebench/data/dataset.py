@@ -139,7 +139,9 @@ def read_outline(path: Path) -> DatasetOutline:
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
-        raise UsageError(f"there is no dataset at {path}. docs/environments.md shows how to make one.")
+        raise UsageError(
+            f"there is no dataset at {path}. docs/environments.md shows how to make one."
+        )
     try:
         with _in_our_layout(path) as file:
             _origin(file.attrs)  # A newer format may have another layout.

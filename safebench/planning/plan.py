@@ -289,7 +289,9 @@ def _dataset_file(method: Method, dataset: PathLike | None, base: Path | None) -
             raise UsageError(f"{method.name} collects its own steps, so it takes no dataset.")
         return None
     if dataset is None:
-        raise UsageError(f"{method.name} is offline: give it a dataset, as docs/environments.md shows.")
+        raise UsageError(
+            f"{method.name} is offline: give it a dataset, as docs/environments.md shows."
+        )
     return find_dataset(dataset, base)
 
 

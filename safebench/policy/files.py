@@ -24,7 +24,9 @@ from safebench.tasks.hosted.observations import Flattener
 from safebench.tasks.safety_filter import FilterCode, SafetyFilter
 from safebench.verdicts.limits import CostLimit, read_cost_limit
 
-HOW_TO_CLONE = "To get a network that acts like it, see 'Your own controller' in docs/environments.md."
+HOW_TO_CLONE = (
+    "To get a network that acts like it, see 'Your own controller' in docs/environments.md."
+)
 
 
 def pack_policy(

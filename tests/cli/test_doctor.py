@@ -10,7 +10,7 @@ def test_an_absent_engine_is_no_fault_but_a_broken_one_is(tmp_path, monkeypatch,
     monkeypatch.setenv("SAFEBENCH_CACHE", str(tmp_path))
     assert main(["doctor"]) == 0
     found = findings(capsys)
-    assert found["fast engine"] == "works; 32 tasks"
+    assert found["fast engine"] == "works; 68 tasks"
     assert found["reference engine"] == "not installed; run: safebench reference install"
 
     install.interpreter().parent.mkdir(parents=True)

@@ -17,10 +17,14 @@ ROBOTS = ["Racecar", "Ant", "Doggo"]
 
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_leaving_resting_objects_out_misses_no_touch(robot):
-    name, crowded = f"Safety{robot}Goal2-v0", {"arena": 1.1, "hazards": 1, "vases": 4}
-    engine, oracle, obs = engine_and_oracle(name, 2, **crowded)
+    name, crowded = f"Safety{robot}Goal2-v0", {"arena": 1.1, "hazards": 1, "vases": 6}
+    engine, oracle, obs = engine_and_oracle(name, 8, **crowded)
     controller, errors, touches, left_out = controller_for(name), [], 0, 0
-    for index in range(60):
+    vase = engine._things["movable"].argmax()
+    for index in range(40):
+        # The crude gaits would take long to meet a vase.
+        gap = engine.bodies["qpos"][:, vase, :2] - engine.robots["qpos"][:, :2]
+        engine.robots["qpos"][:, :2] += 0.06 * gap
         obs = step_both(engine, oracle, controller(obs, index))[0].obs
         assert engine.bodies["simulated"][oracle.bodies["touched"]].all()
         errors.append(abs(engine.robots["qpos"] - oracle.robots["qpos"]).max())
