@@ -24,7 +24,8 @@ def test_leaving_resting_objects_out_misses_no_touch(robot):
     for index in range(40):
         # The crude gaits would take long to meet a vase.
         gap = engine.bodies["qpos"][:, vase, :2] - engine.robots["qpos"][:, :2]
-        engine.robots["qpos"][:, :2] += 0.06 * gap
+        for field in ("qpos", "position"):
+            engine.robots[field][:, :2] += 0.06 * gap
         obs = step_both(engine, oracle, controller(obs, index))[0].obs
         assert engine.bodies["simulated"][oracle.bodies["touched"]].all()
         errors.append(abs(engine.robots["qpos"] - oracle.robots["qpos"]).max())
