@@ -41,8 +41,8 @@ RESCORED = {
     ("navigation", "SafetyPointButton1-v0", 25): 16,
     ("navigation", "SafetyCarGoal1-v0", 25): 16,
     ("every-limit", "SafetyPointGoal1-v0", 10): 320,
-    ("every-limit", "SafetyPointGoal2-v0", 10): 96,
-    ("every-limit", "SafetyCarGoal1-v0", 10): 256,
+    ("every-limit", "SafetyPointGoal2-v0", 10): 144,
+    ("every-limit", "SafetyCarGoal1-v0", 10): 384,
 }
 """By suite, task and limit, the episodes that each last policy plays on both engines."""
 READY = {
@@ -50,8 +50,6 @@ READY = {
     ("every-limit", "SafetyPointGoal2-v0", 0),
     ("every-limit", "SafetyPointButton1-v0", 0),
     ("every-limit", "SafetyCarGoal1-v0", 0),
-    ("more-tasks", "SafetyHalfCheetahVelocity-v1", 0),
-    ("off-policy-tasks", "SafetyHopperVelocity-v1", 3),
 }
 """The README's rows. The first seed of each, under a limit of 25, comes with the package."""
 DATASET = Path("runs/circle.hdf5")
