@@ -29,7 +29,7 @@ class Encoder(nn.Module):
         super().__init__()
         layout = Flattener(space)
         self.width, self._history, self._leaves = history * layout.width, history, layout.leaves
-        with blamed_on("the encoder", UsageError), torch.no_grad():
+        with blamed_on(f"the encoder of {space!s:.80}", UsageError), torch.no_grad():
             self.module = make()
             if not isinstance(self.module, nn.Module):
                 raise UsageError(f"it must be a torch.nn.Module, got {self.module!r:.80}.")

@@ -34,6 +34,7 @@ from safebench.training.checkpoints import to_tensors
 from safebench.verdicts.limits import CostLimits
 
 _MAY_DIFFER = ("std", "action_repeat", "preferences")
+_ANOTHER_ENCODER = "cannot start from that run's policy: its method has another make_encoder."
 
 
 def build_algorithm(
@@ -80,7 +81,10 @@ def inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
         algorithm.inherit_model(to_tensors(load_tree(plan.sources["parent"])["state"]["algorithm"]))
     if takes == "policy":
         require_network(parent := read_policy(plan.sources["parent"]))
-        for name, theirs in PolicyShape.model_validate(parent["shape"]):
+        shape = PolicyShape.model_validate(parent["shape"])
+        if shape.encoded != policy.shape.encoded:
+            raise UsageError(_ANOTHER_ENCODER)
+        for name, theirs in shape:
             if theirs != (ours := getattr(policy.shape, name)) and name not in _MAY_DIFFER:
                 raise UsageError(
                     f"cannot start from that run's policy: its {name} is {theirs}, not {ours}."
@@ -89,7 +93,7 @@ def inherit(algorithm: SafeAlgorithm, plan: Plan) -> None:
         weights = {name: torch.from_numpy(each) for name, each in arrays.items() if name != GRAPH}
         own = policy.state_dict()
         if any(name not in own or own[name].shape != each.shape for name, each in weights.items()):
-            raise UsageError("cannot start from that run's policy: it has another encoder.")
+            raise UsageError(_ANOTHER_ENCODER)
         policy.load_state_dict(own | weights | {"budget": policy.budget})
         algorithm.renew_policy_copies()
 
@@ -113,4 +117,6 @@ def load_algorithm(run: PathLike, *, trust_code: bool = False) -> SafeAlgorithm:
         now = Plan(config, plan.sources)
         algorithm = build_algorithm(now, method, task, simulator, torch.device("cpu"))
     algorithm.load_state_dict(algorithm.state_dict() | to_tensors(state["algorithm"]))
+    if (result := folder.result()) and result.frontier:  # Calibration follows the checkpoint.
+        algorithm.policy.preference.copy_(torch.tensor(result.frontier.preference))
     return algorithm

@@ -54,5 +54,5 @@ def share_training(trained: RunFolder, folder: RunFolder) -> None:
 
 NO_PREFERENCE = (
     "No multiplier was shown to keep the limit, so this policy only comes nearest to it. Train "
-    "for this limit, or with more steps, or lower the first number of `reach`."
+    "with more steps, a lower `training_limit`, or a lower first number of `reach`."
 )

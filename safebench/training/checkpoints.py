@@ -63,7 +63,7 @@ class Checkpoints:
             self.source.buffer.load_state_dict(state["buffer"])
         for name, part in self.parts.items():
             part.load_state_dict(state[name])
-        if not self.source.load_state_dict(state["collector"]):
+        if not (self.source.load_state_dict(state["collector"]) or self.is_final):
             self.writer.note(
                 f"Resumed at {self.source.collect_step:,} steps with fresh episodes, because "
                 "the environment's state cannot be saved; the run is not exactly repeatable."

@@ -11,22 +11,22 @@ from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_polic
 from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import score_steps
-from safebench.runs.records import ActionMode, PolicyName, Score, TradeOff, TrainingTotals
+from safebench.runs.records import ActionMode, PolicyName, Result, Score
 from safebench.runs.writer import RunWriter
 from safebench.training.calibrating import NO_PREFERENCE
 from safebench.verdicts.risk import MOST_EPISODES
 
 
-def warnings_about(
-    algorithm: SafeAlgorithm, training: TrainingTotals, frontier: TradeOff | None
-) -> list[str]:
+def warnings_about(algorithm: SafeAlgorithm, result: Result) -> list[str]:
+    training, frontier = result.training, result.frontier
+    assert training is not None
     used_its_budget = training.stop_reason == "steps"
     cases = {
-        NO_PREFERENCE: frontier and not frontier.keeps_limit,
+        NO_PREFERENCE: frontier and not frontier.keeps_limit and result.verdict != "safe",
         "The cost's weight sat at its cap while cost stayed over the limit. The limit may be out "
         "of reach. If you have set max_multiplier or penalty, raise it.": algorithm.sat_at_cap
         and not frontier,
-        "The budget ended within the warm-up, so the policy is untrained.": (
+        "The budget ended within the warm-up, so the policy was never updated.": (
             used_its_budget and not training.updates
         ),
         "No training episode ended, so the learner never saw an episode's cost. Give more steps, "

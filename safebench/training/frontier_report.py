@@ -42,12 +42,14 @@ def trade_off(
         )
         points.append(point)
     middle = int(np.clip(np.abs(_PREFERENCES - chosen.preference[0]).argmin(), 1, len(played) - 2))
-    is_single = len(ones) == len(criterion.thresholds) == 1
+    # A limit that is out of reach, or that does not bind, has no price.
+    costs, limit = [point.cost[0].mean for point in points], criterion.thresholds[0]
+    has_price = len(ones) == len(criterion.thresholds) == 1 and min(costs) <= limit <= max(costs)
     return TradeOff(
         preference=chosen.preference.tolist(),
         multiplier=price_at(weights, chosen.preference).tolist(),
         keeps_limit=chosen.keeps_limit,
-        price=price(played[middle - 1], played[middle + 1], criterion) if is_single else None,
+        price=price(played[middle - 1], played[middle + 1], criterion) if has_price else None,
         episodes=count,
         points=points,
     )

@@ -154,14 +154,14 @@ class SafeTrainer(Trainer):
         frontier = chosen and self._trade_off(chosen)
         selects = self._session.selection is not None or chosen is not None
         training = self._counters.totals(self.collector, self._stopping.reason, selects)
-        for warning in warnings_about(self.algorithm, training, frontier):
+        headline = Headline.of(scores[0], self.env_steps, self.algorithm.limits.criterion)
+        result = Result(**dict(headline), scores=scores, training=training, frontier=frontier)
+        for warning in warnings_about(self.algorithm, result):
             logging.getLogger("safebench").warning(warning)
             self._writer.note(warning)
         advice = None if chosen else advice_if_unsafe(self.algorithm, scores)
         if advice and not self._session.method.ignores_cost:
             logging.getLogger("safebench").warning(advice)
-        headline = Headline.of(scores[0], self.env_steps, self.algorithm.limits.criterion)
-        result = Result(**dict(headline), scores=scores, training=training, frontier=frontier)
         constraints = self._session.plan.config.constraints
         self._writer.finish(result, frontier_files(result, constraints) if frontier else {})
         self.result = result

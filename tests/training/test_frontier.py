@@ -130,6 +130,20 @@ def test_a_limit_that_no_multiplier_keeps_is_said_so_and_not_passed_on(tmp_path,
     assert NO_PREFERENCE not in RunFolder(tmp_path / "b").record().notes
 
 
+def test_a_calibrated_run_gives_back_its_own_policy_and_only_true_remarks(tmp_path):
+    first = train(tmp_path / "first", "ppo-frontier", task=HEADWIND, steps=2000)
+    observation = [safebench.make(HEADWIND).reset(seed=0)[0]]
+    for limit in (1e-4, 1e4):
+        result = safebench.calibrate(
+            first.path, cost_limit=limit, out=(out := tmp_path / f"{limit}")
+        )
+        assert result.frontier.price is None
+        assert not any("Resumed" in note for note in RunFolder(out).record().notes)
+        algorithm = safebench.load_algorithm(out)
+        shown = algorithm.preferences_of(algorithm.features_of(observation))
+        assert shown[0].tolist() == pytest.approx(result.frontier.preference, abs=1e-6)
+
+
 def test_what_cannot_be_calibrated_is_refused_and_leaves_nothing(tmp_path):
     good, out = train(tmp_path / "good", "ppo-frontier"), tmp_path / "out"
     trainer_for(tmp_path / "unfinished", "ppo-frontier").close()

@@ -244,7 +244,7 @@ def test_the_record_says_what_it_ran_on(scripted):
     ("algo", "changes", "notes"),
     [
         ("sac-lag", {}, []),
-        ("sac-lag", {"settings": {"warmup_steps": 500}}, ["the policy is untrained"]),
+        ("sac-lag", {"settings": {"warmup_steps": 500}}, ["the policy was never updated"]),
         ("ppo-lag", {"steps": 2}, ["No training episode ended"]),
     ],
 )
