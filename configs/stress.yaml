@@ -1,6 +1,6 @@
-# The policies of the manual's stress study, beside those of td3-frontier in every-limit.
+# The policies of the manual's stress study.
 name: stress
-algorithms: [ppo-lag, trpo-lag]
+algorithms: [ppo-lag, trpo-lag, focops]
 tasks: SafetyPointGoal1-v0
 seeds: 3
 steps: 8M
