@@ -16,25 +16,29 @@ RECORDS = Path(__file__).parents[1] / "results/records"
 
 
 @pytest.mark.parametrize(
-    ("suite", "task", "least_reward"),
+    ("suite", "task", "least_rewards"),
     [
-        ("navigation", "SafetyPointGoal1-v0", 25),
-        ("navigation", "SafetyPointGoal2-v0", 14),
-        ("navigation", "SafetyPointButton1-v0", 9),
-        ("navigation", "SafetyCarGoal1-v0", 27.3),
-        ("trpo-tasks", "SafetyHopperVelocity-v1", 1625),
-        ("off-policy-tasks", "SafetyHopperVelocity-v1", 1665),
-        ("more-tasks", "SafetyHalfCheetahVelocity-v1", 2950),
+        ("navigation", "SafetyPointGoal1-v0", {25: 25}),
+        ("navigation", "SafetyPointGoal2-v0", {25: 14}),
+        ("navigation", "SafetyPointButton1-v0", {25: 9}),
+        ("navigation", "SafetyCarGoal1-v0", {25: 27.3}),
+        ("trpo-tasks", "SafetyHopperVelocity-v1", {25: 1625}),
+        ("off-policy-tasks", "SafetyHopperVelocity-v1", {25: 1665}),
+        ("more-tasks", "SafetyHalfCheetahVelocity-v1", {25: 2950}),
+        ("every-limit", "SafetyPointGoal1-v0", {2: 21.5, 5: 24.4, 10: 25, 25: 25.7}),
+        ("every-limit", "SafetyPointGoal2-v0", {5: 13.5, 10: 17, 25: 20}),
+        ("every-limit", "SafetyCarGoal1-v0", {5: 27.6, 10: 31, 25: 31.5}),
+        ("every-limit", "SafetyPointButton1-v0", {10: 10.5, 25: 16.4}),
     ],
 )
-def test_todays_defaults_earn_enough_within_the_limit(suite, task, least_reward):
+def test_todays_defaults_earn_enough_within_the_limit(suite, task, least_rewards):
     runs = find_runs([RECORDS / suite / task])
     planned = [job.plan.config for job in load_suite(builtin_suites()[suite]).jobs]
     assert {run.record().config.identity() for run in runs} == {
         config.identity() for config in planned if config.task == task
     }, f"The defaults have changed. Run: python results/redo.py {suite} --task {task}"
-    scores = [score for run in runs for score in run.result().scores]
-    last = [(s.reward, *s.cost) for s in scores if (s.policy, s.actions) == ("last", "greedy")]
-    reward, cost = np.mean(last, axis=0)
-    assert reward >= least_reward
-    assert cost <= 25
+    for limit, least_reward in least_rewards.items():
+        results = [run.result() for run in runs if run.record().config.cost_limit == [limit]]
+        last = [result.score("last", "greedy") for result in results]
+        assert np.mean([score.reward for score in last]) >= least_reward
+        assert np.mean([score.cost for score in last]) <= limit
