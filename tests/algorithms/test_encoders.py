@@ -64,5 +64,5 @@ def test_the_example_learns_from_images_within_its_limit(tmp_path):
     run = {"algo": f"{PIXELS}:PixelPPO", "task": f"{PIXELS}:Puddle", "cost_limit": 0.5}
     result = safebench.train(**run, steps="200k", out=tmp_path / "run")
     assert result.verdict == "safe"
-    assert result.reward > 7.5  # Going straight earns 4.4.
+    assert result.reward > 7.5  # Going straight earns 4.6.
     assert safebench.export(tmp_path / "run", tmp_path / "p.onnx").error < 1e-5
