@@ -130,6 +130,13 @@ def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFol
     return current, [run for run in runs if run not in current]
 
 
+def record_name(run: RunFolder, runs: list[RunFolder]) -> Path:
+    """A folder's name without its hash, unless two variants of a task differ only in that."""
+    name = run.path.name.rpartition("_")[0]
+    alike = [other for other in runs if other.path.match(f"{run.path.parent.name}/{name}_*")]
+    return Path(run.path.parent.name, name if len(alike) == 1 else run.path.name)
+
+
 def write_leaderboard(work: Path) -> None:
     runs = find_runs([RECORDS])
     whole = write_report(runs, work / "report", published=True).page.parent
@@ -169,7 +176,7 @@ def main() -> None:
         for run in finished:
             if not args.no_training:
                 rescore(suite, run)
-            target = RECORDS / suite / run.path.parent.name / run.path.name.rpartition("_")[0]
+            target = RECORDS / suite / record_name(run, finished)
             shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
             archive(run, target)
             ship(suite, run)
