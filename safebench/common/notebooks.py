@@ -32,7 +32,7 @@ def is_in_notebook() -> bool:
 def is_from_cell(given: Any) -> bool:
     main = sys.modules["__main__"]
     is_named = getattr(main, getattr(given, "__name__", ""), None) is given
-    return is_named and given.__module__ == "__main__" and "In" in vars(main)
+    return is_named and getattr(given, "__module__", "") == "__main__" and "In" in vars(main)
 
 
 def saved_as_file(given: Any) -> Path:
