@@ -60,12 +60,8 @@ def episode_counts(
         raise UsageError(f"checks={settings.checks} is more than epochs={settings.epochs}.")
     length = task.max_episode_steps or _length_of_a_trial(task, steps or USUAL_STEPS)
     affordable = int(_SHARE_OF_STEPS * (steps or 0) / length)
-    is_cheap = task.engine == "fast" and task.family.startswith("point")
-    most = max(max(steps or USUAL_STEPS, USUAL_STEPS if is_cheap else _FEW_STEPS) // length, 2)
-    reachable = criterion.without_zeros()
-    largest = reachable.assumed_largest(cost_range(task, reachable, None).largest)
-    needed = math.ceil(reachable.episodes_needed(largest))
-    wanted = max(_PLENTY if is_cheap else min(affordable, _PLENTY), 2 * needed, _FEWEST)
+    most, needed = _most_episodes(task, steps, length), _episodes_needed(task, criterion)
+    wanted = max(_PLENTY if _is_cheap(task) else min(affordable, _PLENTY), 2 * needed, _FEWEST)
     report = min(wanted, most, MOST_EPISODES)
     counts = {"select_episodes": min(settings.select_episodes, max(most // 4, 1))}
     if "report_episodes" in given:
@@ -75,9 +71,8 @@ def episode_counts(
         "report_episodes": report,
         "sampled_episodes": min(max(report // 4, _FEWEST), report),
     }
-    if "calibration_episodes" in settings.offered():
-        plenty = max(_CALIBRATING_TIMES * (steps or 0) // length, min(4 * needed, most), 2)
-        counts["calibration_episodes"] = min(plenty, MOST_EPISODES)
+    if "calibration_episodes" in settings.offered() and task.max_episode_steps:
+        counts["calibration_episodes"] = calibration_episodes(task, criterion, steps or 0, length)
     if not settings.select_episodes:
         counts["checks"] = settings.epochs
     else:
@@ -86,6 +81,27 @@ def episode_counts(
         counts["checks"] = min(max(checks, _FEWEST_CHECKS), settings.epochs)
         counts["decision_episodes"] = min(max(report // 3, _FEWEST), report)
     return {k: v for k, v in counts.items() if k not in given or getattr(settings, k) is None}
+
+
+def calibration_episodes(task: Task, criterion: Criterion, steps: int, length: int) -> int:
+    """With no time limit, this waits for the `length` that training's episodes end up with."""
+    fewest = min(4 * _episodes_needed(task, criterion), _most_episodes(task, steps, length))
+    return min(max(_CALIBRATING_TIMES * steps // length, fewest, 2), MOST_EPISODES)
+
+
+def _is_cheap(task: Task) -> bool:
+    return task.engine == "fast" and task.family.startswith("point")
+
+
+def _most_episodes(task: Task, steps: int | None, length: int) -> int:
+    least = USUAL_STEPS if _is_cheap(task) else _FEW_STEPS
+    return max(max(steps or USUAL_STEPS, least) // length, 2)
+
+
+def _episodes_needed(task: Task, criterion: Criterion) -> int:
+    reachable = criterion.without_zeros()
+    largest = reachable.assumed_largest(cost_range(task, reachable, None).largest)
+    return math.ceil(reachable.episodes_needed(largest))
 
 
 def _length_of_a_trial(task: Task, steps: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.settling import Judge
-from safebench.planning.episode_counts import cost_range, score_steps
+from safebench.planning.episode_counts import calibration_episodes, cost_range, score_steps
 from safebench.policy.preference import at_preference
 from safebench.training.counters import Counters
 from safebench.training.selection.calibration import Calibrated, Calibration
@@ -65,7 +65,10 @@ class Selector:
         config, settings = self._session.plan.config, self._algorithm.settings
         if config.training_criterion() != Criterion(config.risk, config.cost_limit):
             self._limits.limit, self._limits.risk = np.array(config.cost_limit), config.risk
-        most = config.settings["calibration_episodes"]
+        length = math.ceil(self._algorithm.episode_length * settings.action_repeat)
+        most = config.settings["calibration_episodes"] or calibration_episodes(
+            self._session.evaluation_task, self._limits.criterion, config.steps, length
+        )
         with closing(
             self._session.open_evaluator("select", most, first=MOST_EPISODES)
         ) as evaluator:
