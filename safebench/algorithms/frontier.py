@@ -30,9 +30,6 @@ _NARROWEST = 1.0
 """Of the range of log(λ + λ₀)."""
 _NEAR = 0.15
 _LEAST_ROOM = 0.1
-_LEAST_CAP = 150.0
-"""Of the cautious end, in λ₀ at the end of a run. In a short run, a method's own cap can be so low
-a price that the bold end drags every w to an action bound."""
 
 
 class Frontier(Lagrangian):
@@ -95,8 +92,7 @@ class Frontier(Lagrangian):
 
     def _cap(self) -> np.ndarray:
         """[2, K]: of the bold end and the cautious one."""
-        least = _LEAST_CAP * self.progress * self._small_multiplier()
-        cautious = np.maximum(super()._cap(), least).clip(max=self.settings.max_multiplier)
+        cautious = np.broadcast_to(super()._cap(), self.num_constraints)
         bold = np.maximum(self.boldest_multiplier(), self._first_multiplier)
         return np.array([np.minimum(bold, cautious), cautious])
 

@@ -12,6 +12,8 @@ from safebench.algorithms.on_policy.ppo import PPO
 from safebench.algorithms.on_policy.settings import PPOFrontierSettings
 
 _HALFWAY_CAP = 2.0
+_SLOWEST_RISE = 900
+"""In updates."""
 
 
 class PPOFrontier(Frontier, PPO):
@@ -19,6 +21,11 @@ class PPOFrontier(Frontier, PPO):
 
     def advantage(self, rollout: Rollout) -> Tensor:
         return self.penalised_advantage(rollout)
+
+    def bearable_multiplier(self, steps: float) -> float:
+        """A short run hastens it, or the bold end would drag every w to an action bound."""
+        collection = self.settings.collect_steps * self.settings.action_repeat
+        return super().bearable_multiplier(max(steps, self.progress * _SLOWEST_RISE * collection))
 
     def boldest_multiplier(self) -> float:
         """It rises as noise fades. Under wide noise, caution can mean doing nothing."""
