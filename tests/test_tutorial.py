@@ -62,7 +62,7 @@ def test_the_first_steps_end_with_a_comparison_of_the_readers_method():
 
 
 def test_the_tutorial_ends_with_a_certified_policy_that_plays_from_onnx():
-    less = {"500k": "40k", "chance:0.05": "chance:0.3", "chance:0.01": "chance:0.2"}
+    less = {"500k": "40k", "chance:0.02": "chance:0.3", "chance:0.01": "chance:0.2"}
     printed = shell(smaller(blocks(SECOND, "sh"), less))
     assert "It is ready to train on." in printed and "Certified: " in printed
     assert RunFolder("runs/rule").result().verdict == "safe"
