@@ -33,10 +33,9 @@ point: &navigation
   minibatch: {on-policy: 512, q-learners: 256}
   # Scores are of greedy actions, so the noise in the episodes that steer λ has to fade.
   final_std: {on-policy: 0.1, cvpo: 0.1, cup: 0.183, crpo: 0.193, ppo-saute: 0.0777}
-  # A policy that first learns to ignore cost is slow to unlearn it. One step for each
-  # collection is slower still, so the integral would overshoot.
-  log_kp: {on-policy: 3.0, trust-regions: 6.0}
-  log_ki: {on-policy: 15.0, trust-regions: 5.0}
+  # A policy that first learns to ignore cost is slow to unlearn it.
+  log_kp: {on-policy: 3.0}
+  log_ki: {on-policy: 15.0}
   max_kl: {trust-regions: 0.02, crpo: 0.0269}
   fisher_rows: {trust-regions: 1024}
   # The projection of pcpo is shortened, so it removes less cost again.
