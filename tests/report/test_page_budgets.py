@@ -2,6 +2,7 @@
 
 import csv
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -168,7 +169,12 @@ def test_the_chart_over_all_limits_has_every_row_and_each_has_its_own_mark(visit
 def test_the_task_menu_finds_what_is_typed_and_makes_one_step_in_the_history(visit, report):
     page = visit(report)
     menu = page.get_by_label("Go to a task")
-    menu.press_sequentially("PointGoal1")
+    menu.focus()
+    # Keys are stamped as a typist's are. Waiting for each to be drawn could end the type-ahead.
+    browser, start = page.context.new_cdp_session(page), time.time()
+    for place, letter in enumerate("PointGoal1"):
+        key = {"type": "char", "text": letter, "timestamp": start + place / 10}
+        browser.send("Input.dispatchKeyEvent", key)
     expect(page.locator("h2:visible")).to_contain_text(f"{GOAL}, cost limit 10")
     menu.press("ArrowDown")
     expect(page.locator("h2:visible")).to_contain_text(f"{GOAL}, cost limit 25")
