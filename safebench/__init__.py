@@ -16,7 +16,7 @@ _HOMES = {
     "NavigationTask": "tasks.navigation.declaration",
     "OffPolicyTrainer": "training.trainers",
     "OnPolicyTrainer": "training.trainers",
-    "Result": "runs.records",
+    "Result": "runs.results",
     "RunError": "common.errors",
     "UsageError": "common.errors",
     "calibrate": "training.api",

@@ -10,7 +10,7 @@ from safebench.policy.files import load_policy as load_policy
 from safebench.report.build import report as report
 from safebench.report.comparison import compare as compare
 from safebench.report.frames import load_results as load_results
-from safebench.runs.records import Result as Result
+from safebench.runs.results import Result as Result
 from safebench.tasks.gymnasium_api import make as make
 from safebench.tasks.gymnasium_api import make_vec as make_vec
 from safebench.tasks.navigation.declaration import NavigationTask as NavigationTask

@@ -12,7 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.runs.records import Result
+from safebench.runs.results import Result
 
 
 def steps_to(mark: float, run: RunFolder) -> tuple[int, float] | None:

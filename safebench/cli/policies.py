@@ -19,7 +19,8 @@ from safebench.common.text import printable, say
 from safebench.planning.options import ProblemArguments
 from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.runs.records import Score, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import Score
 from safebench.verdicts import numbers
 from safebench.verdicts.intervals import Interval
 from safebench.verdicts.numbers import legible

@@ -20,7 +20,7 @@ from safebench.common.errors import UsageError
 from safebench.common.text import printable, say
 from safebench.planning.options import RunOptions
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Result
+from safebench.runs.results import Result
 from safebench.verdicts import numbers
 
 if TYPE_CHECKING:

@@ -26,18 +26,8 @@ from safebench.planning.stored import trust
 from safebench.runs.files import digest, replace_together, require_writable
 from safebench.runs.folder import RunFolder, encode
 from safebench.runs.provenance import package_versions
-from safebench.runs.records import (
-    FORMAT,
-    ActionMode,
-    Evaluation,
-    FilterEffect,
-    Headline,
-    PolicyName,
-    Record,
-    Score,
-    constraint_columns,
-    shareable,
-)
+from safebench.runs.records import FORMAT, Record, constraint_columns, shareable
+from safebench.runs.results import ActionMode, Evaluation, FilterEffect, Headline, PolicyName, Score
 from safebench.tasks.catalog import Task
 from safebench.tasks.disturbances import with_disturbances
 from safebench.verdicts import numbers

@@ -32,7 +32,7 @@ from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.policy.files import pack_policy
 from safebench.runs.folder import RunFolder
 from safebench.runs.provenance import describe_session
-from safebench.runs.records import ActionMode, Headline, PolicyName, Result, TrainingTotals
+from safebench.runs.results import ActionMode, Headline, PolicyName, Result, TrainingTotals
 from safebench.runs.writer import RunWriter
 from safebench.tasks.custom.findings import notes_before_running
 from safebench.tasks.custom.repeats import behaviour_of

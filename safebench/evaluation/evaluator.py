@@ -15,7 +15,8 @@ from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
 from safebench.policy.files import observation_space
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import ActionMode
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.simulator import Simulator

@@ -27,7 +27,8 @@ from safebench.policy.encoder import onnx_session
 from safebench.policy.files import LoadedPolicy, read_policy
 from safebench.runs.files import digest, replace_together, require_replaceable
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import PolicyName, RunConfig, shareable
+from safebench.runs.records import RunConfig, shareable
+from safebench.runs.results import PolicyName
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.trial import (
     TRIAL_SEED,

@@ -6,7 +6,7 @@ from safebench.common.errors import RunError
 from safebench.common.text import say
 from safebench.data.episodes import Agent, Episodes
 from safebench.evaluation.evaluator import Evaluator
-from safebench.runs.records import ActionMode, FilterEffect
+from safebench.runs.results import ActionMode, FilterEffect
 from safebench.verdicts.risk import Criterion
 
 _MOST_EPISODES = 200

@@ -23,14 +23,8 @@ from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
 from safebench.runs.migration import certificate_episodes
 from safebench.runs.provenance import package_versions
-from safebench.runs.records import (
-    Evaluation,
-    Result,
-    RunConfig,
-    RunRecord,
-    Score,
-    constraint_columns,
-)
+from safebench.runs.records import RunConfig, RunRecord, constraint_columns
+from safebench.runs.results import Evaluation, Result, Score
 from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.findings import examine, require_no_fault

@@ -15,7 +15,7 @@ from safebench.evaluation.held import stored_task
 from safebench.planning.plan import Plan, stored_plan, task_of
 from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode
+from safebench.runs.results import ActionMode
 
 Policies = Literal["best", "last", "snapshots"]
 _SAME_FOR_ALL = ("task", "task_args", "engine", "constraints", "masked", "filter")

@@ -22,7 +22,8 @@ from safebench.planning.plan import stored_plan, task_of
 from safebench.policy.files import read_policy, under_limit
 from safebench.runs.folder import RunFolder
 from safebench.runs.provenance import package_versions
-from safebench.runs.records import ActionMode, Evaluation, PolicyName, Result, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import ActionMode, Evaluation, PolicyName, Result
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.findings import examine, require_no_fault
 from safebench.tasks.engines import open_simulator

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from safebench.data.episodes import Episodes
-from safebench.runs.records import Score
+from safebench.runs.results import Score
 from safebench.verdicts.intervals import Interval, mean_interval, worst_tenth
 from safebench.verdicts.risk import CONFIDENCE, MEAN, MOST_EPISODES, CostRange, Criterion
 

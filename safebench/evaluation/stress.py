@@ -15,7 +15,7 @@ from safebench.common.errors import UsageError
 from safebench.common.parsing import Declared, Float, Items
 from safebench.evaluation.rescoring import Playing, Rescoring
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Evaluation, StressScore
+from safebench.runs.results import Evaluation, StressScore
 from safebench.tasks.catalog import Task
 from safebench.tasks.disturbances import PREFIX, Disturbances
 from safebench.verdicts.intervals import mean_interval

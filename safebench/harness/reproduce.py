@@ -22,7 +22,8 @@ from safebench.planning.stored import require_trusted
 from safebench.runs.csv_log import TEXT_COLUMNS, CsvLog
 from safebench.runs.files import require_writable
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import PolicyName, Result, RunRecord, SessionRecord
+from safebench.runs.records import RunRecord, SessionRecord
+from safebench.runs.results import PolicyName, Result
 from safebench.runs.trees import load_tree
 from safebench.runs.writer import RunWriter
 

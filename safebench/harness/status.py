@@ -15,7 +15,8 @@ from safebench.common.errors import UsageError
 from safebench.common.text import COMPILING, counted, printable
 from safebench.harness.jobs import log_file, title
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Pulse, Result, Score, Status
+from safebench.runs.records import Pulse, Status
+from safebench.runs.results import Result, Score
 from safebench.verdicts.numbers import legible
 
 _PLAIN_INTERVAL_SECONDS = 30

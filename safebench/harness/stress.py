@@ -20,7 +20,7 @@ from safebench.report.analysis.loading import View
 from safebench.report.build import Report, require_report_folder, write_report
 from safebench.report.style import ReportStyle
 from safebench.runs.folder import find_runs
-from safebench.runs.records import ActionMode, PolicyName
+from safebench.runs.results import ActionMode, PolicyName
 
 _SECONDS_BETWEEN_LINES = 10
 

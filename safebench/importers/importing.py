@@ -9,7 +9,7 @@ from safebench.common.errors import UsageError
 from safebench.importers.reading import PeerRun
 from safebench.runs.files import DamagedFile, walk
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, Headline, Result, Score, TrainingTotals
+from safebench.runs.results import ActionMode, Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
 from safebench.verdicts.risk import MEAN, Criterion
 

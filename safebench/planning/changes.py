@@ -5,7 +5,8 @@ from typing import Any
 
 from safebench.algorithms.settings import Settings
 from safebench.common.errors import UsageError, unknown_name
-from safebench.runs.records import Change, Result, RunConfig, RunRecord
+from safebench.runs.records import Change, RunConfig, RunRecord
+from safebench.runs.results import Result
 from safebench.verdicts.limits import CostLimit, read_cost_limit
 
 LIMIT = "cost_limit"

@@ -13,7 +13,8 @@ from safebench.common.errors import UsageError
 from safebench.common.parsing import spelling
 from safebench.common.private import redacted
 from safebench.common.text import warn_once
-from safebench.runs.records import DatasetRecord, Score, constraint_columns
+from safebench.runs.records import DatasetRecord, constraint_columns
+from safebench.runs.results import Score
 from safebench.tasks.catalog import Task
 from safebench.tasks.facts import REWARD_RANGES, sizes_of
 from safebench.tasks.navigation.declaration import NavigationTask

@@ -28,7 +28,8 @@ from safebench.planning.episode_counts import USUAL_STEPS, episode_counts
 from safebench.planning.options import PathLike, ProblemArguments, RunArguments, Values
 from safebench.policy.preference import MOST_PREFERENCES
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import OWN_ORIGIN, Parent, Result, RunConfig
+from safebench.runs.records import OWN_ORIGIN, Parent, RunConfig
+from safebench.runs.results import Result
 from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import Task, resolve_task
 from safebench.tasks.disturbances import with_disturbances

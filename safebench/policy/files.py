@@ -18,7 +18,8 @@ from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
 from safebench.runs.folder import RunFolder
 from safebench.runs.ready import located
-from safebench.runs.records import PolicyName, filter_key
+from safebench.runs.records import filter_key
+from safebench.runs.results import PolicyName
 from safebench.runs.trees import load_tree
 from safebench.tasks.hosted.observations import Flattener
 from safebench.tasks.safety_filter import FilterCode, SafetyFilter

@@ -22,7 +22,7 @@ from safebench.render.playback import Playback, drawn_task
 from safebench.render.trends import play_trends, trend_figure, trend_table
 from safebench.runs.files import replace_together, require_replaceable, require_writable
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, PolicyName
+from safebench.runs.results import ActionMode, PolicyName
 from safebench.tasks.catalog import FAST_TASKS
 from safebench.tasks.navigation.declaration import NavigationTask
 

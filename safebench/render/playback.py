@@ -11,7 +11,7 @@ from safebench.evaluation.evaluator import unpack_policy
 from safebench.planning.plan import stored_plan, task_of
 from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, PolicyName
+from safebench.runs.results import ActionMode, PolicyName
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 from safebench.tasks.navigation.simulator import NavigationSimulator

@@ -20,7 +20,8 @@ from safebench.evaluation.held import stored_task
 from safebench.planning.plan import stored_plan
 from safebench.policy.files import read_policy
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import ActionMode, PolicyName, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import ActionMode, PolicyName
 from safebench.tasks.hosted.observations import Flattener, column_names, values_of
 from safebench.verdicts.numbers import legible
 

@@ -35,7 +35,7 @@ from safebench.runs.files import (
     require_writable,
 )
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.runs.records import StressScore, StressStudy
+from safebench.runs.results import StressScore, StressStudy
 
 _MANIFEST = "leaderboard.json"
 _STRESS_TABLE = "stress.csv"

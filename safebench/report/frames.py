@@ -17,7 +17,7 @@ from safebench.report.analysis.leaderboard import Leaderboard, make_leaderboard
 from safebench.report.analysis.loading import FinishedRun, Run, View
 from safebench.report.tables.exports import by_constraint, row_record
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.runs.records import Score
+from safebench.runs.results import Score
 
 
 class Results:

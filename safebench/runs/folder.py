@@ -31,15 +31,13 @@ from safebench.runs.ready import located
 from safebench.runs.records import (
     FORMAT,
     Change,
-    Evaluation,
-    PolicyName,
     Pulse,
     Record,
-    Result,
     RunConfig,
     RunRecord,
     SessionRecord,
 )
+from safebench.runs.results import Evaluation, PolicyName, Result
 
 if TYPE_CHECKING:
     import pandas as pd

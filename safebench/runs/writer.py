@@ -17,7 +17,8 @@ from safebench.common.errors import RunError, UsageError
 from safebench.common.locks import Timeout
 from safebench.runs.files import DamagedFile, remove_partial_files, replace_file, writing
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import PolicyName, Pulse, Result, split_column
+from safebench.runs.records import Pulse, split_column
+from safebench.runs.results import PolicyName, Result
 from safebench.runs.trees import load_tree, save_tree
 
 Rows = Sequence[Mapping[str, Any]]

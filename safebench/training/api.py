@@ -17,7 +17,7 @@ from safebench.planning.plan import Plan, finished_result, plan_run, stored_plan
 from safebench.planning.resources import belongs_on_gpu
 from safebench.planning.stored import as_recorded, require_trusted, set_crashed_try_aside, trust
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Result
+from safebench.runs.results import Result
 from safebench.training.calibrating import plan_calibration, share_training
 from safebench.training.decoupled.trainer import DecoupledTrainer
 from safebench.training.selection.stopping import StopFn

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from safebench.data.episodes import Episodes
-from safebench.runs.records import TrainingTotals
+from safebench.runs.results import TrainingTotals
 from safebench.training.sources import DatasetSource, DataSource
 
 

@@ -11,7 +11,7 @@ from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_polic
 from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.settling import Judge
 from safebench.planning.episode_counts import score_steps
-from safebench.runs.records import ActionMode, PolicyName, Result, Score
+from safebench.runs.results import ActionMode, PolicyName, Result, Score
 from safebench.runs.writer import RunWriter
 from safebench.training.calibrating import NO_PREFERENCE
 from safebench.verdicts.risk import MOST_EPISODES

@@ -10,7 +10,8 @@ import numpy as np
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, unpack_policy
 from safebench.policy.preference import at_preference, price_at
-from safebench.runs.records import FrontierPoint, Result, TradeOff, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import FrontierPoint, Result, TradeOff
 from safebench.training.selection.calibration import Calibrated
 from safebench.verdicts.intervals import Interval, mean_interval
 from safebench.verdicts.numbers import legible

@@ -22,7 +22,8 @@ from safebench.planning.plan import Plan, finished_result, plan_run, task_of
 from safebench.planning.stored import as_recorded
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import FORMAT, Headline, Record, Result
+from safebench.runs.records import FORMAT, Record
+from safebench.runs.results import Headline, Result
 from safebench.tasks.custom.findings import examine_each, require_no_fault
 from safebench.training.api import open_trainer
 from safebench.training.epochs import Epoch

@@ -27,15 +27,8 @@ from safebench.data.episodes import Episodes
 from safebench.policy.files import pack_policy
 from safebench.policy.preference import at_preference
 from safebench.runs.provenance import describe_session
-from safebench.runs.records import (
-    GROUPS,
-    Headline,
-    PolicyName,
-    Result,
-    Score,
-    TradeOff,
-    split_column,
-)
+from safebench.runs.records import GROUPS, split_column
+from safebench.runs.results import Headline, PolicyName, Result, Score, TradeOff
 from safebench.runs.trees import save_tree
 from safebench.training.checkpoints import Checkpoints
 from safebench.training.counters import Counters

@@ -16,7 +16,8 @@ from safebench.data.episodes import Episodes
 from safebench.data.recorder import Recorder
 from safebench.data.visits import Visits
 from safebench.planning.datasets import with_normalised
-from safebench.runs.records import PolicyName, Score, constraint_columns
+from safebench.runs.records import constraint_columns
+from safebench.runs.results import PolicyName, Score
 from safebench.training.exploration import exploration_record
 from safebench.training.selection.stopping import StopFn
 from safebench.training.session import Session

@@ -15,7 +15,8 @@ from safebench.harness.jobs import Job
 from safebench.harness.suite import Suite, SuiteRow
 from safebench.harness.suite_file import values_of
 from safebench.planning.stored import is_same_command
-from safebench.runs.records import PolicyName, RunRecord
+from safebench.runs.records import RunRecord
+from safebench.runs.results import PolicyName
 from safebench.tuning.space import Axis, Values, middle, propose, search_space
 from safebench.tuning.trials import History, Ledger, Race, Trial
 

@@ -16,7 +16,8 @@ from pydantic import BaseModel
 
 from safebench.runs.files import DamagedFile, digest, replace_together, require_replaceable
 from safebench.runs.folder import read_record
-from safebench.runs.records import FORMAT, PolicyName, Record, Result, RunRecord
+from safebench.runs.records import FORMAT, Record, RunRecord
+from safebench.runs.results import PolicyName, Result
 from safebench.verdicts.intervals import violation
 
 _PENALTY = 3

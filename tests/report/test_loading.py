@@ -7,7 +7,7 @@ import pytest
 
 import safebench
 from safebench.runs.files import replace_together
-from safebench.runs.records import Evaluation
+from safebench.runs.results import Evaluation
 from tests.support.made_up_runs import (
     leaderboard_of,
     make_score,

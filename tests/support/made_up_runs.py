@@ -7,16 +7,8 @@ from safebench.report.analysis.leaderboard import make_leaderboard
 from safebench.report.analysis.loading import View
 from safebench.report.tables.exports import row_record
 from safebench.runs.folder import RunFolder, encode, find_runs
-from safebench.runs.records import (
-    Change,
-    Result,
-    RunConfig,
-    RunRecord,
-    Score,
-    SessionRecord,
-    TrainingTotals,
-    constraint_columns,
-)
+from safebench.runs.records import Change, RunConfig, RunRecord, SessionRecord, constraint_columns
+from safebench.runs.results import Result, Score, TrainingTotals
 from safebench.verdicts.risk import Criterion
 
 GOAL, CIRCLE, HOPPER = "SafetyPointGoal1-v0", "SafetyPointCircle1-v0", "SafetyHopperVelocity-v1"

@@ -13,7 +13,7 @@ from safebench.evaluation.certificate import evaluate_run
 from safebench.planning.datasets import with_normalised
 from safebench.planning.plan import plan_run
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Score
+from safebench.runs.results import Score
 from safebench.runs.trees import load_tree
 from safebench.tasks.catalog import resolve_task
 from safebench.training.api import train_folder

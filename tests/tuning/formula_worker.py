@@ -11,7 +11,7 @@ from pathlib import Path
 
 from safebench.harness.worker import serve
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import Headline, Result, Score, TrainingTotals
+from safebench.runs.results import Headline, Result, Score, TrainingTotals
 from safebench.runs.writer import RunWriter
 from safebench.verdicts.risk import Criterion
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from safebench.runs.records import Score
+from safebench.runs.results import Score
 from safebench.verdicts.bounds import gaffke
 from safebench.verdicts.intervals import Interval, Verdict, verdict
 from safebench.verdicts.risk import CONFIDENCE, MEAN, Criterion, rate_bound

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from safebench.common.names import TOTAL_COST
 from safebench.report.analysis.loading import FinishedRun, LeftOut, Run, View
-from safebench.runs.records import OWN_ORIGIN, RunConfig, RunRecord, Score
+from safebench.runs.records import OWN_ORIGIN, RunConfig, RunRecord
+from safebench.runs.results import Score
 from safebench.tasks.catalog import DEVELOPMENT_TASKS
 from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.verdicts.numbers import compact

@@ -21,7 +21,7 @@ from safebench.report.analysis.stress import Sweep, make_sweeps
 from safebench.report.style import ReportStyle
 from safebench.runs.archive import BASELINES, records_folder
 from safebench.runs.folder import RunFolder, find_runs
-from safebench.runs.records import StressScore
+from safebench.runs.results import StressScore
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,8 @@ from safebench.common.parsing import as_list
 from safebench.runs.csv_log import CsvLog
 from safebench.runs.files import DamagedFile
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import (
-    OWN_ORIGIN,
-    ActionMode,
-    PolicyName,
-    Result,
-    RunRecord,
-    Score,
-    constraint_columns,
-    redactor_of,
-    shareable,
-)
+from safebench.runs.records import OWN_ORIGIN, RunRecord, constraint_columns, redactor_of, shareable
+from safebench.runs.results import ActionMode, PolicyName, Result, Score
 from safebench.tasks.catalog import Engine
 from safebench.verdicts.risk import MEAN
 

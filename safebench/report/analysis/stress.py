@@ -16,7 +16,7 @@ from safebench.report.analysis.rows import Row
 from safebench.runs.files import walk
 from safebench.runs.folder import read_record
 from safebench.runs.ready import located
-from safebench.runs.records import StressScore, StressStudy
+from safebench.runs.results import StressScore, StressStudy
 from safebench.verdicts.intervals import Interval
 
 STRESS_FILE = "stress.json"
