@@ -108,14 +108,18 @@ class Method:
 
     def description(self) -> str | None:
         """A built-in method's objective and departures. They are read, as importing needs torch."""
-        module = Path(self.kind.replace("-", "_"), self.location.partition(":")[0] + ".py")
-        return ast.get_docstring(ast.parse((Path(__file__).parent / module).read_bytes()))
+        file = Path(__file__).parent.joinpath(*self._module()).with_suffix(".py")
+        return ast.get_docstring(ast.parse(file.read_bytes()))
 
     def load(self) -> "type[SafeAlgorithm]":
         if self.name not in METHODS:
             return user_code.load(self.location, self.file)
-        package, (module, name) = self.kind.replace("-", "_"), self.location.split(":")
-        return getattr(importlib.import_module(f"safebench.algorithms.{package}.{module}"), name)
+        module = importlib.import_module(".".join(["safebench.algorithms", *self._module()]))
+        return getattr(module, self.location.partition(":")[2])
+
+    def _module(self) -> tuple[str, str]:
+        """A built-in method's package and module."""
+        return self.kind.replace("-", "_"), self.location.partition(":")[0]
 
 
 # fmt: off

@@ -19,7 +19,6 @@ from safebench.verdicts.risk import MOST_EPISODES
 
 def warnings_about(algorithm: SafeAlgorithm, result: Result) -> list[str]:
     training, frontier = result.training, result.frontier
-    assert training is not None
     used_its_budget = training.stop_reason == "steps"
     cases = {
         NO_PREFERENCE: frontier and not frontier.keeps_limit and result.verdict != "safe",
