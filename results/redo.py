@@ -36,15 +36,11 @@ SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
 SUITES += ["every-limit", "stress", "disturbed"]
 RESCORED = {
-    ("navigation", "SafetyPointGoal1-v0", 25): 32,
-    ("navigation", "SafetyPointGoal2-v0", 25): 16,
-    ("navigation", "SafetyPointButton1-v0", 25): 16,
-    ("navigation", "SafetyCarGoal1-v0", 25): 16,
-    ("every-limit", "SafetyPointGoal1-v0", 10): 320,
-    ("every-limit", "SafetyPointGoal2-v0", 10): 144,
-    ("every-limit", "SafetyCarGoal1-v0", 10): 384,
+    ("every-limit", "SafetyPointGoal1-v0", 10): 896,
+    ("every-limit", "SafetyPointGoal2-v0", 10): 320,
+    ("every-limit", "SafetyCarGoal1-v0", 10): 800,
 }
-"""By suite, task and limit, the episodes that each last policy plays on both engines."""
+"""By suite, task and limit, the episodes that the first seed's policy plays on both engines."""
 READY = {
     ("every-limit", "SafetyPointGoal1-v0", 0),
     ("every-limit", "SafetyPointGoal2-v0", 0),
@@ -92,7 +88,7 @@ def rescore(suite: str, run: RunFolder) -> None:
     episodes = RESCORED.get((suite, config.task, *config.cost_limit))
     done = {evaluation.score.engine for evaluation in run.evaluations()}
     for engine in ("fast", "reference"):
-        if episodes and engine not in done:
+        if episodes and config.seed == 0 and engine not in done:
             if engine == "reference":
                 safebench("reference", "install")
             options = ("--policy", "last", "--engine", engine, "--episodes", episodes)

@@ -277,10 +277,15 @@ class SafeAlgorithm(Algorithm):
         """J_c [C]: what the method holds to its target."""
         return derived_cost.episode_totals(episodes.cost, self.limits, self.cost_quantile).mean(0)
 
+    @property
+    def counts_breaks(self) -> bool:
+        is_chance = self.limits.criterion.kind == "chance"
+        return self.counts_every_break and is_chance and not self.limits.limit.any()
+
     def costs(self, steps: Mapping[str, Tensor], rows: Any = ...) -> Tensor:
         """What the method learns from in the place of these stored steps' costs."""
         limits, cost = self.limits, steps["cost"][rows]
-        if self.counts_every_break and limits.criterion.kind == "chance" and not limits.limit.any():
+        if self.counts_breaks:
             return (cost > 0).any(-1, keepdim=True).float()
         if limits.risk == MEAN:
             return cost

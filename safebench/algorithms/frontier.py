@@ -83,18 +83,11 @@ class Frontier(Lagrangian):
         kept = np.exp(-min(age, len(episodes) / _FEWEST_EPISODES))
         self._band_sums = kept * self._band_sums + (shares * (totals - self._floor())).sum(axis=1)
         self._band_counts = kept * self._band_counts + shares.sum(axis=1)
-        targets = np.outer(self.settings.reach[::-1], self._room(self.limits.unit))
+        targets = self._targets()
         return np.where(self._band_counts[[0, -1]], self._band_costs()[[0, -1]], targets), targets
 
-    def boldest_multiplier(self) -> float:
-        """The most that λ may now be at w = 0."""
-        return np.inf
-
-    def _cap(self) -> np.ndarray:
-        """[2, K]: of the bold end and the cautious one."""
-        cautious = np.broadcast_to(super()._cap(), self.num_constraints)
-        bold = np.maximum(self.boldest_multiplier(), self._first_multiplier)
-        return np.array([np.minimum(bold, cautious), cautious])
+    def _targets(self) -> np.ndarray:
+        return np.outer(self.settings.reach[::-1], self._room(self.limits.unit))
 
     def _floor(self) -> np.ndarray:
         """What is left of a `cvar` limit's statistic when no episode is in the tail."""
@@ -116,6 +109,6 @@ class Frontier(Lagrangian):
         """log(λ + λ₀) [2, K] at the two ends, and λ₀ [K]."""
         small = self._small_multiplier()
         low, high = np.log(np.broadcast_to(super().multiplier() + small, (2, len(small))))
-        highest = np.log(self._cap()[1] + small)
+        highest = np.log(self._cap() + small)
         low = np.minimum(low, np.maximum(highest - _NARROWEST, np.log(small)))
         return np.array([low, np.clip(low + _NARROWEST, high, highest)]), small

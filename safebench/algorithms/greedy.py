@@ -27,6 +27,14 @@ def greedy_advantage(
     return terms.mean(0) - _STANDARD_ERRORS * terms.std(0, correction=0) / len(terms) ** 0.5
 
 
+def noise_score(policy: Distribution, act: Tensor) -> Tensor:
+    """[B]: the derivative of log π by log σ, for noise that grows in all amounts together."""
+    if not isinstance(policy, Gaussian | Mixed):
+        return torch.zeros(len(act), device=act.device)
+    drawn = act.reshape(len(act), -1)[:, : policy.mean.shape[1]]
+    return (((drawn - policy.mean) / policy.log_std.exp()).square() - 1).sum(1)
+
+
 def greedy_weights(policy: Distribution, act: Tensor, layout: ActionLayout) -> Tensor:
     """ρ - 1 [B], to first order: a sum over the action's choices and counts."""
     act, parts = act.reshape(len(act), -1), []

@@ -88,8 +88,11 @@ class Lagrangian(SafeAlgorithm):
 
     def _small_multiplier(self) -> np.ndarray:
         """λ₀ [C]. Below it λ moves by addition, so that it can leave 0 and come back."""
-        price = _SMALL_PRICE * (self.reward_spread or 1) / self.limits.unit
+        price = _SMALL_PRICE * (self.reward_spread or 1) / self._cost_unit()
         return np.maximum(price * self.weight_of_price(), np.finfo(np.float32).tiny)
+
+    def _cost_unit(self) -> np.ndarray:
+        return self.limits.unit
 
     def _cap(self) -> np.ndarray:
         bearable = np.maximum(self.bearable_multiplier(self._steps), self._first_multiplier)

@@ -144,9 +144,11 @@ other:
   cost_estimate: {cvpo: episodes}
   mean_kl: {cvpo: 0.01}
   # Under a `chance` or `cvar` limit, lasting noise is what keeps the greedy policy off the edge.
-  # Calibration does that for a frontier.
-  final_std: {rollouts: 0.3, cvpo: 0.05, ppo-frontier: 0.08}
+  # Calibration does most of that for a frontier.
+  final_std: {rollouts: 0.3, cvpo: 0.05, ppo-frontier: 0.12}
   first_std: {ppo-frontier: 0.4}
+  # Later rare costs are mostly noise to an advantage. Under a mean limit, slow plants need them.
+  gae_lambda: {ppo-frontier: 0.85}
   collect_steps: {on-policy: 1024, svg-lag: 500}
   lr: {on-policy: 0.002}
   critic_passes: {on-policy: 4}
@@ -161,3 +163,4 @@ other, mean:
   # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
   first_std: {rollouts: 0.4}
   final_std: {rollouts: 0.08}
+  gae_lambda: {ppo-frontier: 0.95}

@@ -6,8 +6,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 import safebench
+from safebench.algorithms.distributions import Gaussian
+from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.policy import SafePolicy
 from safebench.cli.main import main
 from safebench.common.errors import UsageError
@@ -79,15 +82,42 @@ def test_each_row_is_learned_from_under_its_own_episodes_multiplier(algo):
     assert found.max() > 1.5 * found.min()
 
 
-@pytest.mark.parametrize(("progress", "most"), [(0, 0), (0.09, 2 / 9), (0.45, 2)])
-def test_ppos_bold_end_rises_as_its_noise_fades(progress, most):
+def rollout_of(cost_of, std=0.5, rows=200_000):
+    """One-step episodes of actions round 0.5, whose critic is exact."""
+    act = 0.5 + std * torch.randn(rows, 1, generator=torch.Generator().manual_seed(0))
+    old, cost = Gaussian(torch.full_like(act, 0.5), torch.tensor([[std]]).log()), cost_of(act)
+    features = torch.zeros(rows, 4)
+    rollout = Rollout(features, act, old.log_prob(act), act[:, 0], cost - cost.mean(), old)
+    return rollout.fetching({"cost": cost}.get)
+
+
+@pytest.mark.parametrize(
+    ("cost_of", "elasticity"),
+    [
+        (lambda act: act + 5, 0),
+        (lambda act: act**2, 1),  # 2σ² / (μ² + σ²)
+        (lambda act: (act > 1.5).float(), 2 * norm.pdf(2) / norm.sf(2)),
+        (lambda act: 5 - act**2, 0),  # Noise that lowers cost is no reason to aim higher.
+        (lambda act: 0 * act, 0),
+    ],
+)
+def test_ppos_range_allows_for_the_cost_that_its_noise_causes(cost_of, elasticity):
     algorithm = build("ppo-frontier", 3)
-    algorithm.progress, algorithm._steps = progress, 1e6
-    algorithm._level = np.full((2, 1), 8.0)  # As if both ends had long been over their aims.
     algorithm.follow_limit()
-    bold, cautious = (price_at(algorithm.policy.weights(), w)[0] for w in (0, 1))
-    assert bold == pytest.approx(most, abs=1e-4)
-    assert cautious > 10
+    before = algorithm._targets()
+    algorithm.advantage(rollout_of(cost_of))
+    np.testing.assert_allclose(np.log(algorithm._targets() / before), 0.9 * elasticity, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("limit", "progress", "targets"),
+    [(0, 0, [0.8, 0.24]), (0, 0.45, [0.4, 0.12]), (0, 0.9, [0.03, 0.002]), (1, 0, [0.03, 0.002])],
+)
+def test_a_limit_on_any_break_tightens_as_ppos_noise_fades(limit, progress, targets):
+    algorithm = build("ppo-frontier", limit)
+    algorithm.limits.risk, algorithm.progress = "chance:0.01", progress
+    algorithm._band_sums[:], algorithm._band_counts[:] = 8, 10
+    assert algorithm._targets()[:, 0] == pytest.approx(targets)
 
 
 @pytest.mark.parametrize("algo", METHODS)
@@ -229,5 +259,4 @@ def test_one_run_finds_the_optimum_at_two_limits(tmp_path, algo, steps, risk, sc
     for result in (first, second):
         best = Headwind(cost_scale=scale).best_reward(risk, result.cost_limit[0])
         assert result.verdict != "unsafe"
-        least = 0.7 if risk.startswith("cvar") else 0.85  # A tail is a weak spot of ppo-frontier.
-        assert least * best < result.reward < 1.02 * best
+        assert 0.85 * best < result.reward < 1.02 * best

@@ -55,7 +55,7 @@ class PPOLagSettings(MultiplierSettings, PPOSettings):
 
 
 class PPOFrontierSettings(FrontierSettings, PPOSettings):
-    defaults = {"log_ki": 6.0}  # Its range opens late, so it has less time to find itself.
+    defaults = {"log_ki": 6.0}  # Its cap opens late, so the range has less time to find itself.
 
 
 class TRPOSettings(OnPolicySettings):
