@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from benchmarks.ground.development import Cart, ColdStore, Conveyor, Market, Stockroom
 from safebench.planning.plan import plan_run
+from safebench.tasks.known_functions import KnownFunctions
 from safebench.training.final_scores import advice_if_unsafe
 from safebench.verdicts.intervals import Interval
 from tests.support.bandit import Bandit, Practice, build, greedy_action, set_critics
@@ -69,6 +70,18 @@ def test_whether_critics_look_past_a_time_limit(bootstrap, later):
     returns = on.advantages_and_returns(rollout.buffer.time_major(), torch.ones(1, 4, 2))[1]
     assert returns.flatten().tolist() == [1 + later] * 4
     assert off.replay(replay.buffer, 4).discount[:, 0].tolist() == [later] * 4
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+@pytest.mark.parametrize("known", [None, lambda obs, act, reached: obs[:, 0] > 1e9])
+def test_a_models_paths_end_at_a_time_limit_where_critics_do(bootstrap, known):
+    settings = {"model_hidden": (8,), "first_fit_updates": 20, "bootstrap_time_limit": bootstrap}
+    algorithm = build("mbpo-lag", **settings)
+    algorithm.known = KnownFunctions(terminated=known)
+    (practice := Practice(algorithm, Bandit(32, terminates=False))).collect()
+    algorithm.prepare_round(practice.buffer)
+    (step,) = algorithm.imagine(practice.buffer.tensors()["obs"][:32], 1, sample=False)
+    assert step["terminated"].tolist() == [not bootstrap] * 32
 
 
 @pytest.mark.parametrize(

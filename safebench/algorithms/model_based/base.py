@@ -77,7 +77,7 @@ class ModelBased(SafeAlgorithm):
         size, settings = self.model.observation_size, self.settings
         inputs = self.model_inputs(real["obs"], real["act"])
         change = real["obs_next"][:, :size] - real["obs"][:, :size]
-        ended = real["terminated"][:, None].float()
+        ended = real[settings.terminal][:, None].float()
         targets = torch.cat([change, real["rew"][:, None], real["cost"], ended], dim=1)
         parts = split_rows(first_number + np.arange(len(inputs)), settings.holdout_share)
         training, held = (torch.from_numpy(part).to(self.device) for part in parts)
@@ -120,11 +120,14 @@ class ModelBased(SafeAlgorithm):
             arguments = (obs + shift, arguments[1], reached + shift)
         reward = known.reward(*arguments) if known.reward else targets[:, size]
         cost = known.cost(*arguments) if known.cost else targets[:, size + 1 : -1].clamp(min=0)
-        ended = known.terminated(*arguments) if known.terminated else targets[:, -1] > 0.5
+        ended = targets[:, -1] > 0.5
+        if known.terminated:  # It does not know of a time limit.
+            is_timed = not self.settings.bootstrap_time_limit
+            ended = known.terminated(*arguments).bool() | (ended & is_timed)
         return {
             "rew": reward.to(obs.dtype),
             "cost": cost.to(obs.dtype).reshape(len(obs), self.num_constraints),
-            "terminated": ended.bool(),
+            "terminated": ended,
             "reached": reached,
         }
 
