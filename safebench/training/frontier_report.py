@@ -59,12 +59,13 @@ def trade_off(
 def price(bolder: Episodes, safer: Episodes, criterion: Criterion) -> Interval | None:
     """Reward per unit of cost between two policies, with a paired bootstrap's 95% interval.
 
-    There is none unless the bolder one clearly costs more.
+    There is none unless the bolder one clearly costs more. It is never negative, since a higher
+    limit does not force anyone to take the bolder policy.
     """
 
     def gains(rows: np.ndarray) -> tuple[float, float]:
         (more,), (less,) = (criterion.statistic(each.cost[rows]) for each in (bolder, safer))
-        return (bolder.reward - safer.reward)[rows].mean(), more - less
+        return max((bolder.reward - safer.reward)[rows].mean(), 0), more - less
 
     drawn = np.random.default_rng(0).integers(len(bolder), size=(_RESAMPLES, len(bolder)))
     rewards, costs = np.array([gains(rows) for rows in drawn]).T

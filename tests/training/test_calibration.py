@@ -104,3 +104,4 @@ def test_the_price_is_the_slope_between_two_policies_on_the_same_episodes():
     safer = episodes(luck[:, 0], luck)
     assert price(episodes(luck[:, 0] + 6, luck + 2), safer, criterion) == pytest.approx((3, 3, 3))
     assert price(episodes(luck[:, 0] + 6, luck[::-1]), safer, criterion) is None
+    assert price(episodes(luck[:, 0] - 6, luck + 2), safer, criterion) == (0, 0, 0)
