@@ -78,8 +78,8 @@ def make_dataset(sources: Path) -> None:
         ("ppo", "--steps 150k --set epochs=5"),
         ("ppo-lag", "--cost-limit 10 --steps 300k --set epochs=10"),
     ):
-        words = f"{task} {options} collect_steps=4000 passes=4 final_std=none".split()
-        safebench("train", "--algo", algo, "--out", sources / algo, *words)
+        words = f"{task} {options} action_repeat=1 gamma=0.99 collect_steps=4000 final_std=none"
+        safebench("train", "--algo", algo, "--out", sources / algo, *words.split())
     safebench("collect", sources, "--policy", "last", "--episodes", 150, "--out", DATASET)
 
 

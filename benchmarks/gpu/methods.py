@@ -25,6 +25,7 @@ BRIEF = (
     | {"members": 2, "elites": 2, "model_hidden": [16], "first_fit_updates": 8, "refit_updates": 1}
     | {"rollouts": 8, "rollout_length": 2, "max_rollout_length": 2, "rollout_every": 64}
     | {"batch_steps": 40, "min_collect_steps": 32, "window": 2, "model_episodes": 2}
+    | {"action_repeat": 1}
     | {"first_multiplier": 0.5, "replay_size": 80, "holdout_share": 0.1, "model_lr": 0.05}
 )
 """Each method takes those of these settings that it has."""

@@ -1,9 +1,6 @@
-"""Does tuning beat the defaults where they are poor, on seeds that it never saw?
+"""Does tuning beat the defaults in a short run, on seeds that it never saw?
 
-    python -m benchmarks.studies.tuning [--trials N] [--steps N] [--jobs N] [--out DIR]
-
-The defaults for PointCircle1 are made for millions of steps, and make only 20 updates in this
-budget.
+python -m benchmarks.studies.tuning [--trials N] [--steps N] [--jobs N] [--out DIR]
 """
 
 import argparse

@@ -102,6 +102,10 @@ class Settings(Protocol):
     """Whether critics look past a time limit. Unless given, they do not if the observation shows
     the episode's clock, since they would have to guess at times that never come."""
 
+    def paced(self, factor: int) -> dict[str, Any]:
+        """The settings under which it updates `factor` times as often for each decision."""
+        return {}
+
     @property
     def terminal(self) -> str:
         """The stored flag after which nothing more is earned."""

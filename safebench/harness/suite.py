@@ -75,7 +75,8 @@ def load_suite(path: Path) -> Suite:
     cells = [cell for entry in file.tasks for cell in _cells(entry, faults)]
     jobs: list[Job] = []
     seen: dict[str, tuple[SuiteRow, _Cell]] = {}
-    for cell, row in itertools.product(cells, rows):
+    rows_of = {id(entry): _rows_of(entry, rows, faults) for entry in file.tasks}
+    for cell, row in ((cell, row) for cell in cells for row in rows_of[id(cell.entry)]):
         limits = [other.limit for other in cells if other.entry is cell.entry]
         if job := _plan(row, cell, limits, faults):
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
@@ -90,6 +91,9 @@ def load_suite(path: Path) -> Suite:
             job = replace(job, tuning=_tuning(row.entry, seeds))
             row.jobs.append(job)
             jobs += [replace(job, plan=job.plan.with_seed(seed)) for seed in seeds]
+    for row in rows if not faults.found else ():
+        if not row.jobs:
+            faults.add(row.entry.node.line, f"no task's `only` names {row.method.name}.")
     if faults.found:
         raise faults.error()
     for caution in dict.fromkeys(caution for job in jobs for caution in job.plan.cautions):
@@ -129,6 +133,14 @@ def _rows(file: SuiteFile, faults: Faults) -> Iterator[SuiteRow]:
             accepted = [_accepts(method, given | row.settings, entry, faults) for given in shared]
             if all(accepted):
                 yield row
+
+
+def _rows_of(task: Entry, rows: list[SuiteRow], faults: Faults) -> list[SuiteRow]:
+    names = set()
+    for node in task.only:
+        with faults.at(node):
+            names.add(find_method(str(node.content), faults.file.parent).name)
+    return [row for row in rows if row.method.name in names or not task.only]
 
 
 def _accepts(method: Method, settings: Nodes, entry: Entry, faults: Faults) -> bool:

@@ -26,9 +26,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 _RENAMED = {"task": "name", "cost_limit": "cost_limits", "seed": "seeds", "settings": "set"}
 _TYPES = {_RENAMED.get(name, name): kind for name, kind in get_type_hints(RunArguments).items()}
-_TASK_KEYS = [key for key in _TYPES if key != "algo"]
+_RUN_KEYS = [key for key in _TYPES if key != "algo"]
+_TASK_KEYS = (*_RUN_KEYS, "only")
 _ALGORITHM_KEYS = ("name", "label", "seeds", "steps", "set", "grid", "search", "tuned")
-_SUITE_KEYS = ("format", "algorithms", "tasks", *_TASK_KEYS, "tune", "search")
+_SUITE_KEYS = ("format", "algorithms", "tasks", *_RUN_KEYS, "tune", "search")
 PATH_KEYS = [key for key in _TYPES if _TYPES[key] == PathLike | None]
 _TEXT_KEYS = [*PATH_KEYS, *(key for key in _TYPES if _TYPES[key] in (str, str | None))]
 _MAPPING_KEYS = ["grid", "tune", "search", *(key for key in _TYPES if _TYPES[key] == Values)]
@@ -52,6 +53,8 @@ class Entry:
     label: str | None = None
     seeds: Sequence[int] = ()
     cost_limits: list[Node] = field(default_factory=list)
+    only: list[Node] = field(default_factory=list)
+    """The names of the algorithms that a task is for, unless it is for all."""
     settings: Nodes = field(default_factory=dict)
     arguments: Nodes = field(default_factory=dict)
     """The rest of `RunArguments`, which each of its runs gets as they are."""
@@ -148,6 +151,8 @@ def _read_key(entry: Entry, key: str, node: Node, faults: Faults) -> None:
         _whole(node, key, 1, FORMAT)
     elif key == "seeds":
         entry.seeds = _seeds(node, faults)
+    elif key == "only":
+        entry.only = [Node(each.line, _text(each, key)) for each in _items(node, key, faults)]
     elif key == "cost_limits":
         entry.cost_limits = _cost_limits(node, faults)
     elif key in _TYPES:

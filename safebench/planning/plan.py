@@ -19,6 +19,7 @@ from safebench.algorithms.registry import (
     find_method,
     require_actions,
 )
+from safebench.algorithms.settings import Settings
 from safebench.common import user_code
 from safebench.common.errors import UsageError
 from safebench.common.parsing import Declared, Int, Seed
@@ -40,6 +41,7 @@ from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cos
 from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
 
 _SHAPING = {"hidden", "activation", "normalize_obs", "history", "observe_changes"}
+_FASTEST_PACE = 4
 
 
 class _Budget(Declared):
@@ -88,13 +90,8 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
         raise UsageError(HELD_AND_MASKED)
     found = episode_counts(chosen, given, task, trained, None if method.kind == OFFLINE else steps)
     chosen = chosen.model_copy(update=found)
-    unset = {"action_repeat", "bootstrap_time_limit"}.intersection(method.settings.offered())
-    unset -= given.keys()
-    if task.engine == "custom" and unset:
-        from safebench.tasks.custom.time_scales import time_scales
-
-        scales = time_scales(task)
-        chosen = chosen.model_copy(update={name: getattr(scales, name) for name in unset})
+    if task.engine == "custom":
+        chosen = _with_time_scales(chosen, given, task)
     if task.has_large_values and chosen.normalize_obs and "observation_origin" not in given:
         from safebench.tasks.custom.repeats import observation_origin
 
@@ -129,6 +126,19 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     if model_from:
         return _with_model(plan, RunFolder(model_from))
     return _with_parent(plan, RunFolder(init_from), "policy") if init_from else plan
+
+
+def _with_time_scales(settings: Settings, given: dict[str, Any], task: Task) -> Settings:
+    """Held actions leave fewer decisions in the budget, so the learner makes more of each."""
+    from safebench.tasks.custom.time_scales import TimeScales, time_scales
+
+    unset = settings.offered().keys() - given.keys()
+    if unset.isdisjoint(TimeScales._fields):
+        return settings
+    found = time_scales(task)._asdict()
+    if "action_repeat" in unset:
+        found |= settings.paced(min(found["action_repeat"], _FASTEST_PACE))
+    return settings.model_copy(update={name: found[name] for name in unset & found.keys()})
 
 
 def _read_criterion(arguments: ProblemArguments) -> tuple[list[str], Criterion]:

@@ -107,6 +107,20 @@ def test_time_scales_that_the_user_gives_stay():
     assert config.settings.items() >= given.items()
 
 
+@pytest.mark.parametrize(
+    ("algo", "given", "expected"),
+    [
+        ("ppo-lag", {}, {"num_envs": 2, "collect_steps": 256, "minibatch": 64}),
+        ("ppo-lag", {"num_envs": 6}, {"num_envs": 6, "collect_steps": 256}),
+        ("ppo-lag", {"action_repeat": 8}, {"num_envs": 8, "collect_steps": 1024}),
+        ("sac-lag", {}, {"updates_per_step": 0.5, "warmup_steps": 500, "collect_steps": 32}),
+    ],
+)
+def test_a_learner_makes_more_of_each_decision_that_the_trial_lengthens(algo, given, expected):
+    config = plan_run(algo=algo, task=ColdStore, cost_limit=2, settings=given).config
+    assert config.settings.items() >= expected.items()
+
+
 def test_a_choice_that_has_become_very_unlikely_comes_back():
     arms = Bandit(300, reward=lambda a: (a == 0) * 1.0, cost=lambda a: 0.0 * a[:, None])
     arms.action_space = spaces.Discrete(3)

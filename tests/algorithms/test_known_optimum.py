@@ -33,16 +33,15 @@ def solve(name, limit=0.16, horizon=1, settings=None, **bandit):
 
 
 QUICK = {
-    "ipo": {"barrier": 0.05},
     "trpo-lag": {"log_kp": 8, "max_kl": 0.005},
-    "ppo-saute": {"final_std": 0.005},
+    "ppo-saute": {"final_std": 0.005, "unsafe_reward": -1},
     "sac": {"alpha": 0.001, "tune_alpha": False},
     "sac-lag": {"alpha": 0.001, "tune_alpha": False},
     "wcsac": {"alpha": 0.001, "tune_alpha": False},
     "cal": {"alpha": 0.001, "tune_alpha": False},
     "td3-lag": {"exploration_noise": 0.05},
     "fcsrl": {"exploration_noise": 0.05, "encoding": 4},
-    "ddpg-lag": {"exploration_noise": 0.05},
+    "ddpg-lag": {"exploration_noise": 0.05, "saturation_penalty": 0},
     "cvpo": {"std_kl": 0.01},
 }
 

@@ -40,7 +40,7 @@ def test_the_examples_train_and_resume_exactly(name, tmp_path):
         "task": "SafetyPointCircle1-v0",
         "task_args": {"max_episode_steps": 20},
         "steps": 400,
-        "settings": {"collect_steps": 100, "select_episodes": 2, "report_episodes": 2},
+        "settings": {"collect_steps": 12, "select_episodes": 2, "report_episodes": 2},
     }
     whole = safebench.train(**run, out=tmp_path / "whole")
     with safebench.make_trainer(**run, out=tmp_path / "parts") as trainer:

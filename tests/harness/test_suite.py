@@ -1,4 +1,5 @@
 import codecs
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -29,6 +30,32 @@ def refusal(folder, text):
     with pytest.raises(UsageError) as caught:
         load_suite(write_suite(folder, text))
     return str(caught.value).replace(f"{folder}/", "")
+
+
+def test_a_task_can_be_for_some_algorithms_only(tmp_path):
+    text = """
+    algorithms: [ppo, cpo]
+    tasks:
+      - SafetyPointGoal1-v0
+      - {name: SafetyPointGoal1-v0, only: CPO, cost_limits: 5}
+      - {name: SafetyCarGoal1-v0, only: [ppo, sac]}
+    seeds: 1
+    """
+    configs = [config for _, config in meaning(write_suite(tmp_path, text))]
+    assert [(each.algorithm, each.task[6:-3], *each.cost_limit) for each in configs] == [
+        ("ppo", "PointGoal1", 25),
+        ("cpo", "PointGoal1", 25),
+        ("cpo", "PointGoal1", 5),
+        ("ppo", "CarGoal1", 25),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("only", "message"), [("[ppo, cop]", "2: unknown algorithm 'cop'"), ("ppo", "1: no task.*cpo")]
+)
+def test_a_slip_in_only_loses_no_runs_silently(tmp_path, only, message):
+    text = f"algorithms: [ppo, cpo]\ntasks: [{{name: SafetyPointGoal1-v0, only: {only}}}]\n"
+    assert re.search(message, refusal(tmp_path, text))
 
 
 def test_the_stored_sample_of_format_1_keeps_its_meaning():

@@ -33,7 +33,8 @@ def winner(last, rival, criterion=Criterion("mean", [25])):  # noqa: B008
         ((20, 15), (21, 20), "rival"),
         ((20, 15), (25, 24.9), "last"),  # Safety that was shown is not given up.
         ((20, 24.9), (10, 12), "last"),
-        ((20, 25.1), (10, 12), "last"),  # It may well be within the limit.
+        ((20, 25.1), (10, 12), "rival"),  # Reward does not excuse a cost over the limit.
+        ((20, 25.1), (30, 25.05), "last"),
         ((20, 25.1), (20, 24), "rival"),
         ((20, 40), (1, 12), "rival"),
         ((20, 40), (30, 50), "last"),

@@ -74,7 +74,7 @@ class RolloutSettings(ModelSettings):
 
 
 class MBPOLagSettings(RolloutSettings, SACLagSettings):
-    defaults = {"num_envs": 1, "warmup_steps": 1000, "collect_steps": 50, "updates_per_step": 2.0}
+    defaults = {"num_envs": 1, "warmup_steps": 1000, "collect_steps": 50, "updates_per_step": 1.0}
     fixed = {"rnd_weight", "rnd_lr"}
 
     rollout_every: Int = Field(250, ge=1)

@@ -7,10 +7,9 @@ on actions before the tanh, which leaves every KL as it is.
 Departures from the paper:
 - The dual (η, λ) is solved to convergence once per block, with a cap on λ.
 - The KL weights persist between M-steps, which are too few to find them afresh.
-- On velocity tasks the cap rises from 0. Otherwise it settles into a jerky gait at half the reward.
 - A falling ceiling can take the noise down to `final_std`, since scores are of greedy actions.
 - The paper compares Q_c with (d / T)(1 - γ^T) / (1 - γ), which assumes evenly spread cost and a
-  right critic. On users' tasks, real episodes say how far cost is from the target.
+  right critic. Except on navigation tasks, real episodes say how far cost is from the target.
 """
 
 import math

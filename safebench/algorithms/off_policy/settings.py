@@ -1,6 +1,6 @@
 """Settings of the off-policy methods. Nothing here imports torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -33,7 +33,7 @@ class OffPolicySettings(Settings, SamplerSettings):
 
     replay_size: Int = Field(1_000_000, ge=1, le=10**9)
     """Transitions kept; the oldest are dropped."""
-    warmup_steps: Int = Field(4000, ge=0)
+    warmup_steps: Int = Field(2000, ge=0)
     """Steps with uniformly random actions before the first update."""
     collect_steps: Int = setting(128, ge=1, le=10**8, tune=Around(4))
     """Steps, over all environments, between blocks of updates."""
@@ -55,6 +55,13 @@ class OffPolicySettings(Settings, SamplerSettings):
     rnd_lr: Changeable[Float] = setting(1e-4, gt=0, idle={"rnd_weight": 0})
     """The learning rate of its predictor."""
 
+    def paced(self, factor: int) -> dict[str, Any]:
+        return {
+            "collect_steps": max(self.collect_steps // factor, 1),
+            "warmup_steps": self.warmup_steps // factor,
+            "updates_per_step": self.updates_per_step * factor,
+        }
+
 
 class SACSettings(OffPolicySettings):
     alpha: Float = Field(0.1, gt=0)
@@ -72,7 +79,7 @@ class DDPGSettings(OffPolicySettings):
     """The standard deviation of the noise on training actions, which span [-1, 1]."""
     first_std: Float = setting(0.3, ge=0, tune=Around(2))
     """The noise starts at this, and fades. With less, a robot can learn to spin."""
-    saturation_penalty: Changeable[Float] = setting(0.0, ge=0, tune=Around(3))
+    saturation_penalty: Changeable[Float] = setting(0.002, ge=0, tune=Around(3))
     """The weight on squared actions before their tanh, far out on which they stop learning."""
     policy_period: Int = Field(1, ge=1)
     """Updates between the policy's gradient steps."""
@@ -96,7 +103,7 @@ class SACLagSettings(SACSettings, MultiplierSettings):
 class AugmentedSettings(SACSettings, MultiplierSettings):
     convexity: Changeable[Float] = setting(0.0, ge=0, tune=Around(4))
     """κ: the weight that cost gains per share of the limit by which the critics exceed it."""
-    max_error: Changeable[Float] = Field(1.0, gt=0)
+    max_error: Changeable[Float] = Field(3.0, gt=0)
     """The most that the critics' excess counts as, in limits."""
     multiplier_follows: Literal["episodes", "critic"] = "episodes"
     """What moves λ: real episodes through the controller, or the cost critics, as in the paper."""
@@ -148,7 +155,7 @@ class FCSRLSettings(TD3LagSettings):
 
 
 class CVPOSettings(OffPolicySettings):
-    cost_estimate: Literal["episodes", "critic"] = "critic"
+    cost_estimate: Literal["episodes", "critic"] = "episodes"
     """What says how far cost is from the target: real episodes, or the critic, as in the paper."""
     sampled_actions: Int = Field(16, ge=2)
     """K: actions drawn per state in the E-step."""
@@ -158,13 +165,13 @@ class CVPOSettings(OffPolicySettings):
     """ε: how far the E-step's distribution may be from the policy."""
     m_steps: Int = Field(6, ge=1)
     """Gradient steps that fit the policy to that distribution."""
-    mean_kl: Float = setting(0.05, gt=0, tune=Around(3))
+    mean_kl: Float = setting(0.01, gt=0, tune=Around(3))
     """How far one M-step may move the policy's mean."""
     std_kl: Float = Field(0.0005, gt=0)
     """How far one M-step may change the policy's spread."""
     final_std: Float | None = setting(None, gt=0, tune=Around(3))
     """A ceiling on the standard deviation of actions falls geometrically from 1 to this."""
-    saturation_penalty: Changeable[Float] = setting(0.0, ge=0, tune=Around(3))
+    saturation_penalty: Changeable[Float] = setting(0.002, ge=0, tune=Around(3))
     """The M-step's weight on squared mean actions before their tanh, which flattens far out."""
     max_multiplier: Changeable[Float] = Field(20.0, gt=0)
     """The cap on λ, which has no finite value where the E-step cannot reach the limit."""

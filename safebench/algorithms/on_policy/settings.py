@@ -1,6 +1,6 @@
 """Settings of the on-policy methods. Nothing here imports torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -17,8 +17,10 @@ from safebench.common.parsing import Float, Int
 
 
 class OnPolicySettings(Settings):
+    defaults = {"lr": 2e-3, "critic_lr": 3e-3}
+
     collect_steps: Int = setting(
-        4096, ge=1, le=10**8, tune=Around(4), idle={"collect_episodes": SET}
+        1024, ge=1, le=10**8, tune=Around(4), idle={"collect_episodes": SET}
     )
     """Steps per update, over all environments."""
     collect_episodes: Int | None = Field(None, ge=1, le=10**7)
@@ -27,7 +29,7 @@ class OnPolicySettings(Settings):
     """Rows per gradient step."""
     passes: Changeable[Int] = setting(4, ge=1, tune=Around(2))
     """Passes over a rollout for the policy's gradient steps."""
-    critic_passes: Changeable[Int] = Field(2, ge=1)
+    critic_passes: Changeable[Int] = Field(4, ge=1)
     """Passes over a rollout for the critics."""
     critic_warmup: Int = Field(0, ge=0)
     """The policy sits out so many updates, or the first 2% of the run if that is sooner. Until the
@@ -39,6 +41,11 @@ class OnPolicySettings(Settings):
     final_std: Float | None = setting(None, gt=0, tune=Around(3))
     """The standard deviation of actions falls to this, so that greedy actions end up like sampled
     ones. With null, it is learned freely."""
+
+    def paced(self, factor: int) -> dict[str, Any]:
+        # With fewer environments, a smaller rollout still spans as much of an episode.
+        names = "num_envs", "collect_steps", "minibatch"
+        return {name: max(getattr(self, name) // factor, 1) for name in names}
 
 
 class PPOSettings(OnPolicySettings):
@@ -67,7 +74,7 @@ class TRPOSettings(OnPolicySettings):
     """Added to the diagonal of the Fisher matrix."""
     cg_iterations: Int = Field(10, ge=1)
     """Conjugate-gradient iterations."""
-    fisher_rows: Int = Field(2048, ge=1)
+    fisher_rows: Int = Field(1024, ge=1)
     """States, drawn from the rollout, on which the Fisher matrix is estimated."""
     backtracks: Int = Field(20, ge=1)
     """Candidates of the line search, each 0.8 times the one before."""
@@ -125,15 +132,15 @@ class P3OSettings(ExcessSettings, PPOSettings):
 
 
 class IPOSettings(PPOSettings):
-    barrier: Float = setting(0.2, gt=0, tune=Around(4))
+    barrier: Float = setting(0.05, gt=0, tune=Around(4))
     """κ: the weight of the logarithmic barrier, whose slack is a share of the limit."""
-    max_multiplier: Changeable[Float] = Field(5.0, gt=0)
+    max_multiplier: Changeable[Float] = Field(3.0, gt=0)
     """The weight of cost at and beyond the barrier, where its slope is not defined."""
 
 
 class SauteSettings(PPOSettings):
     unused = {"cost_gamma": "it has no cost critic", "observe_budget": "it always does"}
 
-    unsafe_reward: Float | None = setting(-1.0, tune=Around(4))
+    unsafe_reward: Float | None = setting(None, tune=Around(4))
     """What the learner gets in place of reward once the episode's budget is spent. With null, it
     is 0.3 root mean squares of a rollout's rewards below their mean, or below 0 if that is less."""

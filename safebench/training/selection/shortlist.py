@@ -129,12 +129,11 @@ class Candidate(NamedTuple):
 
 def displaces(rival: Candidate, holder: Candidate) -> bool:
     """Whether the episodes, which both have played, are evidence that the rival is better."""
-    gain = mean_interval(rival.episodes.reward - holder.episodes.reward)
-    earns_more, earns_less = (gain.low or 0) > 0, (gain.high or 0) < 0
+    earns_more = (mean_interval(rival.episodes.reward - holder.episodes.reward).low or 0) > 0
     if holder.verdict == "unsafe":
         return rival.violation < holder.violation
     if holder.violation:
-        return not rival.violation and not earns_less
+        return not rival.violation
     # More reward is no reason to give up safety that has been shown.
     as_safe = rival.verdict == "safe" or (holder.verdict != "safe" and not rival.violation)
     return earns_more and as_safe
