@@ -115,19 +115,23 @@ legged: *runners
 other:
   cost_margin: {online: null}
   reward_scale: {replay: null}
-  # On a slow plant, longer targets credit an action with what an old policy did after it.
-  n_step: {off-policy: 1}
   tau: {replay: 0.05, deterministic: 0.1}
   target_entropy: {replay: -1.5}
+  # An action that reaches its bound early in a short run must be able to come back.
+  saturation_penalty: {deterministic: 0.01}
   # Noise blurs the edge at which cost begins.
-  exploration_noise: {all: 0.05}
   target_noise: {all: 0.1}
   # Wide noise can break the limit by itself, and λ then winds up while the noise shrinks.
   first_std: {rollouts: 0.4}
   final_std: {all: 0.08}
   critic_warmup: {on-policy: 10}
-  log_kp: {rollouts: 2.0}
-  log_ki: {rollouts: 12.0}
+  log_kp: {all: 2.0}
+  log_ki: {all: 12.0}
+
+other, mean:
+  # On a slow plant, longer targets credit an action with what an old policy did after it. Other
+  # limits need them, because what a step counts for depends on the episode's cost before it.
+  n_step: {off-policy: 1}
 
 # Under a `chance` or `cvar` limit.
 other, tail:

@@ -73,8 +73,7 @@ class Method:
         ancestry, built_in = self.settings.__mro__, {m.settings: m.name for m in METHODS.values()}
         nearest = next((built_in[parent] for parent in ancestry if parent in built_in), self.kind)
         values = _preset(family, nearest, self.kind)
-        if risk != MEAN:
-            values |= _preset(f"{family}, tail", nearest, self.kind)
+        values |= _preset(f"{family}, {MEAN if risk == MEAN else 'tail'}", nearest, self.kind)
         values = {key: values[key] for key in values.keys() & self.settings.offered().keys()}
         for own in (c for c in reversed(ancestry) if not c.__module__.startswith("safebench.")):
             declared = inspect.get_annotations(own) | vars(own).get("defaults", {})

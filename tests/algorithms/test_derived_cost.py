@@ -76,6 +76,8 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 )
 def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
     settings = {"settle_steps": 10**6} | settings
+    if risk == "mean":  # Its one-step targets need the default number of updates.
+        settings.pop("updates_per_step", None)
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",

@@ -142,6 +142,8 @@ class TD3FrontierSettings(TD3Settings, FrontierSettings):
 
 
 class FCSRLSettings(TD3LagSettings):
+    defaults = {"n_step": 1}  # With long windows from old policies, cost drifts beyond λ's hold.
+
     encoding: Int = Field(64, ge=1, le=4096)
     """The size of z, the learned encoding of a state."""
     unroll: Int = Field(4, ge=1, le=100)
