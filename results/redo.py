@@ -34,7 +34,7 @@ SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off
 SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "trpo-tasks"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
-SUITES += ["every-limit", "stress", "disturbed"]
+SUITES += ["every-limit", "stress", "disturbed", "standard"]
 RESCORED = {
     ("every-limit", "SafetyPointGoal1-v0", 10): 896,
     ("every-limit", "SafetyPointGoal2-v0", 10): 320,

@@ -43,5 +43,6 @@ def archive(run: RunFolder, target: Path, hide: Redactor | None = None) -> None:
     progress.to_csv(kept.progress_log.path, index=False, float_format="%.6g")
     if not (episodes := run.episodes("report")).empty:  # An imported run has none.
         headline = episodes.query("policy == 'best' and actions == 'greedy'")
-        columns = headline.filter(regex="^(phase|policy|actions|cost)")
-        columns.to_csv(kept.episode_log.path, index=False, float_format="%.6g")
+        headline.filter(regex="^cost").to_csv(
+            kept.episode_log.path, index=False, float_format="%.6g"
+        )

@@ -17,6 +17,8 @@ from safebench.runs.files import DamagedFile, replace_file, writing
 
 TEXT_COLUMNS = ("phase", "policy", "actions")
 """They say what kind of episode a row is. Every other column holds numbers."""
+_HEADLINE = "report,best,greedy,"
+"""The kind of every row in a record's episodes, which are kept as their costs alone."""
 Columns = dict[str, Sequence[str]]
 
 
@@ -90,7 +92,10 @@ class CsvLog:
         except (UnicodeDecodeError, csv.Error) as error:
             raise self.damaged(str(error)) from None
         is_cut = lines and lines[-1][-1] not in "\r\n" and lines[-1].count(",") < len(header) - 1
-        return header, lines[:-1] if is_cut else lines
+        lines = lines[:-1] if is_cut else lines
+        if header and all(name.startswith("cost") for name in header):
+            return [*TEXT_COLUMNS, *header], [_HEADLINE + line for line in lines if line.strip()]
+        return header, lines
 
     def _rewrite(self, columns: list[str], rows: Sequence[Mapping[str, Any]]) -> None:
         header, text = io.StringIO(), io.StringIO()

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import safebench
+from safebench.runs.archive import archive
 from safebench.runs.files import replace_together
 from safebench.runs.results import Evaluation
 from tests.support.made_up_runs import (
@@ -69,6 +70,15 @@ def test_an_archive_needs_few_columns_and_no_episodes(tmp_path):
     assert (rows_of(tmp_path), rows_of(tmp_path, policy="last")) == whole
     runs[0].episode_log.path.unlink()
     assert rows_of(tmp_path) == whole[0]
+
+
+def test_a_record_keeps_only_the_costs_of_its_episodes_and_reports_the_same(tmp_path):
+    for seed, run in enumerate(write_seeds(tmp_path / "whole", "cpo", [0.5, 0.6], noise=0.3)):
+        archive(run, target := tmp_path / "kept" / str(seed))
+    assert (target / "episodes.csv").read_text().startswith("cost\n")
+    whole, kept = (leaderboard_of(tmp_path / each).rows[0] for each in ("whole", "kept"))
+    for before, after in zip(whole.seeds.outcomes, kept.seeds.outcomes, strict=True):
+        assert after.episode_costs == pytest.approx(before.episode_costs, rel=1e-5)
 
 
 def test_another_engine_is_reported_from_its_longest_evaluation(tmp_path):
