@@ -76,7 +76,8 @@ def load_suite(path: Path) -> Suite:
     jobs: list[Job] = []
     seen: dict[str, tuple[SuiteRow, _Cell]] = {}
     rows_of = {id(entry): _rows_of(entry, rows, faults) for entry in file.tasks}
-    for cell, row in ((cell, row) for cell in cells for row in rows_of[id(cell.entry)]):
+    pairs = [(cell, row) for cell in cells for row in rows_of[id(cell.entry)]]
+    for cell, row in pairs:
         limits = [other.limit for other in cells if other.entry is cell.entry]
         if job := _plan(row, cell, limits, faults):
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))

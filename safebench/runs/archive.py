@@ -43,6 +43,5 @@ def archive(run: RunFolder, target: Path, hide: Redactor | None = None) -> None:
     progress.to_csv(kept.progress_log.path, index=False, float_format="%.6g")
     if not (episodes := run.episodes("report")).empty:  # An imported run has none.
         headline = episodes.query("policy == 'best' and actions == 'greedy'")
-        headline.filter(regex="^cost").to_csv(
-            kept.episode_log.path, index=False, float_format="%.6g"
-        )
+        costs = headline.filter(regex="^cost")
+        costs.to_csv(kept.episode_log.path, index=False, float_format="%.6g")
