@@ -44,6 +44,26 @@ def test_an_earlier_policy_displaces_the_last_only_on_evidence(last, rival, expe
     assert winner(last, rival) == expected
 
 
+@pytest.mark.parametrize(
+    ("seen", "true", "expected"),
+    [((4, 2), (40, 90), "last"), ((4, 2), (90, 40), "rival"), ((2, 4), (90, 40), "last")],
+)
+def test_a_win_on_few_episodes_must_hold_on_many(seen, true, expected):
+    """Each pair has the failures of the last policy and its rival, in 60 episodes and in 1,000."""
+    criterion = Criterion("chance:0.05", [0])
+
+    def judging(failures, count):
+        def show(policy):
+            episodes = Episodes.zeros(count, 1, 0)
+            episodes.cost[: failures[policy["name"] == "rival"], 0] = 1
+            return Candidate.of(episodes, criterion, CostRange([0], [1]))
+
+        return show
+
+    policies = {"name": "last"}, [{"name": "rival"}]
+    assert decide(*policies, judging(seen, 60), lambda _: judging(true, 1000))["name"] == expected
+
+
 def test_a_method_that_ignores_cost_is_not_selected_by_it():
     assert winner((20, 90), (10, 12), criterion=None) == "last"
 

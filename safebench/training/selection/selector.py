@@ -15,10 +15,20 @@ from safebench.planning.episode_counts import calibration_episodes, cost_range, 
 from safebench.policy.preference import at_preference
 from safebench.training.counters import Counters
 from safebench.training.selection.calibration import Calibrated, Calibration
-from safebench.training.selection.shortlist import Candidate, Check, Policy, Shortlist, decide
+from safebench.training.selection.shortlist import (
+    Candidate,
+    Check,
+    Judging,
+    Policy,
+    Shortlist,
+    decide,
+)
 from safebench.training.selection.stopping import Stopping
 from safebench.training.session import Session
 from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange, Criterion
+
+_CLOSE_SHARE = 0.1
+"""Of the steps that a final score may take, for each side of a close decision."""
 
 
 class Selector:
@@ -50,15 +60,21 @@ class Selector:
     def choose_best(self, last: Policy) -> Policy:
         if not (count := self._algorithm.settings.decision_episodes):
             return best[1] if (best := self.shortlist.best()) else last
-        play, criterion = self._fresh(count), self._limits.criterion
+        rivals = self.shortlist.rivals(last["env_steps"])
+        return decide(last, rivals, partial(self._candidate, self._fresh(count)), self._closer)
 
-        def judge(policy: Policy) -> Candidate:
-            # To compare policies needs no proof, so the largest cost is only assumed.
-            episodes, largest = play(policy), criterion.assumed_largest(self._counters.largest_cost)
-            ends = CostRange([0.0] * len(largest), largest)
-            return Candidate.of(episodes, criterion if self.shortlist.by_cost else None, ends)
+    def _closer(self, played: Episodes) -> Judging | None:
+        task, budget = self._session.evaluation_task, self._session.plan.config.steps
+        steps = _CLOSE_SHARE * score_steps(self._algorithm.settings, task, budget)
+        count = min(int(steps / played.length.mean()), MOST_EPISODES)
+        return partial(self._candidate, self._fresh(count)) if count > len(played) else None
 
-        return decide(last, self.shortlist.rivals(last["env_steps"]), judge)
+    def _candidate(self, play: Callable[[Policy], Episodes], policy: Policy) -> Candidate:
+        # To compare policies needs no proof, so the largest cost is only assumed.
+        criterion = self._limits.criterion
+        episodes, largest = play(policy), criterion.assumed_largest(self._counters.largest_cost)
+        ends = CostRange([0.0] * len(largest), largest)
+        return Candidate.of(episodes, criterion if self.shortlist.by_cost else None, ends)
 
     def calibrate(self, whole: Policy) -> Calibrated:
         """On fresh episodes, under the run's own limit, which may not be that of its training."""

@@ -139,14 +139,26 @@ def displaces(rival: Candidate, holder: Candidate) -> bool:
     return earns_more and as_safe
 
 
+Judging = Callable[[Policy], Candidate]
+
+
 def decide(
-    last: Policy, shortlist: Sequence[Policy], judge: Callable[[Policy], Candidate]
+    last: Policy,
+    shortlist: Sequence[Policy],
+    judge: Judging,
+    closer: Callable[[Episodes], Judging | None] = lambda _: None,
 ) -> Policy:
-    """Each of the shortlist in turn may displace the holder, which is at first the last policy."""
+    """Each of the shortlist in turn may displace the holder, which is at first the last policy.
+
+    A winner whose verdict is open may only have been lucky. So it must beat the last policy again,
+    if `closer` can afford more episodes than those that it has played.
+    """
     if not shortlist:
         return last
     best, holder = last, judge(last)
     for policy in shortlist:
         if displaces(rival := judge(policy), holder):
             best, holder = policy, rival
+    if best is not last and holder.verdict == "borderline" and (again := closer(holder.episodes)):
+        return decide(last, [best], again)
     return best
