@@ -92,8 +92,8 @@ def load_suite(path: Path) -> Suite:
             job = replace(job, tuning=_tuning(row.entry, seeds))
             row.jobs.append(job)
             jobs += [replace(job, plan=job.plan.with_seed(seed)) for seed in seeds]
-    for row in rows if not faults.found else ():
-        if not row.jobs:
+    if not faults.found:  # Another fault can leave a row without jobs too.
+        for row in (each for each in rows if not each.jobs):
             faults.add(row.entry.node.line, f"no task's `only` names {row.method.name}.")
     if faults.found:
         raise faults.error()
