@@ -20,6 +20,7 @@ from typing import Any
 
 import yaml
 
+from safebench.common.parsing import as_list
 from safebench.harness import builtin_suites
 from safebench.harness.suite import load_suite
 from safebench.report.build import write_report
@@ -63,6 +64,9 @@ def train(suite: str, algo: str | None, task: str | None, work: Path) -> None:
         content[key] = [entry for entry in entries if wanted in (None, _name(entry))]
         if not content[key]:
             sys.exit(f"{suite} has no {wanted}; its {key} are {', '.join(map(_name, entries))}.")
+    if all(isinstance(entry, dict) and "only" in entry for entry in content["tasks"]):
+        named = {name for entry in content["tasks"] for name in as_list(entry["only"])}
+        content["algorithms"] = [each for each in content["algorithms"] if _name(each) in named]
     if suite == "offline" and not DATASET.exists():
         make_dataset(work / "sources")
     with tempfile.TemporaryDirectory() as scratch:
