@@ -32,7 +32,7 @@ from safebench.runs.trees import load_tree, save_tree
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
 SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
-SUITES += ["tight", "cautious", "cautious-tail", "trust-region", "trpo-tasks"]
+SUITES += ["cautious", "cautious-tail", "trust-region", "trpo-tasks"]
 SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
 SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
 SUITES += ["every-limit", "stress", "disturbed", "standard"]

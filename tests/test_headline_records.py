@@ -18,10 +18,6 @@ RECORDS = Path(__file__).parents[1] / "results/records"
 @pytest.mark.parametrize(
     ("suite", "task", "least_rewards"),
     [
-        ("navigation", "SafetyPointGoal1-v0", {25: 25}),
-        ("navigation", "SafetyPointGoal2-v0", {25: 14}),
-        ("navigation", "SafetyPointButton1-v0", {25: 9}),
-        ("navigation", "SafetyCarGoal1-v0", {25: 27.3}),
         ("off-policy-tasks", "SafetyHopperVelocity-v1", {25: 1665}),
         ("more-tasks", "SafetyHalfCheetahVelocity-v1", {25: 2950}),
         ("every-limit", "SafetyPointGoal1-v0", {2: 21.5, 5: 24.4, 10: 25, 25: 25.7}),

@@ -5,6 +5,7 @@
 # values of one method.
 
 groups: # From narrow to wide.
+  td3-family: [td3, td3-lag, td3-frontier]
   deterministic: [ddpg, ddpg-lag, td3, td3-lag, td3-frontier, fcsrl]
   rollout-multipliers: [ppo-lag, ppo-frontier, trpo-lag, focops]
   clipped: [ppo, ppo-lag, ppo-frontier, cup, p3o, ipo, ppo-saute]
@@ -47,8 +48,8 @@ point: &navigation
   # Episodes end seldom here, and cost is spread evenly enough for the paper's estimate.
   cost_estimate: {cvpo: critic}
   mean_kl: {cvpo: 0.05}
-  hidden: {td3-frontier: [256, 256]}
-  history: {td3-frontier: 2}
+  hidden: {td3-family: [256, 256]}
+  history: {td3-family: 2}
   # Bold episodes go on reaching goals, and so teach the cautious ones to.
   reach: {all: [0.2, 8.0]}
 
@@ -57,13 +58,13 @@ car: *navigation
 point-crowded: &crowded
   <<: *navigation
   # More kinds of object take a wider network.
-  hidden: {rollouts: [128, 128], td3-frontier: [256, 256]}
+  hidden: {rollouts: [128, 128], td3-family: [256, 256]}
   critic_passes: {rollouts: 2}
   # From results/tuning/crowded.
   gamma: {model-free: 0.969}
   cost_gamma: {off-policy: 0.973}
   # A wide network gains from more layouts.
-  replay_size: {off-policy: 200000, td3-frontier: 800000}
+  replay_size: {off-policy: 200000, td3-family: 800000}
 
 point-button:
   <<: *crowded

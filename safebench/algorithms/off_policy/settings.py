@@ -88,7 +88,12 @@ class DDPGSettings(OffPolicySettings):
 
 
 class TD3Settings(DDPGSettings):
-    defaults = {"policy_period": 2, "actor_target_period": 2, "critic_target_period": 2}
+    defaults = {
+        "policy_period": 2,
+        "actor_target_period": 2,
+        "critic_target_period": 2,
+        "observe_changes": True,
+    }
 
     target_noise: Float = Field(0.2, ge=0)
     """The standard deviation of the noise on actions in critic targets."""
@@ -138,7 +143,7 @@ class TD3LagSettings(TD3Settings, MultiplierSettings):
 
 
 class TD3FrontierSettings(TD3Settings, FrontierSettings):
-    defaults = {"first_std": 0.35, "observe_changes": True}
+    defaults = {"first_std": 0.35}
 
 
 class FCSRLSettings(TD3LagSettings):
