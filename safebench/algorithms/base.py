@@ -186,7 +186,7 @@ class SafeAlgorithm(Algorithm):
         self._lasting: dict[str, Tensor] = {}
         self._rates: list[tuple[Adam, str]] = []
         self._at_cap = 0.0
-        self._greedy_advantage = np.zeros(len(self.limits.limit))
+        self._greedy_advantage = np.zeros(self.num_constraints)
         self.cost_quantile = np.zeros(len(self.limits.limit))
         """t [C] of `derived_cost`, under a `cvar` limit."""
         self._recent_costs = np.zeros((0, len(self.limits.limit)))

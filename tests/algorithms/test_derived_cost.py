@@ -6,11 +6,14 @@ from hypothesis import strategies as st
 
 import safebench
 from safebench.algorithms import derived_cost
+from safebench.algorithms.base import Problem
+from safebench.algorithms.registry import find_method
 from safebench.common.errors import UsageError
 from safebench.runs.folder import RunFolder
 from safebench.verdicts.limits import CostLimits
 from tests.support import risky_envs
-from tests.support.bandit import build
+from tests.support.bandit import Bandit, build
+from tests.support.rollouts import episodes_costing
 from tests.support.runs import advance, assert_same_run, train, trainer_for
 
 
@@ -32,6 +35,19 @@ def test_a_chance_limit_of_zero_charges_every_costly_step_in_replay(algo, charge
     method, cost = build(algo, 0), torch.tensor([[3.0], [0], [1]])
     method.limits.risk = "chance:0.1"
     assert method.costs({"cost": cost, "spent": cost.cumsum(0) - cost})[:, 0].tolist() == charged
+
+
+@pytest.mark.parametrize("algo", ["ppo-lag", "td3-lag", "ipo"])
+def test_a_chance_limit_on_two_costs_has_the_multiplier_of_a_single_one(algo):
+    def multiplier_after(*cost):
+        method, limits = find_method(algo), CostLimits(np.ones(len(cost)), risk="chance:0.1")
+        problem = Problem(2, Bandit.action_space, limits, 0, torch.device("cpu"))
+        algorithm = method.load()(problem, method.settings(hidden=(4,)))
+        algorithm.observe_episodes(episodes_costing(*cost))
+        assert algorithm.episode_cost.tolist() == [1]
+        return algorithm.multiplier().tolist()
+
+    assert multiplier_after(2, 0) == multiplier_after(2) != [0]
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=8), st.integers(0, 10))
