@@ -37,7 +37,10 @@ def stored_array(file: h5py.Group, key: str) -> h5py.Dataset:
     for end in range(1, len(parts) + 1):
         if isinstance(file.get("/".join(parts[:end]), getlink=True), h5py.ExternalLink | None):
             raise UsageError(f"must hold {key} as an array in the file itself")
-    if not isinstance(stored := file[key], h5py.Dataset) or stored.is_virtual or stored.external:
+    stored = file[key]
+    # A soft link can lead to an external one.
+    is_own_array = isinstance(stored, h5py.Dataset) and stored.file == file.file
+    if not is_own_array or stored.is_virtual or stored.external:
         raise UsageError(f"must hold {key} as an array in the file itself")
     if stored.dtype.kind not in "biuf" or not stored.shape:
         raise UsageError(f"must hold {key} as numbers, one row per step")

@@ -92,6 +92,15 @@ def test_a_faulty_file_is_refused_with_its_cause(tmp_path, changes, message):
         read_dataset(saved(tmp_path, **changes))
 
 
+def test_a_soft_link_is_followed_only_within_the_file(tmp_path):
+    link = h5py.SoftLink("/target")
+    inside = read_dataset(saved(tmp_path, costs=link, target=np.full(6, 7.0)))
+    assert inside.costs[:, 0].tolist() == [7] * 6
+    other = (tmp_path / "data.hdf5").rename(tmp_path / "other.hdf5")
+    with pytest.raises(UsageError, match="costs as an array in the file"):
+        read_dataset(saved(tmp_path, costs=link, target=h5py.ExternalLink(other, "target")))
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with h5py.File(tmp_path / "huge.hdf5", "w") as file:
         for key in KEYS:
