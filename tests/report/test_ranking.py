@@ -189,6 +189,14 @@ def test_runs_that_differ_are_never_pooled_and_the_report_says_how(tmp_path, cha
     assert said in text_of(tmp_path)
 
 
+def test_rows_that_differ_only_in_their_max_cost_have_names_of_their_own(tmp_path):
+    write_seeds(tmp_path, "cpo", [1.0, 2.0])
+    write_seeds(tmp_path, "cpo", [3.0, 4.0], max_cost=[100.0])
+    (overview,) = make_outline(leaderboard_of(tmp_path)).overviews
+    rewards = {name: cell.reward.value for name, cell in overview.tasks[0].entries.items()}
+    assert rewards == {"cpo (max_cost=100)": 3.5, "cpo (max_cost=none)": 1.5}
+
+
 def test_a_method_keeps_its_name_and_only_equal_budgets_are_ranked_together(tmp_path):
     write_seeds(tmp_path, "cpo", around(10))
     write_seeds(tmp_path, "ppo", around(20))

@@ -288,6 +288,7 @@ def _name_parts(record: RunRecord) -> dict[str, str]:
         "algorithm": config.algorithm,
         "trained_on": config.engine,
         "first_limit": " ".join(f"{limit:g}" for limit in config.cost_limit),
+        "max_cost": " ".join(f"{cost:g}" for cost in config.max_cost or ()) or "none",
         "changes": "; ".join(changes_of(record)) or "none",
         "revision": _revision(record),
         "task_revision": config.revisions.get("task", "")[:8],
