@@ -64,7 +64,8 @@ def reproduce(original: RunFolder, out: Path, device: str | None = None) -> Diff
     # Built-in and installed code may have moved on.
     revisions = {"algorithm": method_of(plan).revision, **revisions_of(task_of(plan))}
     config = plan.config.model_copy(update={"revisions": revisions})
-    repeat.prepare(config, plan.sources, record.label, changes_to_repeat(record, result))
+    changes = changes_to_repeat(record, result)
+    repeat.prepare(config, plan.sources, record.label, changes, given=record.given)
     if record.tuning:  # A report on the repeats keeps this footnote.
         with RunWriter(repeat) as writer:
             writer.update(tuning=record.tuning)

@@ -52,6 +52,12 @@ def test_a_moved_run_is_identical_from_its_folder_alone_and_left_untouched(run, 
     assert contents(run) == before
 
 
+def test_the_repeat_knows_which_settings_were_given_so_its_row_keeps_its_name(run, tmp_path):
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 0
+    given = RunFolder(tmp_path / "again").record().given
+    assert set(given) == {*QUICK, "report_episodes", "action_repeat"}
+
+
 def test_another_stack_is_named_even_if_the_numbers_agree(run, capsys):
     def age(record):
         record["stretches"][0]["versions"]["torch"] = "1.0"
