@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from safebench.common import user_code
 from safebench.common.located_yaml import Faults, Node, read_yaml
 from safebench.common.text import printable
 from safebench.harness.suite import Suite, paths_of
@@ -90,14 +91,23 @@ def tuned_suite(
 ) -> bytes:
     """`out` is the folder that this file is for."""
 
+    def from_out(file: Path) -> str:
+        return os.path.relpath(file.parent.resolve() / file.name, out.resolve())
+
+    def moved_method(name: str) -> str:
+        file = user_code.file_of(name, suite.path.parent)
+        return f"{from_out(file)}:{name.rpartition(':')[2]}" if file else name
+
     def moved(entry: Entry) -> Nodes:
         """Its keys, with users' files as they are found from the new folder."""
         given = keys_of(entry.node).items()
         keys = {key.replace("-", "_"): node for key, node in given if key not in _ON_TUNING}
         for key, (written, file) in paths_of(entry, suite.path.parent).items():
             if key in keys:
-                path = os.path.relpath(file.parent.resolve() / file.name, out.resolve())
-                keys |= _nodes({key: str(keys[key].content).strip().replace(written, path, 1)})
+                text = str(keys[key].content).strip()
+                keys |= _nodes({key: text.replace(written, from_out(file), 1)})
+        if entry.only:
+            keys |= _nodes({"only": [moved_method(str(node.content)) for node in entry.only]})
         return keys
 
     algorithms = [moved(s.row.entry) | _outcome(s, chosen[s.row.name]) for s in searches]

@@ -104,6 +104,17 @@ def test_the_tuned_suite_finds_the_users_files_from_its_own_folder(formula, monk
     assert load_suite(result.suite).jobs[0].plan.sources["task"] == formula.folder / "mine.py"
 
 
+def test_the_tuned_suite_finds_a_users_method_that_only_names(formula):
+    (formula.folder / "own.py").write_text(
+        "from safebench.extend import PPOLag\nclass Mine(PPOLag): pass"
+    )
+    tasks = "[{name: SafetyPointCircle1-v0, only: 'own.py:Mine'}, SafetyPointGoal1-v0]"
+    text = ONE_SETTING.replace("SafetyPointCircle1-v0", tasks)
+    tuned = formula.tune("algorithms: [ppo-lag, 'own.py:Mine']" + text, 1).suite
+    counts = {row.name: len(row.jobs) for row in load_suite(tuned).rows}
+    assert counts == {"ppo-lag": 1, "own.py:Mine": 2}
+
+
 def test_runs_record_how_they_were_tuned(formula, capsys):
     suite = write_suite(formula.folder, PPO_LAG)
     assert main(["tune", str(suite), "--out", str(formula.out), "--trials", "3"]) == 0
