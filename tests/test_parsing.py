@@ -18,6 +18,10 @@ def test_a_budget_may_be_spelt_in_any_usual_way(text):
     assert as_number(text) == 1_500_000
 
 
+def test_a_long_whole_number_keeps_every_digit():
+    assert parse_assignments("--task-arg", [f"entropy={2**128 - 1}"]) == {"entropy": 2**128 - 1}
+
+
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_a_printed_number_reads_back(value):
     assert float(as_number(repr(value))) == value

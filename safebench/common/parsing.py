@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -39,7 +39,8 @@ def as_number(value: Any) -> Any:
     match = _NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
     if match is None:
         return value
-    number = Decimal(match[1].replace("_", "")) * _SCALE[match[2]]
+    with localcontext(prec=len(value)):  # The default of 28 digits would round a 128-bit seed.
+        number = Decimal(match[1].replace("_", "")) * _SCALE[match[2]]
     if thousands_separator(value) and number == int(number):
         return MaybeThousands(number)
     written_whole = "." not in match[1] or bool(match[2])
