@@ -68,29 +68,32 @@ class Disturbed(Wrapper):
         rows = actions.reshape(self.num_envs, -1).astype(float)
         plan = _delayed(rows, count, self._queue, self._steps)
         if self._noise:
-            _shake(plan, self._noise, self._keys, self._steps, self._masks, *self._columns)
-        return plan.astype(actions.dtype, copy=False).reshape(count, *actions.shape)
+            _perturb(plan, self._noise, self._keys, self._steps, self._masks, *self._columns)
+        dtype = actions.dtype if actions.dtype.kind == "f" else float  # Integers would cut noise.
+        return plan.astype(dtype, copy=False).reshape(count, *actions.shape)
 
     def _observed(self, obs: np.ndarray, ids: Any) -> np.ndarray:
         if self.mask_size:
             self._masks[ids] = obs[:, -self.mask_size :]
         if self._observation_noise.size:
-            _blur(obs, self._observation_noise, self._keys[ids], self._steps[ids])
+            _add_noise(obs, self._observation_noise, self._keys[ids], self._steps[ids])
         return obs
 
     def _by_column(self, stds: tuple[float, ...]) -> np.ndarray:
-        """A category or a whole number has no noise."""
+        """Empty if there is no noise. A category or a whole number has none."""
+        if not any(stds):
+            return np.zeros(0)
         observations = Flattener(self.raw_observation_space)
         is_real = np.zeros(observations.width, bool)
         for leaf in observations.leaves:
             is_real[leaf.columns] = leaf.space.dtype.kind == "f" or leaf.is_image
-        if any(stds) and (not is_real.any() or len(stds) not in (1, is_real.sum())):
+        if not is_real.any() or len(stds) not in (1, is_real.sum()):
             raise UsageError(
                 f"this task observes {is_real.sum()} real numbers, so observation_noise cannot "
                 f"have {len(stds)} value(s). Give one for all of them, or one for each."
             )
-        by_column = np.zeros(observations.width if any(stds) else 0)
-        by_column[is_real[: len(by_column)]] = stds if any(stds) else ()
+        by_column = np.zeros(observations.width)
+        by_column[is_real] = stds
         return by_column
 
 
@@ -121,7 +124,7 @@ def _normals(key: np.uint64, step: int, purpose: int, place: int) -> tuple[float
 
 
 @kernel
-def _blur(obs: np.ndarray, stds: np.ndarray, keys: np.ndarray, steps: np.ndarray) -> None:
+def _add_noise(obs: np.ndarray, stds: np.ndarray, keys: np.ndarray, steps: np.ndarray) -> None:
     for row in range(len(obs)):
         for column in range(0, len(stds), 2):
             first, second = _normals(keys[row], steps[row], _OBSERVED, column)
@@ -147,7 +150,7 @@ def _delayed(asked: np.ndarray, count: int, queue: np.ndarray, steps: np.ndarray
 
 
 @kernel
-def _shake(
+def _perturb(
     plan: np.ndarray,
     noise: float,
     keys: np.ndarray,
@@ -169,8 +172,7 @@ def _shake(
                     allowed = np.flatnonzero(options)
                     action[column] = low[column] + allowed[int(pick * len(allowed))]
             elif not math.isnan(action[column]):  # The task itself refuses that.
-                value = (
-                    action[column] + noise * width / 2 * _normals(key, step, _AMOUNTS, column)[0]
-                )
+                normal, _ = _normals(key, step, _AMOUNTS, column)
+                value = action[column] + noise * width / 2 * normal
                 value = np.rint(value) if is_whole[column] else value
                 action[column] = min(max(value, low[column]), high[column])

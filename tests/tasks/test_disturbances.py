@@ -46,6 +46,11 @@ def test_noise_is_gaussian_independent_and_of_the_size_that_was_asked_for():
     assert abs(np.corrcoef(neighbours.T) - np.eye(12)).max() < 0.06
 
 
+def test_an_action_given_as_integers_gets_the_same_noise():
+    whole, real = (steps(opened("Echo", 1, **ALL), [0], [[one]] * 4) for one in (1, 1.0))
+    assert [step.reward[0] for step in whole] == [step.reward[0] for step in real]
+
+
 def test_a_noisy_action_stays_within_its_bounds():
     played = steps(opened("Echo", 50, action_noise=2), range(50), [[0.0]] * 5)
     assert (min(s.reward.min() for s in played), max(s.reward.max() for s in played)) == (-10, 30)
