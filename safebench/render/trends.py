@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -43,20 +44,17 @@ def play_trends(
     folders: Sequence[RunFolder], policy: PolicyName, actions: ActionMode, episodes: int
 ) -> list[Trend]:
     """Every run plays the first one's first report episodes, each behind its own filter."""
-    records = [folder.record() for folder in folders]
-    first = records[0].config
-    for folder, config in zip(folders, (record.config for record in records), strict=True):
-        plain = {"filter": None, "masked": False, "engine": ""}
-        if config.model_copy(update=plain).task_key() != first.model_copy(update=plain).task_key():
+    configs = [folder.record().config for folder in folders]
+    first, ignored = configs[0], {"filter": None, "masked": False, "engine": ""}
+    keys = [config.model_copy(update=ignored).task_key() for config in configs]
+    for folder, key in zip(folders, keys, strict=True):
+        if key != keys[0]:
             raise UsageError(
                 f"{folder.path} and {folders[0].path} differ in their task, its code or its "
                 "arguments, so they cannot play the same episodes."
             )
-    names = [record.label or record.config.algorithm for record in records]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({each.path.name})" for name, each in zip(names, folders, strict=True)]
     listed, trends = seeds.episode_seeds(first.seed, "report", 0, episodes), []
-    for name, folder in zip(names, folders, strict=True):
+    for name, folder in zip(_run_names(folders), folders, strict=True):
         task = stored_task(folder, stored_plan(folder))
         actor = unpack_policy(read_policy(folder.path, policy))
         random = seeds.generator(first.seed, "report") if actions == "sampled" else None
@@ -66,6 +64,21 @@ def play_trends(
                 evaluator.play(actor, np.array([seed]), random, log.watch)
                 trends.append(Trend(name, seed, log.columns(evaluator)))
     return trends
+
+
+def _run_names(folders: Sequence[RunFolder]) -> list[str]:
+    """Their labels. If two are alike, each also gets the part of its path that tells it apart."""
+    records = [folder.record() for folder in folders]
+    names = [record.label or record.config.algorithm for record in records]
+    if len(set(names)) == len(names):
+        return names
+    paths = [folder.path.absolute() for folder in folders]
+    if len({path.name for path in paths}) == len(paths):
+        places = [path.name for path in paths]
+    else:
+        shared = os.path.commonpath([path.parent for path in paths])
+        places = [path.relative_to(shared).as_posix() for path in paths]
+    return [f"{name} ({place})" for name, place in zip(names, places, strict=True)]
 
 
 class _Log:

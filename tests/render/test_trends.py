@@ -1,6 +1,7 @@
 """Each step of an episode on a user's task, as a table and as a plot."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -68,6 +69,12 @@ def test_the_plot_has_a_panel_for_each_value_with_both_runs(runs, tmp_path):
     assert (taken == np.minimum(asked, 1.5)).all() and len(set(learned[:3])) == 1
     assert rendered(runs, picture := tmp_path / "trends.png") == 0
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_runs_with_one_label_in_folders_of_one_name_stay_apart(runs, tmp_path):
+    copies = [RunFolder(shutil.copytree(runs[0].path, tmp_path / top / "seed0")) for top in "ab"]
+    names = [trend.run for trend in play_trends(copies, "best", "greedy", 1)]
+    assert names == ["=1+1 (a/seed0)", "=1+1 (b/seed0)"]
 
 
 def test_runs_on_different_tasks_are_not_drawn_together(runs, tmp_path, capsys):
