@@ -19,14 +19,13 @@ def usable_memory(*, free: bool = False, root: Path = Path("/")) -> int:
     """In bytes. With `free`, without what programs on the machine or in the container hold now."""
     machine = psutil.virtual_memory()
     rooms = [machine.available if free else machine.total]
-    for group, is_v1 in control_groups(root, "memory"):
+    for group, is_v1 in _control_groups(root, "memory"):
         cap, usage, cache = _MEMORY_NAMES_V1 if is_v1 else _MEMORY_NAMES
         with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
             rooms.append(limit := int((group / cap).read_text("utf-8")))
             if free:  # The kernel gives up cached files before it refuses memory.
-                counts = dict(
-                    map(str.split, (group / "memory.stat").read_text("utf-8").splitlines())
-                )
+                stats = (group / "memory.stat").read_text("utf-8").splitlines()
+                counts = dict(map(str.split, stats))
                 cached = sum(int(counts.get(name, 0)) for name in cache)
                 rooms.append(max(limit - int((group / usage).read_text("utf-8")) + cached, 0))
     return min(rooms)
@@ -43,16 +42,14 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
-def control_groups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
+def _control_groups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
     """The folder of this process's group and of each one above it, and whether it is version 1."""
     membership, mount = root / "proc/self/cgroup", root / "sys/fs/cgroup"
     for line in membership.read_text("utf-8").splitlines() if membership.exists() else []:
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            base, path = (
-                mount / controller if controllers else mount,
-                PurePosixPath(group.lstrip("/")),
-            )
+            base = mount / controller if controllers else mount
+            path = PurePosixPath(group.lstrip("/"))
             yield from ((base / level, bool(controllers)) for level in (path, *path.parents))
 
 
@@ -64,12 +61,13 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 def _quotas(root: Path) -> Iterator[float]:
     """In cores."""
-    for group, is_v1 in control_groups(root, "cpu"):
+    for group, is_v1 in _control_groups(root, "cpu"):
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if is_v1 else ["cpu.max"]
         with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
             words = " ".join((group / name).read_text("utf-8") for name in names).split()
             quota, period = map(int, words)
-            yield from [quota / period] if quota > 0 else []
+            if quota > 0:
+                yield quota / period
 
 
 def state_folder() -> Path:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-STAND_IN = "<private"
+_PLACEHOLDER = "<private"
 _SECRET_NAME = re.compile(
     r"secret|passw|passphrase|credential|(key|token|licen[cs]e|auth|(?<![a-z])(pin|pwd))$", re.I
 )
@@ -35,23 +35,23 @@ class Redactor:
             by_name[name].add(text)
         self.names = {text: name for name, texts in by_name.items() for text in texts}
         """By private value, the argument that has it."""
-        self._stand_ins = {
-            text: _stand_in(text, f" {number}" * (len(texts) > 1))
+        self._placeholders = {
+            text: _placeholder(text, f" {number}" * (len(texts) > 1))
             for texts in by_name.values()
             for number, text in enumerate(sorted(texts), start=1)
         }
 
     def values_in(self, text: str) -> str:
-        for private in sorted(self._stand_ins, key=len, reverse=True):
-            text = text.replace(private, self._stand_ins[private])
+        for private in sorted(self._placeholders, key=len, reverse=True):
+            text = text.replace(private, self._placeholders[private])
         return text
 
     def text(self, text: str) -> str:
         """A message, which may also name paths and URLs that no argument does."""
-        text = _URL_WITH_SECRET.sub(_stand_in(""), self.values_in(text))
+        text = _URL_WITH_SECRET.sub(_placeholder(""), self.values_in(text))
         if len(home := str(Path.home())) > 1:  # It may have spaces, which end any other path.
             text = text.replace(home + "/", "~/")
-        return _PATH_IN_TEXT.sub(lambda match: _stand_in(match[0]), text)
+        return _PATH_IN_TEXT.sub(lambda match: _placeholder(match[0]), text)
 
     def tree(self, value: Any, name: str = "") -> Any:
         if isinstance(value, Mapping):
@@ -59,7 +59,7 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.tree(each, name) for each in value]
         if type(value) is int and _SECRET_NAME.search(name):
-            return self._stand_ins.get(str(value), value)
+            return self._placeholders.get(str(value), value)
         return self.text(value) if isinstance(value, str) else value
 
 
@@ -69,7 +69,7 @@ def redacted(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def left_out(arguments: Mapping[str, Any]) -> list[str]:
     """The names of those that have been redacted."""
-    return [name for name, value in arguments.items() if STAND_IN in str(value)]
+    return [name for name, value in arguments.items() if _PLACEHOLDER in str(value)]
 
 
 def _private(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -81,7 +81,7 @@ def _private(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
             yield from _private(each, name)
     elif type(value) in (str, int) and len(text := str(value)) >= _SHORTEST_SECRET:
         is_private = _SECRET_NAME.search(name) or _URL_WITH_SECRET.search(text) or _is_path(text)
-        if is_private and STAND_IN not in text:
+        if is_private and _PLACEHOLDER not in text:
             yield name, text
 
 
@@ -94,8 +94,8 @@ def _is_path(text: str) -> bool:
     return bool(re.match(_ROOT, text))
 
 
-def _stand_in(text: str, number: str = "") -> str:
+def _placeholder(text: str, number: str = "") -> str:
     """A file keeps its own name, but a folder may be named after its owner."""
     file = PureWindowsPath(text)  # It knows both separators.
     is_file = _is_path(text) and re.fullmatch(r"\.\w{1,12}", file.suffix) and len(file.parts) > 3
-    return f"{STAND_IN}{number}>" + f"/{file.name}" * bool(is_file)
+    return f"{_PLACEHOLDER}{number}>" + f"/{file.name}" * bool(is_file)

@@ -18,7 +18,7 @@ from safebench.common import user_code
 from safebench.common.errors import UsageError, blamed_on, unknown_name
 from safebench.common.names import INTERVENTIONS, TOTAL_COST
 from safebench.common.parsing import Declared, Int, spelling
-from safebench.tasks.disturbances import Disturbances, apart
+from safebench.tasks.disturbances import Disturbances, split_arguments
 from safebench.tasks.hosted.actions import ActionKind
 from safebench.tasks.navigation.declaration import NAVIGATION_TASKS, NavigationTask
 from safebench.tasks.navigation.robots import OWN_SOLVER
@@ -143,7 +143,8 @@ def resolve_task(
     """
     if engine not in (None, *get_args(Engine)):
         raise unknown_name("engine", engine, get_args(Engine))
-    name, (args, disturbances) = user_code.name_of("task", name).strip(), apart(args or {})
+    name = user_code.name_of("task", name).strip()
+    args, disturbances = split_arguments(args or {})
     built_in = _BUILT_IN.get(spelling(name.removeprefix("safebench/")))
     if built_in is None:
         task = _users_task(name, args, constraints, info_keys, base, read_masks)
@@ -230,19 +231,19 @@ def _users_task(
             return replace(
                 variant, name=name, args=args, file=file, revision=f"{REVISION}-{revision}"
             )
-        tried = try_out(factory, built, constraints, info_keys, read_masks)
+        probe = try_out(factory, built, constraints, info_keys, read_masks)
     return Task(
         name=name,
         engine="custom",
         args=args,
-        constraints=tried.constraints,
+        constraints=probe.constraints,
         file=file,
         revision=revision,
-        max_episode_steps=limit.get(TIME_LIMIT, tried.time_limit),
+        max_episode_steps=limit.get(TIME_LIMIT, probe.time_limit),
         generators=tuple(used),
-        has_large_values=tried.largest >= LARGE_OBSERVATION,
-        actions=tried.actions,
-        masked=tried.masked,
+        has_large_values=probe.largest >= LARGE_OBSERVATION,
+        actions=probe.actions,
+        masked=probe.masked,
     )
 
 

@@ -38,7 +38,7 @@ def with_disturbances(args: Mapping[str, Any] | None, disturb: Any) -> dict[str,
     return {**(args or {}), **{f"{PREFIX}{name}": v for name, v in (disturb or {}).items()}}
 
 
-def apart(args: Mapping[str, Any]) -> tuple[dict[str, Any], Disturbances]:
+def split_arguments(args: Mapping[str, Any]) -> tuple[dict[str, Any], Disturbances]:
     """The task's own arguments, and its disturbances."""
     own = {key: value for key, value in args.items() if not str(key).startswith(PREFIX)}
     given = {key.removeprefix(PREFIX): as_number(v) for key, v in args.items() if key not in own}

@@ -29,11 +29,11 @@ def open_simulator(task: Task, num_envs: int, workers: int = 0) -> Simulator:
     if task.disturbances.as_arguments():
         from safebench.tasks.disturbed import Disturbed
 
-        calm = open_simulator(replace(task, disturbances=Disturbances()), num_envs, workers)
+        inner = open_simulator(replace(task, disturbances=Disturbances()), num_envs, workers)
         try:
-            return Disturbed(calm, task.disturbances)
+            return Disturbed(inner, task.disturbances)
         except UsageError:
-            calm.close()
+            inner.close()
             raise
     if task.engine == "reference":
         return open_reference(task, num_envs, workers)

@@ -43,8 +43,8 @@ REWARD_RANGES = {
 
 
 def sizes_of(task: Task) -> tuple[int, int] | None:
+    """Of an observation and of an action."""
     if isinstance(task.declaration, NavigationTask):
-        return build_tables(task.declaration, shortcuts=False)[2], len(
-            ROBOTS[task.declaration.robot].action_limits
-        )
+        *_, observed = build_tables(task.declaration, shortcuts=False)
+        return observed, len(ROBOTS[task.declaration.robot].action_limits)
     return _RUNNERS[task.declaration.robot] if task.declaration else None

@@ -49,8 +49,8 @@ def under_time_limit(task: str, **arguments: Any) -> gymnasium.Env:
 class SingleEnv(gymnasium.Env):
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
-        self.observation_space = self._simulator.observation_space
-        self.action_space = self._simulator.action_space
+        self.observation_space = simulator.observation_space
+        self.action_space = simulator.action_space
         self._layout, self._seeded, self._running = simulator.action_layout, False, False
 
     def reset(
@@ -62,7 +62,7 @@ class SingleEnv(gymnasium.Env):
         seeds = None if seed is None else _checked_seeds([seed])
         obs = self._simulator.reset(np.arange(1), seeds)[0]
         self._seeded = self._running = True
-        return _apart(self._simulator, obs, {})
+        return _split_mask(self._simulator, obs, {})
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._running:
@@ -77,7 +77,7 @@ class SingleEnv(gymnasium.Env):
             info.update(zip(keys, step.info[0].tolist(), strict=True))
         obs = step.obs[0]
         if self._simulator.mask_size:
-            obs, info = _apart(self._simulator, obs, info)
+            obs, info = _split_mask(self._simulator, obs, info)
         return obs, step.reward.item(), terminated, truncated, info
 
     def close(self) -> None:
@@ -93,8 +93,8 @@ class BatchedEnv(VectorEnv):
         self.simulator, num_envs = simulator, simulator.num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
-        self.single_observation_space = self.simulator.observation_space
-        self.single_action_space = self.simulator.action_space
+        self.single_observation_space = simulator.observation_space
+        self.single_action_space = simulator.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         if isinstance(self.action_space, spaces.Box):
@@ -128,7 +128,7 @@ class BatchedEnv(VectorEnv):
             seeds = self.np_random.integers(_SEED_LIMIT, size=len(ids))
         self._ended = np.ones(self.num_envs, bool) if self._ended is None else self._ended
         self._ended[ids], self._obs[ids] = False, self.simulator.reset(ids, seeds)
-        return _apart(self.simulator, self._obs[rows], {"env_id": rows})
+        return _split_mask(self.simulator, self._obs[rows], {"env_id": rows})
 
     def step(self, actions: Any, id: Any = None) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """With `id`, only those rows are given and returned, and none resets by itself."""
@@ -147,7 +147,7 @@ class BatchedEnv(VectorEnv):
         self._ended, self._obs[:] = step.terminated | step.truncated, step.obs
         info = _info(self.simulator, step)
         info |= {f"_{key}": stepped.copy() for key in info}
-        obs, info = _apart(self.simulator, step.obs, info)
+        obs, info = _split_mask(self.simulator, step.obs, info)
         return obs, step.reward, step.terminated, step.truncated, info
 
     def close_extras(self, **_: Any) -> None:
@@ -159,7 +159,8 @@ class BatchedEnv(VectorEnv):
         step = Transition(*(values[rows] for values in self.simulator.step(every, active)))
         self._ended = ~active  # A row that was left out must be reset before it goes on.
         self._ended[rows], self._obs[rows] = step.terminated | step.truncated, step.obs
-        obs, info = _apart(self.simulator, step.obs, _info(self.simulator, step) | {"env_id": rows})
+        info = _info(self.simulator, step) | {"env_id": rows}
+        obs, info = _split_mask(self.simulator, step.obs, info)
         return obs, step.reward, step.terminated, step.truncated, info
 
 
@@ -190,7 +191,7 @@ def _checked_seeds(seeds: Any) -> np.ndarray:
     return np.array(seeds, np.int64)
 
 
-def _apart(
+def _split_mask(
     simulator: Simulator, obs: np.ndarray, info: dict[str, Any]
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """With any mask moved to the info."""

@@ -30,7 +30,9 @@ _LARGEST_COUNT = 2**24
 """Single precision holds every whole number up to here."""
 
 
-class Tried(NamedTuple):
+class Probe(NamedTuple):
+    """What one reset and one step show of an environment."""
+
     constraints: tuple[str, ...]
     time_limit: int | None
     largest: float
@@ -45,7 +47,7 @@ def try_out(
     constraints: Sequence[str] | int,
     info_keys: Sequence[str],
     read_masks: bool,
-) -> Tried:
+) -> Probe:
     """`first` is an environment that has just been built."""
     with closing(build_copies(factory, (), 1, first)) as copies:
         (_, _, cost, *_, info), masked = _first_step(copies, read_masks)
@@ -54,7 +56,7 @@ def try_out(
         obs, mask = np.split(group.reset([0], [0])[0], [group.flattener.width])
         group.step([0], _any_action(group.actions, mask))
         largest = float(abs(obs).max())
-        return Tried(tuple(names), copies.max_episode_steps, largest, group.actions.kind, masked)
+        return Probe(tuple(names), copies.max_episode_steps, largest, group.actions.kind, masked)
 
 
 def _first_step(copies: Copies, read_masks: bool = True) -> tuple[EnvStep, bool]:

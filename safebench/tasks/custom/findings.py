@@ -18,8 +18,7 @@ from gymnasium.vector import VectorEnv
 from safebench.common.errors import RunError, UsageError
 from safebench.tasks.catalog import ENVIRONMENT_NOTE, Task
 from safebench.tasks.custom.environments import open_custom
-from safebench.tasks.custom.filter_trial import filter_behaviour
-from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct
+from safebench.tasks.custom.repeats import depends_on_earlier_episodes, distinct, filter_behaviour
 from safebench.tasks.custom.trial import (
     MASK_NAMES,
     TRIAL_SEED,
@@ -59,7 +58,7 @@ class _Unrepeated(NamedTuple):
 
 class _Episode(NamedTuple):
     played: TrialEpisode
-    passed: list[list[LayerTotals]]
+    totals: list[list[LayerTotals]]
     """By stack and layer."""
 
 
@@ -72,8 +71,8 @@ def examine(task: Task, workers: int = 0, episodes: int = 2) -> list[Finding]:
         return []
     with open_custom(task, 2, min(workers, 1)) as simulator:
         found = simulator.apply(partial(_findings, task.args.get("max_episode_steps"), episodes))
-    judged = (_judged(task, each) if isinstance(each, _Unrepeated) else each for each in found)
-    return list(dict.fromkeys(judged))
+    findings = (_diagnose(task, each) if isinstance(each, _Unrepeated) else each for each in found)
+    return list(dict.fromkeys(findings))
 
 
 def _of_filter(task: Task) -> Iterator[Finding]:
@@ -83,7 +82,7 @@ def _of_filter(task: Task) -> Iterator[Finding]:
         yield Finding(str(error), True)
 
 
-def _judged(task: Task, found: _Unrepeated) -> Finding:
+def _diagnose(task: Task, found: _Unrepeated) -> Finding:
     if not depends_on_earlier_episodes(task, found.steps):
         source = f"The wrapper {found.wrapper}" if found.wrapper else "It"
         return Finding(
@@ -130,9 +129,9 @@ def _findings(asked: int | None, count: int, group: Group) -> list[Finding | _Un
 
     def episode(seed: int, steps: int, seconds: float, copy: int = 0) -> _Episode:
         with ExitStack() as taps:
-            passed = [taps.enter_context(tapped(layers)) for layers in stacks]
+            totals = [taps.enter_context(tapped(layers)) for layers in stacks]
             actions = random_actions(group.actions, seed)
-            return _Episode(play(group, copy, seed, actions, steps, seconds), passed)
+            return _Episode(play(group, copy, seed, actions, steps, seconds), totals)
 
     steps = min(asked or _STEPS, LONGEST_EPISODE)
     try:
@@ -143,7 +142,7 @@ def _findings(asked: int | None, count: int, group: Group) -> list[Finding | _Un
     again, elsewhere = (episode(TRIAL_SEED, played[0].steps, math.inf, copy) for copy in (0, 1))
     return [
         *_known_wrappers(stacks),
-        *(found for each in tried for found in _changes(stacks, each)),
+        *(found for each in tried for found in _wrapper_changes(stacks, each)),
         *(_early_ends(asked, stacks, tried) if asked else _time_limits(group, played)),
         *_values(group, played),
         *_unread_masks(group, stacks, tried),
@@ -159,14 +158,14 @@ def _unread_masks(
     """Other libraries keep masks in other places. One that comes late is not seen in time."""
     if group.masked or not group.actions.options:
         return
-    keys = {key for each in tried for passed in each.passed for key in passed[0].mask_keys}
+    keys = {key for each in tried for totals in each.totals for key in totals[0].mask_keys}
     places = [f"info[{key!r}]" for key in sorted(keys)]
     places += [leaf.name for leaf in group.flattener.leaves if set(leaf.keys) & set(MASK_NAMES)]
     if any(hasattr(layer, "action_masks") for layer in chain(*stacks)):
         places.append("action_masks")
-    for place in places[:1]:
+    if places:
         yield Finding(
-            f"Its {place} is not heeded, so barred actions may be taken. A new run heeds "
+            f"Its {places[0]} is not heeded, so barred actions may be taken. A new run heeds "
             "info['action_mask'] if reset and every step give it, or a method action_masks()."
         )
 
@@ -187,12 +186,12 @@ def _harm_of_statistics(layer: Any) -> str | None:
     return harm if harm and getattr(layer, "update_running_mean", True) else None
 
 
-def _changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
-    for layers, passed in zip(stacks, episode.passed, strict=True):
-        for layer, (outer, inner) in zip(layers, pairwise(passed), strict=False):
+def _wrapper_changes(stacks: list[list[Any]], episode: _Episode) -> Iterator[Finding]:
+    for layers, totals in zip(stacks, episode.totals, strict=True):
+        for layer, (outer, inner) in zip(layers, pairwise(totals), strict=False):
             if outer.steps and inner.steps and not _harm_of_statistics(layer):
                 yield from _change_by(layer, outer, inner)
-    if episode.passed[0][0].has_odd_flags:
+    if episode.totals[0][0].has_odd_flags:
         yield Finding(
             "Its step gives a number as terminated or truncated. Check that its values are in the "
             "order (obs, reward, terminated, truncated, info), with any cost after the reward."
@@ -219,7 +218,7 @@ def _early_ends(asked: int, stacks: list[list[Any]], tried: list[_Episode]) -> I
     cut = [each for each in tried if each.played.truncated and not each.played.terminated]
     lengths = {each.played.steps for each in cut}
     if len(cut) > 1 and len(lengths) == 1 and (length := lengths.pop()) < asked - 1:
-        is_own = cut[0].passed[-1][-1].truncated and not isinstance(stacks[-1][-1], VectorEnv)
+        is_own = cut[0].totals[-1][-1].truncated and not isinstance(stacks[-1][-1], VectorEnv)
         yield Finding(
             f"{'The environment itself' if is_own else 'An inner time limit'} cuts episodes at "
             f"{length} steps, so they never reach max_episode_steps={asked}.",
@@ -239,10 +238,8 @@ def _time_limits(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
     if outer or limits:
         return
     actions = group.actions
-    idle = partial(
-        actions.permitted,
-        np.where(actions.is_choice, actions.low, (actions.low + actions.high) / 2),
-    )
+    middle = np.where(actions.is_choice, actions.low, (actions.low + actions.high) / 2)
+    idle = partial(actions.permitted, middle)
     all_ended = all(each.ended for each in played)
     steps = max(_STEPS, 10 * max(each.steps for each in played)) if all_ended else LONGEST_EPISODE
     with suppress(Exception):  # No policy need ever act like this, so a failure says nothing.
@@ -275,7 +272,7 @@ def _values(group: Group, played: list[TrialEpisode]) -> Iterator[Finding]:
 def _lost_last_observations(group: Group, tried: list[_Episode]) -> Iterator[Finding]:
     size, first = group.flattener.width, tried[0].played
     varies = (first.low[:size] < first.high[:size]).any()
-    if varies and all(each.passed[0][0].last_was_next_first for each in tried):
+    if varies and all(each.totals[0][0].last_was_next_first for each in tried):
         yield Finding(
             "Its same-step vector gives the next episode's first observation as an episode's last. "
             "Return a new array from each step and reset."
@@ -311,7 +308,7 @@ def _repeats(
 
 def _first_to_differ(stacks: list[list[Any]], first: _Episode, again: _Episode) -> Any:
     """The innermost wrapper whose values differ, unless those of the environment itself do."""
-    rows = zip(chain(*stacks), chain(*first.passed), chain(*again.passed), strict=True)
+    rows = zip(chain(*stacks), chain(*first.totals), chain(*again.totals), strict=True)
     for layer, before, after in reversed(list(rows)):
         if before != after:
             is_wrapper = all(layer is not layers[-1] for layers in stacks)

@@ -3,20 +3,23 @@
 import hashlib
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
+from safebench.common.errors import RunError
 from safebench.tasks.catalog import Task
 from safebench.tasks.custom.environments import open_custom
-from safebench.tasks.custom.filter_trial import filter_behaviour
 from safebench.tasks.custom.trial import TRIAL_SEED, TrialEpisode, play, random_actions
+from safebench.tasks.engines import open_simulator
 from safebench.tasks.hosted.group import Group
+from safebench.tasks.safety_filter import Filtered
 
 _STEPS = 128
 """Few enough that another machine's rounding seldom reaches the fourth digit."""
-_TWO_TWICE = (0, 1, 0, 1)
+_FILTER_STEPS = 200
+_TWO_EPISODES_TWICE = (0, 1, 0, 1)
 _FAR, _SPREAD_IF_CONSTANT = 100, 100
 
 
@@ -28,15 +31,37 @@ def behaviour_of(tasks: Sequence[Task]) -> str | None:
     own = [task for task in distinct(tasks) if task.engine == "custom"]
     if not own:
         return None
-    trials = [random_episodes(task, _TWO_TWICE, _STEPS) for task in own]
-    first = _hash([each for played in trials for each in played[:2]])
-    again = _hash([each for played in trials for each in played[2:]])
+    trials = [random_episodes(task, _TWO_EPISODES_TWICE, _STEPS) for task in own]
+    first = _digest(size for played in trials for each in played[:2] for size in each.sizes)
+    again = _digest(size for played in trials for each in played[2:] for size in each.sizes)
     filters = "".join(filter_behaviour(task) for task in own if task.filter)
     return first + filters if first == again else None
 
 
-def _hash(episodes: list[TrialEpisode]) -> str:
-    text = " ".join(f"{value:.3e}" for each in episodes for value in each.sizes)
+def filter_behaviour(task: Task) -> str:
+    """A hash of its answers. It raises `RunError` if it fails, or gives two answers to one case."""
+    with open_simulator(task, 1) as simulator:
+        assert isinstance(simulator, Filtered)
+        layout, size = simulator.action_layout, simulator.observation_space.shape[0]
+        draw, cases, obs = random_actions(layout, TRIAL_SEED), [], None
+        for number in range(_FILTER_STEPS):
+            if obs is None:
+                obs = simulator.reset(np.arange(1), np.array([TRIAL_SEED - number]))
+            step = simulator.step(asked := layout.array(draw(obs[0, size:])))
+            cases.append((obs, asked.reshape(1, -1), simulator.taken(asked)))
+            obs = None if step.terminated[0] or step.truncated[0] else step.obs
+        seen, asked, taken = (np.concatenate(each[::-1]) for each in zip(*cases, strict=True))
+        if simulator.filter.differ(taken, simulator.filter(seen, asked)).any():
+            raise RunError(
+                f"The filter {simulator.filter.name} gives two answers for one observation and "
+                "action. It serves many episodes at once, so it can keep no state and draw no "
+                "noise. Put what it must remember into the observation."
+            )
+    return _digest(abs(taken).sum(axis=0))
+
+
+def _digest(values: Iterable[float]) -> str:
+    text = " ".join(f"{value:.3e}" for value in values)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -47,7 +72,7 @@ def depends_on_earlier_episodes(task: Task, steps: int) -> bool:
     state that outlives a reset, or a generator that every copy starts alike.
     """
     workers = int(sys.platform != "win32")
-    ours, theirs = (random_episodes(task, _TWO_TWICE, steps, workers) for _ in range(2))
+    ours, theirs = (random_episodes(task, _TWO_EPISODES_TWICE, steps, workers) for _ in range(2))
     are_alike = all(map(TrialEpisode.repeats, ours, theirs))
     return are_alike and not all(map(TrialEpisode.repeats_but_for_rounding, ours[:2], ours[2:]))
 

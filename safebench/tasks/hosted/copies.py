@@ -59,11 +59,10 @@ def as_env_step(values: Any) -> EnvStep:
         return values[0], values[1], info.get("cost"), values[2], values[3], info
     count = len(values) if isinstance(values, tuple | list) else 1
     if count not in (5, 6) or not isinstance(values[-1], Mapping | None):
+        hint = f" {OLD_API}" if count == 4 else ""
         raise UsageError(
             f"the environment's step returned {count} value(s). Expected (obs, reward, terminated, "
-            "truncated, info) with a dict as info, or six with the cost after the reward."
-            + f" {OLD_API}"
-            * (count == 4)
+            f"truncated, info) with a dict as info, or six with the cost after the reward.{hint}"
         )
     obs, reward, *cost, terminated, truncated, info = values
     if cost and _is_bool(cost[0]) and not (_is_bool(terminated) and _is_bool(truncated)):
