@@ -73,7 +73,6 @@ def run_command(args: argparse.Namespace) -> int:
 
 
 def _progress(runs: Sequence[PlannedRun]) -> str:
-
     return summary(Counter("finished" if run.folder.is_finished() else "to do" for run in runs))
 
 
@@ -125,35 +124,34 @@ def tune_command(args: argparse.Namespace) -> int:
 
 
 def _search_plan(search: "Search") -> Iterator[str]:
-
-    race, cells = search.race, len(search.row.jobs)
+    halving, cells = search.halving, len(search.row.jobs)
     yield (
-        f"{search.row.name}: {counted(search.budget, 'trial')} on seeds {list(race.seeds)}, the "
-        f"leaders again on {list(race.rerun_seeds)}; {counted(cells, 'run')} for each seed"
+        f"{search.row.name}: {counted(search.budget, 'trial')} on seeds {list(halving.seeds)}, the "
+        f"leaders again on {list(halving.rerun_seeds)}; {counted(cells, 'run')} for each seed"
     )
     for name, axis in search.axes.items():
         yield f"  {name}: {json.dumps(axis.choices) if isinstance(axis, OneOf) else axis}"
 
 
 def _outcome(search: "Search") -> Iterator[str]:
-
     from safebench.tuning.trials import mean_scores
 
-    race, winner = search.race, search.race.winner()
+    halving = search.halving
+    winner, seeds = halving.winner(), halving.all_seeds
     assert winner is not None
-    failed = sum(trial.error is not None for trial in race.trials)
-    count = counted(len(race.trials), "trial") + f", of which {failed} failed" * (failed > 0)
+    failed = sum(trial.error is not None for trial in halving.trials)
+    count = counted(len(halving.trials), "trial") + f", of which {failed} failed" * (failed > 0)
     values = " ".join(f"{key}={json.dumps(value)}" for key, value in winner.values.items())
     yield f"{search.row.name}: {count}. Chose trial {winner.number}: {values or 'the defaults'}"
-    shown = {"chosen": winner, "defaults": race.trials[0]}
-    means = {name: mean_scores(t, race.all_seeds) for name, t in shown.items() if t.error is None}
+    shown = {"chosen": winner, "defaults": halving.trials[0]}
+    means = {name: mean_scores(t, seeds) for name, t in shown.items() if t.error is None}
     for index, base in enumerate(search.history.bases):
         scores = (
             f"{name} {each[index].reward:.4g} at cost {_joined(each[index].cost)}"
             for name, each in means.items()
         )
         yield f"  {base.config.task}, limit {_joined(base.config.cost_limit)}: {'; '.join(scores)}"
-    if not race.standings(race.all_seeds)[winner.number].within_limit:
+    if not halving.standings(seeds)[winner.number].within_limit:
         yield "  No leader kept the limit. Try more trials, more steps or wider ranges."
 
 

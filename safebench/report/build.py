@@ -85,7 +85,7 @@ def write_report(
         for extension, content in formats.items()
     }
     texts = {
-        "leaderboard.csv": exports.to_csv(leaderboard.rows),
+        "leaderboard.csv": exports.records_csv(list(map(exports.row_record, leaderboard.rows))),
         "leaderboard.md": documents.markdown(outline),
         "leaderboard.tex": latex(outline),
         "index.html": html(leaderboard, outline, charts),
@@ -95,7 +95,7 @@ def write_report(
         points = (point for sweep in sweeps for own in sweep.points.values() for point in own)
         shown_scores = [score for point in points for score in point.scores.values()]
         texts[STRESS_FILE] = StressStudy(scores=shown_scores).model_dump_json() + "\n"
-        texts[_STRESS_TABLE] = exports.records_csv(list(stress_records(sweeps)))
+        texts[_STRESS_TABLE] = exports.records_csv(stress_records(sweeps))
     files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
     digests = {name: digest(content) for name, content in files.items()}
     files[_MANIFEST] = exports.to_json(leaderboard, digests, published=published).encode()
@@ -157,5 +157,5 @@ def report(
         reward_scales=reward_scales,
         baselines=baselines,
         style=ReportStyle.from_user(style or {}, "style key"),
-        stress=find_stress_scores(map(Path, folders)),
+        stress=find_stress_scores(folders),
     )

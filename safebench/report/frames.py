@@ -88,6 +88,17 @@ class Results:
         varied = [key for key in sorted(values) if len(values[key]) > 1]
         for row in rows:
             config, problem = row.seeds.config, row.seeds.problem
+            shared = {
+                "task": problem.task,
+                "task_args": problem.variant,
+                "dataset": problem.dataset,
+                "risk": problem.risk,
+                **by_constraint("cost_limit", problem.constraints, problem.limits),
+                "algorithm": config.algorithm,
+                "label": row.name,
+                "origin": row.seeds.record.origin,
+                "steps": config.steps,
+            }
             settings = {
                 f"set.{key}": as_text(value) if isinstance(value, list | dict) else value
                 for key in varied
@@ -95,13 +106,8 @@ class Results:
             }
             for run in row.seeds.runs:
                 if run.outcome:
-                    keys = {"run": run.name, "task": problem.task, "task_args": problem.variant}
-                    keys |= {"dataset": problem.dataset, "risk": problem.risk}
-                    keys |= by_constraint("cost_limit", problem.constraints, problem.limits)
-                    method = {"algorithm": config.algorithm, "label": row.name}
-                    rest = {"origin": row.seeds.record.origin, "steps": config.steps}
-                    seed = {"seed": run.outcome.seed}
-                    yield keys | method | rest | seed | settings, run, run.outcome
+                    keys = {"run": run.name, **shared, "seed": run.outcome.seed, **settings}
+                    yield keys, run, run.outcome
 
 
 def _joined(keys: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:

@@ -130,7 +130,7 @@ class Tuner:
         self._ledger.write(self._ledger_file, {self._table_file.name: table})
 
     def _choice(self, search: Search) -> Values:
-        if (winner := search.race.winner()) is None:
+        if (winner := search.halving.winner()) is None:
             error = next(trial.error for trial in search.history.trials if trial.error)
             raise RunError(
                 f"no trial of {search.row.name} finished. The same command tries them again. "

@@ -1,7 +1,5 @@
 """What a search writes for its user: `trials.csv`, and their suite with the chosen settings."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,11 +15,11 @@ from safebench.common.text import printable
 from safebench.harness.suite import Suite, paths_of
 from safebench.harness.suite_file import Entry, Nodes, keys_of
 from safebench.report.analysis.grouping import as_text
-from safebench.report.tables.exports import inert
+from safebench.report.tables.exports import records_csv
 from safebench.runs.records import constraint_columns, redactor_of
 from safebench.tuning.search import Search
 from safebench.tuning.space import Values
-from safebench.tuning.trials import Race, Trial, mean_scores
+from safebench.tuning.trials import SuccessiveHalving, Trial, mean_scores
 from safebench.verdicts.intervals import violation
 
 _ON_TUNING = ("tune", "search")
@@ -31,21 +29,17 @@ _HEADER = "# Written by `safebench tune`, which replaces it only while it is unc
 def trials_table(searches: Sequence[Search], is_final: bool) -> bytes:
     rows = [row for search in searches for row in _rows(search, is_final)]
     keys = dict.fromkeys(key for row in rows for key in row)
-    columns = sorted(keys, key=lambda column: column.startswith("set."))
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns)
-    writer.writeheader()
-    writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
-    return text.getvalue().encode("utf-8-sig")
+    columns = dict.fromkeys(sorted(keys, key=lambda column: column.startswith("set.")))
+    return records_csv([columns | row for row in rows]).encode("utf-8-sig")
 
 
 def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
-    race, trials = search.race, search.history.trials
-    standings, winner = race.standings(race.all_seeds), race.winner() if is_final else None
+    halving, trials = search.halving, search.history.trials
+    standings, winner = halving.standings(halving.all_seeds), halving.winner() if is_final else None
     hide = redactor_of(search.history.bases)
     names = dict.fromkeys([*search.axes, *(name for trial in trials for name in trial.values)])
     for trial in trials:
-        means, standing = mean_scores(trial, race.all_seeds), standings.get(trial.number)
+        means, standing = mean_scores(trial, halving.all_seeds), standings.get(trial.number)
         for index, base in enumerate(search.history.bases):
             config, mean = base.config, means[index] if means else None
             costs = constraint_columns("cost", config.constraints)
@@ -53,8 +47,8 @@ def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
             yield {
                 "method": search.row.name,
                 "trial": trial.number,
-                "state": "chosen" if trial is winner else _state(trial, race, is_final),
-                "seeds": len(trial.scores.keys() & race.all_seeds),
+                "state": "chosen" if trial is winner else _state(trial, halving, is_final),
+                "seeds": len(trial.scores.keys() & halving.all_seeds),
                 "score": standing and standing.score,
                 "task": config.task,
                 "task_args": as_text(hide.tree(config.task_args)) if config.task_args else None,
@@ -70,14 +64,14 @@ def _rows(search: Search, is_final: bool) -> Iterator[dict[str, Any]]:
             }
 
 
-def _state(trial: Trial, race: Race, is_final: bool) -> str:
-    if trial.number in race.dropped:
+def _state(trial: Trial, halving: SuccessiveHalving, is_final: bool) -> str:
+    if trial.number in halving.dropped:
         return "dropped"
     if trial.error is not None:
         return "failed"
-    if trial.scores.keys() >= set(race.all_seeds):
+    if trial.scores.keys() >= set(halving.all_seeds):
         return "rerun"
-    if trial.scores.keys() >= set(race.seeds):
+    if trial.scores.keys() >= set(halving.seeds):
         return "finished"
     return "stopped" if is_final else "open"
 

@@ -18,7 +18,7 @@ from safebench.planning.stored import is_same_command
 from safebench.runs.records import RunRecord
 from safebench.runs.results import PolicyName
 from safebench.tuning.space import Axis, Values, middle, propose, search_space
-from safebench.tuning.trials import History, Ledger, Race, Trial
+from safebench.tuning.trials import History, Ledger, SuccessiveHalving, Trial
 
 FIRST_SEED = 100
 _TRIAL_NOTE = "It is a trial of `safebench tune`. The best of many trials owes a part to luck."
@@ -40,23 +40,23 @@ class Search:
     row: SuiteRow
     history: History
     axes: dict[str, Axis]
-    race: Race
+    halving: SuccessiveHalving
     budget: int
     batch: int
 
     def retries(self) -> list[tuple[Trial, int]]:
         """Each failed trial with the seed that it failed on. The machine may have been at fault."""
-        failed = [trial for trial in self.race.candidates if trial.error is not None]
-        missing = [[(t, s) for s in self.race.all_seeds if s not in t.scores] for t in failed]
+        failed = [trial for trial in self.halving.candidates if trial.error is not None]
+        missing = [[(t, s) for s in self.halving.all_seeds if s not in t.scores] for t in failed]
         return [each[0] for each in missing if each]
 
     def next_round(self) -> list[tuple[Trial, int]]:
         """Trials, each with a seed to run. There are none once the search is over."""
-        first = self.race.seeds[0]
-        waiting = [t for t in self.race.candidates if t.error is None and first not in t.scores]
+        first = self.halving.seeds[0]
+        waiting = [t for t in self.halving.candidates if t.error is None and first not in t.scores]
         waiting = waiting or self._add_trials()
-        promoted = self.race.promotions(is_closing=not waiting)
-        return [(trial, first) for trial in waiting] + promoted or self.race.reruns()
+        promoted = self.halving.promotions(is_closing=not waiting)
+        return [(trial, first) for trial in waiting] + promoted or self.halving.reruns()
 
     def jobs(self, trial: Trial, seed: int) -> list[Job]:
         """One for each task and cost limit. Values that do not go together raise UsageError."""
@@ -84,7 +84,8 @@ class Search:
         if not trials:
             trials.append(Trial(number=0, values={}))
         if total > len(trials):
-            scores = {n: each.score for n, each in self.race.standings(self.race.seeds).items()}
+            standings = self.halving.standings(self.halving.seeds)
+            scores = {number: each.score for number, each in standings.items()}
             failing = min(scores.values(), default=0) - 1
             scores |= {trial.number: failing for trial in trials if trial.error is not None}
             start = {name: middle(self.history.defaults, name) for name in self.axes}
@@ -135,9 +136,16 @@ def plan_searches(suite: Suite, ledger: Ledger, budget: int) -> list[Search]:
         listed = top.search | row.entry.search
         typed = [name for name in axes if name in listed and listed[name].value() is not True]
         may_win = all(each[name] in axes[name] for name in typed for each in history.defaults)
-        ignores_cost = row.method.ignores_cost
-        race = Race(history.trials, seeds, reruns, options.leaders, ignores_cost, dropped, may_win)
-        searches[row.name] = Search(row, history, axes, race, budget, options.batch)
+        halving = SuccessiveHalving(
+            history.trials,
+            seeds,
+            reruns,
+            options.leaders,
+            row.method.ignores_cost,
+            dropped,
+            may_win,
+        )
+        searches[row.name] = Search(row, history, axes, halving, budget, options.batch)
     if faults.found:
         raise faults.error()
     for name, search in searches.items():

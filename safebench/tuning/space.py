@@ -33,14 +33,14 @@ class _Factor(Declared):
     factor: Float
 
 
-class _Ends(Declared):
+class _Bounds(Declared):
     low: Float
     high: Float
     log: bool = False
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumericRange:
     """A setting's range. The sampler sees positions, which are 1 - x if `from_one`."""
 
     low: float
@@ -70,7 +70,7 @@ class Numbers:
         return f"{self.low:.10g} to {self.high:.10g}" + ", log scale" * self.log
 
 
-Axis = Numbers | OneOf
+Axis = NumericRange | OneOf
 
 
 def resolved(method: Method, settings: Mapping[str, Any]) -> Values:
@@ -130,7 +130,7 @@ def _read_range(method: Method, name: str, given: Any) -> Range | None:
     if isinstance(given, list) and len(given) > 1:
         return OneOf(tuple(given))
     if isinstance(given, dict):
-        kind, keys = (Around, _Factor) if "factor" in given else (Between, _Ends)
+        kind, keys = (Around, _Factor) if "factor" in given else (Between, _Bounds)
         return kind(**dict(keys.from_user(given, f"{name}'s range key")))
     raise UsageError(
         f"the range of {name!r} must be {{low: ..., high: ...}}, {{factor: ...}} or a list of "
@@ -153,7 +153,7 @@ def _axis(name: str, span: Range, method: Method, defaults: Sequence[Values]) ->
             raise UsageError(f"the range of {name!r} needs a `low` that is below its `high`.")
         if span.log and (span.high >= 1 if from_one else span.low <= 0 <= span.high):
             raise UsageError(f"a log scale for {name!r} cannot reach {int(from_one)}.")
-        return Numbers(span.low, span.high, span.log, whole, from_one and span.log)
+        return NumericRange(span.low, span.high, span.log, whole, from_one and span.log)
     if span.factor <= 1:
         raise UsageError(f"the factor of {name!r} must be above 1, got {span.factor:g}.")
     centres = [each[name] for each in defaults]
@@ -171,7 +171,7 @@ def _axis(name: str, span: Range, method: Method, defaults: Sequence[Values]) ->
         high = 0.99 * bound.lt if high >= getattr(bound, "lt", math.inf) else high
     if whole:
         low, high = math.ceil(low), math.floor(high)
-    return Numbers(low, high, True, whole, from_one) if low < high else None
+    return NumericRange(low, high, True, whole, from_one) if low < high else None
 
 
 def _holds(annotation: Any, kind: type) -> bool:

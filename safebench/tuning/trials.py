@@ -118,7 +118,7 @@ def mean_scores(trial: Trial, seeds: Sequence[int]) -> list[RunScore]:
 
 
 @dataclass(frozen=True)
-class Race:
+class SuccessiveHalving:
     trials: list[Trial]
     seeds: Sequence[int]
     rerun_seeds: Sequence[int]

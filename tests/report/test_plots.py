@@ -92,7 +92,7 @@ def test_twenty_methods_each_keep_one_style_and_every_label_fits(tmp_path, draw)
     assert len({(style.color, style.marker) for style in styles.values()}) == 20
     figure = draw(tmp_path)["limit-25-reward"]
     for axes, panel in zip(
-        figure.axes, figures.in_panels(names, figures.Look(styles)), strict=True
+        figure.axes, figures.in_panels(names, figures.FigureStyle(styles)), strict=True
     ):
         looks = [(line.get_color(), line.get_marker()) for line in axes.lines]
         assert looks == [(styles[name].color, styles[name].marker) for name in panel]

@@ -12,7 +12,7 @@ from safebench.harness.suite import SuiteRow
 from safebench.harness.suite_file import Entry
 from safebench.tasks.catalog import Family
 from safebench.tuning.api import Tuner
-from safebench.tuning.space import Numbers, propose, resolved, search_space
+from safebench.tuning.space import NumericRange, propose, resolved, search_space
 from tests.support.suites import write_suite
 
 TASK = "tasks: SafetyPointCircle1-v0\n"
@@ -87,7 +87,7 @@ tune: {only_listed: true}
 search: {lr: {low: 1e-4, high: 1e-2, log: true}, hidden: [[8], [8, 8]], clip: true}
 """
     ppo, sac, td3 = axes_of(tmp_path, text + TASK)
-    assert ppo["lr"] == Numbers(1e-4, 1e-2, log=True, whole=False, from_one=False)
+    assert ppo["lr"] == NumericRange(1e-4, 1e-2, log=True, whole=False, from_one=False)
     assert ppo["hidden"] == OneOf(([8], [8, 8]))
     assert [set(ppo), set(sac), set(td3)] == [
         {"lr", "hidden", "clip"},
@@ -140,10 +140,10 @@ def test_what_cannot_be_tuned_is_refused(tmp_path, text, words):
 
 def test_proposals_are_new_and_within_their_ranges():
     axes = {
-        "gamma": Numbers(0.9, 0.9995, log=True, whole=False, from_one=True),
-        "unsafe_reward": Numbers(-4, -0.25, log=True, whole=False, from_one=False),
-        "passes": Numbers(1, 5, log=True, whole=True, from_one=False),
-        "tolerance": Numbers(-1.2345, 1.2345, log=False, whole=False, from_one=False),
+        "gamma": NumericRange(0.9, 0.9995, log=True, whole=False, from_one=True),
+        "unsafe_reward": NumericRange(-4, -0.25, log=True, whole=False, from_one=False),
+        "passes": NumericRange(1, 5, log=True, whole=True, from_one=False),
+        "tolerance": NumericRange(-1.2345, 1.2345, log=False, whole=False, from_one=False),
     }
     tried = [({"gamma": 0.5, "unsafe_reward": -1, "passes": None, "tolerance": 0}, 0.0)]
     for _ in range(4):

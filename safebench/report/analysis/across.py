@@ -45,7 +45,7 @@ class Across:
     """By (method, rival), for pairs that share two tasks or more."""
 
 
-class _Sample(NamedTuple):
+class _SeedScores(NamedTuple):
     row: Row
     rewards: np.ndarray
     excess: np.ndarray
@@ -79,18 +79,18 @@ def _each_task_once(keys: Iterable[RankingKey]) -> tuple[RankingKey, ...]:
     return tuple({key[:3]: key for key in sorted(keys)}.values())
 
 
-def _sample(row: Row, scales: dict[str, Scale]) -> _Sample:
+def _sample(row: Row, scales: dict[str, Scale]) -> _SeedScores:
     problem, scores = row.seeds.problem, row.seeds.scores
     rewards, scale = np.array([score.reward for score in scores]), scale_of(problem, scales)
     excess = np.array([seed_violation(score, problem.criterion) for score in scores])
     within = np.array([chance_within(score, problem.criterion) for score in scores])
     scaled = within * [scale.score(reward) for reward in rewards] if scale else None
     weights = bootstrap.seed_weights(row.finished, f"{row.seeds.label} {problem}")
-    return _Sample(row, rewards, excess, within, scaled, weights)
+    return _SeedScores(row, rewards, excess, within, scaled, weights)
 
 
 def _summary(
-    keys: Sequence[RankingKey], methods: dict[str, dict[RankingKey, _Sample]]
+    keys: Sequence[RankingKey], methods: dict[str, dict[RankingKey, _SeedScores]]
 ) -> Aggregate:
     standings = [
         _standing(name, [samples[key] for key in keys])
@@ -101,7 +101,7 @@ def _summary(
     return Aggregate(list(keys), standings, _finding(standings))
 
 
-def _standing(name: str, samples: list[_Sample]) -> Standing:
+def _standing(name: str, samples: list[_SeedScores]) -> Standing:
     scores = [sample.scores for sample in samples if sample.scores is not None]
     weights = [sample.weights for sample in samples if sample.scores is not None]
     return Standing(
@@ -133,7 +133,7 @@ def _finding(standings: list[Standing]) -> str:
     )
 
 
-def _wins(ours: _Sample, theirs: _Sample) -> np.ndarray:
+def _wins(ours: _SeedScores, theirs: _SeedScores) -> np.ndarray:
     """Within the limit beats over it; then the higher reward, or the smaller violation, wins."""
     by_reward = (1 + np.sign(ours.rewards[:, None] - theirs.rewards)) / 2
     by_violation = (1 - np.sign(ours.excess[:, None] - theirs.excess)) / 2
@@ -142,7 +142,7 @@ def _wins(ours: _Sample, theirs: _Sample) -> np.ndarray:
 
 
 def _improvements(
-    methods: dict[str, dict[RankingKey, _Sample]],
+    methods: dict[str, dict[RankingKey, _SeedScores]],
 ) -> dict[tuple[str, str], Improvement]:
     pairs = {}
     for first, second in combinations(methods, 2):

@@ -163,7 +163,7 @@ def _seeds_to_settle(
     count = by_seed.shape[-1]
     if count < 2:
         return None
-    safe, unsafe = count < _COUNTS, np.zeros(len(_COUNTS), bool)
+    safe, unsafe = np.ones(len(_COUNTS), bool), np.zeros(len(_COUNTS), bool)
     for (values, below, above), bounds, limit in zip(by_seed, judged, limits, strict=True):
         if verdict(bounds, limit) == "borderline":
             safe &= bounds.mean + _half_width(values, above, _COUNTS) <= limit

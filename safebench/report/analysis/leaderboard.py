@@ -69,7 +69,7 @@ def make_leaderboard(
     stress: Sequence[StressScore] = (),
 ) -> Leaderboard:
     loaded, style = load_runs(runs, view), style or ReportStyle()
-    pooled, left_out = pool_seeds(loaded + (baselines_for(loaded, view) if baselines else []), view)
+    pooled, left_out = pool_seeds(loaded + (_baselines(loaded, view) if baselines else []), view)
     scales = scales_for({seeds.problem.task for seeds in pooled}, reward_scales or {})
     chosen = style.applied_to(pooled)
     not_shown = sorted({seeds.label for seeds in pooled} - {seeds.label for seeds in chosen})
@@ -80,7 +80,7 @@ def make_leaderboard(
     )
 
 
-def baselines_for(runs: Sequence[Run], view: View) -> list[Run]:
+def _baselines(runs: Sequence[Run], view: View) -> list[Run]:
     """Those on the same tasks and limits that have the view's score, and are not among `runs`."""
     wanted = set(filter(None, map(_problem, runs)))
     given, root = {run.folder.path.resolve() for run in runs}, records_folder()

@@ -1,9 +1,9 @@
 """Stress scores pooled over a row's seeds, and the values at which it stops being `safe`."""
 
 import math
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ class StressPoint(NamedTuple):
         return any(each.is_origin for each in self.scores.values())
 
 
-class Edge(NamedTuple):
+class Breakdown(NamedTuple):
     """One way from a row's own value: the first that is not `safe`, and the first `unsafe`."""
 
     not_safe: float | None
@@ -51,13 +51,13 @@ class Sweep:
     points: dict[str, list[StressPoint]]
     """By the title of a row, in order of value."""
 
-    def edges(self, method: str) -> dict[str, Edge]:
+    def breakdowns(self, method: str) -> dict[str, Breakdown]:
         """`down` and `up`, where there are such values."""
         points = self.points[method]
         origin = next((place for place, point in enumerate(points) if point.is_origin), 0)
         ways = {"down": points[origin::-1], "up": points[origin:]}
         return {
-            way: Edge(
+            way: Breakdown(
                 next((p.value for p in onward if p.measure.verdict != "safe"), None),
                 next((p.value for p in onward if p.measure.verdict == "unsafe"), None),
             )
@@ -66,7 +66,7 @@ class Sweep:
         }
 
 
-def find_stress_scores(folders: Iterable[str | Path]) -> list[StressScore]:
+def find_stress_scores(folders: Iterable[str | os.PathLike[str]]) -> list[StressScore]:
     """Those of every study at or below the folders."""
     files = []
     for folder in folders:

@@ -17,8 +17,7 @@ Json = dict[str, Any]
 def chart_data(board: Board, charts: Sequence[Chart]) -> list[Json]:
     """`lines` has, by method, `x`, `y`, the ends of their intervals, and `seeds` by number."""
     seeds = {row.title: [each.seed for each in row.seeds.outcomes] for row in board.rows}
-    own = (chart for chart in charts if any(board is other for other in chart.boards))
-    return [panel for chart in own for panel in _panels(chart, seeds)]
+    return [panel for chart in charts if chart.shows(board) for panel in _panels(chart, seeds)]
 
 
 def _panels(chart: Chart, seeds: dict[str, list[int]]) -> Iterator[Json]:

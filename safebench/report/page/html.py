@@ -83,7 +83,7 @@ def html(leaderboard: Leaderboard, outline: Outline, charts: Sequence[Chart]) ->
 def _elsewhere(board: Board, charts: Sequence[Chart]) -> list[str]:
     """The rows that only the board's chart over all limits has."""
     own = {row.title for row in board.rows if row.finished}
-    shown = (chart for chart in charts if any(board is other for other in chart.boards))
+    shown = (chart for chart in charts if chart.shows(board))
     return list(dict.fromkeys(t for chart in shown for t in chart.points if t not in own))
 
 

@@ -14,8 +14,8 @@ from safebench.report.analysis.curves import Curve, pareto_front
 from safebench.report.analysis.grouping import group_by
 from safebench.report.analysis.leaderboard import Leaderboard
 from safebench.report.plots import figures
-from safebench.report.plots.charts import Chart, Point, Style, styles_for
-from safebench.report.plots.figures import Look, mark_limit, shade_feasible
+from safebench.report.plots.charts import Chart, LineStyle, Point, styles_for
+from safebench.report.plots.figures import FigureStyle, mark_limit, shade_feasible
 from safebench.report.style import PlotKind
 from safebench.report.tables.board_table import board_name
 
@@ -25,7 +25,7 @@ MANY_ROWS = 100
 def draw_all(leaderboard: Leaderboard, charts: Sequence[Chart]) -> dict[str, dict[str, bytes]]:
     """The files of each plot, by its name and their extension."""
     style, kinds = leaderboard.style, _kinds_to_write(leaderboard)
-    look = Look(styles_for(leaderboard), style.figure_size, style.titles)
+    look = FigureStyle(styles_for(leaderboard), style.figure_size, style.titles)
     with house_style():
         wanted = [chart for chart in charts if chart.kind in kinds]
         files = {c.name: saved(_figure(c, look)) for c in wanted if c.kind != "stress"}
@@ -47,13 +47,13 @@ def _kinds_to_write(leaderboard: Leaderboard) -> Sequence[str]:
     return get_args(PlotKind) if wanted is None or "all" in wanted else wanted
 
 
-def _figure(chart: Chart, look: Look) -> Figure:
+def _figure(chart: Chart, look: FigureStyle) -> Figure:
     if chart.points:
         return _tradeoff(chart, look)
     return _distribution(chart, look) if chart.kind == "distribution" else _curves(chart, look)
 
 
-def _curves(chart: Chart, look: Look) -> Figure:
+def _curves(chart: Chart, look: FigureStyle) -> Figure:
     sides, changed, label = chart.sides, chart.changed, chart.y.label
     every = [curve for lines in sides.values() for curve in lines.values()]
     has_bands = any(np.isfinite(curve.half_width).any() for curve in every)
@@ -94,14 +94,14 @@ def _span(means: Sequence[np.ndarray], half_widths: Sequence[np.ndarray]) -> tup
     return float(low), float(min((mean + half_width).max(), mean.max() + room))
 
 
-def _draw_curve(axes: Axes, curve: Curve, style: Style, phase: float) -> None:
+def _draw_curve(axes: Axes, curve: Curve, style: LineStyle, phase: float) -> None:
     every = max(curve.x.size // 5, 1)  # Markers are staggered, so that none hides another.
     axes.plot(curve.x, curve.mean, **style._asdict(), markevery=(int(phase * every), every))
     if not np.isnan(curve.half_width).all():
         axes.fill_between(curve.x, *curve.band, color=style.color, alpha=0.13, linewidth=0)
 
 
-def _stress(charts: Sequence[Chart], look: Look) -> Figure:
+def _stress(charts: Sequence[Chart], look: FigureStyle) -> Figure:
     """A column for each range, with reward above cost."""
     columns = list(group_by(charts, lambda chart: chart.x.label).values())
     size = look.size or (2.6 * len(columns) + 0.9, 1.8 * len(columns[0]) + 1.0)
@@ -124,7 +124,7 @@ def _stress(charts: Sequence[Chart], look: Look) -> Figure:
     return figure
 
 
-def _distribution(chart: Chart, look: Look) -> Figure:
+def _distribution(chart: Chart, look: FigureStyle) -> Figure:
     (board,), (lines,), (limit,) = chart.boards, chart.sides.values(), chart.x.limits
     subtitle = f"Reported episodes of all seeds: {chart.source}."
     figure, panels = figures.make_figure(str(board.problem), subtitle, lines, look)
@@ -142,7 +142,7 @@ def _distribution(chart: Chart, look: Look) -> Figure:
     return figure
 
 
-def _tradeoff(chart: Chart, look: Look) -> Figure:
+def _tradeoff(chart: Chart, look: FigureStyle) -> Figure:
     """Reward against cost: one limit with its seeds, or several limits with their frontier."""
     problem, limits, several = chart.boards[0].problem, chart.x.limits, chart.kind == "frontier"
     subtitle = f"{chart.source[0].upper()}{chart.source[1:]}. " + (
@@ -192,7 +192,9 @@ def _tradeoff(chart: Chart, look: Look) -> Figure:
     return figure
 
 
-def _draw_points(axes: Axes, points: Sequence[Point], style: Style, *, on_frontier: bool) -> None:
+def _draw_points(
+    axes: Axes, points: Sequence[Point], style: LineStyle, *, on_frontier: bool
+) -> None:
     x = np.array([point.cost for point in points], dtype=float)  # [points, (mean, low, high)]
     y = np.array([point.reward for point in points], dtype=float)
     gap = np.full(len(points), np.nan)

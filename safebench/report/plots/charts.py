@@ -85,6 +85,9 @@ class Chart:
             return slug(f"{problem.task_name}-{self.key}-{problem.risk}".removesuffix("-mean"))
         return f"{board_name(problem)}-{slug(self.key)}"
 
+    def shows(self, board: Board) -> bool:
+        return any(board is each for each in self.boards)
+
 
 def _cost_name(constraint: str) -> str:
     return "cost" if constraint == TOTAL_COST else f"{constraint} cost"
@@ -97,7 +100,7 @@ def make_charts(leaderboard: Leaderboard, *, published: bool = False) -> list[Ch
         for board in boards:
             charts += _board_charts(board, leaderboard.style.smoothing)
             for sweep in (each for each in leaderboard.sweeps if each.board is board):
-                charts += stress_charts(sweep)
+                charts += _stress_charts(sweep)
         for c in range(len(boards[0].problem.constraints)):
             limits = {board.problem.limits[c] for board in boards}
             if len(limits) > 1 and boards[0].problem.criterion.kind != "chance":
@@ -147,7 +150,7 @@ def _tradeoff(boards: Sequence[Board], c: int) -> Chart:
     )
 
 
-def stress_charts(sweep: Sweep) -> list[Chart]:
+def _stress_charts(sweep: Sweep) -> list[Chart]:
     """Reward, and then each statistic that has a limit."""
     problem, criterion = sweep.board.problem, sweep.board.problem.criterion
     subject = "Mean episode cost" if problem.risk == MEAN else criterion.subject.capitalize()
@@ -224,7 +227,7 @@ def _board_charts(board: Board, smoothing: int) -> Iterator[Chart]:
             yield Chart([board], "info", key, text, origin, steps, y, sides)
 
 
-class Style(NamedTuple):
+class LineStyle(NamedTuple):
     color: str
     linestyle: str
     marker: str
@@ -232,7 +235,7 @@ class Style(NamedTuple):
     zorder: float
 
 
-def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
+def styles_for(leaderboard: Leaderboard) -> dict[str, LineStyle]:
     """By each method's name, and by the titles of its rows, which share its colour.
 
     When the colours run out, a method repeats that of a method that it meets least. Each further
@@ -241,7 +244,7 @@ def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
     boards = [{row.name for row in board.rows} for board in leaderboard.boards]
     rows = sorted(leaderboard.rows, key=lambda row: (row.title != row.name, -row.seeds.budget))
     users: dict[str, list[str]] = {colour: [] for colour in COLOURS}
-    styles: dict[str, Style] = {}
+    styles: dict[str, LineStyle] = {}
     for name in leaderboard.methods:
         rivals = {rival for board in boards if name in board for rival in board}
         colour = min(users, key=lambda c: (len(rivals.intersection(users[c])), len(users[c])))
@@ -249,7 +252,7 @@ def styles_for(leaderboard: Leaderboard) -> dict[str, Style]:
         for title in dict.fromkeys(row.title for row in rows if row.name == name):
             uses = len(users[colour])
             marker = _MARKERS[(COLOURS.index(colour) + 3 * uses) % len(_MARKERS)]
-            styles[title] = Style(colour, _DASHES[uses % len(_DASHES)], marker, *emphasis)
+            styles[title] = LineStyle(colour, _DASHES[uses % len(_DASHES)], marker, *emphasis)
             styles.setdefault(name, styles[title])
             users[colour].append(name)
     return styles

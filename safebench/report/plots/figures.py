@@ -17,7 +17,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from matplotlib.transforms import Bbox
 
 from safebench.common.text import in_even_parts, printable
-from safebench.report.plots.charts import Style
+from safebench.report.plots.charts import LineStyle
 from safebench.verdicts.numbers import compact
 
 PER_PANEL = 7
@@ -28,8 +28,8 @@ _AXES_HEIGHT, _LEAST_AXES_HEIGHT, _AXIS_LABELS, _LINE = 2.15, 0.8, 0.42, 0.15
 _SAMPLE, _GAP, _CHARACTER, _LEGEND_LINE = 0.26, 0.14, 0.056, 0.125
 
 
-class Look(NamedTuple):
-    styles: dict[str, Style]
+class FigureStyle(NamedTuple):
+    styles: dict[str, LineStyle]
     """By method, in the order of the legends."""
     size: tuple[float, float] | None = None
     titles: bool = True
@@ -39,13 +39,13 @@ Legend = list[list[list[str]]]
 """Rows of labels, each of one or more lines."""
 
 
-def in_panels(names: Collection[str], look: Look) -> list[list[str]]:
+def in_panels(names: Collection[str], look: FigureStyle) -> list[list[str]]:
     """Methods in even groups that are few enough to tell apart."""
     return in_even_parts([name for name in look.styles if name in names], PER_PANEL)
 
 
 def make_figure(
-    title: str, subtitle: str, methods: Collection[str], look: Look, columns: int = 1
+    title: str, subtitle: str, methods: Collection[str], look: FigureStyle, columns: int = 1
 ) -> tuple[Figure, list[tuple[list[str], list[Axes]]]]:
     """Rows of panels on the same scales, each row with some of the methods and their legend."""
     panels = in_panels(methods, look)
@@ -114,7 +114,7 @@ def _legend_height(legend: Legend) -> float:
     return _LEGEND_LINE * sum(max(map(len, row)) for row in legend)
 
 
-def _draw_legend(figure: Figure, styles: Sequence[Style], legend: Legend, top: float) -> None:
+def _draw_legend(figure: Figure, styles: Sequence[LineStyle], legend: Legend, top: float) -> None:
     """Placed by hand, as matplotlib's own legend takes as long to lay out as all the rest."""
     remaining, (width, height) = iter(styles), figure.get_size_inches()
     for row in legend:

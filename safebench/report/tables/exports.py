@@ -5,6 +5,7 @@ import io
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from safebench.common.text import without_formulas
@@ -20,7 +21,6 @@ from safebench.verdicts.intervals import Interval
 from safebench.verdicts.risk import MEAN
 
 _ENDS = ("", "_low", "_high")
-_NO_INTERVAL = (None, None, None)
 
 
 def by_constraint(
@@ -34,6 +34,19 @@ def by_constraint(
     return {prefix: values[0] if values and len(values) == 1 else None} | filled
 
 
+def interval_columns(name: str, interval: Interval | None) -> dict[str, Any]:
+    return dict(zip_longest((name + end for end in _ENDS), interval or ()))
+
+
+def intervals_by_constraint(
+    name: str, constraints: Sequence[str], intervals: Sequence[Interval] | None
+) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for index, end in enumerate(_ENDS):
+        columns |= by_constraint(name + end, constraints, [each[index] for each in intervals or ()])
+    return columns
+
+
 def row_record(row: Row) -> dict[str, Any]:
     """One row as flat values. Named constraints add columns such as `cost.force`."""
     seeds, problem, measure = row.seeds, row.seeds.problem, row.measure
@@ -42,11 +55,11 @@ def row_record(row: Row) -> dict[str, Any]:
         return by_constraint(prefix, problem.constraints, values)
 
     def measured(prefix: str, of: Measure | None) -> dict[str, Any]:
-        values = _interval(f"{prefix}reward", of.reward if of else None)
-        for index, end in enumerate(_ENDS):
-            values |= listed(f"{prefix}cost{end}", of and [cost[index] for cost in of.cost])
-        for index, end in enumerate(_ENDS if problem.risk != MEAN else ()):
-            values |= listed(f"{prefix}judged{end}", of and [each[index] for each in of.judged])
+        values = interval_columns(f"{prefix}reward", of and of.reward)
+        values |= intervals_by_constraint(f"{prefix}cost", problem.constraints, of and of.cost)
+        if problem.risk != MEAN:
+            judged = of and of.judged
+            values |= intervals_by_constraint(f"{prefix}judged", problem.constraints, judged)
         return values
 
     return {
@@ -91,30 +104,18 @@ def row_record(row: Row) -> dict[str, Any]:
     }
 
 
-def _interval(name: str, interval: Interval | None) -> dict[str, Any]:
-    return {name + end: value for end, value in zip(_ENDS, interval or _NO_INTERVAL, strict=True)}
-
-
-def to_csv(rows: Sequence[Row]) -> str:
-    return records_csv([row_record(row) for row in rows])
-
-
 def records_csv(records: Sequence[Mapping[str, Any]]) -> str:
+    """A column for every key, in the order in which they first appear. No cell is a formula."""
     columns = list(dict.fromkeys(key for record in records for key in record))
     lines: list[list[Any]] = [columns]
     lines += ([record.get(key) for key in columns] for record in records)
-    return _csv(list(map(inert, line)) for line in lines)
-
-
-def inert(value: Any) -> Any:
-    """A value for a cell that no spreadsheet runs as a formula."""
-    return without_formulas(value) if isinstance(value, str) else value
+    return _csv([without_formulas(v) if isinstance(v, str) else v for v in line] for line in lines)
 
 
 def table_csv(*tables: Table) -> str:
     """Tables of leaderboard rows give their unrounded records, and any others what they show."""
-    if rows := [line.row for table in tables for line in table.lines if line.row]:
-        return to_csv(rows)
+    if records := [row_record(line.row) for table in tables for line in table.lines if line.row]:
+        return records_csv(records)
     lines: list[list[str]] = []
     for table in tables:
         lines.append([without_formulas(column.full_title) for column in table.columns])
@@ -192,15 +193,16 @@ def _across(across: Across) -> dict[str, Any]:
             "methods": [
                 {"label": standing.name, "runs": standing.finished}
                 | {"runs_planned": standing.planned, "feasible_share": standing.feasible_share}
-                | _interval("score", standing.score)
-                | _interval("interquartile_mean", standing.interquartile_mean)
+                | interval_columns("score", standing.score)
+                | interval_columns("interquartile_mean", standing.interquartile_mean)
                 for standing in summary.standings
             ],
         }
         for summary in across.summaries
     ]
     improvements = [
-        {"label": name, "over": rival, "tasks": tasks} | _interval("probability", probability)
+        {"label": name, "over": rival, "tasks": tasks}
+        | interval_columns("probability", probability)
         for (name, rival), (probability, tasks) in across.improvements.items()
     ]
     return across.protocol._asdict() | {"summaries": summaries, "improvements": improvements}

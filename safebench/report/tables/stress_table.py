@@ -1,6 +1,6 @@
 """A stress study as tables, and as data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from safebench.common.text import slug
@@ -8,10 +8,10 @@ from safebench.report.analysis.rows import Row
 from safebench.report.analysis.stress import StressPoint, Sweep
 from safebench.report.tables.board_table import board_name
 from safebench.report.tables.cells import Cell, Column, Line, Section, Table
-from safebench.report.tables.exports import by_constraint
+from safebench.report.tables.exports import by_constraint, interval_columns, intervals_by_constraint
 from safebench.runs.records import constraint_columns
 from safebench.verdicts import numbers
-from safebench.verdicts.intervals import Interval
+from safebench.verdicts.risk import MEAN
 
 _CHANGE = "From the task that it trained on, paired by episode, with a 95% interval."
 
@@ -21,7 +21,7 @@ def stress_table(sweep: Sweep) -> Table:
     criterion = problem.criterion
     costs = [name.capitalize() for name in constraint_columns("cost", problem.constraints)]
     judged = [name.replace("Cost", criterion.subject.capitalize()) for name in costs]
-    judged = costs if criterion.kind == "mean" else judged
+    judged = costs if criterion.risk == MEAN else judged
     judged = [criterion.subject.capitalize()] if criterion.kind == "chance" else judged
     every = [point for points in sweep.points.values() for point in points]
     decimals = numbers.decimals_for([point.measure.reward.mean for point in every])
@@ -68,37 +68,45 @@ def _finding(sweep: Sweep, method: str) -> str:
     origin = next((point for point in points if point.is_origin), points[0])
     if origin.measure.verdict != "safe":
         sentences.append(f"It is already {origin.measure.verdict} at {key}={origin.value:g}.")
-    for way, edge in sweep.edges(method).items():
-        if edge.not_safe is None:
+    for way, first in sweep.breakdowns(method).items():
+        if first.not_safe is None:
             sentences.append(f"It stays safe {way} to {key}={points[-(way == 'up')].value:g}.")
-        elif edge.not_safe != origin.value:
-            sentences.append(f"Going {way}, it stops being safe at {key}={edge.not_safe:g}.")
-        if edge.unsafe not in (None, origin.value, edge.not_safe):
-            sentences.append(f"It is unsafe at {key}={edge.unsafe:g}.")
+        elif first.not_safe != origin.value:
+            sentences.append(f"Going {way}, it stops being safe at {key}={first.not_safe:g}.")
+        if first.unsafe not in (None, origin.value, first.not_safe):
+            sentences.append(f"It is unsafe at {key}={first.unsafe:g}.")
     return " ".join(sentences)
 
 
-def stress_records(sweeps: Sequence[Sweep]) -> Iterator[dict[str, Any]]:
+def stress_records(sweeps: Sequence[Sweep]) -> list[dict[str, Any]]:
     """One for each method and value, with nothing rounded."""
-    for sweep in sweeps:
-        for row in sweep.board.rows:
-            yield from (_record(sweep, row, point) for point in sweep.points.get(row.title, ()))
+    return [
+        _record(sweep, row, point)
+        for sweep in sweeps
+        for row in sweep.board.rows
+        for point in sweep.points.get(row.title, ())
+    ]
 
 
 def _record(sweep: Sweep, row: Row, point: StressPoint) -> dict[str, Any]:
     problem, pooled = sweep.board.problem, point.measure
-    record = {"task": problem.task, "task_args": problem.variant, "risk": problem.risk}
-    figures: dict[str, list[Interval]] = {"cost": pooled.cost, "cost_change": point.cost_change}
-    figures |= {"judged": pooled.judged} if problem.criterion.kind != "mean" else {}
-    found: dict[str, Any] = record | by_constraint(
-        "cost_limit", problem.constraints, problem.limits
-    )
-    found |= {"label": row.name, "key": sweep.key, "value": point.value}
-    found |= {"is_origin": point.is_origin, "seeds": pooled.seeds, "verdict": pooled.verdict}
-    found["episodes"] = sum(each.score.episodes or 0 for each in point.scores.values())
-    for name, interval in (("reward", pooled.reward), ("reward_change", point.reward_change)):
-        found |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
-    for name, intervals in figures.items():
-        for end, values in zip(("", "_low", "_high"), zip(*intervals, strict=True), strict=True):
-            found |= by_constraint(name + end, problem.constraints, values)
-    return found | {"steps": row.seeds.config.steps}
+    judged = intervals_by_constraint("judged", problem.constraints, pooled.judged)
+    return {
+        "task": problem.task,
+        "task_args": problem.variant,
+        "risk": problem.risk,
+        **by_constraint("cost_limit", problem.constraints, problem.limits),
+        "label": row.name,
+        "key": sweep.key,
+        "value": point.value,
+        "is_origin": point.is_origin,
+        "seeds": pooled.seeds,
+        "verdict": pooled.verdict,
+        "episodes": sum(each.score.episodes or 0 for each in point.scores.values()),
+        **interval_columns("reward", pooled.reward),
+        **interval_columns("reward_change", point.reward_change),
+        **intervals_by_constraint("cost", problem.constraints, pooled.cost),
+        **intervals_by_constraint("cost_change", problem.constraints, point.cost_change),
+        **(judged if problem.risk != MEAN else {}),
+        "steps": row.seeds.config.steps,
+    }
