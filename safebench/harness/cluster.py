@@ -1,4 +1,4 @@
-"""Jobs on a Ray cluster. Each is a Ray task that supervises one worker process, as at home.
+"""Jobs on a Ray cluster. Each is a Ray task that supervises one worker process.
 
 Ray only places jobs. Checkpoints, results and the user's files travel through the suite's folder,
 which every node must share, so any node can continue what a lost one began.
@@ -18,7 +18,7 @@ from safebench import __version__
 from safebench.common.errors import UsageError
 from safebench.common.locks import Timeout, locked
 from safebench.common.ray_link import joined, last_line, ray
-from safebench.common.text import warn_once
+from safebench.common.text import say, warn_once
 from safebench.harness import local
 from safebench.harness.scheduler import Scheduling
 from safebench.harness.worker import Assignment, Outcome
@@ -161,7 +161,7 @@ class RayExecutor:
         largest = self._request | {"CPU": self._request["CPU"] + samplers}
         if not any(node["Resources"].get("CPU", 0) >= largest["CPU"] for node in nodes):
             wanted = " and ".join(f"{n:g} {kind}" for kind, n in largest.items() if n)
-            print(f"No node has {wanted} yet; jobs will wait for one to join.", file=sys.stderr)
+            say(f"No node has {wanted} yet; jobs will wait for one to join.")
         if not nodes:
             return
         check = ray.remote(node_fault)

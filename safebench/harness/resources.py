@@ -25,8 +25,6 @@ from safebench.tasks.engines import require_engine
 Train = Callable[[Sequence[PlannedRun], Display], list[tuple[PlannedRun, str]]]
 """Trains the runs that have not finished, and gives those that failed, each with the reason."""
 _RUN_OPTIONS = ("device", "threads", "updates", "workers", "checkpoint_seconds", "wandb")
-
-
 OPTIONS = Scheduling.model_fields | {name: RunOptions.model_fields[name] for name in _RUN_OPTIONS}
 
 
@@ -39,9 +37,6 @@ class Resources:
     def from_user(cls, values: Mapping[str, Any]) -> Self:
         per_run = {key: value for key, value in values.items() if key in _RUN_OPTIONS}
         given = Scheduling.from_user({k: values[k] for k in values if k not in per_run}, "option")
-        for flag, count in (("--jobs", given.jobs), ("--jobs-per-gpu", given.jobs_per_gpu)):
-            if count is not None and count < 1:
-                raise UsageError(f"{flag} must be at least 1, got {count}.")
         if given.jobs_per_gpu is not None and given.ray is not None:
             raise UsageError("--jobs-per-gpu is for local jobs. With --ray, give --gpus-per-job.")
         if given.gpus_per_job is not None and given.ray is None:

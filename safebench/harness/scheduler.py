@@ -28,9 +28,11 @@ class Scheduling(Declared):
     """Further tries, from its checkpoint, for a job that is killed or goes silent."""
     silence_seconds: Float = Field(600, gt=0)
     """A job that shows no progress for this long is killed."""
-    jobs: Int | None = None
+    jobs: Int | None = Field(None, ge=1)
     """Jobs at a time: as many as cores and memory allow, unless given."""
-    jobs_per_gpu: Int | None = Field(None, description=f"The most on one GPU ({JOBS_PER_GPU}).")
+    jobs_per_gpu: Int | None = Field(
+        None, ge=1, description=f"The most on one GPU ({JOBS_PER_GPU})."
+    )
     ray: str | None = None
     """Run on a Ray cluster: HOST:PORT, or auto."""
     gpus_per_job: Float | None = None

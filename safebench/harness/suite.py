@@ -72,14 +72,14 @@ def load_suite(path: Path) -> Suite:
     faults = Faults(path)
     file = read_suite_file(faults)
     rows = list(_rows(file, faults))
-    cells = [cell for entry in file.tasks for cell in _cells(entry, faults)]
     jobs: list[Job] = []
     seen: dict[str, tuple[SuiteRow, _Cell]] = {}
-    rows_of = {id(entry): _rows_of(entry, rows, faults) for entry in file.tasks}
-    pairs = [(cell, row) for cell in cells for row in rows_of[id(cell.entry)]]
-    for cell, row in pairs:
-        limits = [other.limit for other in cells if other.entry is cell.entry]
-        if job := _plan(row, cell, limits, faults):
+    for task in file.tasks:
+        cells = list(_cells(task, faults))
+        limits = [cell.limit for cell in cells]
+        for cell, row in itertools.product(cells, _rows_of(task, rows, faults)):
+            if (job := _plan(row, cell, limits, faults)) is None:
+                continue
             earlier_row, earlier_cell = seen.setdefault(job.plan.config.identity(), (row, cell))
             if earlier_row is not row:
                 where = f"{earlier_row.name} on line {earlier_row.entry.node.line}"
@@ -87,8 +87,8 @@ def load_suite(path: Path) -> Suite:
             elif earlier_cell is not cell:
                 limit = cell.arguments.get("cost_limit", USUAL_LIMIT)
                 what = f"{cell.task.name} with cost limit {limit}"
-                faults.add(cell.entry.node.line, f"{what} is given twice.")
-            seeds = row.entry.seeds or cell.entry.seeds
+                faults.add(task.node.line, f"{what} is given twice.")
+            seeds = row.entry.seeds or task.seeds
             job = replace(job, tuning=_tuning(row.entry, seeds))
             row.jobs.append(job)
             jobs += [replace(job, plan=job.plan.with_seed(seed)) for seed in seeds]

@@ -337,7 +337,8 @@ def test_a_dry_run_works_anywhere_writes_nothing_and_loads_no_torch(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--jobs 0", "--jobs must be at least 1"),
+        ("--jobs 0", "'jobs' cannot be '0'"),
+        ("--jobs-per-gpu 0", "'jobs_per_gpu' cannot be '0'"),
         ("--shard 2/2", "I from 0 to N-1"),
         ("--shard 1", "I from 0 to N-1"),
         ("--device gpu", "'device' cannot be 'gpu'"),
