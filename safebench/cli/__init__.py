@@ -1,1 +1,1 @@
-"""The command line, one file per command."""
+"""The command line, with related commands in one file."""

@@ -4,13 +4,13 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from safebench.common.errors import unknown_name
+from safebench.common.parsing import Declared
 from safebench.harness import builtin_suites
-
-if TYPE_CHECKING:
-    from safebench.common.parsing import Declared
+from safebench.tasks.catalog import FAST_TASKS, Family, parts_by_constraint, resolve_task
+from safebench.tasks.reference.names import REFERENCE_TASKS
 
 _WIDTH = 100
 
@@ -38,7 +38,6 @@ def _algorithms() -> Iterator[str]:
 
 def _algorithm(name: str) -> Iterator[str]:
     from safebench.algorithms.registry import METHODS, find_method, named_actions
-    from safebench.tasks.catalog import Family
 
     method = find_method(name)
     yield f"{method.name}: {method.summary}"
@@ -54,34 +53,27 @@ def _algorithm(name: str) -> Iterator[str]:
 
 
 def _policies() -> Iterator[str]:
-    from safebench.runs.ready import ready_names
+    from safebench.runs.folder import RunFolder
+    from safebench.runs.ready import SHIPPED, ready_names
 
-    return _table([("POLICY", "ALGORITHM", "LIMIT", "REWARD", "COST"), *map(_row, ready_names())])
+    rows: list[Sequence[str]] = [("POLICY", "ALGORITHM", "LIMIT", "REWARD", "COST")]
+    for name in ready_names():
+        run = RunFolder(SHIPPED.parent / name)
+        result = run.result()
+        assert result is not None
+        figures = (f"{each:.4g}" for each in (*result.cost_limit, result.reward, *result.cost))
+        rows.append((name, run.record().config.algorithm, *figures))
+    return _table(rows)
 
 
 def _policy(name: str) -> Iterator[str]:
     from safebench.runs.folder import RunFolder
 
-    yield (
-        RunFolder(f"ready/{name.removeprefix('ready/')}").record().config.model_dump_json(indent=1)
-    )
-
-
-def _row(name: str) -> tuple[str, ...]:
-    from safebench.runs.folder import RunFolder
-    from safebench.runs.ready import SHIPPED
-
-    run = RunFolder(SHIPPED.parent / name)
-    result = run.result()
-    assert result is not None
-    figures = (f"{each:.4g}" for each in (*result.cost_limit, result.reward, *result.cost))
-    return name, run.record().config.algorithm, *figures
+    run = RunFolder(f"ready/{name.removeprefix('ready/')}")
+    yield run.record().config.model_dump_json(indent=1)
 
 
 def _tasks() -> Iterator[str]:
-    from safebench.tasks.catalog import FAST_TASKS
-    from safebench.tasks.reference.names import REFERENCE_TASKS
-
     rows = [("TASK", "ENGINES", "STEPS", "COSTS")]
     for name in FAST_TASKS | REFERENCE_TASKS:
         task, engines = REFERENCE_TASKS[name], "fast, " * (name in FAST_TASKS) + "reference"
@@ -90,9 +82,6 @@ def _tasks() -> Iterator[str]:
 
 
 def _task(name: str) -> Iterator[str]:
-    from safebench.tasks.catalog import parts_by_constraint, resolve_task
-    from safebench.tasks.reference.names import REFERENCE_TASKS
-
     task = resolve_task(name, constraints=0)
     yield f"{task.name}: {task.engine} engine, family {task.family}"
     yield f"Time limit: {task.max_episode_steps or 'none'}"
@@ -125,7 +114,7 @@ def _suite(name: str) -> Iterator[str]:
 
 
 def _described(
-    kind: type["Declared"], values: Mapping[str, Any], presets: Mapping[str, Mapping[str, Any]]
+    kind: type[Declared], values: Mapping[str, Any], presets: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[str]:
     for key in values:
         others = [
@@ -139,7 +128,7 @@ def _described(
         )
 
 
-def _help_text(kind: type["Declared"], key: str) -> str:
+def _help_text(kind: type[Declared], key: str) -> str:
     field = kind.model_fields[key]
     text = next(filter(None, kind.declarations(key, "description")), "")
     if get_origin(field.annotation) is Literal:

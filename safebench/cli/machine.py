@@ -6,11 +6,14 @@
 import argparse
 import importlib.metadata
 import platform
-import sys
 from collections.abc import Callable
 
 from safebench import __version__
+from safebench.common.machine import usable_cores
+from safebench.common.text import say
 from safebench.runs.provenance import PACKAGES
+from safebench.tasks.catalog import FAST_TASKS
+from safebench.tasks.reference.names import REFERENCE_TASKS
 
 _TRIAL_TASKS = ("SafetyPointGoal1-v0", "SafetyHopperVelocity-v1")
 
@@ -52,23 +55,18 @@ def _versions(*packages: str) -> str:
 def _devices() -> str:
     import torch
 
-    from safebench.common.machine import usable_cores
-
     cards = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     absent = "no CUDA device" if torch.version.cuda else "this torch is built without CUDA"
     return f"{usable_cores()} CPU core(s); {', '.join(cards) or absent}"
 
 
 def _fast_engine() -> str:
-    from safebench.tasks.catalog import FAST_TASKS
-
     _try("fast")
     return f"works; {len(FAST_TASKS)} tasks"
 
 
 def _reference_engine() -> str:
     from safebench.tasks.reference import install
-    from safebench.tasks.reference.names import REFERENCE_TASKS
 
     versions = install.installed_versions()
     if versions is None:
@@ -107,7 +105,7 @@ def reference_arguments(parser: argparse.ArgumentParser) -> None:
 def reference_command(args: argparse.Namespace) -> int:
     from safebench.tasks.reference import install
 
-    versions = install.install(args.python, lambda line: print(line, file=sys.stderr))
+    versions = install.install(args.python, say)
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
     print(f"The reference engine is ready in {install.folder()}: {listed}.")
     return 0

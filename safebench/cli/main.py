@@ -104,10 +104,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(printable_lines(f"safebench: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) or words[0] in _ANSWERING_NO else 1
     except KeyboardInterrupt:
-        resumes = words[0] in ("train", "calibrate", "run", "tune") or {
-            "reproduce",
-            "--out",
-        } <= set(words)
+        resumes = words[0] in ("train", "calibrate", "run", "tune")
+        resumes |= words[0] == "reproduce" and "--out" in words
         advice = " The same command continues from the last checkpoint." * resumes
         print(f"safebench: interrupted.{advice}", file=sys.stderr)
         return 130

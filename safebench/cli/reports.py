@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safebench.cli.options import add_trust_code, given_options, parse_assignments
 from safebench.common.errors import UsageError
 from safebench.common.text import printable, say
 from safebench.harness import find_suite
+from safebench.runs.folder import RunFolder, find_runs
 
 if TYPE_CHECKING:
     from safebench.report.build import Report
-    from safebench.runs.folder import RunFolder
 
-_FACTS = ("algorithm", "task", "seed", "cost_limit")
 _ORDER = ("running", "failed", "damaged", "interrupted", "finished", "planned")
 _ROWS = 50
 
@@ -28,7 +28,6 @@ def status_arguments(parser: argparse.ArgumentParser) -> None:
 def status_command(args: argparse.Namespace) -> int:
     from safebench.harness import status
     from safebench.harness.jobs import log_file
-    from safebench.runs.folder import find_runs
 
     states = [status.read_state(folder) for folder in find_runs([args.folder])]
     if not states:
@@ -83,19 +82,16 @@ def add_view_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def report_command(args: argparse.Namespace) -> int:
-    from safebench.runs.folder import find_runs
-
-    report = write(args, find_runs(args.folders), args.out, args.folders)
+    report = _write_report(args, find_runs(args.folders), args.out, args.folders)
     print(report.text)
     say(f"Wrote {report.page}")
     return 0
 
 
-def write(
-    args: argparse.Namespace, runs: Sequence["RunFolder"], out: Path, studies: Sequence[Path] = ()
+def _write_report(
+    args: argparse.Namespace, runs: Sequence[RunFolder], out: Path, studies: Sequence[Path] = ()
 ) -> "Report":
     """`studies` are the folders in which to look for stress scores."""
-    from safebench.cli.options import given_options, parse_assignments
     from safebench.report.analysis.stress import find_stress_scores
     from safebench.report.build import write_report
     from safebench.report.style import read_style
@@ -131,7 +127,6 @@ def compare_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def compare_command(args: argparse.Namespace) -> int:
-    from safebench.cli.options import given_options
     from safebench.report.comparison import compare
 
     names = ("method", "against", "metric", "policy", "actions", "engine", "baselines")
@@ -161,14 +156,13 @@ def bundle_arguments(parser: argparse.ArgumentParser) -> None:
 
 def bundle_command(args: argparse.Namespace) -> int:
     from safebench.harness.bundle import Reporting, write_bundle
-    from safebench.runs.folder import find_runs
 
     runs, suite = find_runs(args.folders), find_suite(args.suite) if args.suite else None
     options = [f"--policy={args.policy}", f"--actions={args.actions}"]
     options += [f"--engine={args.engine}"] if args.engine else []
     options += [f"--{flag}" for flag in ("published", "baselines") if getattr(args, flag)]
     options += [f"--reward-scale={scale}" for scale in args.reward_scale]
-    reporting = Reporting(partial(write, args, runs), options, args.style)
+    reporting = Reporting(partial(_write_report, args, runs), options, args.style)
     write_bundle(runs, args.out, reporting, suite, args.include)
     say(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")
     return 0
@@ -187,9 +181,9 @@ def import_arguments(parser: argparse.ArgumentParser) -> None:
 
 def import_command(args: argparse.Namespace) -> int:
     from safebench.importers.importing import find_logs, write_run
-    from safebench.importers.reading import Facts, read_run
+    from safebench.importers.reading import RunMetadata, read_run
 
-    given = Facts.from_user({fact: getattr(args, fact) for fact in _FACTS}, "option")
+    given = RunMetadata.from_user(given_options(args, *RunMetadata.model_fields), "option")
     if args.out.exists() and not args.out.is_dir():
         raise UsageError(f"{args.out} is a file; imported runs need a folder.")
     logs, faults = find_logs(args.paths), []
@@ -211,8 +205,6 @@ def import_command(args: argparse.Namespace) -> int:
 
 
 def stress_arguments(parser: argparse.ArgumentParser) -> None:
-    from safebench.cli.options import add_trust_code
-
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
     add(
@@ -233,7 +225,6 @@ def stress_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def stress_command(args: argparse.Namespace) -> int:
-    from safebench.cli.options import given_options, parse_assignments
     from safebench.harness.stress import stress
     from safebench.report.style import read_style
 

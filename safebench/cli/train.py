@@ -1,7 +1,6 @@
 """The commands that make one run: train, calibrate and reproduce."""
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,7 +82,7 @@ def train_command(args: argparse.Namespace) -> int:
     _print_result(result, folder)
     if not plan.config.dataset:
         checks = result.training.selection_steps or 0
-        print(f"{result.env_steps:,} steps of training, and {checks:,} of checks", file=sys.stderr)
+        say(f"{result.env_steps:,} steps of training, and {checks:,} of checks")
     return 0
 
 
@@ -135,7 +134,7 @@ def _train_goals(args: argparse.Namespace, options: dict[str, Any]) -> int:
         for name, epoch in trainer:
             train = epoch.train
             latest = describe_training(train.reward, train.cost) if train else ""
-            print(f"{name}: {epoch.env_steps:,} steps{latest}", file=sys.stderr)
+            say(f"{name}: {epoch.env_steps:,} steps{latest}")
         joint = trainer.run()
     for name in goals:
         folder = RunFolder(args.out / name)

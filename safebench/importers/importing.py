@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safebench.common.errors import UsageError
-from safebench.importers.reading import PeerRun
+from safebench.importers.reading import ImportedRun
 from safebench.runs.files import DamagedFile, walk
 from safebench.runs.folder import RunFolder
 from safebench.runs.results import ActionMode, Headline, Result, Score, TrainingTotals
@@ -33,7 +33,7 @@ def find_logs(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
-def write_run(run: PeerRun, out: Path) -> RunFolder:
+def write_run(run: ImportedRun, out: Path) -> RunFolder:
     """Safe to repeat: the folder keeps whichever copy of the log goes furthest."""
     config, result = run.config, _result(run)
     names = (run.library.name, config.task, config.algorithm, f"seed{config.seed}-{run.key}")
@@ -62,7 +62,7 @@ def _extent(progress: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
     return len(progress), sum(value not in (None, "") for value in last)
 
 
-def _result(run: PeerRun) -> Result | None:
+def _result(run: ImportedRun) -> Result | None:
     if run.stop_reason is None:
         return None
     last, scores = run.progress[-1], []

@@ -22,7 +22,7 @@ _FLAGS = {"algorithm": "--algo", "task": "--task", "seed": "--seed", "cost_limit
 _FSRL_API_REWARD_THRESHOLD = 450
 
 
-class Facts(Declared):
+class RunMetadata(Declared):
     """What must be known of a run."""
 
     algorithm: str | None = Field(None, min_length=1)
@@ -33,7 +33,7 @@ class Facts(Declared):
     epoch_steps: Int = Field(1, ge=1)
 
 
-class PeerRun(NamedTuple):
+class ImportedRun(NamedTuple):
     library: Library
     config: RunConfig
     progress: Progress
@@ -46,7 +46,7 @@ class PeerRun(NamedTuple):
     """What the user should hear of this import."""
 
 
-def read_run(log: Path, given: Facts) -> PeerRun:
+def read_run(log: Path, given: RunMetadata) -> ImportedRun:
     """`given` fills in only what the run's own files lack."""
     table = read_table(log)
     library, options = table.library, given.model_dump(exclude_defaults=True)
@@ -69,7 +69,7 @@ def read_run(log: Path, given: Facts) -> PeerRun:
             "Wall time is an estimate: SafePO did not time epochs without an episode's end."
         )
     supplied = {k: v for k, v in options.items() if k not in found}
-    facts = Facts.from_user(supplied | found, f"{library.config_file}:")
+    facts = RunMetadata.from_user(supplied | found, f"{library.config_file}:")
     if missing := [fact for fact in _FLAGS if getattr(facts, fact) is None]:
         names = ", ".join(missing).replace("_", " ")
         flags = ", ".join(_FLAGS[fact] for fact in missing)
@@ -115,10 +115,10 @@ def read_run(log: Path, given: Facts) -> PeerRun:
     ]
     if cut := table.rows.keys() - whole.rows.keys():
         remarks.append(f"line {min(cut)} of {log.name} may be cut short, and was left out.")
-    return PeerRun(library, run_config, progress, stop_reason, notes, key, remarks)
+    return ImportedRun(library, run_config, progress, stop_reason, notes, key, remarks)
 
 
-def _recorded_facts(config: dict[str, Any], library: Library, given: Facts) -> dict[str, Any]:
+def _recorded_facts(config: dict[str, Any], library: Library, given: RunMetadata) -> dict[str, Any]:
     found = {
         fact: config[key]
         for fact, keys in library.keys.items()

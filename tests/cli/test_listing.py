@@ -62,4 +62,4 @@ def test_each_suite_is_described_in_whole_sentences(listed):
 
 def test_a_method_is_listed_with_its_departures_from_its_paper(capsys):
     assert main(["list", "algorithms", "cpq"]) == 0
-    assert "Departures from the paper:\n- Strangeness" in capsys.readouterr().out
+    assert "Departures from the paper:\n- The anomaly score" in capsys.readouterr().out

@@ -8,7 +8,7 @@ import pytest
 
 from safebench.cli.main import main
 from safebench.common.errors import UsageError
-from safebench.importers.reading import Facts, read_run
+from safebench.importers.reading import RunMetadata, read_run
 from safebench.runs.folder import find_runs
 from tests.support.made_up_runs import GOAL, leaderboard_of, rows_of, write_seeds
 from tests.support.runs import contents
@@ -212,7 +212,7 @@ def test_names_in_a_config_cannot_lead_out_of_the_folder(tmp_path):
 
 
 def figures(file):
-    run = read_run(file, Facts())
+    run = read_run(file, RunMetadata())
     names = ("env_steps", "train_reward", "train_cost", "select_reward", "select_cost")
     return [[row.get(name) for name in names] for row in run.progress], run
 
