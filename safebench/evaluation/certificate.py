@@ -40,7 +40,6 @@ from safebench.verdicts.risk import (
     Criterion,
 )
 
-_TEMPLATE = "certificate.html"
 _ASSUMPTIONS = [
     "This speaks of the simulator. It says nothing of a real system that differs from it.",
     "Episodes are independent, and start as the environment's own reset starts them.",
@@ -103,7 +102,7 @@ def certify(
     run: str | os.PathLike[str],
     *,
     policy: PolicyName = "best",
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
     max_cost: CostLimit | None = None,
     episodes: int | None = None,
     trust_code: bool = False,
@@ -113,7 +112,8 @@ def certify(
     if policy not in get_args(PolicyName):
         raise unknown_name("policy", policy, get_args(PolicyName))
     folder = RunFolder(run)
-    if folder.record() and folder.result() is None:
+    folder.record()  # Refuses a folder that is no run.
+    if folder.result() is None:
         raise UsageError(f"{folder.path} has not finished training; resume it first.")
     require_writable(certificate_page(folder.path, policy))
     if trust_code:
@@ -124,11 +124,8 @@ def certify(
     if is_guessed and criterion.kind != "chance" and all(criterion.thresholds):
         raise UsageError(f"{rescoring.task.name} cannot be certified yet. {_NEEDS_MAX_COST}")
     evaluation = rescoring.settle(options.episodes, confidence=options.confidence)
-    _save(
-        rescoring,
-        evaluation,
-        certificate := _issue(rescoring, evaluation, policy, options.confidence),
-    )
+    certificate = _issue(rescoring, evaluation, policy, options.confidence)
+    _save(rescoring, evaluation, certificate)
     return certificate
 
 
@@ -195,7 +192,7 @@ def _issue(
 
 
 def _files(rescoring: Rescoring, certificate: Certificate) -> dict[Path, bytes]:
-    template = Path(__file__).with_name(_TEMPLATE).read_text(encoding="utf-8")
+    template = Path(__file__).with_name("certificate.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         certificate, rows=certificate.figures(), run=rescoring.config
     )

@@ -14,7 +14,6 @@ from safebench.algorithms.settings import Settings
 from safebench.common import own_files, user_code
 from safebench.common.errors import UsageError, unknown_name
 from safebench.common.parsing import Declared, Int, Items
-from safebench.data.episodes import Episodes
 from safebench.evaluation.controller import Controller, ControllerActor
 from safebench.evaluation.evaluator import Evaluator, episode_rows
 from safebench.evaluation.filter_effect import filter_effect
@@ -27,7 +26,7 @@ from safebench.planning.episode_counts import (
     settling_steps,
 )
 from safebench.planning.options import PathLike, ProblemArguments
-from safebench.planning.plan import Plan, files_of, plan_problem, revisions_of, task_of
+from safebench.planning.plan import Plan, plan_problem, revisions_of, sources_of, task_of
 from safebench.policy.acting import PolicyShape, describe_actions
 from safebench.policy.files import pack_policy
 from safebench.runs.folder import RunFolder
@@ -37,7 +36,6 @@ from safebench.runs.writer import RunWriter
 from safebench.tasks.custom.findings import notes_before_running
 from safebench.tasks.custom.repeats import behaviour_of
 from safebench.tasks.engines import require_engine
-from safebench.verdicts.risk import Criterion
 
 
 class _Protocol(Declared):
@@ -63,28 +61,23 @@ def score(
         raise UsageError(f"a controller is given as file.py:NAME or module:NAME, got {name!r}.")
     file = user_code.file_of(name)
     resolved, config = plan_problem(arguments, protocol.record_info)
-    criterion = Criterion(config.risk, config.cost_limit)
-    usual = episode_counts(Settings(), {}, resolved, criterion, USUAL_STEPS)["report_episodes"]
-    count = {"report_episodes": protocol.report_episodes or usual}
+    usual = episode_counts(Settings(), {}, resolved, config.criterion, USUAL_STEPS)
+    count = {"report_episodes": protocol.report_episodes or usual["report_episodes"]}
     config = config.model_copy(
         update={
             "algorithm": user_code.portable_name(name),
             "settings": protocol.model_dump(mode="json") | count,
-            "revisions": {
-                "algorithm": user_code.revision_of(name, file),
-                **revisions_of(resolved),
-            },
+            "revisions": {"algorithm": user_code.revision_of(name, file), **revisions_of(resolved)},
         }
     )
-    files = {"algorithm": file, **files_of(resolved)}
-    plan = Plan(config, {role: path for role, path in files.items() if path}, tuple(sorted(given)))
+    plan = Plan(config, sources_of(resolved, algorithm=file), tuple(sorted(given)))
     folder = RunFolder(out)
     folder.require_unused()
     own_files.trust(config.code_keys())  # The user has named it.
-    return reusable_result(plan, folder) or _run(plan, folder, criterion)
+    return reusable_result(plan, folder) or _run(plan, folder)
 
 
-def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
+def _run(plan: Plan, folder: RunFolder) -> Result:
     """The folder is made last, so a controller that fails can be edited and scored again."""
     config, task, file = plan.config, task_of(plan, evaluation=True), plan.sources.get("algorithm")
     require_engine(task)
@@ -104,11 +97,11 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
             masked=task.masked,
         )
         actor = ControllerActor(shape, observations, len(task.constraints), lambda: controller)
-        judge = Judge(criterion, cost_range(task, criterion, config.max_cost))
+        judge = Judge(config.criterion, cost_range(task, config.criterion, config.max_cost))
         steps = 0 if "report_episodes" in plan.given else settling_steps(task, USUAL_STEPS)
-        none = Episodes.zeros(0, len(task.constraints), len(task.info_keys))
-        played = judge.settle(none, evaluator.onward(actor, "greedy", 0), count, steps)
-        effect = filter_effect(played, evaluator, actor, "greedy", criterion)
+        play = evaluator.onward(actor, "greedy", 0)
+        played = judge.settle(play(count), play, count, steps)
+        effect = filter_effect(played, evaluator, actor, "greedy", config.criterion)
         session = describe_session(0, "cpu", platform.machine(), 1, evaluator.simulator.versions())
     place = file and Path(os.path.relpath(file, folder.path.resolve())).as_posix()
     packed = pack_policy(shape, {}, observations, 0) | {"controller": {"file": place}}
@@ -124,6 +117,6 @@ def _run(plan: Plan, folder: RunFolder, criterion: Criterion) -> Result:
             writer.save_policy(policy, packed)
             writer.log(episodes=episode_rows(played, task, "report", 0, policy, mode))
             scores.append(first.model_copy(update={"policy": policy, "actions": mode}))
-        headline = Headline.of(first, 0, criterion)
+        headline = Headline.of(first, 0, config.criterion)
         writer.finish(result := Result(**dict(headline), scores=scores, training=TrainingTotals()))
     return result

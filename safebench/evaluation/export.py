@@ -178,16 +178,14 @@ def _filter_files(code: FilterCode, simulator: Simulator, steps: list[_Step]) ->
     files = user_code.with_local_imports(code.file)
     found = {file.relative_to(code.file.parent): file.read_bytes() for file in files}
     cases = np.array([step.obs for step in steps]), np.array([step.action for step in steps])
-    taken, spaces_of = (
-        simulator.filter(*cases),
-        (simulator.raw_observation_space, simulator.action_layout),
-    )
+    taken, observations = simulator.filter(*cases), simulator.raw_observation_space
     with (
         tempfile.TemporaryDirectory(prefix="safebench-") as scratch,
         suppress(UsageError, RunError),
     ):
         replace_together({scratch / name: content for name, content in found.items()})
-        copy = SafetyFilter(code._replace(file=Path(scratch, code.file.name)), *spaces_of)
+        moved = code._replace(file=Path(scratch, code.file.name))
+        copy = SafetyFilter(moved, observations, simulator.action_layout)
         if not copy.differ(taken, copy(*cases)).any():
             return found
     raise UsageError(

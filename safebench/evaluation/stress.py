@@ -48,7 +48,7 @@ def stress_scores(
     ranges: Mapping[str, Sequence[float]],
     playing: Playing,
     jobs: int,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Callable[[int, int], None],
 ) -> list[StressScore]:
     """All that can be refused is refused before any episode is played."""
     own = (Rescoring(run, policy=playing.policy, actions=playing.actions) for run in runs)

@@ -7,7 +7,7 @@ from safebench.algorithms.settings import Settings
 from safebench.common.errors import UsageError, unknown_name
 from safebench.runs.records import Change, RunConfig, RunRecord
 from safebench.runs.results import Result
-from safebench.verdicts.limits import CostLimit, read_cost_limit
+from safebench.verdicts.limits import ordered_limit
 
 LIMIT = "cost_limit"
 
@@ -77,12 +77,3 @@ def changes_to_repeat(record: RunRecord, result: Result) -> list[Change]:
     """A `stop_fn` is not kept with its run, so its decision is replayed instead."""
     stop = Change(env_steps=result.env_steps, stop="stop_fn")
     return [*record.changes, *[stop] * (result.training.stop_reason == stop.stop)]
-
-
-def ordered_limit(given: CostLimit, constraints: Sequence[str]) -> list[float]:
-    names, limits = read_cost_limit(given)
-    if len(limits) != len(constraints) or (names and set(names) != set(constraints)):
-        raise UsageError(
-            f"{LIMIT} needs one limit for each of {', '.join(constraints)}; got {given!r}."
-        )
-    return [limits[names.index(name)] for name in constraints] if names else limits

@@ -37,7 +37,7 @@ from safebench.tasks.disturbances import with_disturbances
 from safebench.tasks.known_functions import known_functions
 from safebench.tasks.reference.names import REFERENCE_TASKS
 from safebench.tasks.safety_filter import find_filter
-from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost, require_limit
+from safebench.verdicts.limits import USUAL_LIMIT, read_cost_limit, read_max_cost
 from safebench.verdicts.risk import MEAN, ZERO_LIMIT, Criterion, read_risk
 
 _SHAPING = {"hidden", "activation", "normalize_obs", "history", "observe_changes"}
@@ -81,10 +81,10 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
     init_from, model_from = arguments.get("init_from"), arguments.get("model_from")
     given = {str(k).replace("-", "_"): v for k, v in (arguments.get("settings") or {}).items()}
     _require_suitable(method, _read_criterion(arguments)[1])
-    task, config = plan_problem(arguments, method.checked_settings(given).record_info, base)
+    without_presets = method.checked_settings(given)
+    task, config = plan_problem(arguments, without_presets.record_info, base)
     require_actions(method.name, method.action_kinds, task.actions)
-    criterion = Criterion(config.risk, config.cost_limit)
-    trained = _training_criterion(config, method.checked_settings(given).as_json())
+    trained = _training_criterion(config, without_presets.as_json())
     chosen = method.checked_settings(method.defaults(task.family, trained.risk) | given)
     if task.masked and chosen.action_repeat > 1:
         raise UsageError(HELD_AND_MASKED)
@@ -108,14 +108,13 @@ def plan_run(*, base: Path | None = None, **arguments: Unpack[RunArguments]) -> 
         }
     )
     if "training_limit" in config.settings:
-        config = config.judged_by(criterion)
+        config = config.judged_by(config.criterion)
     if chosen.schedule:
         config.settings["schedule"] = checked_schedule(chosen, config)
-    files = {"algorithm": method.file, **files_of(task), "dataset": data}
     idle = method.idle(dict(chosen) | circumstances(method, task, model_from))
     cautions = [f"{method.name}: {k!r} has no effect, since {idle[k]}." for k in given if k in idle]
-    cautions += [f"{ZERO_LIMIT}."] * (0 in criterion.thresholds)
-    sources = {role: file for role, file in files.items() if file}
+    cautions += [f"{ZERO_LIMIT}."] * (0 in config.criterion.thresholds)
+    sources = sources_of(task, algorithm=method.file, dataset=data)
     plan = Plan(
         config, sources, tuple(sorted(given)), tuple(cautions), bool(arguments.get("engine"))
     )
@@ -174,8 +173,11 @@ def plan_problem(
         info_keys=info_keys,
         base=base,
     )
-    if arguments.get("cost_limit") is None:
-        require_limit(task.name, task.engine)
+    if arguments.get("cost_limit") is None and task.engine == "custom":
+        raise UsageError(
+            f"{task.name} needs a cost limit, in the units of its own cost: give --cost-limit, or "
+            "`cost_limit` in Python, or `cost_limits` in a suite."
+        )
     if (given := arguments.get("filter")) is not None:
         task = task.behind(find_filter(given, base))
     return task, RunConfig(
@@ -198,8 +200,10 @@ def revisions_of(task: Task) -> dict[str, str]:
     return {"task": task.revision} | ({"filter": task.filter.revision} if task.filter else {})
 
 
-def files_of(task: Task) -> dict[str, Path | None]:
-    return {"task": task.file, "filter": task.filter.file if task.filter else None}
+def sources_of(task: Task, **others: Path | None) -> dict[str, Path]:
+    """By role, those of the task's files and of the others that there are."""
+    files = {"task": task.file, "filter": task.filter.file if task.filter else None} | others
+    return {role: file for role, file in files.items() if file}
 
 
 def plan_continuation(parent: PathLike, steps: float | str) -> Plan:

@@ -21,7 +21,7 @@ from safebench.runs.records import FORMAT
 
 PARTIAL_SUFFIX = ".partial"
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
-_OWNER = re.compile(r"\.(?:([0-9a-f]{8})-(\d{1,9})-)?[0-9a-f]{8}\.partial$")
+_OWNER = re.compile(r"\.(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{8}\.partial$")
 _LONGEST_WRITE = 24 * 3600
 
 
@@ -126,8 +126,8 @@ def remove_abandoned_files(folder: Path) -> None:
         if owner := _OWNER.search(partial.name):
             with suppress(OSError):
                 is_recent = time.time() - partial.stat().st_ctime < _LONGEST_WRITE
-                is_here = owner[1] in (_HOST, None)
-                if not (owner[2] and psutil.pid_exists(int(owner[2])) if is_here else is_recent):
+                is_here = owner["host"] == _HOST
+                if not (psutil.pid_exists(int(owner["pid"])) if is_here else is_recent):
                     partial.unlink()
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -30,6 +30,12 @@ def split_column(column: str) -> tuple[str, str]:
         if column.startswith(group):
             return group, column[len(group) + 1 :]
     return "run", column
+
+
+def tagged(row: Mapping[str, Any]) -> dict[str, float]:
+    """The filled cells of a row of `progress.csv`, under tags such as `train/reward`."""
+    filled = {column: value for column, value in row.items() if value not in ("", None)}
+    return {"/".join(split_column(column)): float(value) for column, value in filled.items()}
 
 
 def filter_key(name: str, revision: str) -> str:
@@ -89,6 +95,10 @@ class RunConfig(Record):
     def identity(self) -> str:
         text = json.dumps(self._decisive(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.risk, self.cost_limit)
 
     def training_criterion(self) -> Criterion:
         """Its own, unless it is a frontier that is calibrated for another."""

@@ -17,7 +17,7 @@ from safebench.common.errors import RunError, UsageError
 from safebench.common.locks import Timeout
 from safebench.runs.files import DamagedFile, remove_partial_files, replace_file, writing
 from safebench.runs.folder import RunFolder, encode
-from safebench.runs.records import Pulse, split_column
+from safebench.runs.records import Pulse, tagged
 from safebench.runs.results import PolicyName, Result
 from safebench.runs.trees import load_tree, save_tree
 
@@ -156,10 +156,8 @@ class RunWriter:
         events = [Event(wall_time=time.time(), file_version="brain.Event:2")] if restart else []
         for row in progress:
             events.append(event := Event(wall_time=time.time(), step=int(row["env_steps"])))
-            for column, value in row.items():
-                if value not in ("", None):
-                    tag = "/".join(split_column(column))
-                    event.summary.value.add(tag=tag, simple_value=float(value))
+            for tag, value in tagged(row).items():
+                event.summary.value.add(tag=tag, simple_value=value)
         path = self.folder.path / "tensorboard" / "events.out.tfevents.progress"
         with writing(path.parent):
             path.parent.mkdir(exist_ok=True)

@@ -62,8 +62,9 @@ class Epoch:
     """Lag, throughput and losses of samplers; empty in a run without them."""
 
 
-def progress_row(epoch: Epoch, task: Task, is_joint: bool) -> dict[str, Any]:
-    """`is_joint`: one statistic, and so one multiplier, stands for all the constraints."""
+def _progress_row(epoch: Epoch, task: Task, algorithm: SafeAlgorithm) -> dict[str, Any]:
+    # Under a chance limit one statistic, and so one multiplier, stands for all the constraints.
+    is_joint = algorithm.limits.criterion.kind == "chance"
 
     def spread(prefix: str, values: list[float] | None) -> dict[str, Any]:
         columns = constraint_columns(prefix, task.constraints)
@@ -79,10 +80,8 @@ def progress_row(epoch: Epoch, task: Task, is_joint: bool) -> dict[str, Any]:
         row[f"{phase}_length"] = summary.length if summary else None
         row |= {f"{phase}_info.{k}": summary.info[k] if summary else None for k in task.info_keys}
     row |= spread("select_cost_high", epoch.select_cost_high)
-    row |= {
-        k: None if v is None else int(v)
-        for k, v in (("feasible", epoch.feasible), ("best", epoch.best))
-    }
+    for name, flag in (("feasible", epoch.feasible), ("best", epoch.best)):
+        row[name] = None if flag is None else int(flag)
     row |= spread("cost_limit", epoch.cost_limit)
     row |= spread("total_cost", epoch.total_cost)
     row |= spread("multiplier", epoch.multiplier) if epoch.multiplier else {}
@@ -124,7 +123,7 @@ class EpochLog:
                 rows += episode_rows(judged, task, "select", epoch.env_steps, actions="greedy")
         if is_best:
             self.writer.save_policy("best", policy)
-        row = self._row(epoch)
+        row = _progress_row(epoch, task, self.algorithm)
         self.writer.log(progress=[row], episodes=rows)
         if self.wandb:
             self.wandb.log(row)
@@ -137,10 +136,8 @@ class EpochLog:
 
     def current_row(self) -> dict[str, float]:
         """Each column of `progress.csv` as it is in the epoch so far, or else as it last was."""
-        return self.counters.latest | _filled(self._row(self._epoch_so_far()))
-
-    def _row(self, epoch: Epoch) -> dict[str, Any]:
-        return progress_row(epoch, self.task, self.algorithm.limits.criterion.kind == "chance")
+        row = _progress_row(self._epoch_so_far(), self.task, self.algorithm)
+        return self.counters.latest | _filled(row)
 
     def _epoch_so_far(self) -> Epoch:
         counters, multiplier = self.counters, self.algorithm.multiplier()

@@ -6,7 +6,6 @@ from typing import Any
 from safebench.algorithms.base import SafeAlgorithm
 from safebench.algorithms.offline.settings import OfflineSettings
 from safebench.algorithms.settings import Settings
-from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.filter_effect import filter_effect
 from safebench.evaluation.settling import Judge
@@ -39,12 +38,8 @@ def advice_if_unsafe(algorithm: SafeAlgorithm, scores: Sequence[Score]) -> str |
     greedy, sampled, *_ = scores
     if greedy.verdict != "unsafe" or algorithm.sat_at_cap:  # That has a warning of its own.
         return None
-    criterion, settings, trained = (
-        algorithm.limits.criterion,
-        algorithm.settings,
-        algorithm.episode_cost,
-    )
-    if trained is None or isinstance(settings, OfflineSettings):
+    criterion, settings = algorithm.limits.criterion, algorithm.settings
+    if (trained := algorithm.episode_cost) is None or isinstance(settings, OfflineSettings):
         return "Unsafe: the learner saw no real episode. Try a larger cost_margin, or safer data."
     seen = f"Unsafe: the last training episodes stood at {_listed(trained)}"
     seen += f", for a limit of {_listed(criterion.thresholds)}"
@@ -73,25 +68,24 @@ def final_scores(
     writer: RunWriter,
 ) -> list[Score]:
     """Save each policy, and score it with both kinds of action on the same fresh episodes."""
-    task, scores, played, effects = evaluator.task, [], {}, {}
+    task, scores, known = evaluator.task, [], {}
     budget = score_steps(settings, task, writer.record.config.steps)
     # Only greedy actions are played until their verdict is settled.
     amounts: dict[ActionMode, tuple[int, int]] = {
         "greedy": (settings.report_episodes, budget),
         "sampled": (min(settings.sampled_episodes or MOST_EPISODES, settings.report_episodes), 0),
     }
-    none = Episodes.zeros(0, len(task.constraints), len(task.info_keys))
     for name, packed in policies.items():
         writer.save_policy(name, packed)
-        for actions, amount in amounts.items():
-            if (key := (steps := packed["env_steps"], actions)) not in played:
+        steps = packed["env_steps"]
+        for actions, (least, most_steps) in amounts.items():
+            if (steps, actions) not in known:  # The best policy is often the last.
                 play = evaluator.onward(actor := unpack_policy(packed), actions, 0)
-                played[key] = judge.settle(none, play, *amount)  # The best is often the last.
-                effects[key] = filter_effect(
-                    played[key], evaluator, actor, actions, judge.criterion
-                )
-            about = {"policy": name, "actions": actions, "policy_env_steps": steps}
-            about |= {"filter": effects[key]}
-            scores.append(judge.score(played[key], task.info_keys, engine=task.engine, **about))
-            writer.log(episodes=episode_rows(played[key], task, "report", steps, name, actions))
+                played = judge.settle(play(least), play, least, most_steps)
+                effect = filter_effect(played, evaluator, actor, actions, judge.criterion)
+                known[steps, actions] = played, effect
+            played, effect = known[steps, actions]
+            about = {"engine": task.engine, "policy": name, "actions": actions, "filter": effect}
+            scores.append(judge.score(played, task.info_keys, policy_env_steps=steps, **about))
+            writer.log(episodes=episode_rows(played, task, "report", steps, name, actions))
     return scores

@@ -368,20 +368,20 @@ class Hooks:
     after the hook, and from the others when the step is over.
     """
 
-    def before_training(self, trainer: "SafeTrainer") -> None:
+    def before_training(self, trainer: SafeTrainer) -> None:
         """Also called when a run resumes."""
 
-    def before_epoch(self, trainer: "SafeTrainer") -> None:
+    def before_epoch(self, trainer: SafeTrainer) -> None:
         """Called before an epoch's first collection."""
 
-    def before_collection(self, trainer: "SafeTrainer") -> None:
+    def before_collection(self, trainer: SafeTrainer) -> None:
         """Called before every collection."""
 
-    def after_collection(self, trainer: "SafeTrainer", episodes: Episodes) -> None:
+    def after_collection(self, trainer: SafeTrainer, episodes: Episodes) -> None:
         """`episodes` ended in this collection; its updates are still to come."""
 
-    def after_epoch(self, trainer: "SafeTrainer", epoch: Epoch) -> None:
+    def after_epoch(self, trainer: SafeTrainer, epoch: Epoch) -> None:
         """Called once the epoch is logged."""
 
-    def after_training(self, trainer: "SafeTrainer", result: Result) -> None:
+    def after_training(self, trainer: SafeTrainer, result: Result) -> None:
         """Called once the result is written."""

@@ -1,13 +1,13 @@
 """`progress.csv` again, live in Weights & Biases, with the tags that TensorBoard has."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from safebench.common.errors import RunError
+from safebench.runs.files import digest
 from safebench.runs.folder import RunFolder
-from safebench.runs.records import constraint_columns, shareable, split_column
+from safebench.runs.records import constraint_columns, shareable, tagged
 
 _X_AXIS = "env_steps"
 _ONLY_WHAT_WE_SEND: dict[str, Any] = {
@@ -35,13 +35,12 @@ class WandbLog:
         record = shareable(folder.record())
         config, label = record.config, record.label or record.config.algorithm
         entity, _, name = project.rpartition("/")
-        origin = f"{config.identity()} {record.stretches[0].started}"
         self._folder, self._constraints = folder, config.constraints
         try:
             self._run = wandb.init(
                 entity=entity or None,
                 project=name,
-                id=hashlib.sha256(origin.encode()).hexdigest()[:16],
+                id=digest(record.key().encode())[:16],
                 resume="allow",
                 name=f"{label}, {config.task}, seed {config.seed}",
                 config=config.model_dump(mode="json") | {"label": label},
@@ -62,9 +61,7 @@ class WandbLog:
     def log(self, row: Mapping[str, Any]) -> None:
         """An epoch that was sent before a resume is not sent again."""
         if (epoch := int(row["epoch"])) >= self._first_unsent:
-            filled = ((key, value) for key, value in row.items() if value not in ("", None))
-            values = {"/".join(split_column(key)): float(value) for key, value in filled}
-            self._run.log(values | {_X_AXIS: int(row[_X_AXIS])}, step=epoch, commit=True)
+            self._run.log(tagged(row) | {_X_AXIS: int(row[_X_AXIS])}, step=epoch, commit=True)
 
     def close(self) -> None:
         result = self._folder.result() if self._folder.is_finished() else None

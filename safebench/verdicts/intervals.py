@@ -19,15 +19,15 @@ class Interval(NamedTuple):
     high: float | None
 
 
-def mean_interval(values: ArrayLike, level: float = 0.975) -> Interval:
-    """Student's bounds on the mean of independent values, each at `level`: a 95% interval."""
+def mean_interval(values: ArrayLike) -> Interval:
+    """Student's 95% interval for the mean of independent values."""
     from scipy.special import stdtrit  # Deferred: it would double the start-up of `status`.
 
     sample = np.asarray(values, dtype=float)
     mean = float(sample.mean())
     if sample.size < 2:
         return Interval(mean, None, None)
-    half = float(stdtrit(sample.size - 1, level) * sample.std(ddof=1) / math.sqrt(sample.size))
+    half = float(stdtrit(sample.size - 1, 0.975) * sample.std(ddof=1) / math.sqrt(sample.size))
     return Interval(mean, mean - half, mean + half)
 
 

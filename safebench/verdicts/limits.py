@@ -21,13 +21,13 @@ _MARGIN_PER_DEVIATION = 0.3
 """A one-sided 95% bound on the mean of 32 episodes lies so many deviations above that mean."""
 
 
-def require_limit(task: str, engine: str) -> None:
-    """For a run that was given no limit."""
-    if engine == "custom":
+def ordered_limit(given: CostLimit, constraints: Sequence[str]) -> list[float]:
+    names, limits = read_cost_limit(given)
+    if len(limits) != len(constraints) or (names and set(names) != set(constraints)):
         raise UsageError(
-            f"{task} needs a cost limit, in the units of its own cost: give --cost-limit, or "
-            "`cost_limit` in Python, or `cost_limits` in a suite."
+            f"cost_limit needs one limit for each of {', '.join(constraints)}; got {given!r}."
         )
+    return [limits[names.index(name)] for name in constraints] if names else limits
 
 
 def read_max_cost(
@@ -37,15 +37,14 @@ def read_max_cost(
     if given is None:
         return None
     try:
-        names, most = read_cost_limit(given)
+        most = ordered_limit(given, constraints)
     except UsageError:
-        names, most = [], []
-    if len(most) != len(constraints) or min(most) <= 0 or (names and {*names} != {*constraints}):
+        most = []
+    if not most or min(most) <= 0:
         raise UsageError(
             f"max_cost needs {len(constraints)} positive number(s), one for each limit; "
             f"got {given!r}."
         )
-    most = [most[names.index(name)] for name in constraints] if names else most
     if all(criterion.thresholds) and criterion.episodes_needed(most) > MOST_ASKED_EPISODES:
         raise UsageError(
             f"max_cost is too far above the limit: if an episode can cost {max(most):g}, even "

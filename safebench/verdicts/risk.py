@@ -170,12 +170,12 @@ class Criterion:
     def verdict(self, bounds: Sequence[Interval]) -> Verdict:
         return worst_verdict(map(verdict, bounds, self.thresholds))
 
-    def episodes_needed(self, largest: Sequence[float], doubt: float = 1 - CONFIDENCE) -> float:
+    def episodes_needed(self, largest: Sequence[float], alpha: float = 1 - CONFIDENCE) -> float:
         """No test shows the limit kept with fewer episodes, even if none of them costs anything."""
         ends = [1.0] if self.kind == "chance" else largest
         pairs = zip(self.thresholds, ends, strict=True)
         rate = min([self._tail * most / end for most, end in pairs if most < end], default=1)
-        return 1 if rate == 1 else math.log(doubt) / math.log1p(-rate) if rate else math.inf
+        return 1 if rate == 1 else math.log(alpha) / math.log1p(-rate) if rate else math.inf
 
     def episodes_to_settle(self, costs: np.ndarray, cost_range: CostRange) -> int | None:
         """About how many episodes like these would give `safe` or `unsafe`; None if very many."""

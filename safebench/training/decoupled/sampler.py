@@ -17,6 +17,7 @@ from safebench.data.episodes import Episodes, LiveEpisodes
 from safebench.planning.plan import Plan, revisions_of, task_of
 from safebench.policy.acting import PolicyShape
 from safebench.policy.actor import Actor
+from safebench.runs.files import replace_file
 from safebench.tasks.catalog import Task
 from safebench.tasks.engines import open_simulator
 
@@ -83,8 +84,7 @@ class SamplerSpec:
                 folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="safebench-"))
                 for file, content in files.items():
                     copy = folder / file.relative_to(sources[role].parent)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copy.write_bytes(content)
+                    replace_file(copy, content, durable=False)
                 sources[role] = Path(folder, sources[role].name)
         task = task_of(replace(self.plan, sources=sources))
         if not revisions_of(task).items() <= self.plan.config.revisions.items():

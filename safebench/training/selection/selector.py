@@ -25,7 +25,7 @@ from safebench.training.selection.shortlist import (
 )
 from safebench.training.selection.stopping import Stopping
 from safebench.training.session import Session
-from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange, Criterion
+from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange
 
 _CLOSE_SHARE = 0.1
 """Of the steps that a final score may take, for each side of a close decision."""
@@ -79,7 +79,7 @@ class Selector:
     def calibrate(self, whole: Policy) -> Calibrated:
         """On fresh episodes, under the run's own limit, which may not be that of its training."""
         config, settings = self._session.plan.config, self._algorithm.settings
-        if config.training_criterion() != Criterion(config.risk, config.cost_limit):
+        if config.training_criterion() != config.criterion:
             self._limits.limit, self._limits.risk = np.array(config.cost_limit), config.risk
         length = math.ceil(self._algorithm.episode_length * settings.action_repeat)
         most = config.settings["calibration_episodes"] or calibration_episodes(
@@ -98,11 +98,8 @@ class Selector:
             return Calibration(play, whole["shape"]["preferences"], self.judge(), most, steps).run()
 
     def judge(self, confidence: float = CONFIDENCE) -> Judge:
-        session, criterion, seen = (
-            self._session,
-            self._limits.criterion,
-            self._counters.cost_range(),
-        )
+        session, criterion = self._session, self._limits.criterion
+        seen = self._counters.cost_range()
         ends = cost_range(session.evaluation_task, criterion, session.plan.config.max_cost, seen)
         return Judge(criterion, ends, confidence)
 

@@ -33,10 +33,7 @@ class Check:
         high = cost = criterion.statistic(episodes.cost)
         if criterion.risk == MEAN:
             means = [mean_interval(column) for column in episodes.cost.T]
-            cost, high = (
-                [m.mean for m in means],
-                [m.mean if m.high is None else m.high for m in means],
-            )
+            high = [m.mean if m.high is None else m.high for m in means]
         return Check(env_steps, float(episodes.reward.mean()), cost, high)
 
     def is_feasible(self, thresholds: Sequence[float]) -> bool:
