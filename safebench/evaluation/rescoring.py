@@ -97,14 +97,10 @@ class Rescoring:
         """With other task arguments or disturbances. It starts from no episode, and is not kept."""
         other = copy.copy(self)
         other.task = task_of(self._plan, evaluation=True, engine=self._engine, changes=changes)
-        _require_same_senses(self.task, other.task)
+        _require_same_spaces(self.task, other.task)
         require_no_fault(other.task, examine(other.task))
-        other.is_kept, other.episodes, other._reached, other._fewest = (
-            False,
-            self.episodes[:0],
-            0,
-            0,
-        )
+        other.is_kept, other.episodes = False, self.episodes[:0]
+        other._reached = other._fewest = 0
         other.cost_range = cost_range(other.task, self.criterion, self.max_cost, self._seen)
         return other
 
@@ -146,15 +142,15 @@ class Rescoring:
         )
 
 
-def _require_same_senses(own: Task, changed: Task) -> None:
-    def senses(task: Task) -> tuple[str, object]:
+def _require_same_spaces(own: Task, changed: Task) -> None:
+    def spaces(task: Task) -> tuple[str, object]:
         with open_simulator(task, 1) as simulator:
             text = f"{simulator.row_size} observed values and the actions {simulator.action_space}"
             if isinstance(task.declaration, NavigationTask):
                 text += f", with lidars for {', '.join(observed_kinds(task.declaration))}"
             return text, simulator.action_space
 
-    if (before := senses(own)) != (after := senses(changed)):
+    if (before := spaces(own)) != (after := spaces(changed)):
         raise UsageError(
             f"the policy cannot play that task: it has {after[0]}, and the run's own has "
             f"{before[0]}."
@@ -169,10 +165,9 @@ def _progress_of(
         totals, none = result.training, [0.0] * len(result.cost_limit)
         seen = totals.smallest_cost or none, totals.largest_cost or none
         return result.env_steps, result.criterion, seen
-    progress, episodes = folder.progress_log, folder.episode_log
-    env_steps = int(progress.numbers(progress.columns(), ["env_steps"]).max(initial=0))
+    env_steps, episodes = folder.logged_steps(), folder.episode_log
     config = with_past_changes(folder.record(), env_steps)
     columns = constraint_columns("cost", config.constraints)
     table = episodes.columns() or dict.fromkeys(columns, ())
     most = episodes.numbers(table, columns).max(axis=0, initial=0).tolist()
-    return env_steps, Criterion(config.risk, config.cost_limit), ([0.0] * len(most), most)
+    return env_steps, config.criterion, ([0.0] * len(most), most)

@@ -43,7 +43,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 R = TypeVar("R", bound=BaseModel)
-PARENT_FILE = "parent.safetensors"
 
 
 def encode(record: Record) -> bytes:
@@ -125,6 +124,11 @@ class RunFolder:
     def progress(self) -> "pd.DataFrame":
         return _frame(self.progress_log, self.progress_log.columns())
 
+    def logged_steps(self) -> int:
+        """Those at the end of the latest epoch, or 0 before the first has ended."""
+        table = self.progress_log.columns() or {"env_steps": ()}
+        return int(self.progress_log.numbers(table, ["env_steps"]).max(initial=0))
+
     def episodes(self, phase: str = "") -> "pd.DataFrame":
         """Of one phase, or all. The other phases' rows are not parsed."""
         return _frame(
@@ -155,7 +159,7 @@ class RunFolder:
 
     def sources(self, config: RunConfig) -> dict[str, Path]:
         """The folder's copies of the user's files and of the parent's state, by role."""
-        files = {"parent": PARENT_FILE} if config.parent else {}
+        files = {"parent": "parent.safetensors"} if config.parent else {}
         if config.dataset:
             files["dataset"] = (
                 "dataset.npz" if config.dataset.name.endswith(".npz") else "dataset.hdf5"

@@ -108,9 +108,7 @@ def load_algorithm(run: PathLike, *, trust_code: bool = False) -> SafeAlgorithm:
     require_trusted(plan, "algorithm", "task")
     state = load_tree(folder.checkpoints()[0])["state"]
     require_whole_state(folder, state)
-    progress = folder.progress_log
-    steps = int(progress.numbers(progress.columns(), ["env_steps"]).max(initial=0))
-    config = with_past_changes(folder.record(), steps)
+    config = with_past_changes(folder.record(), folder.logged_steps())
     method, task = method_of(plan), task_of(plan)
     require_planned_code(plan, method, task)
     with open_simulator(task, 1) as simulator:

@@ -203,3 +203,11 @@ def test_copies_of_an_inherited_policy_start_from_its_weights(tmp_path):
         pairs = (method.encoder, method.policy.encoder), (method.target_net, method.policy.net)
         for copy, original in pairs:
             torch.testing.assert_close(copy.state_dict(), original.state_dict())
+
+
+def test_the_algorithm_of_a_run_that_was_left_within_its_first_epoch_loads(tmp_path):
+    trainer = advance(trainer_for(tmp_path), 1)
+    trainer.close()
+    assert not (tmp_path / "progress.csv").exists()
+    loaded = safebench.load_algorithm(tmp_path)
+    np.testing.assert_equal(loaded.policy.weights(), trainer.algorithm.policy.weights())
