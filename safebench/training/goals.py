@@ -4,11 +4,10 @@
         for goal, epoch in trainer:
             print(goal, epoch.train)
 
-A goal is an ordinary run, so it is checked, logged, resumed and steered on its own. This file only
+A goal is an ordinary run, so it is checked, logged, resumed and changed on its own. This file only
 decides whose turn it is.
 """
 
-import os
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -17,8 +16,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from safebench.common.errors import UsageError
+from safebench.evaluation.held import reusable_result
 from safebench.planning.options import PathLike, RunOptions, split_arguments
-from safebench.planning.plan import Plan, finished_result, plan_run, task_of
+from safebench.planning.plan import Plan, plan_run, task_of
 from safebench.planning.stored import as_recorded
 from safebench.runs.files import replace_file
 from safebench.runs.folder import RunFolder, encode
@@ -44,25 +44,6 @@ class GoalsResult(Record):
     goals: dict[str, Headline]
 
 
-class GoalsFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        self.result_file = self.path / "goals.json"
-        if RunFolder(path).record_file.exists():
-            raise UsageError(f"{path} holds a run with one goal. Choose another folder.")
-
-    def goal(self, name: str) -> RunFolder:
-        return RunFolder(self.path / name)
-
-    def finish(self, results: Mapping[str, Result]) -> GoalsResult:
-        joint = GoalsResult(
-            verdict=worst_verdict(result.verdict for result in results.values()),
-            goals={name: Headline(**result.model_dump()) for name, result in results.items()},
-        )
-        replace_file(self.result_file, encode(joint))
-        return joint
-
-
 class GoalTrainer:
     """`goals` maps each name to its task arguments, and to its own `cost_limit` and `settings`.
 
@@ -80,20 +61,23 @@ class GoalTrainer:
     ) -> None:
         planned, rest = split_arguments(arguments)
         plans, options = _plan_goals(goals, planned), RunOptions.from_user(rest, "argument")
-        self._folder = folder = GoalsFolder(out)
-        plans = {name: as_recorded(plan, folder.goal(name)) for name, plan in plans.items()}
-        self._earlier = {name: finished_result(plans[name], folder.goal(name)) for name in plans}
+        if RunFolder(out).record_file.exists():
+            raise UsageError(f"{out} holds a run with one goal. Choose another folder.")
+        self._result_file = Path(out, "goals.json")
+        folders = {name: RunFolder(Path(out, name)) for name in plans}
+        plans = {name: as_recorded(plan, folders[name]) for name, plan in plans.items()}
+        self._earlier = {name: reusable_result(plan, folders[name]) for name, plan in plans.items()}
         for name, plan in plans.items():  # A goal that is refused must leave no other's folder.
-            if not folder.goal(name).record_file.exists():
+            if not folders[name].record_file.exists():
                 tasks = [task_of(plan), task_of(plan, evaluation=True)]
                 require_no_fault(tasks[0], examine_each(tasks, options.workers))
         self.trainers: dict[str, SafeTrainer] = {}
         """Those of the goals that were not finished already."""
         with ExitStack() as opened:
             for name in (name for name in plans if self._earlier[name] is None):
-                trainer = open_trainer(plans[name], folder.goal(name), options, hooks, stop_fn)
+                trainer = open_trainer(plans[name], folders[name], options, hooks, stop_fn)
                 self.trainers[name] = opened.enter_context(trainer)
-                folder.result_file.unlink(missing_ok=True)
+                self._result_file.unlink(missing_ok=True)
             self._opened = opened.pop_all()
         self._turns = deque(self.trainers)
         self.result: GoalsResult | None = None
@@ -157,7 +141,12 @@ class GoalTrainer:
         latest = self._earlier | {name: each.result for name, each in self.trainers.items()}
         results: dict[str, Result] = {name: result for name, result in latest.items() if result}
         if len(results) == len(latest):
-            self.result = self._folder.finish(results)
+            joint = GoalsResult(
+                verdict=worst_verdict(result.verdict for result in results.values()),
+                goals={name: Headline(**result.model_dump()) for name, result in results.items()},
+            )
+            replace_file(self._result_file, encode(joint))
+            self.result = joint
 
 
 def _plan_goals(goals: Mapping[str, Mapping[str, Any]], shared: dict[str, Any]) -> dict[str, Plan]:

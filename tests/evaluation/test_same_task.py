@@ -121,3 +121,12 @@ def test_a_class_whose_file_was_edited_after_its_import_runs_as_it_is_stored(tmp
         "cost=2.0" in (RunFolder(tmp_path / "run").path / "source/task/edited_belt.py").read_text()
     )
     del sys.modules["edited_belt"]
+
+
+def test_a_finished_goal_is_not_reused_once_its_task_has_changed(plant, tmp_path):
+    arguments = tiny(tmp_path / "run", goals={"only": {}}, **plant())
+    safebench.GoalTrainer(**arguments).run()
+    assert safebench.GoalTrainer(**arguments).done
+    plant(wear=0.9)
+    with pytest.raises(UsageError, match="Restore what changed"):
+        safebench.GoalTrainer(**arguments)
