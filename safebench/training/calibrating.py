@@ -7,14 +7,20 @@ would be the same to the last bit, so it takes that run's last checkpoint and lo
 from dataclasses import replace
 
 from safebench.common.errors import UsageError
-from safebench.planning.changes import ordered_limit
+from safebench.planning.changes import LIMIT
 from safebench.planning.options import PathLike
 from safebench.planning.plan import Plan, stored_plan
 from safebench.runs.files import copy_file
 from safebench.runs.folder import RunFolder
+from safebench.runs.records import Change
 from safebench.runs.writer import RunWriter
-from safebench.verdicts.limits import CostLimit, read_max_cost
+from safebench.verdicts.limits import CostLimit, ordered_limit, read_max_cost
 from safebench.verdicts.risk import Criterion, read_risk
+
+NO_PREFERENCE = (
+    "No multiplier was shown to keep the limit, so this policy only comes nearest to it. Train "
+    "with more steps, a lower `training_limit`, or a lower first number of `reach`."
+)
 
 
 def plan_calibration(run: PathLike, cost_limit: CostLimit, risk: str | None = None) -> Plan:
@@ -43,16 +49,16 @@ def share_training(trained: RunFolder, folder: RunFolder) -> None:
         if folder.checkpoints():
             return
         theirs, checkpoint = trained.record(), trained.checkpoints()[0]
-        kept = {"stretches", "changes", "behaviour"}
         notes = [note for note in theirs.notes if note != NO_PREFERENCE]
-        writer.update(**{name: getattr(theirs, name) for name in kept}, notes=notes)
+        changes = list(theirs.changes)
+        if any(LIMIT in each.values for each in changes) and (result := trained.result()):
+            # A limit that was set during training would otherwise be the one that judges this run.
+            first = list(theirs.config.training_criterion().limit)
+            changes.append(Change(env_steps=result.env_steps, values={LIMIT: first}))
+        writer.update(
+            stretches=theirs.stretches, behaviour=theirs.behaviour, changes=changes, notes=notes
+        )
         # The checkpoint comes last, so that an interrupted copy is simply made again.
         for file in (trained.progress_log.path, trained.episode_log.path, checkpoint):
             if file.exists():
                 copy_file(file, folder.path / file.relative_to(trained.path))
-
-
-NO_PREFERENCE = (
-    "No multiplier was shown to keep the limit, so this policy only comes nearest to it. Train "
-    "with more steps, a lower `training_limit`, or a lower first number of `reach`."
-)

@@ -23,7 +23,16 @@ from safebench.policy.preference import at_preference, drawn, encoded, price_at
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.training.calibrating import NO_PREFERENCE
 from tests.support.bandit import Bandit, Practice, build
-from tests.support.runs import ENVS, SMALL, assert_same_run, contents, train, trainer_for
+from tests.support.runs import (
+    ENVS,
+    MANY,
+    SMALL,
+    advance,
+    assert_same_run,
+    contents,
+    train,
+    trainer_for,
+)
 from tests.support.suites import write_suite
 
 METHODS = ["ppo-frontier", "td3-frontier"]
@@ -260,3 +269,12 @@ def test_one_run_finds_the_optimum_at_two_limits(tmp_path, algo, steps, risk, sc
         best = Headwind(cost_scale=scale).best_reward(risk, result.cost_limit[0])
         assert result.verdict != "unsafe"
         assert 0.85 * best < result.reward < 1.02 * best
+
+
+def test_a_calibrated_run_is_judged_by_its_own_limit_and_not_by_a_live_one(tmp_path):
+    """Every episode costs 10."""
+    trainer = trainer_for(tmp_path / "a", "ppo-frontier", task_args={"cost": 1.0}, settings=MANY)
+    advance(trainer, 2).set(cost_limit=200)
+    assert trainer.run().cost_limit == [200]
+    result = safebench.calibrate(tmp_path / "a", cost_limit=3, out=tmp_path / "b")
+    assert (result.cost_limit, result.verdict) == ([3], "unsafe")
