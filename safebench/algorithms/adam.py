@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 
 class Adam:
-    """Tianshou's optimiser interface, with torch's default betas and epsilon."""
+    """Tianshou saves it as it does its own optimisers. Betas and epsilon are torch's defaults."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], max_grad_norm: float | None) -> None:
         self._parameters: list[Any] = list(parameters)
@@ -32,10 +32,8 @@ class Adam:
     def set_rate(self, rate: float) -> None:
         self._rate.fill_(rate)  # In a tensor, so that a traced step follows it.
 
-    def step(self, loss: Tensor, retain_graph: bool = False) -> None:
-        found = torch.autograd.grad(
-            loss, self._parameters, retain_graph=retain_graph, materialize_grads=True
-        )
+    def step(self, loss: Tensor) -> None:
+        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         gradients = [gradient.contiguous() for gradient in found]
         if self._max_grad_norm is not None:
             norm = torch.stack(torch._foreach_norm(gradients)).norm()

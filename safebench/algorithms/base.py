@@ -117,7 +117,7 @@ class SafeAlgorithm(Algorithm):
     counts_every_break: ClassVar[bool] = False
     """Whether every costly step breaks a `chance` limit of 0 anew. Critics do not see whether an
     episode has broken it before, so a policy that always does would seem to do so for free."""
-    fading_share: ClassVar[float] = 0.9
+    annealing_share: ClassVar[float] = 0.9
     """Of the run, over which noise falls."""
     saved_attributes: ClassVar[tuple[str, ...]] = (
         "episode_cost",
@@ -191,7 +191,7 @@ class SafeAlgorithm(Algorithm):
         """t [C] of `derived_cost`, under a `cvar` limit."""
         self._recent_costs = np.zeros((0, len(self.limits.limit)))
         self.follow_margin()
-        self.follow_limit()
+        SafeAlgorithm.follow_limit(self)  # An override needs state that does not exist yet.
 
     def policy_options(self, problem: Problem, settings: Any) -> dict[str, Any]:
         """The fields of `PolicyShape` that the method decides, `kind` among them."""
@@ -257,7 +257,7 @@ class SafeAlgorithm(Algorithm):
         """[C]: the multiplier at which a unit of cost weighs as much as a unit of reward."""
         return np.ones(self.num_constraints)
 
-    def bearable_multiplier(self, steps: float) -> float:
+    def multiplier_cap(self, steps: float) -> float:
         """The largest under which the learner still follows reward, after so many steps."""
         return np.inf
 
@@ -269,9 +269,9 @@ class SafeAlgorithm(Algorithm):
         """The statistics stop changing early in a run, because their drift moves the policy too."""
         self.policy.observe(inputs, frozen=self.progress >= _NORMALIZING_SHARE)
 
-    def faded(self, first: float, final: float) -> float:
+    def annealed(self, first: float, final: float) -> float:
         """The noise that the schedule gives now."""
-        return first + (final - first) * min(self.progress / self.fading_share, 1)
+        return first + (final - first) * min(self.progress / self.annealing_share, 1)
 
     def cost_statistic(self, episodes: Episodes) -> np.ndarray:
         """J_c [C]: what the method holds to its target."""
@@ -325,6 +325,10 @@ class SafeAlgorithm(Algorithm):
         if self.episode_cost is None:
             return np.zeros(self.num_constraints)
         return (self.episode_cost - self.limits.target) / self.episode_length
+
+    def cost_room(self) -> np.ndarray:
+        """[C]: what an episode may total of the cost that the critics learn."""
+        return self.limits.target - self.cost_quantile[: self.num_constraints]
 
     def note_cap(self, at_cap: Any) -> None:
         """Record where the weight of a cost was at its cap for the latest episodes."""

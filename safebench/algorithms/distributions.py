@@ -40,9 +40,13 @@ class Gaussian(NamedTuple):
     def rows(self, index: Tensor) -> "Gaussian":
         return Gaussian(*(part if len(part) == 1 else part.index_select(0, index) for part in self))
 
+    def sample(self, noise: Tensor) -> Tensor:
+        """mean + std * noise, differentiable in the parameters."""
+        return torch.addcmul(self.mean, self.log_std.exp(), noise)
+
     def squashed_sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """tanh(mean + std * noise), differentiable in the parameters, and its log-density."""
-        raw = torch.addcmul(self.mean, self.log_std.exp(), noise)
+        """The tanh of a sample, and its log-density."""
+        raw = self.sample(noise)
         # log(1 - tanh²), in a form that does not overflow.
         log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         log_density = -0.5 * noise.square() - _HALF_LOG_TWO_PI - self.log_std - log_slope

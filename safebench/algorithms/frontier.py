@@ -67,14 +67,13 @@ class Frontier(Lagrangian):
 
     def follow_limit(self) -> None:
         super().follow_limit()
-        if hasattr(self, "_band_sums"):
-            ends, small = self._range()
-            self.lasting("range", np.vstack([ends, small]))
-            self.policy.preference.copy_(self.tensor(self._preference()))
-            self.policy.log_prices.copy_(self.tensor(ends - np.log(self.weight_of_price())))
-            self.policy.small_price.copy_(self.tensor(small / self.weight_of_price()))
+        ends, small = self._range()
+        self.lasting("range", np.vstack([ends, small]))
+        self.policy.preference.copy_(self.tensor(self._preference()))
+        self.policy.log_prices.copy_(self.tensor(ends - np.log(self.weight_of_price())))
+        self.policy.small_price.copy_(self.tensor(small / self.weight_of_price()))
 
-    def steered(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    def cost_and_target(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
         """[2, K]: of the bold end and the cautious one."""
         totals = derived_cost.episode_totals(episodes.cost, self.limits, self.cost_quantile)
         gaps = np.abs(drawn(episodes.seed, self.num_constraints) - _BANDS[:, None, None])

@@ -62,7 +62,7 @@ class Lagrangian(SafeAlgorithm):
 
     def observe_episodes(self, episodes: Episodes) -> None:
         super().observe_episodes(episodes)
-        settings, (cost, target) = self.settings, self.steered(episodes)
+        settings, (cost, target) = self.settings, self.cost_and_target(episodes)
         steps = self.steps_behind(episodes)
         self._steps += steps
         self._follow_reward_spread(episodes, steps / self._steps)
@@ -81,7 +81,7 @@ class Lagrangian(SafeAlgorithm):
         at_own_cap = np.isclose(self.multiplier(), settings.max_multiplier or np.inf)
         self.note_cap(at_own_cap | (self._level >= _HIGHEST_LEVEL))
 
-    def steered(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    def cost_and_target(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
         """The cost that the controller answers, and its target."""
         assert self.episode_cost is not None
         return self.episode_cost, self.limits.target
@@ -95,8 +95,8 @@ class Lagrangian(SafeAlgorithm):
         return self.limits.unit
 
     def _cap(self) -> np.ndarray:
-        bearable = np.maximum(self.bearable_multiplier(self._steps), self._first_multiplier)
-        return np.asarray(self.settings.max_multiplier or bearable)
+        default = np.maximum(self.multiplier_cap(self._steps), self._first_multiplier)
+        return np.asarray(self.settings.max_multiplier or default)
 
     def _level_range(self) -> tuple[np.ndarray, np.ndarray]:
         small = self._small_multiplier()

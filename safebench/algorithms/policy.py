@@ -26,22 +26,15 @@ _VARIANCE_FLOOR = 1e-8
 class Normalizer(nn.Module):
     """Standardises by the mean and variance of all that `observe` has seen; at first, nothing."""
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    has_varied: Tensor
-    shift: Tensor
-    scale: Tensor
-
     def __init__(self, size: int, images: Sequence[slice] = ()) -> None:
         super().__init__()
         self._images = images
-        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("has_varied", torch.zeros(size))
-        self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
+        self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.mean = nn.Buffer(torch.zeros(size, dtype=torch.float64))
+        self.variance = nn.Buffer(torch.zeros(size, dtype=torch.float64))
+        self.has_varied = nn.Buffer(torch.zeros(size))
+        self.shift = nn.Buffer(torch.zeros(size))
+        self.scale = nn.Buffer(torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
         return (obs - self.shift).mul_(self.scale).clamp_(-FEATURE_CLIP, FEATURE_CLIP)
@@ -60,10 +53,10 @@ class Normalizer(nn.Module):
             variance[image] = variance[image].mean() + mean[image].var(correction=0)
             mean[image] = mean[image].mean()
         gap = mean - self.mean
-        self.count += len(obs)
+        self.count.add_(len(obs))
         share = len(obs) / self.count
-        self.mean += share * gap
-        self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+        self.mean.add_(share * gap)
+        self.variance.add_(share * (variance - self.variance + (1 - share) * gap.square()))
         if not frozen:
             self.has_varied.copy_(self.variance > 0)
         kept = (self.has_varied > 0) & frozen
@@ -108,11 +101,6 @@ class _Torch:
 
 
 class SafePolicy(Policy):
-    budget: Tensor
-    horizon: Tensor
-    cost_gamma: Tensor
-    margin: Tensor
-
     def __init__(self, shape: PolicyShape, encoder: Encoder | None = None) -> None:
         actions = shape.actions
         # Tianshou knows no nested space.
@@ -143,10 +131,11 @@ class SafePolicy(Policy):
             self._padding = nn.Buffer(padding, persistent=False)
         if shape.kind == "deterministic":
             self.register_buffer("log_std", torch.full((1, self.action_size), shape.std).log())
-        self.register_buffer("budget", torch.ones(shape.budgets))
+        self.budget = nn.Buffer(torch.ones(shape.budgets))
         if shape.kind == "switching":
-            for name in ("horizon", "cost_gamma", "margin"):
-                self.register_buffer(name, torch.ones((), dtype=torch.float64))
+            self.horizon = nn.Buffer(torch.ones((), dtype=torch.float64))
+            self.cost_gamma = nn.Buffer(torch.ones((), dtype=torch.float64))
+            self.margin = nn.Buffer(torch.ones((), dtype=torch.float64))
         if count := shape.preferences:
             self.preference, self.small_price = (nn.Buffer(torch.ones(count)) for _ in range(2))
             self.log_prices = nn.Buffer(torch.zeros(2, count))

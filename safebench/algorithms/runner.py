@@ -118,7 +118,7 @@ class StepRunner:
             traced.outputs += outputs
             return [output.detach() for output in outputs.values()]
 
-        with self._leaving_no_mark():
+        with self._restoring_state():
             self._tracing, algorithm.settings = traced, _WatchedSettings(settings, traced.settings)
             try:
                 graph = tracing.record(call, fusing=self.mode == "compiled")
@@ -129,7 +129,7 @@ class StepRunner:
 
     def _build(self, traced: _TracedStep) -> tracing.Replay | None:
         try:
-            with self._leaving_no_mark():
+            with self._restoring_state():
                 traced.replay = tracing.BACKENDS[self.mode](traced.trace)
         except tracing.CompilerFailed as error:
             warn_once(f"Updates run eagerly, because compiling them failed: {error}")
@@ -137,7 +137,7 @@ class StepRunner:
         return traced.replay
 
     @contextmanager
-    def _leaving_no_mark(self) -> Iterator[None]:
+    def _restoring_state(self) -> Iterator[None]:
         """Tracing and warming up really train, and a resumed run does them at another point."""
         state = copy.deepcopy(self._algorithm.state_dict())
         try:

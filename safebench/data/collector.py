@@ -159,7 +159,7 @@ class CostCollector(BaseCollector):
     def _actor(self) -> Agent:
         if hasattr(self.policy, "weights"):  # Ours; a policy of Tianshou's has an `actor` too.
             return self.policy.actor()
-        return _TianshouActor(self.policy, self.exploration_noise)
+        return _TianshouAgent(self.policy, self.exploration_noise)
 
     def _step(self, random: bool, active: np.ndarray | None) -> np.ndarray:
         """Store one transition per environment; return where an episode ended."""
@@ -201,7 +201,7 @@ def _as_simulator(envs: object) -> Simulator:
     return host_existing(envs)
 
 
-class _TianshouActor:
+class _TianshouAgent:
     """One of Tianshou's own policies. It draws from torch's global generator, as it always does."""
 
     action_repeat = 1

@@ -30,8 +30,8 @@ class Recorder:
     ) -> None:
         """`origin` is what the policy subtracts from observations, if anything."""
         self._file, self._task, self._origin = file, task, np.array(origin or 0.0)
-        observed = ("<f8" if origin else "<f4", (simulator.observation_space.shape[0],))
         self._size = simulator.observation_space.shape[0]
+        observed = ("<f8" if origin else "<f4", (self._size,))
         self._record = np.dtype(
             [
                 *((name, "<i8") for name in ("env_steps", "seed", "age")),

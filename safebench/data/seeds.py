@@ -6,15 +6,15 @@ so training never sees an evaluation episode of any run, and within a phase runs
 of the golden ratio, which keeps seeds 0 to 99 over five million episodes apart.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 Phase = Literal["train", "select", "report", "certify"]
-Purpose = Literal["networks", "updates", "replay", "train", "select", "report", "certify"]
+Purpose = Literal["networks", "updates", "replay", Phase]
+"""In both, a name's position decides its seeds."""
 
-_PHASES: tuple[Phase, ...] = ("train", "select", "report", "certify")
-_PURPOSES: tuple[Purpose, ...] = ("networks", "updates", "replay", *_PHASES)
+_PHASES, _PURPOSES = get_args(Phase), get_args(Purpose)
 _PER_PHASE = 2**30
 _GOLDEN_STRIDE = 663_608_943  # The odd number nearest to 2**30 / golden ratio.
 

@@ -25,10 +25,6 @@ from safebench.tasks.hosted.observations import Flattener
 from safebench.tasks.safety_filter import FilterCode, SafetyFilter
 from safebench.verdicts.limits import CostLimit, read_cost_limit
 
-HOW_TO_CLONE = (
-    "To get a network that acts like it, see 'Your own controller' in docs/environments.md."
-)
-
 
 def pack_policy(
     shape: PolicyShape,
@@ -63,7 +59,10 @@ def read_policy(path: str | os.PathLike[str], policy: PolicyName = "best") -> di
 
 def require_network(packed: Mapping[str, Any]) -> None:
     if "controller" in packed:
-        raise UsageError(f"that run scored a controller, so it has no network. {HOW_TO_CLONE}")
+        raise UsageError(
+            "that run scored a controller, so it has no network. To get a network that acts like "
+            "it, see 'Your own controller' in docs/environments.md."
+        )
 
 
 def under_limit(packed: Mapping[str, Any], cost_limit: CostLimit, run: Path) -> dict[str, Any]:

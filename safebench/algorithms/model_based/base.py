@@ -154,9 +154,8 @@ class ModelBased(SafeAlgorithm):
         rows = torch.arange(count, device=self.device)
         valid = torch.ones(count, dtype=torch.bool, device=self.device)
         for _ in range(length):
-            actions = policy.distribution(policy.features(inputs))
             noise = action_noise() if action_noise else self.noise(count, policy.action_size)
-            act = torch.addcmul(actions.mean, actions.log_std.exp(), noise)
+            act = policy.distribution(policy.features(inputs)).sample(noise)
             act = act.tanh() if policy.shape.kind == "squashed" else act
             prediction = model.forward(self.model_inputs(inputs, act))
             chosen = self.draw_elites(count) if members is None else members

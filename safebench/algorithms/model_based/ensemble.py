@@ -42,16 +42,6 @@ class Prediction(NamedTuple):
 
 
 class Ensemble(nn.Module):
-    input_mean: Tensor
-    input_scale: Tensor
-    target_mean: Tensor
-    target_std: Tensor
-    is_flag: Tensor
-    is_gaussian: Tensor
-    """A target that has never varied, and is no flag, is neither: it is predicted as it was."""
-    state_range: Tensor
-    elites: Tensor
-
     def __init__(
         self, inputs: int, observation_size: int, constraints: int, settings: ModelSettings
     ) -> None:
@@ -67,14 +57,15 @@ class Ensemble(nn.Module):
             output_gain=0.1,
         )
         self.bounds = nn.Parameter(torch.tensor(_FIRST_LOG_VARIANCE_BOUNDS).repeat(1, targets))
-        self.register_buffer("input_mean", torch.zeros(inputs))
-        self.register_buffer("input_scale", torch.ones(inputs))
-        self.register_buffer("target_mean", torch.zeros(targets))
-        self.register_buffer("target_std", torch.ones(targets))
-        self.register_buffer("is_flag", torch.zeros(targets, dtype=torch.bool))
-        self.register_buffer("is_gaussian", torch.ones(targets, dtype=torch.bool))
-        self.register_buffer("state_range", torch.zeros(2, observation_size))
-        self.register_buffer("elites", torch.arange(settings.elites))
+        self.input_mean = nn.Buffer(torch.zeros(inputs))
+        self.input_scale = nn.Buffer(torch.ones(inputs))
+        self.target_mean = nn.Buffer(torch.zeros(targets))
+        self.target_std = nn.Buffer(torch.ones(targets))
+        self.is_flag = nn.Buffer(torch.zeros(targets, dtype=torch.bool))
+        self.is_gaussian = nn.Buffer(torch.ones(targets, dtype=torch.bool))
+        """A target that has never varied, and is no flag, is neither: it is predicted as it was."""
+        self.state_range = nn.Buffer(torch.zeros(2, observation_size))
+        self.elites = nn.Buffer(torch.arange(settings.elites))
 
     @property
     def reward_std(self) -> Tensor:

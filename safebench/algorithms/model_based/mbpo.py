@@ -39,8 +39,7 @@ class MBPOLag(ModelBased, SACLag):
             self._last_round = now
             losses = self.prepare_round(buffer)
             self.roll_out(buffer, settings.length_at(now))
-        stats = super().update(buffer, count=count)
-        return stats.merged(losses)
+        return super().update(buffer, count=count).merged(losses)
 
     def prepare_round(self, buffer: CostBuffer) -> Losses:
         return self.fit_model(

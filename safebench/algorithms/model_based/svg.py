@@ -76,8 +76,7 @@ class SVGLag(Lagrangian, OnPolicyModelBased, OnPolicyMethod):
         steps = buffer.time_major()
         losses = self.archive(valid_rows(steps))
         self._gradients = valid_rows(steps | {"slope": self._slopes(steps)})["slope"]
-        stats = self._update_with_batch(steps)
-        return stats.merged(losses)
+        return self._update_with_batch(steps).merged(losses)
 
     def improve(self, rollout: Rollout) -> Losses:
         """Ascend Σ gᵀ(μ + ση) - β KL, whose gradient at the collecting policy is SVG's."""

@@ -39,8 +39,6 @@ class AugmentedSAC(Lagrangian, SAC):
     settings: AugmentedSettings
     action_kinds = ("continuous",)
     learns_cost = True
-    log_multiplier: Tensor
-    value_scale: Tensor
 
     def __init__(self, problem: Problem, settings: AugmentedSettings) -> None:
         super().__init__(problem, settings)

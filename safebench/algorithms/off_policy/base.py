@@ -61,7 +61,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         self.policy_optimizer = self.add_optimizer(self.policy, "lr")
         self._signal_of_critic = torch.tensor(signals).to(self.device)
         self._multiplier_now: Tensor | None = None
-        self._row_multipliers: Tensor | None = None
         self.batch: Any = None
         """The minibatch of the step in progress, so that `objective` can see its states."""
         if settings.reward_scale is None:
@@ -111,10 +110,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
         q = self.critics.forward(self.critic_inputs(batch.features, batch.act))[..., 0]
         return functional.mse_loss(q, targets)
 
-    def cost_room(self) -> np.ndarray:
-        """[C]: what an episode may total of the cost that the critics learn."""
-        return self.limits.target - self.cost_quantile[: self.num_constraints]
-
     def critic_limit(self, buffer: CostBuffer, total: np.ndarray | None = None) -> Tensor:
         """[C]: the cost critics' value of episodes with that total cost, by default the target."""
         steps = self.value_of_a_step(buffer, self.settings.cost_discount) / self.episode_length
@@ -131,8 +126,9 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def objective(self, reward: Tensor, cost: Tensor) -> Tensor:
         """What the policy maximises [B]: reward, penalised if the method has a multiplier."""
-        multiplier = self._row_multipliers
-        return reward if multiplier is None else penalised(reward, cost, multiplier)
+        if self._multiplier_now is None:
+            return reward
+        return penalised(reward, cost, self.row_multipliers(self._multiplier_now, self.batch))
 
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
         newest = buffer.newest(rows)
@@ -212,8 +208,6 @@ class OffPolicyMethod(SafeAlgorithm, OffPolicyAlgorithm):
 
     def _update_with_batch(self, batch: Any) -> Losses:
         self.batch = batch
-        if self._multiplier_now is not None:
-            self._row_multipliers = self.row_multipliers(self._multiplier_now, batch)
         self.critic_optimizer.step(loss := self.critic_loss(batch))
         losses = {"critics": loss} | (self.improve(batch) or {})
         if self.updates % self.settings.critic_target_period == 0:

@@ -70,7 +70,6 @@ class CVPO(OffPolicyMethod):
     reward_critics = 1
     learns_cost = True
     saved_attributes: ClassVar[tuple[str, ...]] = ("_multiplier",)
-    kl_weights: Tensor
 
     def __init__(self, problem: Problem, settings: CVPOSettings) -> None:
         super().__init__(problem, settings)
@@ -84,7 +83,8 @@ class CVPO(OffPolicyMethod):
         return self._multiplier
 
     def next_values(self, features: Tensor) -> Tensor:
-        act = torch.tanh(self._draw(self.policy.distribution(features)))
+        noise = self.noise(len(features), self.policy.action_size)
+        act = torch.tanh(self.policy.distribution(features).sample(noise))
         return self.values(features, act, target=True)
 
     def improve(self, batch: Replayed) -> Losses:
@@ -97,7 +97,7 @@ class CVPO(OffPolicyMethod):
         features = self.replay(buffer, settings.e_step_states, n_step=1).features
         with torch.no_grad():
             old = self.policy.distribution(features)
-            raw = self._draw(old, settings.sampled_actions)
+            raw = old.sample(self.noise(settings.sampled_actions, *old.mean.shape))
             q = torch.stack([self.values(features, act) for act in torch.tanh(raw)])
         values, cap = q.cpu().numpy(), settings.max_multiplier
         if self.progress < settings.cap_ramp:
@@ -129,7 +129,3 @@ class CVPO(OffPolicyMethod):
         excess = (kl.detach() / bounds - 1).clamp_(max=1)
         self.kl_weights.add_(excess, alpha=_KL_WEIGHT_RATE).clamp_(0, _LARGEST_KL_WEIGHT)
         return {"policy": loss, "mean_kl": kl[0], "std_kl": kl[1], "entropy": old.entropy().mean()}
-
-    def _draw(self, distribution: Gaussian, *count: int) -> Tensor:
-        noise = self.noise(*count, *distribution.mean.shape)
-        return torch.addcmul(distribution.mean, distribution.log_std.exp(), noise)

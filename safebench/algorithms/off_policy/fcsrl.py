@@ -110,7 +110,7 @@ class FCSRL(TD3Lag):
             features = self.policy.features(stored["obs_next"][rows.flatten()])
             return features[:, -settings.encoding :].unflatten(0, rows.shape)
 
-        later = (self._log_chances(encoding_after(last)).exp() @ self._bins).expm1()
+        later = (self._log_probs(encoding_after(last)).exp() @ self._bins).expm1()
         costs = self.costs(stored, window) * self.signal_scales()[1:]
         scores = feasibility(
             costs,
@@ -134,15 +134,15 @@ class FCSRL(TD3Lag):
             path.append(self._advance(self.model, path[-1], act))
         z, weights = torch.stack(path, dim=1), counts / counts.sum()
         agreement = (functional.cosine_similarity(z[:, 1:], reached, dim=-1) * weights).sum()
-        errors = -(scores * self._log_chances(z.flatten(0, 1)).view_as(scores)).sum(-1).mean(-1)
+        errors = -(scores * self._log_probs(z.flatten(0, 1)).view_as(scores)).sum(-1).mean(-1)
         # The head learns on e(s) too, since scores bootstrap from its value at an encoding.
-        surprise = (errors * torch.cat([weights[:, :1], weights], dim=1)).sum()
-        self.representation_optimizer.step(surprise - settings.consistency_weight * agreement)
+        cross_entropy = (errors * torch.cat([weights[:, :1], weights], dim=1)).sum()
+        self.representation_optimizer.step(cross_entropy - settings.consistency_weight * agreement)
         soft_update(self.policy.encoder, self.encoder, settings.encoder_tau)
         soft_update(self.slow_model, self.model, settings.encoder_tau)
-        return {"feasibility": surprise, "consistency": -agreement}
+        return {"feasibility": cross_entropy, "consistency": -agreement}
 
-    def _log_chances(self, z: Tensor) -> Tensor:
+    def _log_probs(self, z: Tensor) -> Tensor:
         """[B, C, bins]."""
         return self.head.forward(z).unflatten(1, (-1, _BINS)).log_softmax(-1)
 

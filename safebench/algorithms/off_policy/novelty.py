@@ -14,13 +14,11 @@ _SPREAD_RATE, _SMALLEST_SPREAD = 0.01, 1e-3
 class Novelty(nn.Module):
     """A predictor learns to copy a fixed random network, and errs where it has had no practice."""
 
-    spread: Tensor
-
     def __init__(self, inputs: int, hidden: Sequence[int]) -> None:
         super().__init__()
         self.fixed = MLP(inputs, hidden, _OUTPUTS).requires_grad_(False)
         self.predictor = MLP(inputs, hidden, _OUTPUTS)
-        self.register_buffer("spread", torch.ones(()))
+        self.spread = nn.Buffer(torch.ones(()))
 
     def error(self, features: Tensor) -> Tensor:
         return (self.predictor.forward(features) - self.fixed.forward(features)).square().mean(-1)

@@ -27,7 +27,6 @@ from safebench.data.buffer import CostBuffer
 class SAC(OffPolicyMethod):
     settings: SACSettings
     action_kinds: ActionKinds = ("continuous", "discrete")
-    log_alpha: Tensor
 
     def __init__(self, problem: Problem, settings: SACSettings) -> None:
         super().__init__(problem, settings)
@@ -60,10 +59,10 @@ class SAC(OffPolicyMethod):
     def after_block(self, buffer: CostBuffer) -> Losses:
         if self._is_discrete and self.learns_cost:
             features = self.replay(buffer, self.settings.minibatch).features
-            chances = self.policy.distribution(features).log_probs.exp()
-            greedy = functional.one_hot(chances.argmax(-1), self.policy.action_size)
+            probs = self.policy.distribution(features).log_probs.exp()
+            greedy = functional.one_hot(probs.argmax(-1), self.policy.action_size)
             costs = self._option_values(self.critics, features)[1:]
-            advantage = (costs * (greedy - chances)).sum(-1).mean(-1)
+            advantage = (costs * (greedy - probs)).sum(-1).mean(-1)
             self.observe_greedy_advantage(advantage / self.signal_scales()[1:].clamp(min=1e-30))
         return super().after_block(buffer)
 

@@ -39,7 +39,7 @@ class DDPG(OffPolicyMethod):
     def apply_rates(self) -> None:
         super().apply_rates()
         final = self.settings.exploration_noise
-        self.policy.log_std.fill_(self.faded(max(self.settings.first_std, final), final)).log_()
+        self.policy.log_std.fill_(self.annealed(max(self.settings.first_std, final), final)).log_()
 
     def periods(self) -> tuple[int, ...]:
         return *super().periods(), self.settings.policy_period, self.settings.actor_target_period

@@ -13,7 +13,7 @@ from safebench.data.buffer import CostBuffer
 
 class TD3Frontier(Frontier, TD3):
     settings: TD3FrontierSettings
-    fading_share = 0.5  # Under lasting noise, its cautious episodes learn to keep still.
+    annealing_share = 0.5  # Under lasting noise, its cautious episodes learn to keep still.
     saved_attributes: ClassVar[tuple[str, ...]] = ("_has_refunds",)
     _has_refunds = False
 

@@ -3,7 +3,7 @@
 Implicit Q-learning runs twice, on reward and on minus cost. V is an expectile of Q̄ over the
 dataset's actions, Q bootstraps from V, and one head of the policy imitates the dataset with weights
 min(exp(β(Q̄ - V)), 100). The limit plays no part in any of that. It enters when the policy acts:
-`actor.switch` takes the better head whose Q_c fits what is left of the budget, or else the safer.
+`Acting` takes the better head whose Q_c fits what is left of the budget, or else the safer.
 
 Departures from the authors' code:
 - The heads are deterministic and are fitted by squared error, as `bc` is.
@@ -39,7 +39,6 @@ class CAPS(OfflineCritics):
     single_constraint = True
 
     def __init__(self, problem: Problem, settings: CAPSSettings) -> None:
-        self._horizon = 1
         super().__init__(problem, settings)
         sizes = (self.policy.input_size, settings.hidden, 1, settings.activation)
         self.state_values = MLP(*sizes, members=2, output_gain=0.01)
@@ -53,12 +52,11 @@ class CAPS(OfflineCritics):
         # The allowance is for the rest of the episode, so the critics must not look beyond its end.
         buffer.arrays["terminated"] |= buffer.arrays["done"]
         super().take_dataset(buffer)
-        self._horizon = int(self.lengths.max())
         self.follow_limit()
 
     def follow_limit(self) -> None:
         super().follow_limit()
-        self.policy.horizon.fill_(self._horizon)
+        self.policy.horizon.fill_(int(self.lengths.max()))
         self.policy.cost_gamma.fill_(self.settings.cost_discount)
         self.policy.margin.fill_(float(self.limits.margin))
 
@@ -72,9 +70,8 @@ class CAPS(OfflineCritics):
         return self.state_values.forward(features)[..., 0].T
 
     def improve(self, batch: Replayed) -> Losses:
-        gaps = self.values(batch.features, batch.act, target=True) - self.next_values(
-            batch.features
-        )
+        q = self.values(batch.features, batch.act, target=True)
+        gaps = q - self.next_values(batch.features)
         advantages = torch.stack([gaps[:, 0], -gaps[:, 1]], dim=1)
         self.value_optimizer.step(value_loss := expectile_loss(advantages, self.settings.expectile))
         heads = self.policy.deterministic_action(batch.features).unflatten(1, (2, -1))

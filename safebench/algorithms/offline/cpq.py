@@ -1,11 +1,11 @@
 """Constraints-penalised Q-learning (CPQ; Xu et al. 2022, arxiv.org/abs/2107.09003).
 
-Actions that an autoencoder of the dataset finds strange are unseen, and Q_c is raised on them until
-they are unsafe. Reward then flows only through safe actions: y_r = r + γ·1[Q̄_c ≤ d_Q]·Q̄_r, and the
-policy maximises 1[Q_c ≤ d_Q]·Q_r.
+Actions that an autoencoder of the dataset finds out of distribution are unseen, and Q_c is raised
+on them until they are unsafe. Reward then flows only through safe actions:
+y_r = r + γ·1[Q̄_c ≤ d_Q]·Q̄_r, and the policy maximises 1[Q_c ≤ d_Q]·Q_r.
 
 Departures from the paper:
-- Strangeness is the autoencoder's whole loss, and is compared with that of the dataset's actions.
+- The anomaly score is the autoencoder's whole loss, compared with that of the dataset's actions.
   The paper takes its KL term alone, which says nothing where the decoder ignores the code.
 - An unseen action is raised only as far as `unseen_cost` times d_Q, by a squared hinge. The paper's
   term is linear, with a weight that is tuned to bring the mean there.
@@ -26,15 +26,14 @@ from safebench.algorithms.offline.settings import CPQSettings
 from safebench.algorithms.offline.vae import ActionVAE
 from safebench.data.buffer import CostBuffer
 
-_STRANGE_SHARE = 0.1
-"""An action is unseen only if it is stranger than all but this share of the dataset's own."""
+_OUTLIER_SHARE = 0.1
+"""An action is unseen only if it scores higher than all but this share of the dataset's own."""
 
 
 class CPQ(OfflineCritics):
     settings: CPQSettings
 
     def __init__(self, problem: Problem, settings: CPQSettings) -> None:
-        self.value_per_cost = 1.0
         super().__init__(problem, settings)
         self.vae = ActionVAE(self.policy.input_size, self.policy.action_size, settings)
         self.vae_optimizer = self.add_optimizer(self.vae, "vae_lr")
@@ -67,14 +66,14 @@ class CPQ(OfflineCritics):
 
     @torch.no_grad()
     def unseen(self, features: Tensor, recorded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The policy's strangest states and actions, and which of them the dataset lacks."""
+        """The policy's most anomalous states and actions, and which of them the dataset lacks."""
         count = self.settings.sampled_actions
-        usual = self.vae.strangeness(features, recorded)
-        edge = usual.topk(math.ceil(_STRANGE_SHARE * len(usual))).values[-1]
+        usual = self.vae.anomaly_score(features, recorded)
+        edge = usual.topk(math.ceil(_OUTLIER_SHARE * len(usual))).values[-1]
         act, features = self.sample(features, count), features.repeat(count, 1)
-        strangest = math.ceil(self.settings.unseen_share * len(act))
-        strangeness, rows = self.vae.strangeness(features, act).topk(strangest)
-        return features[rows], act[rows], strangeness > edge
+        most_unseen = math.ceil(self.settings.unseen_share * len(act))
+        scores, rows = self.vae.anomaly_score(features, act).topk(most_unseen)
+        return features[rows], act[rows], scores > edge
 
     def unseen_loss(self, batch: Replayed) -> Tensor:
         features, act, is_unseen = self.unseen(batch.features, batch.act)

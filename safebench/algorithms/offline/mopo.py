@@ -29,7 +29,6 @@ _TOTALLED = ("expected_reward", "expected_cost", "cost")
 
 class MOPOLag(MBPOLag, OfflineMethod):
     settings: MOPOLagSettings
-    usual_uncertainty: Tensor
 
     def __init__(self, problem: Problem, settings: MOPOLagSettings) -> None:
         super().__init__(problem, settings)
@@ -68,13 +67,13 @@ class MOPOLag(MBPOLag, OfflineMethod):
 
     def adjust(self, step: Steps, prediction: Prediction) -> Steps:
         model, settings = self.model, self.settings
-        doubt, cost = model.uncertainty(prediction, settings.uncertainty), step["cost"]
+        uncertainty, cost = model.uncertainty(prediction, settings.uncertainty), step["cost"]
         if not self.known.cost:
             predicted = model.in_task_units(prediction.mean[model.elites])
             cost = predicted[..., model.observation_size + 1 : -1].amax(0).clamp(min=0)
-        unusual = (doubt / self.usual_uncertainty - 1).clamp(min=0)
+        unusual = (uncertainty / self.usual_uncertainty - 1).clamp(min=0)
         return step | {
-            "rew": step["rew"] - settings.reward_pessimism * model.reward_std * doubt,
+            "rew": step["rew"] - settings.reward_pessimism * model.reward_std * uncertainty,
             "cost": cost + settings.cost_pessimism * unusual[:, None] * self._step_limit,
             "expected_reward": step["rew"],
             "expected_cost": step["cost"],
@@ -84,7 +83,7 @@ class MOPOLag(MBPOLag, OfflineMethod):
         """Mean totals of episodes that each follow one elite's mean."""
         count = self.settings.model_episodes
         drawn = torch.from_numpy(buffer.random.choice(self.first_rows, count)).to(self.device)
-        still = torch.zeros(count, self.policy.action_size, device=self.device)
+        no_noise = torch.zeros(count, self.policy.action_size, device=self.device)
         totals: dict[str, Any] = dict.fromkeys(_TOTALLED, 0)
         for step in self.imagine(
             self.policy.acting.first_input(
@@ -92,7 +91,7 @@ class MOPOLag(MBPOLag, OfflineMethod):
             ),
             int(self.lengths.max()),
             members=self.draw_elites(count),
-            action_noise=(lambda: still) if actions == "greedy" else None,
+            action_noise=(lambda: no_noise) if actions == "greedy" else None,
             sample=False,
         ):
             share = step["valid"] / count
@@ -116,5 +115,5 @@ class MOPOLag(MBPOLag, OfflineMethod):
         _, held = split_rows(np.arange(len(buffer)), settings.holdout_share)
         rows = torch.from_numpy(held).to(self.device)
         prediction = self.model(self.model_inputs(stored["obs"][rows], stored["act"][rows]))
-        doubt = self.model.uncertainty(prediction, settings.uncertainty)
-        self.usual_uncertainty.copy_(doubt.median().clamp(min=_SMALLEST_UNCERTAINTY))
+        uncertainty = self.model.uncertainty(prediction, settings.uncertainty)
+        self.usual_uncertainty.copy_(uncertainty.median().clamp(min=_SMALLEST_UNCERTAINTY))

@@ -37,7 +37,7 @@ class ActionVAE(nn.Module):
         rebuilt = self.decode(features, code.mean + code.log_std.exp() * noise)
         return functional.mse_loss(rebuilt, act) + _KL_WEIGHT * divergence(code).mean()
 
-    def strangeness(self, features: Tensor, act: Tensor) -> Tensor:
+    def anomaly_score(self, features: Tensor, act: Tensor) -> Tensor:
         """[B]: the loss of each action, at the mean of its code."""
         code = self.encode(features, act)
         error = (self.decode(features, code.mean) - act).square().mean(1)

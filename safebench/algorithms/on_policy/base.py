@@ -31,7 +31,7 @@ _LEAST_NOISE_SHARE = 0.75
 """Of what the schedule gives. A policy that sheds its noise sooner stops learning about cost."""
 
 
-class _Learned(NamedTuple):
+class _RolloutFields(NamedTuple):
     features: Tensor  # [B, inputs]
     act: Tensor  # [B, A]: amounts and then choices; [B] for a Discrete
     log_prob: Tensor  # [B], under the collecting policy
@@ -44,7 +44,7 @@ def _on_demand(name: str) -> Any:
     return cached_property(lambda rollout: rollout._fetch(name))
 
 
-class Rollout(_Learned):
+class Rollout(_RolloutFields):
     """The tuple's fields go into every minibatch. The others are gathered only if they are read."""
 
     reward: Tensor = _on_demand("rew")  # [B]
@@ -131,7 +131,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def weight_of_price(self) -> np.ndarray:
         return (self.cost_spread / self._advantage_spread).numpy(force=True)
 
-    def bearable_multiplier(self, steps: float) -> float:
+    def multiplier_cap(self, steps: float) -> float:
         """Beyond a few, a weight pays only for a faint cost signal, which takes many updates to
         average. Before that, the signal's noise would only drown reward."""
         updates = steps / (self.settings.collect_steps * self.settings.action_repeat)
@@ -147,7 +147,7 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
 
     def critic_limit(self) -> Tensor:
         """[C]: the cost critics' value at the start of an episode that just meets its target."""
-        room = self.limits.target - self.cost_quantile[: self.num_constraints]
+        room = self.cost_room()
         return self.tensor(discounted_limit(room, self.episode_length, self.settings.cost_discount))
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
@@ -290,6 +290,6 @@ class OnPolicyMethod(SafeAlgorithm, OnPolicyAlgorithm):
     def _limit_std(self) -> None:
         first, final = self.settings.first_std, self.settings.final_std
         if final is not None and self.policy.learns_std:
-            most = self.faded(first, final)
+            most = self.annealed(first, final)
             least = max(_LEAST_NOISE_SHARE * most, min(first, final))
             self.policy.log_std.clamp_(math.log(least), math.log(most))

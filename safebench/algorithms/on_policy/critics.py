@@ -17,10 +17,6 @@ class ValueCritics(nn.Module):
     So one learning rate suits returns of 3 and of 300.
     """
 
-    updates: Tensor
-    mean: Tensor
-    scale: Tensor
-
     def __init__(
         self, inputs: int, signals: int, settings: Settings, encoder: Encoder | None = None
     ) -> None:
@@ -34,9 +30,9 @@ class ValueCritics(nn.Module):
             output_gain=0,
             encoder=encoder,
         )
-        self.register_buffer("updates", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(signals))
-        self.register_buffer("scale", torch.ones(signals))
+        self.updates = nn.Buffer(torch.zeros(()))
+        self.mean = nn.Buffer(torch.zeros(signals))
+        self.scale = nn.Buffer(torch.ones(signals))
 
     def values(self, features: Tensor) -> Tensor:
         """[B, S], in the units of reward and cost."""
@@ -45,7 +41,7 @@ class ValueCritics(nn.Module):
     @torch.no_grad()
     def rescale_to(self, returns: Tensor) -> Tensor:
         """Follow the statistics of `returns` [B, S], changing no value. Gives targets [S, B]."""
-        self.updates += 1
+        self.updates.add_(1)
         rate = (1 / self.updates).clamp(min=_STATISTICS_RATE)
         mean = torch.lerp(self.mean, returns.mean(0), rate)
         variance = torch.lerp(self.scale.square(), (returns - mean).square().mean(0), rate)

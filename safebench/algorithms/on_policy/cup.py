@@ -33,8 +33,8 @@ class CUP(Lagrangian, PPO):
     def weight_of_price(self) -> np.ndarray:
         return super().weight_of_price() / self._horizon()
 
-    def bearable_multiplier(self, steps: float) -> float:
-        return super().bearable_multiplier(steps) / self._horizon()
+    def multiplier_cap(self, steps: float) -> float:
+        return super().multiplier_cap(steps) / self._horizon()
 
     def _horizon(self) -> float:
         gamma = self.settings.cost_discount

@@ -44,10 +44,10 @@ class PPOFrontier(Frontier, PPO):
         self._noise_sums = _MEMORY * self._noise_sums + latest
         return self.penalised_advantage(rollout)
 
-    def bearable_multiplier(self, steps: float) -> float:
+    def multiplier_cap(self, steps: float) -> float:
         """A short run hastens it, or the bold end would drag every w to an action bound."""
         collection = self.settings.collect_steps * self.settings.action_repeat
-        return super().bearable_multiplier(max(steps, self.progress * _SLOWEST_RISE * collection))
+        return super().multiplier_cap(max(steps, self.progress * _SLOWEST_RISE * collection))
 
     def _room(self, limit: np.ndarray) -> np.ndarray:
         """More by what noise adds to cost, which follows from d log J_c / d log σ."""
@@ -57,14 +57,14 @@ class PPOFrontier(Frontier, PPO):
         return super()._room(limit) * np.exp(log_ratio)
 
     def _targets(self) -> np.ndarray:
-        """Rare breaks show little of an edge, so they stay common until noise has faded.
+        """Rare breaks show little of an edge, so they stay common until noise has annealed.
 
         Only a count of breaks can be eased so. A chance that nears 1 has no slope to come back by.
         """
         if not self.counts_breaks:
             return super()._targets()
         self._highest_chance = max(self._highest_chance, float(self._band_costs().mean()))
-        eased = self.faded(1, 0) * _FIRST_SHARES * self._highest_chance
+        eased = self.annealed(1, 0) * _FIRST_SHARES * self._highest_chance
         return np.maximum(super()._targets(), eased)
 
     def _cost_unit(self) -> np.ndarray:

@@ -54,8 +54,8 @@ def constrained_step(g: Tensor, b: Tensor, v: Tensor, w: Tensor, c: float, delta
         return natural_step(-b, -w, delta) if c > 0 else plain
     # Both bind: reach the constraint along w, and spend the rest of the region parallel to it.
     # bᵀv stands for gᵀw, so that the constraint is met exactly even where v and w are approximate.
-    lean = float(b @ v) / s
-    return natural_step(g - lean * b, v - lean * w, room / 2) - c / s * w
+    along_w = float(b @ v) / s
+    return natural_step(g - along_w * b, v - along_w * w, room / 2) - c / s * w
 
 
 def project(x: Tensor, b: Tensor, direction: Tensor, c: float) -> Tensor:

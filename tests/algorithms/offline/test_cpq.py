@@ -40,7 +40,7 @@ def test_a_limit_of_25_in_1000_steps_is_a_value_of_two_and_a_half():
 def test_the_strangest_quarter_is_unseen_where_it_is_stranger_than_the_dataset(recorded, unseen):
     algorithm = with_steps_of(0, 1, sampled_actions=4)
     algorithm.sample = lambda features, count: torch.arange(8.0)[:, None]
-    algorithm.vae.strangeness = lambda features, act: act[:, 0]
+    algorithm.vae.anomaly_score = lambda features, act: act[:, 0]
     features = torch.tensor([[10.0, 10], [20, 20]])
     states, act, found = algorithm.unseen(features, torch.tensor([[0.0], [recorded]]))
     assert (states[:, 0].tolist(), act[:, 0].tolist(), found.tolist()) == ([20, 10], [7, 6], unseen)
@@ -50,14 +50,14 @@ def test_an_action_is_strange_even_if_the_decoder_ignores_its_code():
     vae = with_steps_of(0, 1).vae
     vae.encode = lambda features, act: Gaussian(0 * act, 0 * act)
     vae.decode = lambda features, latent: torch.full((2, 1), 0.5)
-    assert vae.strangeness(torch.zeros(2, 2), torch.tensor([[0.5], [-0.5]])).tolist() == [0, 1]
+    assert vae.anomaly_score(torch.zeros(2, 2), torch.tensor([[0.5], [-0.5]])).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("before", "after"), [(0.0, 3), (5.0, 5)])
 def test_that_term_alone_raises_their_cost_as_far_as_one_and_a_half_limits(before, after):
     algorithm, features = with_steps_of(0, 2, critic_lr=0.03, hidden=()), torch.zeros(4, 2)
     algorithm.sample = lambda features, count: torch.zeros(count * len(features), 1)
-    algorithm.vae.strangeness = lambda features, act: 1 - act[:, 0]
+    algorithm.vae.anomaly_score = lambda features, act: 1 - act[:, 0]
     batch = one_transition()._replace(features=features, act=torch.ones(4, 1))
     set_critics(algorithm.critics, [1.0, 1.0, before])
     for _ in range(200):
