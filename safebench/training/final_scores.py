@@ -75,13 +75,17 @@ def final_scores(
         "greedy": (settings.report_episodes, budget),
         "sampled": (min(settings.sampled_episodes or MOST_EPISODES, settings.report_episodes), 0),
     }
+    # A run that lost its result is scored again, on no fewer episodes than its folder has seen.
+    held = [each.score for each in writer.folder.evaluations() if each.score.engine == task.engine]
     for name, packed in policies.items():
         writer.save_policy(name, packed)
         steps = packed["env_steps"]
         for actions, (least, most_steps) in amounts.items():
             if (steps, actions) not in known:  # The best policy is often the last.
                 play = evaluator.onward(actor := unpack_policy(packed), actions, 0)
-                played = judge.settle(play(least), play, least, most_steps)
+                alike = (s for s in held if (s.policy_env_steps, s.actions) == (steps, actions))
+                fewest = max([least, *(score.episodes or 0 for score in alike)])
+                played = judge.settle(play(least), play, fewest, most_steps)
                 effect = filter_effect(played, evaluator, actor, actions, judge.criterion)
                 known[steps, actions] = played, effect
             played, effect = known[steps, actions]

@@ -81,6 +81,16 @@ def test_later_episodes_withdraw_a_verdict_and_a_certificate(tmp_path, capsys):
     assert main(["reproduce", str(tmp_path)]) == 0
 
 
+def test_a_lost_result_is_restored_with_the_verdict_of_later_episodes(tmp_path):
+    given = {"size": 1000, "cost_limit": 1, "seed": 1}
+    run = lottery(tmp_path, 0.002, **given)
+    assert run.result().verdict != "unsafe"
+    assert main(["evaluate", str(tmp_path), "--episodes", "20000"]) == 0
+    run.result_file.unlink()
+    restored = lottery(tmp_path, 0.002, **given).result()
+    assert (restored.verdict, restored.scores[0].episodes) == ("unsafe", 20000)
+
+
 def test_a_mean_of_exactly_zero_is_never_certified(tmp_path):
     lottery(tmp_path, 0, cost_limit=0)
     found = safebench.certify(tmp_path)
