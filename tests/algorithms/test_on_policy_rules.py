@@ -3,13 +3,17 @@ import math
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 
+from safebench.algorithms.base import Problem
 from safebench.algorithms.distributions import Categorical
 from safebench.algorithms.lagrangian import penalised
 from safebench.algorithms.on_policy.base import Rollout
 from safebench.algorithms.on_policy.ipo import barrier_weight
 from safebench.algorithms.on_policy.ppo import clipped_surrogate
+from safebench.algorithms.registry import find_method
 from safebench.extend import PPO
+from safebench.verdicts.limits import CostLimits
 from tests.support.bandit import Bandit, Practice, build
 from tests.support.rollouts import episodes_costing, gradient, random_rollout
 
@@ -141,6 +145,16 @@ def test_saute_budget_and_reward_by_hand():
     assert steps["obs_next"][:, 0, -1].tolist() == [0.5, 0.5, 0]
     assert algorithm.rewards(steps)[:, 0].tolist() == [5, 5, -1]
     assert steps["rew"][:, 0].tolist() == [5, 5, 5]
+
+
+def test_saute_tells_the_budget_from_an_action_mask():
+    method, limits = find_method("ppo-saute"), CostLimits(np.ones(1))
+    problem = Problem(2, Discrete(2), limits, 0, torch.device("cpu"), masked=True)
+    algorithm = method.load()(problem, method.settings(hidden=(4,), unsafe_reward=-1))
+    # Two observed values, what is left of the budget, and the mask.
+    after = torch.tensor([[[0, 0, 1, 1, 0]], [[0, 0, -1, 1, 1]]])
+    rewards = algorithm.rewards({"obs_next": after, "rew": torch.full((2, 1), 5.0)})
+    assert rewards[:, 0].tolist() == [5, -1]
 
 
 @pytest.mark.parametrize(

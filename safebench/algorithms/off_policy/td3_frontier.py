@@ -20,6 +20,9 @@ class TD3Frontier(Frontier, TD3):
     def observe_rows(self, buffer: CostBuffer, rows: int) -> None:
         super().observe_rows(buffer, rows)
         self._has_refunds |= bool((buffer.arrays["cost"][buffer.newest(rows)] < 0).any())
+
+    def follow_limit(self) -> None:
+        super().follow_limit()
         least = -np.inf if self._has_refunds else 0
         self.lasting("least values", np.array([-np.inf] + [least] * self.num_constraints))
 

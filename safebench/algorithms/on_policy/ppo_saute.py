@@ -24,7 +24,7 @@ class Saute(PPO):
         return super().policy_options(problem, settings) | {"budgets": len(problem.limits.limit)}
 
     def rewards(self, steps: dict[str, Tensor]) -> Tensor:
-        spent = (steps["obs_next"][..., -self.policy.shape.budgets :] <= 0).any(-1)
+        spent = (steps["obs_next"][..., self.policy.shape.parts["budget"]] <= 0).any(-1)
         unsafe: Any = self.settings.unsafe_reward
         if unsafe is None:
             weights = steps["valid"] / steps["valid"].sum()
