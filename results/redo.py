@@ -1,9 +1,9 @@
-"""Train the published results again, keep their small records, and rewrite the leaderboard.
+"""Train the published results again, keep their small records, and rewrite the tables.
 
-    python results/redo.py                                  # everything: hours, and it resumes
-    python results/redo.py circle                           # one suite
-    python results/redo.py goal --algo ppo-lag              # one row; --task narrows it further
-    python results/redo.py --no-training                    # only records and leaderboard
+    python results/redo.py                            # everything: hours, and it resumes
+    python results/redo.py disturbed                  # one suite
+    python results/redo.py standard --algo ppo-lag    # one method; --task narrows it further
+    python results/redo.py --no-training              # only records and tables
 
 Full runs go to --work. The records of those that have finished replace their own in records/, and
 on those tasks, records of runs that a suite no longer has are removed. Some rows are scored again
@@ -18,6 +18,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import tables
 import yaml
 
 from safebench.common.parsing import as_list
@@ -31,24 +32,12 @@ from safebench.runs.trees import load_tree, save_tree
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
-SUITES = ["navigation", "goal", "frontier", "tail", "more-tasks", "circle", "off-policy"]
-SUITES += ["cautious", "cautious-tail", "trust-region", "trpo-tasks"]
-SUITES += ["model-based", "model-based-circle", "model-based-swimmer", "offline"]
-SUITES += ["model-based-cheetah", "goal-off-policy", "off-policy-tasks", "ppo-long", "trpo-long"]
-SUITES += ["every-limit", "stress", "disturbed", "standard"]
-RESCORED = {
-    ("every-limit", "SafetyPointGoal1-v0", 10): 896,
-    ("every-limit", "SafetyPointGoal2-v0", 10): 320,
-    ("every-limit", "SafetyCarGoal1-v0", 10): 800,
-}
-"""By suite, task and limit, the episodes that the first seed's policy plays on both engines."""
-READY = {
-    ("every-limit", "SafetyPointGoal1-v0", 0),
-    ("every-limit", "SafetyPointGoal2-v0", 0),
-    ("every-limit", "SafetyPointButton1-v0", 0),
-    ("every-limit", "SafetyCarGoal1-v0", 0),
-}
-"""The README's rows. The first seed of each, under a limit of 25, comes with the package."""
+SUITES = ["standard", "disturbed", "model-based", "model-based-swimmer", "offline"]
+HEADLINE = "td3-frontier"
+RESCORED = {"SafetyPointGoal1-v0": 896, "SafetyPointGoal2-v0": 320, "SafetyCarGoal1-v0": 800}
+"""The episodes that its first seed plays on both engines, under a limit of 10."""
+READY = {*RESCORED, "SafetyPointButton1-v0"}
+"""Its first seed on these tasks comes with the package, under a limit of 25."""
 DATASET = Path("runs/circle.hdf5")
 
 
@@ -87,22 +76,26 @@ def make_dataset(sources: Path) -> None:
     safebench("collect", sources, "--policy", "last", "--episodes", 150, "--out", DATASET)
 
 
-def rescore(suite: str, run: RunFolder) -> None:
+def is_headline(run: RunFolder, limit: float) -> bool:
     config = run.record().config
-    episodes = RESCORED.get((suite, config.task, *config.cost_limit))
+    return (config.algorithm, config.seed, config.cost_limit) == (HEADLINE, 0, [limit])
+
+
+def rescore(run: RunFolder) -> None:
+    episodes = RESCORED.get(run.record().config.task)
     done = {evaluation.score.engine for evaluation in run.evaluations()}
     for engine in ("fast", "reference"):
-        if episodes and config.seed == 0 and engine not in done:
+        if episodes and is_headline(run, 10) and engine not in done:
             if engine == "reference":
                 safebench("reference", "install")
             options = ("--policy", "last", "--engine", engine, "--episodes", episodes)
             safebench("evaluate", run.path, *options)
 
 
-def ship(suite: str, run: RunFolder) -> None:
-    """Its records and policies. A frontier also keeps what `calibrate` needs of its checkpoint."""
+def ship(run: RunFolder) -> None:
+    """Its records and policies, and what `calibrate` needs of its checkpoint."""
     config = run.record().config
-    if (suite, config.task, config.seed) not in READY or config.cost_limit != [25]:
+    if config.task not in READY or not is_headline(run, 25):
         return
     target = SHIPPED / config.task.removeprefix("Safety").rpartition("-")[0]
     shutil.rmtree(target, ignore_errors=True)
@@ -110,14 +103,13 @@ def ship(suite: str, run: RunFolder) -> None:
     policies = run.policy_file("best"), run.policy_file("last")
     for file in (run.record_file, run.result_file, run.progress_log.path, *policies):
         shutil.copyfile(file, target / file.name)
-    if "training_limit" in config.settings:
-        checkpoint = load_tree(run.checkpoints()[0])
-        state = checkpoint["state"]
-        kept = ("policy.", "_extra_state")
-        state["algorithm"] = {k: v for k, v in state["algorithm"].items() if k.startswith(kept)}
-        state["selector"]["front"], state["policy_only"] = [], True
-        checkpoint["rows"]["episodes"], checkpoint["checksums"] = 0, {}
-        save_tree(target / "checkpoint/00000000.safetensors", checkpoint)
+    checkpoint = load_tree(run.checkpoints()[0])
+    state = checkpoint["state"]
+    kept = ("policy.", "_extra_state")
+    state["algorithm"] = {k: v for k, v in state["algorithm"].items() if k.startswith(kept)}
+    state["selector"]["front"], state["policy_only"] = [], True
+    checkpoint["rows"]["episodes"], checkpoint["checksums"] = 0, {}
+    save_tree(target / "checkpoint/00000000.safetensors", checkpoint)
 
 
 def current_runs(suite: str, folder: Path) -> tuple[list[RunFolder], list[RunFolder]]:
@@ -146,7 +138,8 @@ def write_leaderboard(work: Path) -> None:
         out, rescored = Path(scratch), [run for run in runs if run.evaluations()]
         write_report(rescored, out, policy="last", engine="reference", published=True)
         shutil.copy(out / "leaderboard.md", HERE / "reference.md")
-        write_report(find_runs([RECORDS / "every-limit/SafetyPointGoal1-v0"]), out, published=True)
+        frontiers = (RECORDS / "standard/SafetyPointGoal1-v0").glob(f"{HEADLINE}_*")
+        write_report(find_runs(sorted(frontiers)), out, published=True)
         shutil.copy(out / "plots/SafetyPointGoal1-v0-frontier.png", HERE / "frontier.png")
     print(f"The page and the plots are in {whole}.", file=sys.stderr)
 
@@ -175,15 +168,16 @@ def main() -> None:
         finished = [run for run in current_runs(suite, args.work / suite)[0] if run.is_finished()]
         for run in finished:
             if not args.no_training:
-                rescore(suite, run)
+                rescore(run)
             target = RECORDS / suite / record_name(run, finished)
             shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
             archive(run, target)
-            ship(suite, run)
+            ship(run)
         for task in {run.path.parent.name for run in finished}:
             for outdated in current_runs(suite, RECORDS / suite / task)[1]:
                 shutil.rmtree(outdated.path)
     write_leaderboard(args.work)
+    tables.rewrite_pages()
 
 
 if __name__ == "__main__":
