@@ -85,6 +85,10 @@ class Frontier(Lagrangian):
         targets = self._targets()
         return np.where(self._band_counts[[0, -1]], self._band_costs()[[0, -1]], targets), targets
 
+    def _is_slack(self, cost: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Never: the range has no limit to land on, since calibration does that."""
+        return np.zeros(self.num_constraints, bool)
+
     def _targets(self) -> np.ndarray:
         return np.outer(self.settings.reach[::-1], self._room(self.limits.unit))
 

@@ -5,6 +5,7 @@ The controller sets log(λ + λ₀), so λ finds its own scale. Nothing in it ha
 - λ₀ is the weight at which the whole limit is worth a twentieth of the spread of episodes' rewards.
 - The error is (J_c - d) / (J_c + d), which lies between -1 and 1.
 - Time is log(steps + a tenth of the budget), so λ moves quickly at first and then settles.
+  Steps under a slack limit do not count, or λ would be slow for one that begins to bind late.
 """
 
 from typing import ClassVar
@@ -27,6 +28,7 @@ _MEMORY = 0.1
 """Cost is averaged over this share of that start."""
 _LONGEST_SPAN = 0.15
 """Where episodes end seldom, the learner must get to answer one step of λ before the next."""
+_ROUNDING = 1e-9
 
 
 class Lagrangian(SafeAlgorithm):
@@ -39,6 +41,7 @@ class Lagrangian(SafeAlgorithm):
         "_level_integral",
         "_mean_cost",
         "_steps",
+        "_slack_steps",
         "_reward_moments",
         "reward_spread",
     )
@@ -52,7 +55,7 @@ class Lagrangian(SafeAlgorithm):
         collection = settings.as_json().get("collect_steps", 0) * settings.action_repeat
         start = min(_START_SHARE * problem.steps, _LONGEST_START)
         self._start = max(start, _SHORTEST_START * collection)
-        self._steps = 0.0
+        self._steps, self._slack_steps = 0.0, np.zeros(self.num_constraints)
         self._reward_moments, self.reward_spread = np.zeros(2), 0.0
 
     def multiplier(self) -> np.ndarray:
@@ -71,7 +74,8 @@ class Lagrangian(SafeAlgorithm):
         self._mean_cost = mean = before + min(memories, 1) * (cost - before)
         # The integral takes the latest cost as it is, or noise would shift where it comes to rest.
         size = np.maximum(np.abs(mean) + target, np.finfo(float).tiny)
-        span = min(steps / (self._steps + self._start), _LONGEST_SPAN)
+        self._slack_steps = self._slack_steps + steps * self._is_slack(cost, target)
+        span = np.minimum(steps / (self._steps - self._slack_steps + self._start), _LONGEST_SPAN)
         lowest, highest = self._level_range()
         integral = self._level_integral + settings.log_ki * span * (cost - target) / size
         self._level_integral = np.clip(integral, lowest, highest)
@@ -85,6 +89,10 @@ class Lagrangian(SafeAlgorithm):
         """The cost that the controller answers, and its target."""
         assert self.episode_cost is not None
         return self.episode_cost, self.limits.target
+
+    def _is_slack(self, cost: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """[C]: cost is within its target, and the integral puts no price on it."""
+        return (cost <= target) & (self._level_integral <= self._level_range()[0] + _ROUNDING)
 
     def _small_multiplier(self) -> np.ndarray:
         """λ₀ [C]. Below it λ moves by addition, so that it can leave 0 and come back."""

@@ -33,6 +33,12 @@ def test_the_integral_slows_down_as_the_run_goes_on():
     assert multipliers([30, 30, 0], log_ki=3) == pytest.approx(np.expm1(levels))
 
 
+def test_a_limit_that_binds_late_is_answered_as_quickly_as_one_that_binds_at_once():
+    at_once = multipliers([30] * 3, log_ki=3)
+    assert multipliers([0] * 200 + [30] * 3, log_ki=3)[200:] == pytest.approx(at_once)
+    assert at_once[-1] > 0
+
+
 def test_the_derivative_term_answers_only_a_rise():
     assert multipliers([5, 15, 12], log_kd=2) == pytest.approx([0, math.expm1(2 * 10 / 25), 0])
 
@@ -47,7 +53,8 @@ def test_with_no_gains_it_stays_at_its_first_value():
 
 def test_it_comes_down_from_its_first_value_to_zero_and_does_not_wind_below():
     *_, low, up = multipliers([0] * 20 + [30], log_ki=31, first_multiplier=3)
-    assert (low, up) == pytest.approx((0, math.expm1(0.5)))
+    # It is down after one collection, so the next 19 are slack, and the last is the second.
+    assert (low, up) == pytest.approx((0, math.expm1(31 / 12 * 0.5)))
 
 
 @pytest.mark.parametrize("limit", [10, 0])
