@@ -30,6 +30,10 @@ _STEPS_THAT_REPAY_COMPILING = {"off-policy": 20_000, "other": 50_000}
 def choose_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
+    return _gpu(name)
+
+
+def _gpu(name: str) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     index = int(name.partition(":")[2] or 0)
     if index >= gpus:
