@@ -5,9 +5,9 @@ import safebench
 from safebench.cli.main import main
 from safebench.runs.folder import RunFolder, find_runs
 from safebench.runs.ready import SHIPPED, ready_names
-from tests.test_headline_records import RECORDS
 
 GOAL = "ready/PointGoal1"
+RECORDS = SHIPPED.parents[1] / "results/records"
 
 
 @pytest.fixture(autouse=True)
