@@ -11,8 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 import safebench
-from safebench.report.analysis.published import Published, all_published
-from safebench.tasks.catalog import DEVELOPMENT_TASKS
+from safebench.common.names import TOTAL_COST
+from safebench.report.analysis.grouping import LimitedTask
+from safebench.report.analysis.published import Published, all_published, best_published
 from safebench.verdicts.numbers import compact
 
 ROOT = Path(__file__).parents[1]
@@ -28,8 +29,12 @@ def task_id(task: str) -> str:
     return f"Safety{task}Velocity-v1" if task in RUNNERS else f"Safety{task}-v0"
 
 
+def standard(task: str) -> LimitedTask:
+    return LimitedTask(task_id(task), "", "", (TOTAL_COST,), (25,))
+
+
 def title(task: str) -> str:
-    return task if task_id(task) in DEVELOPMENT_TASKS else f"{task}, held out"
+    return f"{task}, held out" if standard(task).is_held_out else task
 
 
 @cache
@@ -71,8 +76,8 @@ def limits() -> Rows:
 def twelve() -> Rows:
     yield ["Task", "Method", "Ours", "Best published", "Its steps", "Outcome"]
     for task, method in NAMED.items():
-        runs, within = seeds(task, method), (f for f in published(task, 25) if f.cost <= 25)
-        theirs = max(within, key=lambda figure: figure.reward)
+        runs, theirs = seeds(task, method), best_published(standard(task))
+        assert theirs is not None
         figures = pair(theirs.reward, theirs.cost), compact(theirs.env_steps)
         yield [title(task), f"`{method}`", score(runs), *figures, outcome(runs, theirs)]
 
