@@ -97,7 +97,9 @@ def write_report(
         texts[STRESS_FILE] = StressStudy(scores=shown_scores).model_dump_json() + "\n"
         texts[_STRESS_TABLE] = exports.records_csv(stress_records(sweeps))
     files = {name: text.encode(errors="replace") for name, text in texts.items()} | pictures
-    digests = {name: digest(content) for name, content in files.items()}
+    # A study that this report leaves out stays in the folder, and so stays on its list.
+    digests = {name: earlier[name] for name in (STRESS_FILE, _STRESS_TABLE) if name in earlier}
+    digests |= {name: digest(content) for name, content in files.items()}
     files[_MANIFEST] = exports.to_json(leaderboard, digests, published=published).encode()
     for name in files:
         require_replaceable(out / name, earlier.get(name), "report")

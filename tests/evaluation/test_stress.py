@@ -114,6 +114,17 @@ def test_a_study_pools_seeds_and_reaches_the_page_and_later_reports(goal_runs, t
     assert table(tmp_path / "later") == rows
 
 
+def test_a_plain_report_over_a_study_keeps_it_and_lets_the_next_replace_it(goal_runs, tmp_path):
+    study = {"out": tmp_path, "episodes": 4, "style": {"plots": []}}
+    safebench.stress(goal_runs, vary={"hazards": [12]}, **study)
+    rows = table(tmp_path)
+    for _ in range(2):
+        safebench.report(goal_runs, out=tmp_path, style={"plots": []})
+    assert table(tmp_path) == rows
+    safebench.stress(goal_runs, vary={"hazards": [4]}, **study)
+    assert [float(row["value"]) for row in table(tmp_path)] == [4, 8]
+
+
 def test_the_number_of_jobs_changes_nothing(goal_runs, tmp_path):
     study = {"vary": {"observation_noise": [0.1, 0.2]}, "episodes": 4, "style": {"plots": []}}
     for jobs in (1, 3):
