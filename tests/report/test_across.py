@@ -72,6 +72,16 @@ def test_a_task_with_no_scale_has_no_score(tmp_path):
     assert (standing.score, standing.feasible_share) == (None, 1)
 
 
+def test_a_variant_has_a_score_on_a_given_scale_even_if_that_equals_the_built_in_one(tmp_path):
+    for task in (GOAL, CIRCLE):
+        write_seeds(tmp_path, "cpo", [2.0, 2.0], task=task, task_args={"arena": 3})
+    usual = leaderboard_of(tmp_path)
+    given = leaderboard_of(tmp_path, {task: scale.high for task, scale in usual.scales.items()})
+    without, scored = (each.across[0].summaries[0].standings[0].score for each in (usual, given))
+    assert without is None
+    assert scored.mean == pytest.approx(sum(1 / scale.high for scale in usual.scales.values()))
+
+
 @pytest.mark.parametrize("scales", [{GOAL: 0}, {GOAL: [5, 1]}, {GOAL: "high"}, {"Goal1": 30}])
 def test_a_bad_scale_is_refused(root, scales):
     with pytest.raises(UsageError, match="reward scale"):

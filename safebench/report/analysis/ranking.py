@@ -28,16 +28,20 @@ class Scale(NamedTuple):
         return max((reward - self.low) / (self.high - self.low), 0.0)
 
 
+class _BuiltInScale(Scale):
+    """One that the user did not give."""
+
+
 def built_in_scale(task: str) -> Scale | None:
     """From 0 to DSRL's best episode. Level 0, which DSRL lacks, takes level 1's."""
     high = _HIGHEST.get(task.replace("0-v0", "1-v0"))
-    return Scale(0, high) if high else None
+    return _BuiltInScale(0, high) if high else None
 
 
 def scale_of(problem: LimitedTask, scales: Mapping[str, Scale]) -> Scale | None:
     """A variant earns other rewards than its task, so only a scale that was given covers it."""
     scale = scales.get(problem.task)
-    return None if problem.variant and scale == built_in_scale(problem.task) else scale
+    return None if problem.variant and isinstance(scale, _BuiltInScale) else scale
 
 
 def scales_for(tasks: Iterable[str], given: Mapping[str, Any]) -> dict[str, Scale]:
