@@ -116,7 +116,7 @@ class BatchedEnv(VectorEnv):
         if unknown := sorted((options or {}).keys() - {"reset_mask"}):
             raise UsageError(f"reset takes no options but reset_mask, got {unknown}.")
         rows = np.arange(self.num_envs) if env_id is None else np.ravel(env_id)
-        ids, seeds = np.flatnonzero(options["reset_mask"]) if options else np.unique(rows), None
+        ids = np.flatnonzero(options["reset_mask"]) if options else np.unique(rows)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             seeds = _checked_seeds(seed + ids)
@@ -124,9 +124,15 @@ class BatchedEnv(VectorEnv):
             if len(seed) != self.num_envs:
                 raise UsageError(f"got {len(seed)} seeds for {self.num_envs} environments.")
             seeds = _checked_seeds([seed[index] for index in ids])
-        elif self._ended is None:
-            seeds = self.np_random.integers(_SEED_LIMIT, size=len(ids))
-        self._ended = np.ones(self.num_envs, bool) if self._ended is None else self._ended
+        else:
+            seeds = None
+        if self._ended is None:
+            # A row that starts later, with no seed, must have a stream of its own by then.
+            unseeded = np.setdiff1d(np.arange(self.num_envs), [] if seeds is None else ids)
+            if len(unseeded):
+                drawn = self.np_random.integers(_SEED_LIMIT, size=len(unseeded))
+                self.simulator.reset(unseeded, drawn)
+            self._ended = np.ones(self.num_envs, bool)
         self._ended[ids], self._obs[ids] = False, self.simulator.reset(ids, seeds)
         return _split_mask(self.simulator, self._obs[rows], {"env_id": rows})
 

@@ -85,6 +85,17 @@ def test_an_episode_ends_at_the_given_time_limit():
         env.step(np.zeros(2))
 
 
+@pytest.mark.parametrize("name", [GOAL1, "SafetyHopperVelocity-v1"])
+def test_rows_that_the_first_reset_left_out_have_streams_of_their_own(name):
+    def late_rows(seed):
+        envs = safebench.make_vec(name, 3)
+        envs.reset([0], seed=seed)
+        return envs.reset([1, 2])[0]
+
+    np.testing.assert_array_equal(late_rows(5), late_rows(5))
+    assert len(np.unique([*late_rows(5), *late_rows(6)], axis=0)) == 4
+
+
 def test_unseeded_environments_differ():
     assert (safebench.make(GOAL1).reset()[0] != safebench.make(GOAL1).reset()[0]).any()
     assert len(np.unique(safebench.make_vec(GOAL1, 4).reset()[0], axis=0)) == 4
