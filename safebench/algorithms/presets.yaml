@@ -18,12 +18,12 @@ groups: # From narrow to wide.
 point: &navigation
   select_episodes: {all: 32}
   action_repeat: {all: 4}
-  num_envs: {model-free: 32}
-  gamma: {model-free: 0.97}
+  num_envs: &many-layouts {model-free: 32}
+  gamma: &short-horizon {model-free: 0.97}
   # Steps are cheap, so fresh data is worth more than another pass over the old.
   passes: {rollouts: 2}
   critic_passes: {rollouts: 1}
-  gae_lambda: {rollouts: 0.9}
+  gae_lambda: &short-trace {rollouts: 0.9}
   critic_lr: {rollouts: 0.002}
   # The policy of cvpo moves once per collection.
   collect_steps: {on-policy: 8000, off-policy: 256, cvpo: 96}
@@ -58,7 +58,7 @@ car: *navigation
 point-crowded: &crowded
   <<: *navigation
   # More kinds of object take a wider network.
-  hidden: {rollouts: [128, 128], td3-family: [256, 256]}
+  hidden: &wide {rollouts: [128, 128], td3-family: [256, 256]}
   critic_passes: {rollouts: 2}
   # From results/tuning/crowded.
   gamma: {model-free: 0.969}
@@ -110,7 +110,17 @@ velocity: &runners
   exploration_noise: {all: 0.15}
   first_std: {deterministic: 0.15}
 
-legged: *runners
+# Simulation is as slow as a runner's, but the task is navigation. With a runner's horizon and
+# network, Ant hardly learns to walk to a goal.
+legged:
+  <<: *runners
+  num_envs: *many-layouts
+  gamma: *short-horizon
+  gae_lambda: *short-trace
+  hidden: *wide
+  cost_gamma: {}
+  activation: {}
+  entropy_weight: {}
 
 # Nothing is known of these tasks, so nothing may depend on the size of reward or cost.
 other:
