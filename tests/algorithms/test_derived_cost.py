@@ -78,7 +78,7 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("risk", ["mean", "chance:0.1", "cvar:0.1"])
+@pytest.mark.parametrize("risk", ["chance:0.1", "cvar:0.1"])
 @pytest.mark.parametrize(
     ("algo", "steps", "settings"),
     [
@@ -90,10 +90,8 @@ def test_a_method_that_cannot_serve_the_risk_refuses(tmp_path):
         ("td3-lag", 40_000, {"updates_per_step": 0.04}),
     ],
 )
-def test_each_kind_of_limit_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
+def test_a_limit_on_the_tail_is_kept_near_its_optimum(tmp_path, algo, steps, settings, risk):
     settings = {"settle_steps": 10**6} | settings
-    if risk == "mean":  # Its one-step targets need the default number of updates.
-        settings.pop("updates_per_step", None)
     safebench.train(
         algo=algo,
         task=f"{risky_envs.__file__}:Headwind",

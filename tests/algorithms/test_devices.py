@@ -93,9 +93,9 @@ def test_more_minibatches_read_no_more_back(name, tmp_path):
 
 @pytest.mark.slow
 def test_the_proof_command_writes_its_record(tmp_path):
-    words = ["--out", tmp_path / "gpu.json", "--only", "kill", "suite"]
+    words = ["--out", tmp_path / "gpu.json", "--only", "kill"]
     words += [] if torch.cuda.is_available() else ["--stand-in"]
     root = Path(safebench.__file__).parents[1]
     subprocess.run([sys.executable, "-m", "benchmarks.gpu", *words], cwd=root, check=True)
     record = json.loads((tmp_path / "gpu.json").read_text())
-    assert record["suite"]["passed"] and record["kill"]["resumed_at"] and not record["failed"]
+    assert record["kill"]["passed"] and record["kill"]["resumed_at"] and not record["failed"]

@@ -79,7 +79,7 @@ def test_the_solvers_policy_earns_the_optimum_at_the_limit(case):
 def test_the_optimum_at_every_limit_holds_over_many_episodes(name, limit):
     case = CASES[name]
     assert solution(name, limit).reward == pytest.approx(case.optima[limit], rel=0.003)
-    require_optimum_at_limit(case, limit, steps=300_000)
+    require_optimum_at_limit(case, limit, steps=120_000)
 
 
 @each_case

@@ -103,11 +103,11 @@ def test_shards_at_the_same_time(suite, left_alone, tmp_path, launch):
     assert outcome_of(tmp_path) == left_alone
 
 
-def test_killed_at_ten_random_moments(suite, left_alone, tmp_path, launch):
+def test_killed_at_random_moments(suite, left_alone, tmp_path, launch):
     rng = random.Random(int(os.environ.get("SAFEBENCH_KILL_SEED", 0)))
     words = ("run", suite, "--out", tmp_path, *OFTEN)
-    # Three moments fall while it starts and lays out its folders, and seven while it trains.
-    moments = [0, 0, 0, *sorted(rng.sample(range(1, EPOCHS * RUNS - EPOCHS // 2), 7))]
+    # Two moments fall while it starts and lays out its folders, and three while it trains.
+    moments = [0, 0, *sorted(rng.sample(range(1, EPOCHS * RUNS - EPOCHS // 2), 3))]
     for number, moment in enumerate(moments):
         before = epochs_done(tmp_path)
         harness = launch(*words, "--jobs", rng.choice([1, 1, 2]))

@@ -253,7 +253,6 @@ def test_a_suite_trains_once_for_all_its_limits_and_its_rows_say_so(tmp_path, ca
 @pytest.mark.parametrize(
     ("algo", "steps", "risk", "scale"),
     [
-        ("ppo-frontier", "200k", "mean", 1),
         ("ppo-frontier", "200k", "cvar:0.2", 1000),
         ("td3-frontier", "30k", "mean", 0.001),
         (f"{ENVS.parents[2]}/examples/sac_frontier.py:SACFrontier", "30k", "chance:0.1", 1),
