@@ -49,7 +49,8 @@ REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
 DEVELOPMENT_TASKS = (
     *(f"Safety{name}-v0" for name in ("PointGoal1", "PointGoal2", "PointButton1", "PointCircle1")),
-    *("SafetyCarGoal1-v0", "SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"),
+    *(f"Safety{robot}Goal1-v0" for robot in ("Car", "Ant")),
+    *("SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"),
 )
 """Defaults are tuned on these alone. Every other built-in task is held out."""
 ENVIRONMENT_NOTE = "Environment: "
