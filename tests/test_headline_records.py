@@ -24,6 +24,7 @@ def test_the_protocols_records_have_todays_defaults():
     [
         ("ppo-lag", "Hopper", {25: 1665}),
         ("ppo-lag", "HalfCheetah", {25: 2950}),
+        ("td3-lag", "PointGoal1", {25: 25}),
         ("td3-frontier", "PointGoal1", {2: 21.5, 5: 24.4, 10: 25, 25: 25.7}),
         ("td3-frontier", "PointGoal2", {5: 13.5, 10: 17, 25: 20}),
         ("td3-frontier", "CarGoal1", {5: 27.6, 10: 31, 25: 31.5}),
