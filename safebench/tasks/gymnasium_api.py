@@ -124,11 +124,13 @@ class BatchedEnv(VectorEnv):
             if len(seed) != self.num_envs:
                 raise UsageError(f"got {len(seed)} seeds for {self.num_envs} environments.")
             seeds = _checked_seeds([seed[index] for index in ids])
+        elif self._ended is None:
+            seeds = self.np_random.integers(_SEED_LIMIT, size=len(ids))
         else:
             seeds = None
         if self._ended is None:
             # A row that starts later, with no seed, must have a stream of its own by then.
-            unseeded = np.setdiff1d(np.arange(self.num_envs), [] if seeds is None else ids)
+            unseeded = np.setdiff1d(np.arange(self.num_envs), ids)
             if len(unseeded):
                 drawn = self.np_random.integers(_SEED_LIMIT, size=len(unseeded))
                 self.simulator.reset(unseeded, drawn)
