@@ -63,14 +63,17 @@ def values_at(changes: Sequence[Change], env_steps: int) -> dict[str, Any]:
 
 def with_past_changes(record: RunRecord, env_steps: int) -> RunConfig:
     """The config of a run that goes on from this step, where past changes are first values."""
-    values, settings = values_at(all_changes(record), env_steps), dict(record.config.settings)
-    limit = values.pop(LIMIT, record.config.cost_limit)
-    rest = {at: v for at, v in settings.get("schedule", {}).items() if int(at) > env_steps}
+    config, values = record.config, values_at(all_changes(record), env_steps)
+    rest = {at: v for at, v in config.settings.get("schedule", {}).items() if int(at) > env_steps}
     if any(LIMIT in later for later in rest.values()):
-        rest.setdefault(str(env_steps), {LIMIT: limit})
-        limit = record.config.cost_limit
-    settings |= {"schedule": rest}
-    return record.config.model_copy(update={"settings": settings | values, LIMIT: limit})
+        rest.setdefault(str(env_steps), {LIMIT: values.pop(LIMIT, config.cost_limit)})
+    return with_values(config, values | {"schedule": rest})
+
+
+def with_values(config: RunConfig, values: Mapping[str, Any]) -> RunConfig:
+    settings = config.settings | dict(values)
+    limit = settings.pop(LIMIT, config.cost_limit)
+    return config.model_copy(update={"settings": settings, LIMIT: limit})
 
 
 def changes_to_repeat(record: RunRecord, result: Result) -> list[Change]:

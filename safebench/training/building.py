@@ -9,7 +9,7 @@ from safebench.algorithms.base import Problem, SafeAlgorithm
 from safebench.algorithms.registry import Method
 from safebench.common.errors import UsageError
 from safebench.data import seeds
-from safebench.planning.changes import with_past_changes
+from safebench.planning.changes import with_values
 from safebench.planning.options import PathLike
 from safebench.planning.plan import (
     Plan,
@@ -108,7 +108,7 @@ def load_algorithm(run: PathLike, *, trust_code: bool = False) -> SafeAlgorithm:
     require_trusted(plan, "algorithm", "task")
     state = load_tree(folder.checkpoints()[0])["state"]
     require_whole_state(folder, state)
-    config = with_past_changes(folder.record(), folder.logged_steps())
+    config = with_values(plan.config, state["changes"])
     method, task = method_of(plan), task_of(plan)
     require_planned_code(plan, method, task)
     with open_simulator(task, 1) as simulator:

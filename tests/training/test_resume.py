@@ -207,7 +207,9 @@ def test_copies_of_an_inherited_policy_start_from_its_weights(tmp_path):
 
 def test_the_algorithm_of_a_run_that_was_left_within_its_first_epoch_loads(tmp_path):
     trainer = advance(trainer_for(tmp_path), 1)
+    trainer.set(clip=0.125, cost_limit=0.75)
     trainer.close()
     assert not (tmp_path / "progress.csv").exists()
     loaded = safebench.load_algorithm(tmp_path)
+    assert (loaded.settings.clip, loaded.limits.limit.tolist()) == (0.125, [0.75])
     np.testing.assert_equal(loaded.policy.weights(), trainer.algorithm.policy.weights())
