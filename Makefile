@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 # Tests start many processes, and without bytecode each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: benchmark test test-slow test-reference lint
+.PHONY: benchmark test test-slow test-reference test-long lint
 
 benchmark: $(INSTALLED)
 	$(BIN)/safebench run configs/quickstart.yaml --out runs/quickstart
@@ -20,6 +20,11 @@ test-slow: $(INSTALLED)
 test-reference: $(INSTALLED)
 	$(BIN)/safebench reference install
 	$(PYTEST) -m reference
+
+# Both of those in one session, which collects once and has one idle end.
+test-long: $(INSTALLED)
+	$(BIN)/safebench reference install
+	$(PYTEST) -m "slow or reference"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
