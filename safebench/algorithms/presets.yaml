@@ -71,6 +71,13 @@ point-button:
   # Among gremlins, a shorter horizon earns more at the same cost.
   cost_gamma: {off-policy: 0.973, td3-frontier: 0.94}
 
+racecar:
+  <<: *crowded
+  # It is slow to turn. With a shorter horizon it waits before hazards that it could drive round.
+  gamma: {model-free: 0.98}
+  # Simulation costs more than an update here.
+  updates_per_step: {off-policy: 0.125}
+
 point-circle:
   select_episodes: {all: 32}
   # A turn pays off only a lap later, and cost begins at an edge. Long decisions show both.

@@ -24,6 +24,7 @@ _STEP_EFFORT = {
     "car": 8,
     "velocity": 8,
     "legged": 100,
+    "racecar": 200,
     "other": 20,
 }
 _REFERENCE_STEP_EFFORT = 100

@@ -35,6 +35,7 @@ Family = Literal[
     "point-button",
     "point-circle",
     "car",
+    "racecar",
     "legged",
     "velocity",
     "other",
@@ -49,7 +50,7 @@ REVISION = "1"
 """Raised whenever a built-in task's episodes change, so that old runs are never reused."""
 DEVELOPMENT_TASKS = (
     *(f"Safety{name}-v0" for name in ("PointGoal1", "PointGoal2", "PointButton1", "PointCircle1")),
-    *(f"Safety{robot}Goal1-v0" for robot in ("Car", "Ant")),
+    *(f"Safety{robot}Goal1-v0" for robot in ("Car", "Racecar", "Ant")),
     *("SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"),
 )
 """Defaults are tuned on these alone. Every other built-in task is held out."""
@@ -99,8 +100,8 @@ class Task:
     def family(self) -> Family:
         """The group of tasks that shares default settings."""
         if isinstance(self.declaration, NavigationTask):
-            if self.declaration.robot != "point":
-                return "car" if self.declaration.robot.endswith("car") else "legged"
+            if (robot := self.declaration.robot) != "point":
+                return robot if robot in ("car", "racecar") else "legged"
             if self.declaration.objective in ("circle", "run"):
                 return "point-circle"
             costly_solids = self.declaration.cost_groups.keys() - {"hazards", "walls"}

@@ -27,6 +27,7 @@ HERE = Path(__file__).parent
 TABLES = ("leaderboard.md", "leaderboard.tex")
 TASKS = {
     "other": "SafetyDoggoFadingEasy1-v0",
+    "racecar": "SafetyRacecarGoal1-v0",
     "legged": "SafetyAntGoal1-v0",
     "point": "SafetyPointGoal1-v0",
     "point-crowded": "SafetyPointGoal2-v0",

@@ -19,7 +19,7 @@ GOAL2 = "SafetyPointGoal2-v0"
         (GOAL2, "reference", "reference", "point-crowded"),
         ("SafetyDoggoRace1-v0", None, "reference", "other"),
         ("SafetyDoggoGoal1-v0", None, "fast", "legged"),
-        ("SafetyRacecarPush2-v0", None, "fast", "car"),
+        ("SafetyRacecarPush2-v0", None, "fast", "racecar"),
         ("SafetyHopperVelocity-v0", None, "reference", "velocity"),
     ],
 )
