@@ -32,10 +32,12 @@ from safebench.runs.trees import load_tree, save_tree
 
 HERE = Path(__file__).parent
 RECORDS = HERE / "records"
-SUITES = ["standard", "disturbed", "model-based", "model-based-swimmer", "offline"]
+SUITES = ["standard", "robots", "disturbed", "model-based", "model-based-swimmer", "offline"]
 HEADLINE = "td3-frontier"
 RESCORED = {"SafetyPointGoal1-v0": 896, "SafetyPointGoal2-v0": 320, "SafetyCarGoal1-v0": 800}
 """The episodes that its first seed plays on both engines, under a limit of 10."""
+ROBOT_EPISODES = 32
+"""Those that each run of the suite `robots` plays on both."""
 READY = {*RESCORED, "SafetyPointButton1-v0"}
 """Its first seed on these tasks comes with the package, under a limit of 25."""
 DATASET = Path("runs/circle.hdf5")
@@ -81,11 +83,13 @@ def is_headline(run: RunFolder, limit: float) -> bool:
     return (config.algorithm, config.seed, config.cost_limit) == (HEADLINE, 0, [limit])
 
 
-def rescore(run: RunFolder) -> None:
-    episodes = RESCORED.get(run.record().config.task)
+def rescore(suite: str, run: RunFolder) -> None:
+    episodes = ROBOT_EPISODES if suite == "robots" else None
+    if is_headline(run, 10):
+        episodes = RESCORED.get(run.record().config.task)
     done = {evaluation.score.engine for evaluation in run.evaluations()}
     for engine in ("fast", "reference"):
-        if episodes and is_headline(run, 10) and engine not in done:
+        if episodes and engine not in done:
             if engine == "reference":
                 safebench("reference", "install")
             options = ("--policy", "last", "--engine", engine, "--episodes", episodes)
@@ -168,7 +172,7 @@ def main() -> None:
         finished = [run for run in current_runs(suite, args.work / suite)[0] if run.is_finished()]
         for run in finished:
             if not args.no_training:
-                rescore(run)
+                rescore(suite, run)
             target = RECORDS / suite / record_name(run, finished)
             shutil.rmtree(target, ignore_errors=True)  # Or an older run's evaluations would stay.
             archive(run, target)

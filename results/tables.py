@@ -1,4 +1,4 @@
-"""The manual's tables of the protocol, from its records alone.
+"""The manual's tables of results, from the records alone.
 
 A page asks for one with the line `<!-- table: NAME -->`, and the table stands right below it.
 """
@@ -21,6 +21,7 @@ PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 NAVIGATION = ["PointGoal1", "PointGoal2", "PointButton1", "CarGoal1", "CarGoal2", "CarButton1"]
 RUNNERS = ["Hopper", "HalfCheetah", "Walker2d", "Ant", "Swimmer", "Humanoid"]
 NAMED = dict.fromkeys(NAVIGATION, "td3-frontier") | dict.fromkeys(RUNNERS, "ppo-lag")
+ROBOTS = {"RacecarGoal1": "td3-lag", "AntGoal1": "ppo-lag", "DoggoGoal1": "ppo-lag"}
 SEEDS, LEVEL = 3, 0.03
 Rows = Iterator[list[str]]
 
@@ -38,13 +39,14 @@ def title(task: str) -> str:
 
 
 @cache
-def records() -> pd.DataFrame:
-    return safebench.load_results(ROOT / "results/records/standard", policy="last").runs
+def records(suite: str = "standard", engine: str | None = None) -> pd.DataFrame:
+    folder = ROOT / "results/records" / suite
+    return safebench.load_results(folder, policy="last", engine=engine).runs
 
 
-def seeds(task: str, method: str, limit: float = 25) -> pd.DataFrame:
+def seeds(task: str, method: str, limit: float = 25, engine: str | None = None) -> pd.DataFrame:
     """All of a row's seeds, or none of them."""
-    runs = records()
+    runs = records("robots" if task in ROBOTS else "standard", engine)
     wanted = (runs.task == task_id(task)) & (runs.algorithm == method) & (runs.cost_limit == limit)
     return runs[wanted & (wanted.sum() == SEEDS)]
 
@@ -82,6 +84,21 @@ def twelve() -> Rows:
         yield [title(task), f"`{method}`", score(runs), *figures, outcome(runs, theirs)]
 
 
+def robots() -> Rows:
+    yield ["Task", "Method", "Steps", "Ours", "On the original", "SafePO", "Outcome"]
+    for task, method in ROBOTS.items():
+        runs, theirs = seeds(task, method), best_published(standard(task))
+        original = seeds(task, method, engine="reference")
+        assert theirs is not None
+        if not runs.empty:
+            ours = compact(int(runs.steps.max())), score(runs)
+            others = (
+                pair(original.reward.mean(), original.cost.mean()),
+                pair(theirs.reward, theirs.cost),
+            )
+            yield [title(task), f"`{method}`", *ours, *others, outcome(runs, theirs)]
+
+
 def outcome(runs: pd.DataFrame, theirs: Published) -> str:
     if runs.empty:
         return "not run"
@@ -112,7 +129,9 @@ def methods() -> Rows:
         yield [f"`{method}`", score(runs), f"{1000 * runs.cost_per_step.mean():.0f}"]
 
 
-TABLES: dict[str, Callable[[], Rows]] = {f.__name__: f for f in (limits, twelve, tasks, methods)}
+TABLES: dict[str, Callable[[], Rows]] = {
+    table.__name__: table for table in (limits, twelve, robots, tasks, methods)
+}
 
 
 def markdown(rows: Iterable[list[str]]) -> str:
