@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from safebench.common.compiled import kernel
 from safebench.policy.acting import (
@@ -171,20 +172,45 @@ def _argmax_within(x: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return out
 
 
+@register_jitable
+def _four(x: np.ndarray, row: int, i: int) -> tuple[Any, ...]:
+    return x[row, i], x[row, i + 1], x[row, i + 2], x[row, i + 3]
+
+
+@register_jitable
+def _dot(a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
+    return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+
+
 @kernel
 def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
-    inputs, outputs = weight.shape
-    out = np.empty((len(x), outputs), np.float32)
-    for row in range(len(x)):
-        y = out[row]
+    """Loads and stores bound it, so it takes four inputs at once, and four rows while they last."""
+    (inputs, outputs), rows = weight.shape, len(x)
+    out = np.empty((rows, outputs), np.float32)
+    for row in range(rows):
         for j in range(outputs):
-            y[j] = bias[j]
-        # Four inputs at a time: the inner loop is bound by loads and stores of y.
+            out[row, j] = bias[j]
+    for row in range(0, rows - 3, 4):
+        ya, yb, yc, yd = out[row], out[row + 1], out[row + 2], out[row + 3]
         for i in range(0, inputs - 3, 4):
-            a, b, c, d = x[row, i], x[row, i + 1], x[row, i + 2], x[row, i + 3]
             wa, wb, wc, wd = weight[i], weight[i + 1], weight[i + 2], weight[i + 3]
+            a, b = _four(x, row, i), _four(x, row + 1, i)
+            c, d = _four(x, row + 2, i), _four(x, row + 3, i)
             for j in range(outputs):
-                y[j] += (a * wa[j] + b * wb[j]) + (c * wc[j] + d * wd[j])
+                column = wa[j], wb[j], wc[j], wd[j]
+                ya[j] += _dot(a, column)
+                yb[j] += _dot(b, column)
+                yc[j] += _dot(c, column)
+                yd[j] += _dot(d, column)
+    for row in range(rows - rows % 4, rows):
+        y = out[row]
+        for i in range(0, inputs - 3, 4):
+            wa, wb, wc, wd = weight[i], weight[i + 1], weight[i + 2], weight[i + 3]
+            a = _four(x, row, i)
+            for j in range(outputs):
+                y[j] += _dot(a, (wa[j], wb[j], wc[j], wd[j]))
+    for row in range(rows):
+        y = out[row]
         for i in range(inputs - inputs % 4, inputs):
             for j in range(outputs):
                 y[j] += x[row, i] * weight[i, j]

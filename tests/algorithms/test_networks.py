@@ -45,6 +45,14 @@ def test_the_compiled_actor_agrees_with_torch(kind, activation, hidden):
     assert policy.actor().choose(inputs.numpy(), None) == pytest.approx(expected.numpy(), abs=1e-4)
 
 
+@given(rows=st.integers(1, 11), hidden=st.lists(st.integers(1, 70), min_size=1, max_size=2))
+def test_an_action_does_not_depend_on_the_other_rows_to_the_last_bit(rows, hidden):
+    policy = random_policy("gaussian", hidden=tuple(hidden))
+    actor, inputs = policy.actor(), torch.randn(rows, policy.input_size).numpy()
+    alone = np.concatenate([actor.choose(row[None], None) for row in inputs])
+    assert (actor.choose(inputs, None) == alone).all()
+
+
 def test_the_actor_samples_the_distribution_that_the_learner_assumes():
     inputs, random = np.ones((20_000, 5), np.float32), np.random.default_rng(0)
     for kind in ("gaussian", "squashed", "categorical"):
