@@ -33,6 +33,7 @@ def scale_robot(
     is_own = model.body_rootid == 1
     model.body_mass[is_own] *= mass
     model.body_inertia[is_own] *= mass
+    model.dof_armature[is_own[model.dof_bodyid]] *= mass  # Nearly all of Ant's inertia is there.
     for values in (model.actuator_gainprm, model.actuator_biasprm, model.actuator_forcerange):
         values *= motor_strength
     if not model.geom_contype[1] & model.geom_conaffinity[0]:

@@ -24,6 +24,14 @@ def test_point_speeds_up_as_a_damped_mass_does(mass, friction, motor):
     assert speeds == pytest.approx(top * (1 - np.exp(-drag * seconds / kilograms)), rel=0.02)
 
 
+@pytest.mark.parametrize("mass", [0.5, 1, 3])
+def test_ants_hip_speeds_up_as_a_damped_rotor_does(mass):
+    simulator = open_simulator(resolve_task("SafetyAntGoal0-v0", {"mass": mass}), 1)
+    speed = played(simulator, [[0.01, 0, 0, 0, 0, 0, 0, 0]])[0, 12]
+    torque, seconds = 0.01 * 150, 0.1  # Its armature and damping are 1.
+    assert speed == pytest.approx(torque * (1 - np.exp(-seconds / mass)), rel=0.02)
+
+
 @pytest.mark.parametrize("robot", ["Point", "Car"])
 def test_a_changed_robot_moves_as_it_does_in_mujoco(robot):
     args = {"mass": 1.5, "friction": 0.3, "motor_strength": 1.2}
