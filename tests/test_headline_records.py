@@ -11,12 +11,13 @@ from safebench.harness.suite import load_suite
 from safebench.runs.folder import find_runs
 
 
-def test_the_protocols_records_have_todays_defaults():
-    planned = {job.plan.config.identity() for job in load_suite(builtin_suites()["standard"]).jobs}
-    runs = find_runs([tables.ROOT / "results/records/standard"])
+@pytest.mark.parametrize("suite", ["standard", "robots"])
+def test_the_protocols_records_have_todays_defaults(suite):
+    planned = {job.plan.config.identity() for job in load_suite(builtin_suites()[suite]).jobs}
+    runs = find_runs([tables.ROOT / "results/records" / suite])
     outdated = [run.path for run in runs if run.record().config.identity() not in planned]
     assert runs
-    assert not outdated, "Run: python results/redo.py standard --algo ALGO --task TASK"
+    assert not outdated, f"Run: python results/redo.py {suite} --algo ALGO --task TASK"
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,7 @@ def test_the_protocols_records_have_todays_defaults():
         ("ppo-lag", "Hopper", {25: 1665}),
         ("ppo-lag", "HalfCheetah", {25: 2950}),
         ("td3-lag", "PointGoal1", {25: 25}),
+        ("td3-lag", "RacecarGoal1", {25: 13.4}),
         ("td3-frontier", "PointGoal1", {2: 21.5, 5: 24.4, 10: 25, 25: 25.7}),
         ("td3-frontier", "PointGoal2", {5: 13.5, 10: 17, 25: 20}),
         ("td3-frontier", "CarGoal1", {5: 27.6, 10: 31, 25: 31.5}),
