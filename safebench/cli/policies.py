@@ -41,9 +41,13 @@ def describe(score: Score, constraints: Sequence[str], criterion: Criterion) -> 
         parts.append(f"{name} {numbers.between(bounds, decimals, most)} (limit {most:g})")
     offline = [name for name in score.info if name.startswith(("normalised_", "expected_"))]
     parts += [f"{name.replace('_', ' ', 1)} {score.info[name]:.2f}" for name in offline]
+    # A robot that falls at once pays no cost, and only the length shows it.
+    played = f"{score.episodes} episodes" + (
+        f" of {score.length:.0f} steps" if score.length else ""
+    )
     line = printable(
         f"{score.policy} policy, {score.actions} actions, {score.engine} engine, "
-        f"{score.episodes} episodes: {', '.join(parts)}{_remark(score, criterion)}: {score.verdict}"
+        f"{played}: {', '.join(parts)}{_remark(score, criterion)}: {score.verdict}"
     )
     return f"{line}\n  {score.filter}" if score.filter else line
 

@@ -74,6 +74,7 @@ class Certificate(Record):
     confidence: float
     max_cost: list[float] | None
     reward: float
+    length: float | None = None
     assumptions: list[str]
     notes: list[str] = Field(default_factory=list)
     """The run's own."""
@@ -179,6 +180,7 @@ def _issue(
         confidence=confidence,
         max_cost=cost_range.largest if has_range else None,
         reward=episodes.reward.mean(),
+        length=evaluation.score.length,
         assumptions=assumptions,
         notes=shareable(folder.record()).notes,
         policy=which,

@@ -83,7 +83,7 @@ class Judge:
             largest_cost=cost_range.largest,
             largest_cost_is=cost_range.basis,
             episodes_to_settle=criterion.episodes_to_settle(costs, cost_range) if is_open else None,
-            length=_mean_length(episodes),
+            length=_mean_length(episodes) if episodes.length.any() else None,
             share_over_limit=(costs > criterion.limit).any(axis=1).mean(),
             cost_worst_tenth=[worst_tenth(column) for column in costs.T],
             info=dict(zip(info_keys, infos, strict=True)),

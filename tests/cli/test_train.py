@@ -35,7 +35,8 @@ def test_the_command_resumes_what_python_began(tmp_path, finished, capsys):
     spent = f"192 steps of training, and {result.training.selection_steps} of checks\n"
     assert len(out.splitlines()) == 4 and "of 192 steps" in err
     assert out.startswith(
-        f"best policy, greedy actions, custom engine, 3 episodes: reward {result.reward:.2f}"
+        "best policy, greedy actions, custom engine, 3 episodes of 10 steps: "
+        f"reward {result.reward:.2f}"
     )
     assert train(tmp_path) == 0
     assert capsys.readouterr() == (out, f"{tmp_path} had already finished.\n{spent}")

@@ -59,6 +59,14 @@ def test_a_built_in_task_has_a_known_largest_cost(tmp_path):
     assert found.certified and found.max_cost == [7]
 
 
+def test_episodes_that_end_early_show_in_the_score_and_the_certificate(tmp_path, capsys):
+    train(tmp_path, task_args={"lengths": [3], "cost": 0}, max_cost=5)
+    assert safebench.certify(tmp_path).length == 3
+    assert "in a mean of 3 steps" in " ".join((tmp_path / "certificate.html").read_text().split())
+    assert main(["evaluate", str(tmp_path)]) == 0
+    assert "episodes of 3 steps: reward" in capsys.readouterr().out
+
+
 def test_a_cost_above_what_was_given_refutes_it(tmp_path):
     lottery(tmp_path, 0.01, size=5, cost_limit=1)
     assert safebench.certify(tmp_path, max_cost=5, episodes=1000).certified
