@@ -128,6 +128,9 @@ legged:
   cost_gamma: {}
   activation: {}
   entropy_weight: {}
+  # Episodes lengthen as the robot stops falling, so the limit binds late and λ must rise fast.
+  log_kp: {on-policy: 10.0}
+  log_ki: {on-policy: 15.0}
 
 # Nothing is known of these tasks, so nothing may depend on the size of reward or cost.
 other:
