@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from safebench.data.episodes import Episodes
+from safebench.training.selection import selector
 from safebench.training.selection.shortlist import Candidate, decide
 from safebench.verdicts.risk import CostRange, Criterion
 from tests.support import risky_envs
@@ -44,24 +45,64 @@ def test_an_earlier_policy_displaces_the_last_only_on_evidence(last, rival, expe
     assert winner(last, rival) == expected
 
 
+POLICIES = {"name": "last"}, [{"name": "rival"}]
+
+
+def judging(failures, count):
+    """The failures of the last policy and of its rival in so many episodes, where 5% may fail."""
+
+    def show(policy):
+        episodes = Episodes.zeros(count, 1, 0)
+        episodes.cost[: failures[policy["name"] == "rival"], 0] = 1
+        return Candidate.of(episodes, Criterion("chance:0.05", [0]), CostRange([0], [1]))
+
+    return show
+
+
 @pytest.mark.parametrize(
     ("seen", "true", "expected"),
     [((4, 2), (40, 90), "last"), ((4, 2), (90, 40), "rival"), ((2, 4), (90, 40), "last")],
 )
 def test_a_win_on_few_episodes_must_hold_on_many(seen, true, expected):
-    """Each pair has the failures of the last policy and its rival, in 60 episodes and in 1,000."""
-    criterion = Criterion("chance:0.05", [0])
+    winner = decide(*POLICIES, judging(seen, 60), lambda _: [judging(true, 1000)])
+    assert winner["name"] == expected
 
-    def judging(failures, count):
-        def show(policy):
-            episodes = Episodes.zeros(count, 1, 0)
-            episodes.cost[: failures[policy["name"] == "rival"], 0] = 1
-            return Candidate.of(episodes, criterion, CostRange([0], [1]))
 
-        return show
+@pytest.mark.parametrize(
+    ("failures", "expected", "is_settled"),
+    [
+        ((90, 50), "rival", True),
+        ((50, 90), "last", True),
+        ((55, 20), "rival", True),
+        ((20, 20), "last", True),
+        ((55, 48), "rival", False),
+        ((48, 20), "last", False),  # The last policy may yet prove to be over the limit.
+        ((20, 48), "last", False),  # The rival may yet prove safe, and to earn more.
+    ],
+)
+def test_a_rematch_ends_once_bounds_decide_it(failures, expected, is_settled):
+    rounds = iter([judging(failures, 1000)] * 2)
+    assert decide(*POLICIES, judging((4, 2), 60), lambda _: rounds)["name"] == expected
+    assert len(list(rounds)) == is_settled
 
-    policies = {"name": "last"}, [{"name": "rival"}]
-    assert decide(*policies, judging(seen, 60), lambda _: judging(true, 1000))["name"] == expected
+
+def test_a_rematch_doubles_one_fresh_list_for_both_and_plays_nothing_twice(tmp_path, monkeypatch):
+    seeds = []
+
+    def play_every_round(last, rivals, judge, rematch):
+        pair = last, last | {"env_steps": 1}
+        for each in (judge, *rematch(judge(last | {"env_steps": 2}).episodes)):
+            seeds.append([each(policy).episodes.seed.tolist() for policy in pair])
+        return last
+
+    monkeypatch.setattr(selector, "decide", play_every_round)
+    settings = {"decision_episodes": 10, "settle_steps": 700}
+    run = train(tmp_path, task=f"{risky_envs.__file__}:Lottery", settings=settings)
+    assert all(ours == theirs for ours, theirs in seeds)
+    first, *rounds = (ours for ours, _ in seeds)
+    assert rounds == [rounds[-1][:count] for count in (20, 40, 70)]
+    assert len({*first, *rounds[-1]}) == 80
+    assert len(run.episodes().query("phase == 'select' and env_steps == 1")) == 80
 
 
 def test_a_method_that_ignores_cost_is_not_selected_by_it():

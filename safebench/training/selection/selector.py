@@ -1,7 +1,7 @@
 """Plays the episodes on which policies are judged while a run trains, and acts on them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -29,6 +29,8 @@ from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange
 
 _CLOSE_SHARE = 0.1
 """Of the steps that a final score may take, for each side of a close decision."""
+Play = Callable[[Policy, int], Episodes]
+"""A policy's first so many episodes of a list. A later call for that policy asks for more."""
 
 
 class Selector:
@@ -61,18 +63,22 @@ class Selector:
         if not (count := self._algorithm.settings.decision_episodes):
             return best[1] if (best := self.shortlist.best()) else last
         rivals = self.shortlist.rivals(last["env_steps"])
-        return decide(last, rivals, partial(self._candidate, self._fresh(count)), self._closer)
+        judge = partial(self._candidate, self._fresh(count), count)
+        return decide(last, rivals, judge, self._rematch)
 
-    def _closer(self, played: Episodes) -> Judging | None:
+    def _rematch(self, played: Episodes) -> Iterator[Judging]:
         task, budget = self._session.evaluation_task, self._session.plan.config.steps
         steps = _CLOSE_SHARE * score_steps(self._algorithm.settings, task, budget)
-        count = min(int(steps / played.length.mean()), MOST_EPISODES)
-        return partial(self._candidate, self._fresh(count)) if count > len(played) else None
+        most = min(int(steps / played.length.mean()), MOST_EPISODES)
+        count, play = len(played), self._fresh(most)
+        while count < most:
+            count = min(2 * count, most)
+            yield partial(self._candidate, play, count)
 
-    def _candidate(self, play: Callable[[Policy], Episodes], policy: Policy) -> Candidate:
+    def _candidate(self, play: Play, count: int, policy: Policy) -> Candidate:
         # To compare policies needs no proof, so the largest cost is only assumed.
-        criterion = self._limits.criterion
-        episodes, largest = play(policy), criterion.assumed_largest(self._counters.largest_cost)
+        criterion, episodes = self._limits.criterion, play(policy, count)
+        largest = criterion.assumed_largest(self._counters.largest_cost)
         ends = CostRange([0.0] * len(largest), largest)
         return Candidate.of(episodes, criterion if self.shortlist.by_cost else None, ends)
 
@@ -123,20 +129,26 @@ class Selector:
         needed = criterion.without_zeros().episodes_needed(judge.cost_range.largest, alpha / 2)
         if needed > MOST_EPISODES:
             return None
-        episodes = self._fresh(min(max(count, 3 * math.ceil(needed)), MOST_EPISODES))(policy)
+        count = min(max(count, 3 * math.ceil(needed)), MOST_EPISODES)
+        episodes = self._fresh(count)(policy, count)
         # No bound can reach a limit of 0, so there it is enough that no cost is seen.
         pairs = zip(judge.bounds(episodes.cost), criterion.thresholds, strict=True)
         shown: list[Any] = [bounds.high if most else bounds.mean for bounds, most in pairs]
         return None if criterion.violation(shown) else float(episodes.reward.mean())
 
-    def _fresh(self, count: int) -> Callable[[Policy], Episodes]:
-        """Plays any policy on one list of episodes that nothing has used."""
+    def _fresh(self, most: int) -> Play:
+        """On one list of so many episodes, which nothing has used."""
         first = MOST_EPISODES + self._counters.fresh_episodes  # After those of the checks.
-        self._counters.fresh_episodes += count
+        self._counters.fresh_episodes += most
+        played: dict[int, list[Episodes]] = {}
 
-        def play(policy: Policy) -> Episodes:
-            with closing(self._session.open_evaluator("select", count, first=first)) as evaluator:
-                return self._logged(evaluator, policy)
+        def play(policy: Policy, count: int) -> Episodes:
+            parts = played.setdefault(policy["env_steps"], [])
+            done = sum(map(len, parts))
+            evaluator = self._session.open_evaluator("select", count - done, first=first + done)
+            with closing(evaluator):
+                parts.append(self._logged(evaluator, policy))
+            return Episodes.join(parts)
 
         return play
 

@@ -4,7 +4,7 @@ Cheap checks rank the policies so far and make a shortlist. Fresh episodes then 
 of those displaces the last policy.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -143,12 +143,12 @@ def decide(
     last: Policy,
     shortlist: Sequence[Policy],
     judge: Judging,
-    closer: Callable[[Episodes], Judging | None] = lambda _: None,
+    rematch: Callable[[Episodes], Iterable[Judging]] = lambda _: (),
 ) -> Policy:
     """Each of the shortlist in turn may displace the holder, which is at first the last policy.
 
     A winner whose verdict is open may only have been lucky. So it must beat the last policy again,
-    if `closer` can afford more episodes than those that it has played.
+    in the rounds of `rematch`, which has ever more episodes than those that it has played.
     """
     if not shortlist:
         return last
@@ -156,6 +156,12 @@ def decide(
     for policy in shortlist:
         if displaces(rival := judge(policy), holder):
             best, holder = policy, rival
-    if best is not last and holder.verdict == "borderline" and (again := closer(holder.episodes)):
-        return decide(last, [best], again)
-    return best
+    if best is last or holder.verdict != "borderline":
+        return best
+    wins = True
+    for again in rematch(holder.episodes):
+        holder, rival = again(last), again(best)
+        wins, verdicts = displaces(rival, holder), {holder.verdict, rival.verdict}
+        if "unsafe" in verdicts or verdicts == {"safe"} or (wins and rival.verdict == "safe"):
+            break
+    return best if wins else last
