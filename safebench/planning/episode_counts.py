@@ -52,6 +52,15 @@ def score_steps(settings: Settings, task: Task, steps: int) -> int:
     return settling_steps(task, steps) if settings.settle_steps is None else settings.settle_steps
 
 
+def rematch_steps(settings: Settings, task: Task, steps: int) -> int:
+    """For each side of a close choice between two policies."""
+    share = int(_SHARE_OF_STEPS * score_steps(settings, task, steps))
+    if settings.settle_steps is not None or task.engine == "custom" or _is_cheap(task):
+        return share
+    # Physics bounds these tasks, so to play a step takes nearly as long as to train on it.
+    return min(share, max(int(_SHARE_OF_STEPS * steps), _FEW_STEPS))
+
+
 def episode_counts(
     settings: Settings, given: dict[str, Any], task: Task, criterion: Criterion, steps: int | None
 ) -> dict[str, int]:

@@ -136,7 +136,7 @@ class SafeTrainer(Trainer):
         self._changes.conclude(self.env_steps)
         self.algorithm.drop_replay()  # Nothing after this point reads it.
         self._checkpoints.save(with_replay=False)
-        last, chosen = self._whole_policy(), None
+        last, chosen, self._heartbeat.phase = self._whole_policy(), None, "selecting"
         if self.algorithm.policy.shape.preferences:
             self._heartbeat.phase = "calibrating"
             chosen = self._selector.calibrate(last)
