@@ -36,7 +36,8 @@ class Protocol(SettingsGroup):
     """Fresh episodes behind each final score, at first. Unless given, it follows from the task."""
     settle_steps: Int | None = Field(None, ge=0)
     """While its verdict is open, a greedy score plays on, for up to so many steps in all. Null
-    means ten times the run's budget. If you give `report_episodes`, it is 0 unless given."""
+    means ten times the run's budget, or less on slow built-in tasks. If you give
+    `report_episodes`, it is 0 unless given."""
     sampled_episodes: Int | None = Field(None, ge=1, le=100_000)
     """How many of them are played with sampled actions too: a quarter, unless given."""
     target_reward: Changeable[Float | None] = None

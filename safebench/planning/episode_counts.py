@@ -22,7 +22,7 @@ _FEWEST_CHECKS, _USUAL_CHECKS = 3, 10
 _FEW_STEPS = 200_000
 """Even the shortest run may spend so many on a score."""
 _CALIBRATING_TIMES = 2
-_SETTLING_TIMES, _SETTLING_ON_REFERENCE = 10, 2_000_000
+_SETTLING_TIMES, _SETTLING_TIMES_ON_MUJOCO, _SETTLING_ON_REFERENCE = 10, 2, 2_000_000
 
 
 def cost_range(
@@ -42,23 +42,18 @@ def cost_range(
 
 
 def settling_steps(task: Task, steps: int) -> int:
-    """What a run of this budget may spend on one verdict. Playing costs far less than training."""
-    if task.engine == "reference":  # But not there.
+    """What a run of this budget may spend on one verdict."""
+    if task.engine == "reference":
         return _SETTLING_ON_REFERENCE
-    return max(_SETTLING_TIMES * (steps or USUAL_STEPS), _FEW_STEPS)
+    most = max(_SETTLING_TIMES * (steps or USUAL_STEPS), _FEW_STEPS)
+    if task.engine == "fast" and not task.family.startswith(("point", "car")):
+        # MuJoCo's step bounds these, so playing takes nearly as long as training.
+        return min(most, max(_SETTLING_TIMES_ON_MUJOCO * steps, _SETTLING_ON_REFERENCE))
+    return most
 
 
 def score_steps(settings: Settings, task: Task, steps: int) -> int:
     return settling_steps(task, steps) if settings.settle_steps is None else settings.settle_steps
-
-
-def rematch_steps(settings: Settings, task: Task, steps: int) -> int:
-    """For each side of a close choice between two policies."""
-    share = int(_SHARE_OF_STEPS * score_steps(settings, task, steps))
-    if settings.settle_steps is not None or task.engine == "custom" or _is_cheap(task):
-        return share
-    # Physics bounds these tasks, so to play a step takes nearly as long as to train on it.
-    return min(share, max(int(_SHARE_OF_STEPS * steps), _FEW_STEPS))
 
 
 def episode_counts(

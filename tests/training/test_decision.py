@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
 
-from safebench.algorithms.settings import Settings
 from safebench.data.episodes import Episodes
-from safebench.planning.episode_counts import rematch_steps
-from safebench.tasks.catalog import resolve_task
 from safebench.training.selection import selector
 from safebench.training.selection.shortlist import Candidate, decide
 from safebench.verdicts.risk import CostRange, Criterion
@@ -106,22 +103,6 @@ def test_a_rematch_doubles_one_fresh_list_for_both_and_plays_nothing_twice(tmp_p
     assert rounds == [rounds[-1][:count] for count in (20, 40, 70)]
     assert len({*first, *rounds[-1]}) == 80
     assert len(run.episodes().query("phase == 'select' and env_steps == 1")) == 80
-
-
-@pytest.mark.parametrize(
-    ("task", "steps", "given", "expected"),
-    [
-        ("SafetyPointGoal1-v0", 5_000_000, None, 5_000_000),
-        (f"{risky_envs.__file__}:Lottery", 5_000_000, None, 5_000_000),
-        ("SafetyAntGoal1-v0", 5_000_000, None, 500_000),
-        ("SafetyAntGoal1-v0", 1_000_000, None, 200_000),
-        ("SafetyAntGoal1-v0", 50_000, None, 50_000),
-        ("SafetyAntGoal1-v0", 5_000_000, 30_000_000, 3_000_000),
-    ],
-    ids=["point", "own", "ant", "short", "shorter", "given"],
-)
-def test_a_rematch_on_slow_physics_takes_a_part_of_the_trainings_time(task, steps, given, expected):
-    assert rematch_steps(Settings(settle_steps=given), resolve_task(task), steps) == expected
 
 
 def test_a_method_that_ignores_cost_is_not_selected_by_it():

@@ -11,12 +11,7 @@ import numpy as np
 from safebench.data.episodes import Episodes
 from safebench.evaluation.evaluator import Evaluator, episode_rows, unpack_policy
 from safebench.evaluation.settling import Judge
-from safebench.planning.episode_counts import (
-    calibration_episodes,
-    cost_range,
-    rematch_steps,
-    score_steps,
-)
+from safebench.planning.episode_counts import calibration_episodes, cost_range, score_steps
 from safebench.policy.preference import at_preference
 from safebench.training.counters import Counters
 from safebench.training.selection.calibration import Calibrated, Calibration
@@ -32,6 +27,8 @@ from safebench.training.selection.stopping import Stopping
 from safebench.training.session import Session
 from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange
 
+_CLOSE_SHARE = 0.1
+"""Of the steps that a final score may take, for each side of a close decision."""
 Play = Callable[[Policy, int], Episodes]
 """A policy's first so many episodes of a list. A later call for that policy asks for more."""
 
@@ -71,7 +68,7 @@ class Selector:
 
     def _rematch(self, played: Episodes) -> Iterator[Judging]:
         task, budget = self._session.evaluation_task, self._session.plan.config.steps
-        steps = rematch_steps(self._algorithm.settings, task, budget)
+        steps = _CLOSE_SHARE * score_steps(self._algorithm.settings, task, budget)
         most = min(int(steps / played.length.mean()), MOST_EPISODES)
         count, play = len(played), self._fresh(most)
         while count < most:
