@@ -1,7 +1,7 @@
 # The robots that MuJoCo simulates, on Goal1 with default settings.
 #
 # Methods and budgets were fixed before any run. The slower a robot is to simulate, the fewer steps
-# it gets. It takes about four hours of one core.
+# it gets. It takes about eight hours of one core.
 name: robots
 algorithms: [ppo-lag, td3-lag]
 tasks:

@@ -104,6 +104,8 @@ def outcome(runs: pd.DataFrame, theirs: Published) -> str:
         return "not run"
     if runs.cost.mean() > theirs.cost_limit:
         return "over the limit"
+    if (runs.verdict == "unsafe").any():  # Its reward would count towards a win.
+        return "a seed is unsafe"
     gain = runs.reward.mean() / theirs.reward - 1
     if abs(gain) <= LEVEL:
         return "level"
