@@ -136,7 +136,8 @@ class SafeTrainer(Trainer):
         self._changes.conclude(self.env_steps)
         self.algorithm.drop_replay()  # Nothing after this point reads it.
         self._checkpoints.save(with_replay=False)
-        last, chosen, self._heartbeat.phase = self._whole_policy(), None, "selecting"
+        self._heartbeat.phase = "selecting"
+        last, chosen = self._whole_policy(), None
         if self.algorithm.policy.shape.preferences:
             self._heartbeat.phase = "calibrating"
             chosen = self._selector.calibrate(last)

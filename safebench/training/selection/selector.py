@@ -29,7 +29,7 @@ from safebench.verdicts.risk import CONFIDENCE, MOST_EPISODES, CostRange
 
 _CLOSE_SHARE = 0.1
 """Of the steps that a final score may take, for each side of a close decision."""
-Play = Callable[[Policy, int], Episodes]
+FreshPlay = Callable[[Policy, int], Episodes]
 """A policy's first so many episodes of a list. A later call for that policy asks for more."""
 
 
@@ -75,7 +75,7 @@ class Selector:
             count = min(2 * count, most)
             yield partial(self._candidate, play, count)
 
-    def _candidate(self, play: Play, count: int, policy: Policy) -> Candidate:
+    def _candidate(self, play: FreshPlay, count: int, policy: Policy) -> Candidate:
         # To compare policies needs no proof, so the largest cost is only assumed.
         criterion, episodes = self._limits.criterion, play(policy, count)
         largest = criterion.assumed_largest(self._counters.largest_cost)
@@ -136,7 +136,7 @@ class Selector:
         shown: list[Any] = [bounds.high if most else bounds.mean for bounds, most in pairs]
         return None if criterion.violation(shown) else float(episodes.reward.mean())
 
-    def _fresh(self, most: int) -> Play:
+    def _fresh(self, most: int) -> FreshPlay:
         """On one list of so many episodes, which nothing has used."""
         first = MOST_EPISODES + self._counters.fresh_episodes  # After those of the checks.
         self._counters.fresh_episodes += most
